@@ -1,0 +1,33 @@
+# Each folder lists its own files in a module.mk.
+
+AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
+	$(CORE_CFLAGS) $(EVENT_CFLAGS) $(SQLITE_CFLAGS) $(SERVICE_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wformat=2 -Wmissing-prototypes -Wshadow \
+	-Wstrict-prototypes -Wundef -Wvla -Wwrite-strings $(WERROR)
+AM_LDFLAGS = -pthread -Wl,--as-needed
+
+# What lbrd, lbrctl and the unit tests share. A program loads only the libraries that it calls.
+ARFLAGS = cr
+noinst_LIBRARIES = liblbrd.a
+liblbrd_a_SOURCES =
+LDADD = liblbrd.a $(CORE_LIBS) -lm
+
+bin_PROGRAMS =
+sbin_PROGRAMS =
+check_PROGRAMS =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+
+include src/base/module.mk
+include src/trace/module.mk
+include src/binary/module.mk
+include src/perf/module.mk
+include src/profile/module.mk
+include src/match/module.mk
+include src/render/module.mk
+include src/store/module.mk
+include src/daemon/module.mk
+include src/ctl/module.mk
+include tests/module.mk

@@ -1,0 +1,25 @@
+AC_PREREQ([2.71])
+AC_INIT([lbrd], [0.1.0])
+AC_CONFIG_SRCDIR([src/base/diag.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PATH_PROG([PYTHON], [python3], [python3])
+
+PKG_CHECK_MODULES([CORE], [libelf capstone >= 4 libxxhash >= 0.8 libzstd jansson])
+PKG_CHECK_MODULES([EVENT], [libevent >= 2.1 libevent_pthreads])
+PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.35])
+PKG_CHECK_MODULES([SERVICE], [inih libsystemd])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,11 @@
+liblbrd_a_SOURCES += \
+	%D%/cursor.h \
+	%D%/diag.c %D%/diag.h \
+	%D%/file.c %D%/file.h \
+	%D%/id.c %D%/id.h \
+	%D%/parallel.c %D%/parallel.h \
+	%D%/sort.c %D%/sort.h \
+	%D%/text.c %D%/text.h \
+	%D%/util.h \
+	%D%/vec.c %D%/vec.h \
+	%D%/writer.c %D%/writer.h

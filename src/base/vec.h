@@ -1,0 +1,45 @@
+/* vec.h - growable arrays. A zeroed one is empty and ready for use.
+ *
+ *	VEC(struct edge) edges = { 0 };
+ *
+ *	if (vec_push(&edges, edge) < 0)
+ *		return diag_nomem(diag);
+ *
+ * The macros take any struct with these three members, and evaluate @vec more than once.
+ */
+#pragma once
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define VEC(type) \
+	struct { \
+		type *items; \
+		size_t count, capacity; \
+	}
+
+/* Makes room for @extra more items. 0 or -ENOMEM; failure changes nothing. */
+#define vec_reserve(vec, extra) \
+	((vec)->capacity - (vec)->count >= (size_t)(extra) \
+		 ? 0 \
+		 : ((vec)->items = vec_grow((vec)->items, &(vec)->capacity, (vec)->count, extra, \
+					    sizeof(__typeof__(*(vec)->items))), \
+		    (vec)->items && (vec)->capacity - (vec)->count >= (size_t)(extra) ? 0 \
+										      : -ENOMEM))
+
+#define vec_push(vec, ...) \
+	(vec_reserve(vec, 1) < 0 ? -ENOMEM : ((vec)->items[(vec)->count++] = (__VA_ARGS__), 0))
+
+#define vec_foreach(item, vec) \
+	for (__typeof__((vec)->items) item = (vec)->items; \
+	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
+
+#define vec_sort(vec, compare) \
+	((vec)->count > 1 \
+		 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) \
+		 : (void)0)
+
+#define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
+
+/* Returns the larger array, or @items with *capacity unchanged. */
+void *vec_grow(void *items, size_t *capacity, size_t count, size_t extra, size_t item_bytes);

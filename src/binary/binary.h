@@ -1,0 +1,76 @@
+/* binary.h - a program's functions under BOLT's names, and their blocks on demand.
+ *
+ * Threads: any number may use one binary at once. What is computed on demand is kept until
+ * binary_close(), so pointers into a binary stay good.
+ */
+#pragma once
+
+#include "binary/image.h"
+
+#define FUNCTION_NONE UINT32_MAX
+
+enum function_kind {
+	FUNCTION_SYMBOL,
+	FUNCTION_PLT,	 /* a slot, named NAME@PLT */
+	FUNCTION_PSEUDO, /* the first function of a PLT section */
+	FUNCTION_UNWIND, /* known only from its unwind entry */
+};
+
+struct function {
+	uint64_t address;
+	uint32_t size;
+	uint32_t max_size;	  /* with the padding after it */
+	const uint8_t *code;	  /* max_size bytes, and IMAGE_CODE_SLACK more */
+	const char *symbol;	  /* as in the symbol table: "foo"; NULL if it has none there */
+	const char *name;	  /* BOLT's first name, which orders a profile: "foo/1" */
+	const char *printed_name; /* what fdata calls it: the same, or "foo/a.c/1" under BAT */
+	uint64_t lsda;		  /* the address of its exception table, or 0 */
+	uint32_t parent;	  /* for a fragment such as foo.cold, foo; else FUNCTION_NONE */
+	uint32_t next_relative;	  /* a ring through a function and its fragments */
+	uint32_t ordinal;	  /* BOLT's function number, from 1 */
+	uint8_t kind;		  /* enum function_kind */
+};
+
+/* A symbol that BOLT would name: functions, their aliases, labels and data. */
+struct symbol {
+	uint64_t address, size;
+	const char *name;     /* as in the symbol table */
+	const char *file;     /* the source file of a local symbol, or NULL */
+	uint32_t number;      /* the N of a local symbol's name/N; 0 for others */
+	uint32_t file_number; /* the N of a local function's name/file/N, or 0 */
+	uint32_t function;    /* the function that it names, or FUNCTION_NONE */
+	uint8_t type;	      /* STT_* */
+};
+
+struct binary {
+	struct image *image;		/* the code */
+	struct image *companion;	/* a debug file or a less stripped copy; or NULL */
+	struct bat *bat;		/* NULL unless the file is BOLTed */
+	bool has_relocations;		/* in either file */
+	VEC(struct function) functions; /* by address */
+	VEC(struct symbol) symbols;	/* by address */
+	struct binary_state *state;
+};
+
+/*
+ * @companion_path may be NULL. Failures, whose descriptions do not name the paths:
+ *   -ENODATA  symbols or BAT are missing, and a companion could bring them
+ *   -ESTALE   the companion belongs to other code
+ *   -ENOEXEC  malformed or unsupported
+ */
+int binary_open(const char *path, const char *companion_path, struct binary **out,
+		struct diag *diag);
+void binary_close(struct binary *binary);
+
+/* What it holds on the heap now, mapped files aside. This grows as functions are analysed. */
+size_t binary_memory_bytes(const struct binary *binary);
+
+/* The index of the function that holds @address, padding included, or FUNCTION_NONE. */
+uint32_t binary_function_at(const struct binary *binary, uint64_t address);
+
+/* The function that has @name among its names, in any of the forms "foo/1", "foo/a.c/1" and, for
+ * a global one, "foo". Sets *out to FUNCTION_NONE if there is none. 0 or -ENOMEM. */
+int binary_function_named(const struct binary *binary, const char *name, uint32_t *out);
+
+/* The blocks of a function (binary/cfg.h), built on first use. NULL when out of memory. */
+const struct cfg *binary_cfg(const struct binary *binary, uint32_t function);

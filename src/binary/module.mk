@@ -1,0 +1,3 @@
+liblbrd_a_SOURCES += \
+	%D%/binary.h \
+	%D%/image.h

@@ -1,0 +1,71 @@
+/* profile.h - counts on a binary's functions: what fdata holds, in fdata's order.
+ *
+ * A profile borrows its names from the binaries that it was built on, which must outlive it.
+ */
+#pragma once
+
+#include "binary/binary.h"
+#include "trace/trace.h"
+
+#define PLACE_EXTERNAL FUNCTION_NONE
+
+struct place {
+	uint32_t function; /* an index into the profile's functions, or PLACE_EXTERNAL */
+	uint32_t offset;
+};
+
+/* A taken branch, or a step from a block's last instruction to the next block. Returns are not
+ * edges. In a profile of plain samples, `from` is the sample and `to` is external. */
+struct edge {
+	struct place from, to;
+	uint64_t count, mispreds;
+};
+
+/* A vec (base/vec.h). */
+struct edge_list {
+	struct edge *items;
+	size_t count, capacity;
+};
+
+/* A memory sample. */
+struct access {
+	struct place from;
+	const struct symbol *object;
+	uint64_t offset, count;
+};
+
+struct profile_function {
+	const struct binary *binary;
+	const struct function *function; /* one of that binary's */
+	/* Edges that start here, by offset and then target; after them, those that enter from
+	 * outside the binary. A function that is only a target has none. */
+	size_t first_edge, edge_count;
+	double executed_bytes;
+};
+
+struct profile {
+	enum trace_kind kind; /* TRACE_BRANCHES or TRACE_SAMPLES */
+	/* Offsets went through BAT: they are those of the original, not of the binary at hand. */
+	bool is_translated;
+	VEC(struct profile_function) functions; /* by name */
+	struct edge_list edges;
+	VEC(struct access) accesses;
+};
+
+/*
+ * Fills in the zeroed @profile from @list_count lists of edges in any order, whose places index
+ * the functions of @binary. Equal edges are summed. Frees the lists. 0 or -ENOMEM.
+ */
+int profile_assemble(struct profile *profile, const struct binary *binary, struct edge_list *lists,
+		     size_t list_count);
+
+/* Adds @part to @sum, which may be zeroed. Functions are the same if their printed names are. */
+int profile_add(struct profile *sum, const struct profile *part);
+
+void profile_free(struct profile *profile);
+
+/* The index of a profile's function in its binary. */
+static inline uint32_t profile_function_index(const struct profile_function *entry)
+{
+	return (uint32_t)(entry->function - entry->binary->functions.items);
+}

@@ -1,0 +1,3 @@
+liblbrd_a_SOURCES += \
+	%D%/set.h \
+	%D%/trace.h

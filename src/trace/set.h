@@ -1,0 +1,35 @@
+/* set.h - traces grouped by what must never be mixed: binary, kind and event. */
+#pragma once
+
+#include "base/id.h"
+#include "trace/trace.h"
+
+enum {
+	TRACE_EVENT_SIZE = 128
+};
+
+/* Padded with NULs, so that it can be hashed and compared as bytes. */
+struct trace_key {
+	struct id binary;	      /* empty for records that name no binary */
+	uint8_t kind;		      /* enum trace_kind */
+	char event[TRACE_EVENT_SIZE]; /* empty unless the kind is TRACE_SAMPLES */
+};
+
+struct trace_group {
+	struct trace_key key;
+	struct trace_list traces;
+};
+
+/* A vec of groups with distinct keys. Threads: one at a time, or any number that only read. */
+struct trace_set {
+	struct trace_group **items;
+	size_t count, capacity;
+};
+
+/* The group with this key, added empty if there is none; NULL when out of memory. */
+struct trace_group *trace_set_group(struct trace_set *set, const struct trace_key *key);
+
+/* Makes the list of every group normal. */
+int trace_set_normalize(struct trace_set *set);
+
+void trace_set_free(struct trace_set *set);

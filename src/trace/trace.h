@@ -1,0 +1,57 @@
+/* trace.h - the record that lbrd counts, and sorted lists of it. */
+#pragma once
+
+#include "base/util.h"
+#include "base/vec.h"
+
+/* Addresses are link-time virtual addresses, or one of these. */
+#define TRACE_UNKNOWN ((uint64_t)0)	       /* outside the binary */
+#define TRACE_NONE UINT64_MAX		       /* as branch: a run alone; as to: a branch alone */
+#define TRACE_EXTERNAL (UINT64_MAX - 1)	       /* as branch: a run entered from elsewhere */
+#define TRACE_EXTERNAL_RETURN (UINT64_MAX - 2) /* as branch: a run entered by a return */
+
+/* Traces of different kinds are never summed or kept in one list. */
+enum trace_kind {
+	/* A taken branch at `branch` landed on `from`, and execution ran straight on to `to`. */
+	TRACE_BRANCHES,
+	/* A plain sample at `from`; `branch` and `to` are 0. */
+	TRACE_SAMPLES,
+	/* The instruction at `from` touched the data at `to`; `branch` is 0. */
+	TRACE_MEMORY,
+};
+
+/* The key is (branch, from, to). Counts are at most COUNT_MAX. */
+struct trace {
+	uint64_t branch, from, to;
+	uint64_t count;
+	uint64_t mispreds : 63;
+	/* The sender declared `branch` a return. A sum is declared if any of its parts is. */
+	uint64_t is_return : 1;
+};
+
+/* A vec (base/vec.h). It is "normal" when its keys rise strictly. */
+struct trace_list {
+	struct trace *items;
+	size_t count, capacity;
+};
+
+static inline int trace_compare(const struct trace *a, const struct trace *b)
+{
+	if (a->branch != b->branch)
+		return COMPARE(a->branch, b->branch);
+	return a->from != b->from ? COMPARE(a->from, b->from) : COMPARE(a->to, b->to);
+}
+
+/* Adds the counts of @part to those of @sum, which has the same key. */
+static inline void trace_add(struct trace *sum, const struct trace *part)
+{
+	sum->count = count_add(sum->count, part->count);
+	sum->mispreds = count_add(sum->mispreds, part->mispreds);
+	sum->is_return |= part->is_return;
+}
+
+/* Sorts the list and sums equal keys. -ENOMEM loses nothing. */
+int trace_list_normalize(struct trace_list *list);
+
+/* Adds the normal list @part to the normal list @sum. -ENOMEM changes nothing. */
+int trace_list_merge(struct trace_list *sum, const struct trace_list *part);
