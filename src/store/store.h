@@ -1,0 +1,291 @@
+/* store.h - all state that outlives the daemon: traces, batch tokens and binaries.
+ *
+ * It is kept in SQLite, or in a PostgreSQL database that several daemons share. A "series" is
+ * the traces of one binary, label set, kind and event; it is stored as immutable runs, each in
+ * one time window. Times are Unix seconds, and a label set is its canonical text
+ * (trace/labels.h), "" if it is empty.
+ *
+ * Threads: any thread may make any call, except that store_close() comes last. Each call works
+ * on one snapshot or in one transaction. Calls that only read never wait for another call.
+ *
+ * Errors that any call may give:
+ *   -ENOSPC   the disk is full
+ *   -EAGAIN   the database is away or busy
+ *   -EIO      it failed in another way
+ *   -EBADMSG  what is stored is damaged
+ * The store recovers from the first three by itself once the cause is gone.
+ */
+#pragma once
+
+#include "base/writer.h"
+#include "trace/set.h"
+
+struct store;
+
+/* What may change while the store is open. 0 means no limit. */
+struct store_policy {
+	int64_t max_age_s;	     /* retention of traces, and of binaries that have none */
+	uint64_t max_bytes;	     /* retention by size: traces and binaries together */
+	int64_t token_lifetime_s;    /* how long a resent batch is recognised */
+	uint64_t max_label_sets;     /* of one binary */
+	uint64_t max_binaries;	     /* that have traces */
+	uint64_t binary_cache_bytes; /* local copies of the binaries that are in PostgreSQL */
+	/* Label keys that windows of an hour or more do without, separated by commas or
+	 * spaces; or NULL. */
+	const char *drop_labels;
+};
+
+struct store_options {
+	const char *dir;      /* must exist; the store holds flock(2) on it while it is open */
+	const char *postgres; /* a libpq connection string; NULL or "" for SQLite in @dir */
+	struct store_policy policy;
+};
+
+/*
+ * Succeeds even if the disk is full or the database is away; other calls then fail until it is
+ * back. Open the store before touching anything else in @dir, such as stale sockets.
+ *
+ *   -EBUSY    another daemon has @dir
+ *   -ENOTSUP  the store is of a newer format, and was left untouched
+ */
+int store_open(const struct store_options *options, struct store **out, struct diag *diag);
+void store_close(struct store *store);
+
+/* Copies *policy. -ENOMEM changes nothing. */
+int store_set_policy(struct store *store, const struct store_policy *policy, struct diag *diag);
+
+/* Ingest */
+
+enum {
+	STORE_WINDOW_S = 300
+};
+
+/* Traces of one series whose times fall in one aligned window of STORE_WINDOW_S. */
+struct store_run {
+	const struct trace_key *key;
+	const char *labels;
+	int64_t first_time, last_time; /* of its batches; not negative */
+	uint64_t batches;
+	const struct trace_list *traces; /* normal */
+};
+
+/* Stands for a token together with the binary and label set that it belongs to. */
+struct store_token_key {
+	uint8_t bytes[16];
+};
+
+struct store_token {
+	struct store_token_key key;
+	uint64_t digest; /* of the batch's records */
+};
+
+struct store_flush {
+	const struct store_run *runs; /* in any order; several may share a series and window */
+	size_t run_count;
+	const struct store_token *tokens;
+	size_t token_count;
+};
+
+#define STORE_IN_DOUBT (-ECONNABORTED)
+
+/*
+ * Stores all of the flush or none of it. After 0 it is on disk.
+ *
+ *   -EEXIST         nothing is stored, since one of the tokens was there already
+ *   STORE_IN_DOUBT  it may or may not be stored; only its tokens can tell, later
+ *   any other       nothing is stored; try again later
+ */
+int store_commit(struct store *store, const struct store_flush *flush, struct diag *diag);
+
+/* @binary may be empty, for a batch whose records name their own binaries. */
+struct store_token_key store_token_key(const struct id *binary, const char *labels,
+				       const char *token);
+
+/* One index look-up. 1 and *digest if the token is stored, 0 if not, or an error. */
+int store_token_find(struct store *store, const struct store_token_key *key, uint64_t *digest,
+		     struct diag *diag);
+
+/* Ask before accepting a batch; it is answered from memory as a rule. -EDQUOT if it would
+ * pass the policy's limit on label sets or binaries. */
+int store_admit(struct store *store, const struct id *binary, const char *labels,
+		struct diag *diag);
+
+/* Reading */
+
+/* Zeroed, it selects everything. */
+struct store_selection {
+	const struct id *binary; /* exactly this id; NULL for all */
+	const char *labels;	 /* the label sets that hold all of these; NULL for all */
+	int64_t since, until;	 /* the windows that overlap [since, until); until 0 is no end */
+};
+
+/* All zero if there is nothing. */
+struct store_totals {
+	int64_t since, until;	       /* the true span: the outer bounds of the windows */
+	int64_t first_time, last_time; /* of the batches in them */
+	uint64_t batches;
+	uint64_t count;	 /* the sum of all counts */
+	uint64_t traces; /* as stored: one that is in two runs counts twice */
+	uint64_t runs, bytes;
+};
+
+void store_totals_add(struct store_totals *sum, const struct store_totals *part);
+
+/* Sums the selection into *out, which must be empty: a normal list for each binary, kind and
+ * event. Selecting nothing is no error. */
+int store_read(struct store *store, const struct store_selection *selection, struct trace_set *out,
+	       struct store_totals *totals, struct diag *diag);
+
+enum store_split {
+	STORE_BY_LABELS = 1 << 0,
+	STORE_BY_WINDOW = 1 << 1,
+};
+
+struct store_part {
+	const char *labels; /* NULL unless split by labels */
+	struct store_totals totals;
+	struct trace_set traces; /* the visitor may take it, and leave it zeroed */
+};
+
+/* Like store_read(), but hands over one part at a time, ordered by labels and then by time.
+ * @split is a sum of enum store_split. A negative result of @visit ends the call with it. */
+int store_read_parts(struct store *store, const struct store_selection *selection, unsigned split,
+		     int (*visit)(void *context, struct store_part *part, struct diag *diag),
+		     void *context, struct diag *diag);
+
+struct store_series {
+	struct trace_key key;
+	char *labels;
+	struct store_totals totals;
+};
+
+/* A vec, ordered by binary, labels, kind and event. */
+struct store_series_list {
+	struct store_series *items;
+	size_t count, capacity;
+};
+
+/* The series that have traces in the selection, with the totals of those. Reads no run. */
+int store_list_series(struct store *store, const struct store_selection *selection,
+		      struct store_series_list *out, struct diag *diag);
+void store_series_list_free(struct store_series_list *list);
+
+/* A vec: each window's totals over the selected series, by `since` and then `until`. */
+struct store_timeline {
+	struct store_totals *items;
+	size_t count, capacity;
+};
+
+int store_list_windows(struct store *store, const struct store_selection *selection,
+		       struct store_timeline *out, struct diag *diag);
+
+/* Binaries */
+
+enum {
+	STORE_NAME_SIZE = 256
+};
+
+enum store_role {
+	STORE_CODE,	 /* never replaced */
+	STORE_COMPANION, /* a debug or less stripped file; gives way to one of higher rank */
+	STORE_ROLES,
+};
+
+struct store_file {
+	uint64_t bytes; /* 0 if there is no such file */
+	uint64_t hash;	/* of its contents */
+	uint32_t rank;	/* whatever the caller said: more is richer */
+	int64_t added;
+};
+
+struct store_binary {
+	struct id id;
+	/* As given with the code or, while there is none, with the companion; else "". */
+	char name[STORE_NAME_SIZE], soname[STORE_NAME_SIZE];
+	struct store_file files[STORE_ROLES];
+	bool has_traces;
+};
+
+/* A vec, ordered by id. */
+struct store_binary_list {
+	struct store_binary *items;
+	size_t count, capacity;
+};
+
+enum store_match {
+	STORE_MATCH_ALL,
+	STORE_MATCH_ID,
+	STORE_MATCH_BUILD_ID, /* the bare build-id itself, and each variant of it */
+	STORE_MATCH_NAME,     /* file name or SONAME */
+};
+
+/* The binaries that have a file or traces and that @text matches. Cheap. */
+int store_list_binaries(struct store *store, enum store_match match, const char *text,
+			struct store_binary_list *out, struct diag *diag);
+
+/* -ENOENT if it has neither a file nor traces. */
+int store_find_binary(struct store *store, const struct id *id, struct store_binary *out,
+		      struct diag *diag);
+
+/* A local path to a file that @binary has; the caller frees it. What a path holds never
+ * changes, but it may be deleted: open it at once. From PostgreSQL the first call downloads. */
+int store_file_path(struct store *store, const struct store_binary *binary, enum store_role role,
+		    char **out, struct diag *diag);
+
+/* A temporary file in the store's folder. The caller fills and checks it, may offer it with
+ * store_add_file(), and always ends with store_upload_close(). */
+struct store_upload {
+	int fd;
+	char *path; /* NULL if it is not open */
+};
+
+int store_upload_open(struct store *store, struct store_upload *out, struct diag *diag);
+void store_upload_close(struct store_upload *upload);
+
+struct store_file_info {
+	struct id id;
+	enum store_role role;
+	uint32_t rank;
+	const char *name, *soname; /* or NULL; cut to STORE_NAME_SIZE and made printable */
+};
+
+/* 1 once the file is on disk; 0 if the role is taken, which leaves the upload free to be
+ * offered for the other. Reads and syncs the whole file: call it outside an event loop. */
+int store_add_file(struct store *store, struct store_upload *upload,
+		   const struct store_file_info *info, struct diag *diag);
+
+/* Administration */
+
+struct store_deleted {
+	struct store_totals traces;
+	uint64_t files, file_bytes;
+};
+
+/* Deletes the selected windows that lie wholly inside [since, until). A selection of a binary
+ * and nothing else deletes its files too. Tokens stay. Works on a full disk. */
+int store_forget(struct store *store, const struct store_selection *selection,
+		 struct store_deleted *out, struct diag *diag);
+
+/* Does a bounded share of compaction, roll-up, retention and token expiry as of @now. 1 if
+ * more is due at once, 0 if not, or an error. Call it from one thread. */
+int store_maintain(struct store *store, int64_t now, struct diag *diag);
+
+/* Writes one snapshot as a tar archive of a SQLite store's folder, and flushes. */
+int store_backup(struct store *store, struct writer *out, struct diag *diag);
+
+/* Reads everything. Writes a line to @report for each fault, and gives -EBADMSG if any. */
+int store_check(struct store *store, struct writer *report, struct diag *diag);
+
+/* Adds all of @from, which must be at rest, to @to. Run again, it adds only what is missing. */
+int store_copy(struct store *from, struct store *to, struct diag *diag);
+
+struct store_status {
+	const char *backend; /* "sqlite" or "postgresql" */
+	uint64_t database_bytes;
+	uint64_t binaries, files, file_bytes;
+	uint64_t series, runs, run_bytes;
+	uint64_t tokens;
+};
+
+/* Counts rows: call it outside an event loop. */
+int store_status(struct store *store, struct store_status *out, struct diag *diag);
