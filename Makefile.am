@@ -18,7 +18,7 @@ check_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE tools
 
 include src/base/module.mk
 include src/trace/module.mk

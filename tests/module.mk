@@ -1,3 +1,40 @@
-TEST_EXTENSIONS = .py
-PY_LOG_COMPILER = $(PYTHON)
+# cmocka programs, each built from the C file of its name. One takes two lines:
+#   unit_tests += %D%/unit/NAME
+#   %C%_unit_NAME_LDADD = $(UNIT_LIBS)
 UNIT_LIBS = $(LDADD) $(CMOCKA_LIBS)
+unit_tests =
+
+# Python files that drive the built programs; see e2e/harness.py.
+e2e_tests =
+e2e_tests += %D%/e2e/judges.py
+
+# libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
+fuzzers =
+
+check_PROGRAMS += $(unit_tests)
+TESTS += $(unit_tests) $(e2e_tests)
+TEST_EXTENSIONS = .py
+PY_LOG_COMPILER = $(PYTHON) -B
+AM_TESTS_ENVIRONMENT = export LBRD_BUILD='$(abs_top_builddir)';
+
+EXTRA_PROGRAMS = $(fuzzers)
+CLEANFILES += $(fuzzers)
+EXTRA_DIST += %D%/e2e %D%/fuzz %D%/programs %D%/unit/unit.h
+
+# Fuzzing needs everything compiled for it, so it has a build directory of its own.
+FUZZ_CC = clang-22
+FUZZ_CFLAGS = -g -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+FUZZ_SECONDS = 60
+FUZZ = $(fuzzers:%D%/fuzz/%=%)
+
+fuzzing/Makefile:
+	$(MKDIR_P) fuzzing
+	cd fuzzing && '$(abs_top_srcdir)/configure' -q CC='$(FUZZ_CC)' CFLAGS='$(FUZZ_CFLAGS)'
+
+.PHONY: fuzz
+fuzz: fuzzing/Makefile
+	$(MAKE) -C fuzzing LDFLAGS=-fsanitize=fuzzer liblbrd.a $(FUZZ:%=%D%/fuzz/%)
+	$(srcdir)/%D%/fuzz/run $(FUZZ_SECONDS) $(FUZZ:%=fuzzing/%D%/fuzz/%)
+
+clean-local:
+	rm -rf %D%/fixtures fuzzing
