@@ -3,9 +3,12 @@ liblbrd_a_SOURCES += \
 	%D%/diag.c %D%/diag.h \
 	%D%/file.c %D%/file.h \
 	%D%/id.c %D%/id.h \
+	%D%/outfile.c %D%/outfile.h \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/text.c %D%/text.h \
+	%D%/unix.c %D%/unix.h \
 	%D%/util.h \
 	%D%/vec.c %D%/vec.h \
+	%D%/when.c %D%/when.h \
 	%D%/writer.c %D%/writer.h

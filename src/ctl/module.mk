@@ -1,0 +1,6 @@
+bin_PROGRAMS += lbrctl
+lbrctl_SOURCES = \
+	%D%/arguments.c %D%/arguments.h \
+	%D%/command.h \
+	%D%/endpoint.c %D%/endpoint.h \
+	%D%/main.c

@@ -1,0 +1,129 @@
+#include "base/when.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <time.h>
+
+static const struct {
+	char letter;
+	int64_t seconds;
+} units[] = { { 's', 1 }, { 'm', 60 }, { 'h', 3600 }, { 'd', 86400 }, { 'w', 7 * 86400 } };
+
+/* Unix seconds, or an age. */
+static bool parse_number(const char *text, int64_t now, int64_t *out)
+{
+	char *end;
+	int64_t number = strtoll(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || number > WHEN_MAX)
+		return false;
+	if (!*end) {
+		*out = number;
+		return true;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		if (end[0] == units[i].letter && !end[1]) {
+			*out = MAX(now - number * units[i].seconds, 0);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Steps over one character if it is among @choices. */
+static bool take_any(const char **at, const char *choices)
+{
+	if (!**at || !strchr(choices, **at))
+		return false;
+	(*at)++;
+	return true;
+}
+
+/* Steps over a number of exactly @digits, after one of @separators if that is there. */
+static bool take_field(const char **at, const char *separators, int digits, int max, int *out)
+{
+	const char *next = *at;
+	int value = 0;
+
+	take_any(&next, separators);
+	for (; digits; digits--) {
+		if (!isdigit((unsigned char)*next))
+			return false;
+		value = value * 10 + *next++ - '0';
+	}
+	if (value > max)
+		return false;
+	*at = next;
+	*out = value;
+	return true;
+}
+
+static bool take_date(const char **at, int64_t *out)
+{
+	int year, month, day;
+	struct tm date;
+
+	if (!take_field(at, "", 4, 9999, &year) || !take_field(at, "-", 2, 12, &month) ||
+	    !take_field(at, "-", 2, 31, &day))
+		return false;
+	date = (struct tm){ .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
+	*out = timegm(&date);
+	/* timegm() moves a day that does not exist into another month. */
+	return date.tm_mon == month - 1;
+}
+
+static bool take_clock(const char **at, int *seconds)
+{
+	int hour, minute = 0, second = 0;
+
+	if (!take_field(at, "", 2, 23, &hour))
+		return false;
+	if (take_field(at, ":", 2, 59, &minute) && take_field(at, ":", 2, 60, &second) &&
+	    take_any(at, ".,"))
+		*at += strspn(*at, "0123456789");
+	*seconds = hour * 3600 + minute * 60 + second;
+	return true;
+}
+
+static bool parse_iso(const char *at, int64_t *out)
+{
+	int seconds = 0, zone_seconds = 0;
+	bool is_west;
+
+	if (!take_date(&at, out))
+		return false;
+	if (take_any(&at, "Tt ") && !take_clock(&at, &seconds))
+		return false;
+	is_west = *at == '-';
+	/* The space is what becomes of a plus that was not escaped in a URL. */
+	if (!take_any(&at, "Zz") && take_any(&at, "+- ") && !take_clock(&at, &zone_seconds))
+		return false;
+	*out += seconds + (is_west ? zone_seconds : -zone_seconds);
+	return !*at;
+}
+
+int when_parse(const char *text, int64_t now, int64_t *out, struct diag *diag)
+{
+	int64_t when = now;
+
+	if ((strcmp(text, "now") != 0 && !parse_number(text, now, &when) &&
+	     !parse_iso(text, &when)) ||
+	    when < 0 || when > WHEN_MAX)
+		return diag_fail(
+			diag, -EINVAL,
+			"'%.64s' is not a time such as 90m, 24h, 7d, 2026-03-01, 2026-03-01T12:00:00Z or Unix seconds",
+			text);
+	*out = when;
+	return 0;
+}
+
+struct when_text when_format(int64_t when)
+{
+	time_t seconds = MIN(MAX(when, 0), WHEN_MAX);
+	struct when_text result;
+	struct tm fields;
+
+	strftime(result.text, sizeof(result.text), "%Y-%m-%dT%H:%M:%SZ",
+		 gmtime_r(&seconds, &fields));
+	return result;
+}

@@ -1,0 +1,41 @@
+#include "binary/parts.h"
+
+/* By bit number. */
+static const char *const names[] = { "code", "relocations", "bat", "symbols" };
+
+unsigned parts_of(const struct image *image)
+{
+	return (image->has_code ? PART_CODE : 0) | (image->has_relocations ? PART_RELOCATIONS : 0) |
+	       (image->has_bat ? PART_BAT : 0) | (image->has_symbols ? PART_SYMBOLS : 0);
+}
+
+struct parts_text parts_format(unsigned parts)
+{
+	struct parts_text result = { "" };
+	char *end = result.text;
+
+	for (size_t bit = 0; bit < ARRAY_SIZE(names); bit++)
+		if (parts >> bit & 1)
+			end = stpcpy(stpcpy(end, end > result.text ? "," : ""), names[bit]);
+	return result;
+}
+
+int parts_parse(const char *text, unsigned *out, struct diag *diag)
+{
+	unsigned parts = 0;
+
+	while (*text) {
+		size_t length = strcspn(text, ","), bit = 0;
+
+		while (bit < ARRAY_SIZE(names) &&
+		       (strlen(names[bit]) != length || !starts_with(text, names[bit])))
+			bit++;
+		if (bit == ARRAY_SIZE(names))
+			return diag_fail(diag, -EINVAL, "'%.*s' is none of %s",
+					 (int)MIN(length, 40), text, parts_format(PARTS_ALL).text);
+		parts |= 1U << bit;
+		text += length + (text[length] == ',');
+	}
+	*out = parts;
+	return 0;
+}

@@ -1,0 +1,29 @@
+/* parts.h - what one file contributes to a binary.
+ *
+ * Stripping changes no id, so an id does not tell whether a file would add to what is known.
+ * Its parts do. Of two masks, the larger is the more useful companion.
+ */
+#pragma once
+
+#include "binary/image.h"
+
+enum part {
+	PART_CODE = 1 << 0,
+	PART_RELOCATIONS = 1 << 1,
+	PART_BAT = 1 << 2,
+	PART_SYMBOLS = 1 << 3,
+	PARTS_ALL = (1 << 4) - 1,
+};
+
+/* A mask of enum part. */
+unsigned parts_of(const struct image *image);
+
+struct parts_text {
+	char text[40];
+};
+
+/* "code,relocations,bat,symbols", or as many of them as @parts has. */
+struct parts_text parts_format(unsigned parts);
+
+/* Reads what parts_format() writes. -EINVAL for an unknown word. */
+int parts_parse(const char *text, unsigned *out, struct diag *diag);

@@ -1,0 +1,99 @@
+/* command.h - what a command of lbrctl declares, and what it is called with.
+ *
+ * A command is one file that defines a `struct command`, and one word in COMMANDS below. Its
+ * declaration drives parsing and --help, and a test checks that lbrctl(1) covers it.
+ */
+#pragma once
+
+#include "base/vec.h"
+#include "ctl/endpoint.h"
+#include "render/options.h"
+
+/* A command returns -EUSAGE for a mistake in its arguments, and lbrctl exits with 2. */
+#define EUSAGE 4096
+
+struct command_option {
+	const char *name;
+	char letter;	      /* or 0 */
+	const char *argument; /* what help calls its value; NULL for a switch */
+	const char *help;
+	/* @value outlives the command, and is NULL for a switch. Failure is wrong usage. */
+	int (*parse)(const char *value, void *field, struct diag *diag);
+	size_t offset; /* of the field in the command's settings */
+};
+
+/* A vec (base/vec.h). */
+struct text_list {
+	const char **items;
+	size_t count, capacity;
+};
+
+struct optional_time {
+	bool is_set;
+	int64_t seconds;
+};
+
+/* Parsers, and the type of the field that each fills in. */
+int option_switch(const char *value, void *field, struct diag *diag);	/* bool */
+int option_text(const char *value, void *field, struct diag *diag);	/* const char * */
+int option_list(const char *value, void *field, struct diag *diag);	/* struct text_list */
+int option_positive(const char *value, void *field, struct diag *diag); /* uint64_t */
+int option_when(const char *value, void *field, struct diag *diag);	/* struct optional_time */
+
+/* Options that several commands share. */
+enum command_takes {
+	TAKES_SELECTORS = 1, /* --since, --until, -l */
+	TAKES_EXPORT = 2,    /* those of render/options.h */
+	TAKES_ONTO = 4,	     /* --onto */
+	TAKES_OUTPUT = 8,    /* -o */
+	TAKES_JSON = 16,     /* --json */
+};
+
+struct selectors {
+	struct optional_time since, until;
+	struct text_list labels; /* KEY=VALUE */
+};
+
+/* An export option as the user gave it, to pass on to the daemon. */
+struct given_option {
+	const char *name;
+	const char *value; /* NULL for a switch */
+};
+
+struct invocation {
+	struct endpoint endpoint;
+	char **operands;
+	size_t operand_count;
+	void *settings; /* the command's own options; zero where one was not given */
+
+	struct selectors selectors;
+	struct export_options export;
+	VEC(struct given_option) export_given;
+	const char *onto;
+	const char *output;
+	bool json;
+};
+
+#define OPERANDS_ANY SIZE_MAX
+
+struct command {
+	const char *name;
+	const char *operands; /* as in the usage line: "ELF..."; or NULL */
+	size_t min_operands, max_operands;
+	const char *summary;		      /* a few words, for the list of commands */
+	const char *example;		      /* what follows "lbrctl " */
+	unsigned takes;			      /* a mask of enum command_takes */
+	const struct command_option *options; /* ends with a row that has no name; or NULL */
+	size_t settings_bytes;
+	/* The caller reports a failure, and checks that stdout was written. SIGPIPE is ignored. */
+	int (*run)(const struct invocation *invocation, struct diag *diag);
+};
+
+/* In the order of --help. X(list) stands for `const struct command command_list`. */
+/* clang-format off */
+#define COMMANDS(X) \
+	/* end */
+/* clang-format on */
+
+#define DECLARE_COMMAND(name) extern const struct command command_##name;
+COMMANDS(DECLARE_COMMAND)

@@ -1,0 +1,24 @@
+/* endpoint.h - where the daemon is, and how to reach each of its services. */
+#pragma once
+
+#include "base/diag.h"
+
+#define ENDPOINT_DEFAULT_DIR "/run/lbrd"
+
+enum service {
+	SERVICE_INGEST,
+	SERVICE_QUERY,
+	SERVICE_ADMIN,
+};
+
+/* What the command line said. Members that are NULL come from the environment or the default. */
+struct endpoint {
+	const char *dir;
+};
+
+/*
+ * Sets *fd to a connected, blocking stream socket, which the caller closes. -EACCES if this user
+ * may not use the service; -ENOENT or -ECONNREFUSED if no daemon is there.
+ */
+int endpoint_connect(const struct endpoint *endpoint, enum service service, int *fd,
+		     struct diag *diag);

@@ -1,0 +1,46 @@
+/* lbrctl - the command-line client of lbrd. Each command has a file of its own. */
+#include <signal.h>
+#include <stdio.h>
+
+#include "ctl/arguments.h"
+
+enum {
+	EXIT_USAGE = 2
+};
+
+static int run(struct arguments *arguments, int argc, char **argv, struct diag *diag)
+{
+	int ret = arguments_parse(arguments, argc, argv, diag);
+
+	if (ret < 0)
+		return ret;
+	if (arguments->wants_version)
+		puts("lbrctl " PACKAGE_VERSION);
+	else if (arguments->wants_help)
+		arguments_print_help(arguments->command);
+	else
+		ret = arguments->command->run(&arguments->invocation, diag);
+	if (ret == 0 && (fflush(stdout) != 0 || ferror(stdout)))
+		return diag_errno(diag, "cannot write standard output");
+	return ret;
+}
+
+int main(int argc, char **argv)
+{
+	struct arguments arguments = { 0 };
+	struct diag diag;
+	int ret;
+
+	signal(SIGPIPE, SIG_IGN);
+	ret = run(&arguments, argc, argv, &diag);
+	if (ret < 0)
+		fprintf(stderr, "lbrctl: %s\n", diag.text);
+	if (ret == -EUSAGE)
+		fprintf(stderr, "Try 'lbrctl %s%s--help'.\n",
+			arguments.command ? arguments.command->name : "",
+			arguments.command ? " " : "");
+	arguments_free(&arguments);
+	if (ret == -EUSAGE)
+		return EXIT_USAGE;
+	return ret < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,26 @@
+/* binaries.h - decides what becomes of uploaded ELF files.
+ *
+ * A binary is its code, which is never replaced, and at most one companion: a debug file or a
+ * less stripped copy. They may come in either order.
+ *
+ * Threads: any. Both calls wait for the store.
+ */
+#pragma once
+
+#include "binary/parts.h"
+#include "store/store.h"
+
+/* 1 if the stored files of @id have all of @parts (a mask of enum part), 0 if not, or an error.
+ * One look-up in the store. */
+int binaries_have(struct store *store, const struct id *id, unsigned parts, struct diag *diag);
+
+/*
+ * Checks a finished upload that claims to be @id, and stores it unless it adds nothing. It reads
+ * and syncs the file, so call it outside an event loop. The caller closes @upload.
+ *
+ *   -ENOEXEC  it is no ELF file that lbrd can use
+ *   -EINVAL   its id is another, or it does not belong to the stored code
+ *   others    those of the store, after which the sender may try again
+ */
+int binaries_accept(struct store *store, struct store_upload *upload, const struct id *id,
+		    const char *name, struct diag *diag);
