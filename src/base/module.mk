@@ -1,9 +1,11 @@
 liblbrd_a_SOURCES += \
+	%D%/clock.h \
 	%D%/cursor.h \
 	%D%/diag.c %D%/diag.h \
 	%D%/file.c %D%/file.h \
 	%D%/id.c %D%/id.h \
 	%D%/outfile.c %D%/outfile.h \
+	%D%/log.c %D%/log.h \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/text.c %D%/text.h \

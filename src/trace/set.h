@@ -32,4 +32,8 @@ struct trace_group *trace_set_group(struct trace_set *set, const struct trace_ke
 /* Makes the list of every group normal. */
 int trace_set_normalize(struct trace_set *set);
 
+/* Moves the traces of @part into @sum; the lists of both are normal. Frees @part even on -ENOMEM,
+ * when @sum may have taken some of it. */
+int trace_set_absorb(struct trace_set *sum, struct trace_set *part);
+
 void trace_set_free(struct trace_set *set);

@@ -42,6 +42,11 @@ static inline int trace_compare(const struct trace *a, const struct trace *b)
 	return a->from != b->from ? COMPARE(a->from, b->from) : COMPARE(a->to, b->to);
 }
 
+static inline bool trace_same_key(const struct trace *a, const struct trace *b)
+{
+	return !((a->branch ^ b->branch) | (a->from ^ b->from) | (a->to ^ b->to));
+}
+
 /* Adds the counts of @part to those of @sum, which has the same key. */
 static inline void trace_add(struct trace *sum, const struct trace *part)
 {

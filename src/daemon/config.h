@@ -1,0 +1,61 @@
+/* config.h - the daemon's settings. The table in config.c has one row for each field.
+ *
+ * A config owns nothing, so it is copied by assignment. A number is a uint64_t whose name gives
+ * its unit, and text is a char array.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "base/diag.h"
+
+enum endpoint {
+	ENDPOINT_INGEST,
+	ENDPOINT_QUERY,
+	ENDPOINT_ADMIN,
+	ENDPOINT_COUNT
+};
+
+enum {
+	CONFIG_NAME_SIZE = 256,
+	CONFIG_LIST_SIZE = 4096,
+};
+
+struct socket_config {
+	char group[CONFIG_NAME_SIZE]; /* who may connect beside the owner; or empty */
+};
+
+struct ingest_config {
+	uint64_t threads; /* 0 for one a core */
+	uint64_t memory_bytes;
+	uint64_t max_connections;
+	uint64_t max_batch_traces;
+	uint64_t max_upload_bytes;
+	uint64_t max_label_sets;
+	uint64_t idle_timeout_s;
+	uint64_t batch_timeout_s;
+	uint64_t max_age_s;
+	uint64_t max_future_s;
+};
+
+struct config {
+	char socket_dir[PATH_MAX];
+	uint64_t log_level; /* enum log_level */
+	struct socket_config sockets[ENDPOINT_COUNT];
+	struct ingest_config ingest;
+
+	char store_dir[PATH_MAX];
+	uint64_t flush_interval_s;
+};
+
+/* What the command line says; either may be NULL. */
+struct config_source {
+	const char *file;
+	const char *dir;
+};
+
+/* Reads the file over the defaults. With a `dir`, no file is read unless one is named. */
+int config_load(const struct config_source *source, struct config *out, struct diag *diag);
+
+/* Puts back, with a warning, each setting of @fresh that only a restart can change. */
+void config_keep_fixed(struct config *fresh, const struct config *running);

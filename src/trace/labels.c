@@ -1,0 +1,234 @@
+#include "trace/labels.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+static const char key_characters[] =
+	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-/";
+
+static size_t key_length(const char *pair)
+{
+	return strcspn(pair, "=");
+}
+
+static size_t pair_length(const char *pair)
+{
+	return strcspn(pair, " ");
+}
+
+static const char *next_pair(const char *pair)
+{
+	pair += pair_length(pair);
+	return *pair ? pair + 1 : pair;
+}
+
+static int compare_keys(const char *a, const char *b)
+{
+	size_t a_length = key_length(a), b_length = key_length(b);
+	int order = memcmp(a, b, MIN(a_length, b_length));
+
+	return order ? order : COMPARE(a_length, b_length);
+}
+
+static bool same_pair(const char *a, const char *b)
+{
+	return pair_length(a) == pair_length(b) && memcmp(a, b, pair_length(a)) == 0;
+}
+
+/* The first pair whose key is not below that of @pair, or the end of the text. */
+static const char *seek(const struct labels *labels, const char *pair)
+{
+	const char *at = labels->text;
+
+	while (*at && compare_keys(at, pair) < 0)
+		at = next_pair(at);
+	return at;
+}
+
+static size_t count_pairs(const struct labels *labels)
+{
+	size_t count = 0;
+
+	for (const char *at = labels->text; *at; at = next_pair(at))
+		count++;
+	return count;
+}
+
+/* The caller has made sure that it fits. */
+static void append(struct labels *labels, const char *pair)
+{
+	char *end = labels->text + strlen(labels->text);
+
+	if (end > labels->text)
+		*end++ = ' ';
+	memcpy(end, pair, pair_length(pair));
+}
+
+static int check_pair(const char *key, const char *value, struct diag *diag)
+{
+	size_t step;
+
+	if (!*key || key[strspn(key, key_characters)] || strlen(key) >= LABEL_KEY_SIZE)
+		return diag_fail(diag, -EINVAL,
+				 "label key '%.80s' must be 1 to %d letters, digits or \"_.-/\"",
+				 key, LABEL_KEY_SIZE - 1);
+	if (!*value || strlen(value) >= LABEL_VALUE_SIZE)
+		return diag_fail(diag, -EINVAL, "label '%s' needs a value of 1 to %d bytes", key,
+				 LABEL_VALUE_SIZE - 1);
+	while ((step = text_printable_length(value)))
+		value += step;
+	if (*value)
+		return diag_fail(diag, -EINVAL, "the value of label '%s' is not printable UTF-8",
+				 key);
+	return 0;
+}
+
+static void escape(char *out, const char *value)
+{
+	for (; *value; value++) {
+		if (*value == ' ' || *value == '%')
+			out = stpcpy(out, *value == ' ' ? "%20" : "%25");
+		else
+			*out++ = *value;
+	}
+	*out = '\0';
+}
+
+/* Cuts the value off where @out is full. Any other '%' stands for itself. */
+static void unescape(char *out, size_t size, const char *at, const char *end)
+{
+	for (; at < end && size > 1; size--) {
+		bool is_escape = end - at >= 3 && (!memcmp(at, "%20", 3) || !memcmp(at, "%25", 3));
+
+		*out++ = (char)(is_escape && at[2] == '0' ? ' ' : *at);
+		at += is_escape ? 3 : 1;
+	}
+	*out = '\0';
+}
+
+static int insert(struct labels *labels, const char *pair, struct diag *diag)
+{
+	const char *place = seek(labels, pair), *at = labels->text;
+	struct labels result = { 0 };
+
+	if (same_pair(place, pair))
+		return 0;
+	if (*place && compare_keys(place, pair) == 0)
+		return diag_fail(diag, -EINVAL, "label '%.*s' has two values",
+				 (int)key_length(pair), pair);
+	if (count_pairs(labels) == LABELS_MAX ||
+	    strlen(labels->text) + 1 + strlen(pair) >= LABELS_TEXT_SIZE)
+		return diag_fail(diag, -EINVAL, "more than %d labels, or %d bytes of them",
+				 LABELS_MAX, LABELS_TEXT_SIZE - 1);
+	for (; at < place; at = next_pair(at))
+		append(&result, at);
+	append(&result, pair);
+	for (; *at; at = next_pair(at))
+		append(&result, at);
+	*labels = result;
+	return 0;
+}
+
+int labels_add(struct labels *labels, const char *key, const char *value, struct diag *diag)
+{
+	char pair[LABEL_KEY_SIZE + 3 * LABEL_VALUE_SIZE];
+	int ret = check_pair(key, value, diag);
+
+	if (ret < 0)
+		return ret;
+	escape(stpcpy(stpcpy(pair, key), "="), value);
+	return insert(labels, pair, diag);
+}
+
+static int add_split(struct labels *labels, const char *pair, size_t length, bool is_escaped,
+		     struct diag *diag)
+{
+	/* One byte more than a valid pair needs, so that one that is cut off here is refused. */
+	char key[LABEL_KEY_SIZE + 1], value[LABEL_VALUE_SIZE + 1];
+	const char *equals = memchr(pair, '=', length);
+
+	if (!equals || memchr(pair, '\0', length))
+		return diag_fail(diag, -EINVAL, "label '%.*s' is not KEY=VALUE",
+				 (int)MIN(length, 80), pair);
+	snprintf(key, sizeof(key), "%.*s", (int)MIN(equals - pair, LABEL_KEY_SIZE), pair);
+	if (!is_escaped)
+		return labels_add(labels, key, equals + 1, diag);
+	unescape(value, sizeof(value), equals + 1, pair + length);
+	return labels_add(labels, key, value, diag);
+}
+
+int labels_add_pair(struct labels *labels, const char *pair, struct diag *diag)
+{
+	return add_split(labels, pair, strlen(pair), false, diag);
+}
+
+int labels_add_escaped(struct labels *labels, const char *pair, size_t length, struct diag *diag)
+{
+	return add_split(labels, pair, length, true, diag);
+}
+
+int labels_parse(const char *text, struct labels *out, struct diag *diag)
+{
+	struct labels labels = { 0 };
+
+	for (; *text; text = next_pair(text)) {
+		int ret = labels_add_escaped(&labels, text, pair_length(text), diag);
+
+		if (ret < 0)
+			return ret;
+	}
+	*out = labels;
+	return 0;
+}
+
+bool labels_next(const struct labels *labels, size_t *position, struct label *out)
+{
+	const char *pair = labels->text + *position;
+
+	if (!*pair)
+		return false;
+	snprintf(out->key, sizeof(out->key), "%.*s", (int)key_length(pair), pair);
+	unescape(out->value, sizeof(out->value), pair + key_length(pair) + 1,
+		 pair + pair_length(pair));
+	*position = (size_t)(next_pair(pair) - labels->text);
+	return true;
+}
+
+bool labels_match(const struct labels *labels, const struct labels *wanted)
+{
+	for (const char *pair = wanted->text; *pair; pair = next_pair(pair))
+		if (!same_pair(seek(labels, pair), pair))
+			return false;
+	return true;
+}
+
+static bool is_listed(const char *pair, const char *keys)
+{
+	static const char separators[] = ", \t";
+
+	while (*(keys += strspn(keys, separators))) {
+		size_t length = strcspn(keys, separators);
+
+		if (length == key_length(pair) && memcmp(keys, pair, length) == 0)
+			return true;
+		keys += length;
+	}
+	return false;
+}
+
+void labels_drop(struct labels *labels, const char *keys)
+{
+	struct labels kept = { 0 };
+
+	for (const char *pair = labels->text; *pair; pair = next_pair(pair))
+		if (!is_listed(pair, keys))
+			append(&kept, pair);
+	*labels = kept;
+}
+
+void labels_write_fields(const struct labels *labels, struct writer *out)
+{
+	for (const char *pair = labels->text; *pair; pair = next_pair(pair))
+		writer_printf(out, " label.%.*s", (int)pair_length(pair), pair);
+}

@@ -1,0 +1,68 @@
+#include "trace/set.h"
+
+static bool same_key(const struct trace_key *a, const struct trace_key *b)
+{
+	return a->kind == b->kind && id_equal(&a->binary, &b->binary) &&
+	       strcmp(a->event, b->event) == 0;
+}
+
+struct trace_group *trace_set_group(struct trace_set *set, const struct trace_key *key)
+{
+	struct trace_group *group;
+
+	for (size_t i = 0; i < set->count; i++)
+		if (same_key(&set->items[i]->key, key))
+			return set->items[i];
+	if (vec_reserve(set, 1) < 0)
+		return NULL;
+	group = calloc(1, sizeof(*group));
+	if (!group)
+		return NULL;
+	group->key = *key;
+	set->items[set->count++] = group;
+	return group;
+}
+
+int trace_set_normalize(struct trace_set *set)
+{
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && i < set->count; i++)
+		ret = trace_list_normalize(&set->items[i]->traces);
+	return ret;
+}
+
+static int absorb_group(struct trace_set *sum, struct trace_group *part)
+{
+	struct trace_group *group = trace_set_group(sum, &part->key);
+	struct trace_list smaller;
+
+	if (!group)
+		return -ENOMEM;
+	if (group->traces.count)
+		return trace_list_merge(&group->traces, &part->traces);
+	smaller = group->traces;
+	group->traces = part->traces;
+	part->traces = smaller;
+	return 0;
+}
+
+int trace_set_absorb(struct trace_set *sum, struct trace_set *part)
+{
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && i < part->count; i++)
+		if (part->items[i]->traces.count)
+			ret = absorb_group(sum, part->items[i]);
+	trace_set_free(part);
+	return ret;
+}
+
+void trace_set_free(struct trace_set *set)
+{
+	for (size_t i = 0; i < set->count; i++) {
+		vec_free(&set->items[i]->traces);
+		free(set->items[i]);
+	}
+	vec_free(set);
+}
