@@ -96,6 +96,16 @@ static __thread uint64_t taken, next_sample;
 static __thread uint64_t mmap_size, mmap_offset;
 static __thread int mmap_fd = -1;
 
+static void *must_allocate(size_t count, size_t size)
+{
+	void *memory = calloc(count, size);
+	if (!memory) {
+		perror("softlbr");
+		exit(1);
+	}
+	return memory;
+}
+
 static FILE *must_open(const char *path, const char *mode)
 {
 	FILE *file = fopen(path, mode);
@@ -129,7 +139,7 @@ static struct trace *find_slot(struct trace *table, size_t slots, const struct t
 static void grow_traces(void)
 {
 	size_t slots = trace_slots ? trace_slots * 2 : 1 << 16;
-	struct trace *table = calloc(slots, sizeof *table);
+	struct trace *table = must_allocate(slots, sizeof *table);
 	for (size_t i = 0; i < trace_slots; i++)
 		if (traces[i].count)
 			*find_slot(table, slots, &traces[i]) = traces[i];
@@ -140,12 +150,12 @@ static void grow_traces(void)
 
 static void count_trace(const struct branch *branch, const struct branch *next)
 {
-	struct trace key = { link_address(branch->from),
-			     link_address(branch->to),
-			     next ? link_address(next->from) : NO_END,
-			     0,
-			     0,
-			     branch->is_return };
+	struct trace key = {
+		.branch = link_address(branch->from),
+		.from = link_address(branch->to),
+		.to = next ? link_address(next->from) : NO_END,
+		.is_return = branch->is_return,
+	};
 	if (!key.branch && !key.from)
 		return;
 	if (!key.from)
@@ -216,26 +226,23 @@ static void perf_mmap(const char *path, uint64_t start, uint64_t size, uint64_t 
 		uint64_t inode, generation;
 		uint32_t protection, flags;
 		char path[256];
-	} event = { { PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, sizeof event },
-		    PID,
-		    PID,
-		    start,
-		    size,
-		    offset,
-		    0,
-		    0,
-		    0,
-		    0,
-		    PROT_READ | PROT_EXEC,
-		    MAP_PRIVATE,
-		    "" };
+	} event = {
+		.header = { PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, sizeof event },
+		.pid = PID,
+		.tid = PID,
+		.start = start,
+		.size = size,
+		.offset = offset,
+		.protection = PROT_READ | PROT_EXEC,
+		.flags = MAP_PRIVATE,
+	};
 	if (!perf || object_count == MAX_OBJECTS)
 		return;
 	snprintf(event.path, sizeof event.path, "%s", path);
 	fwrite(&event, sizeof event, 1, perf);
 	if (object_count && !strcmp(objects[object_count - 1].path, event.path))
 		return;
-	strcpy(objects[object_count].path, event.path);
+	memcpy(objects[object_count].path, event.path, sizeof event.path);
 	read_build_id(&objects[object_count++]);
 }
 
@@ -248,14 +255,15 @@ static void perf_sample(void)
 		uint32_t pid, tid;
 		uint64_t time, period, depth;
 		struct perf_branch_entry entries[DEPTH];
-	} event = { { PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, sizeof event },
-		    ring[(taken - 1) % DEPTH].to,
-		    PID,
-		    PID,
-		    time += 1000,
-		    period,
-		    DEPTH,
-		    { { 0 } } };
+	} event = {
+		.header = { PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, sizeof event },
+		.ip = ring[(taken - 1) % DEPTH].to,
+		.pid = PID,
+		.tid = PID,
+		.time = time += 1000,
+		.period = period,
+		.depth = DEPTH,
+	};
 	for (unsigned i = 0; i < DEPTH; i++) {
 		const struct branch *branch = &ring[(taken - 1 - i) % DEPTH];
 		event.entries[i] = (struct perf_branch_entry){ .from = branch->from,
@@ -370,8 +378,10 @@ static void on_block(unsigned cpu, void *data)
 
 static enum exit_kind x86_exit(const uint8_t *p, const uint8_t *end)
 {
-	while (p + 1 < end &&
-	       (memchr("\x66\x67\xf2\xf3\x2e\x3e\x26\x36\x64\x65", *p, 10) || *p >> 4 == 4))
+	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64,
+					    0x65, 0x66, 0x67, 0xf2, 0xf3 };
+
+	while (p + 1 < end && (memchr(prefixes, *p, sizeof prefixes) || *p >> 4 == 4))
 		p++;
 	if (*p == 0xc2 || *p == 0xc3)
 		return RETURN;
@@ -423,7 +433,7 @@ static void on_translate(uint64_t id, struct qemu_tb *tb)
 	const uint8_t *bytes = qemu_plugin_insn_data(last);
 	size_t size = qemu_plugin_insn_size(last);
 	uint64_t address = qemu_plugin_insn_vaddr(last);
-	struct block *block = malloc(sizeof *block);
+	struct block *block = must_allocate(1, sizeof *block);
 	(void)id;
 	if (!code_end)
 		locate_program();
@@ -469,6 +479,16 @@ static void on_program_exit(uint64_t id, void *data)
 	pthread_mutex_unlock(&lock);
 }
 
+static bool read_number(const char *option, const char *name, uint64_t *out)
+{
+	char *end;
+
+	if (strncmp(option, name, strlen(name)) != 0)
+		return false;
+	*out = strtoull(option + strlen(name), &end, 10);
+	return !*end;
+}
+
 int qemu_plugin_install(uint64_t id, const char *const *target_name, int argc, char **argv)
 {
 	is_arm = !strcmp(*target_name, "aarch64");
@@ -478,8 +498,8 @@ int qemu_plugin_install(uint64_t id, const char *const *target_name, int argc, c
 			preagg_path = strdup(argv[i] + 7);
 		else if (!strncmp(argv[i], "perf=", 5))
 			perf_start(argv[i] + 5);
-		else if (sscanf(argv[i], "period=%" SCNu64, &period) != 1 &&
-			 sscanf(argv[i], "seed=%" SCNu64, &seed) != 1) {
+		else if (!read_number(argv[i], "period=", &period) &&
+			 !read_number(argv[i], "seed=", &seed)) {
 			fprintf(stderr, "softlbr: unknown option %s\n", argv[i]);
 			return 1;
 		}

@@ -14,7 +14,7 @@ static void describe(struct diag *diag, const char *tail, const char *format, va
 
 	vsnprintf(result.text, sizeof(result.text), format, args);
 	length = strlen(result.text);
-	if (tail)
+	if (*tail)
 		snprintf(result.text + length, sizeof(result.text) - length, ": %.*s",
 			 (int)(sizeof(result.text) - 3), tail);
 	text_sanitize(result.text);
@@ -26,7 +26,7 @@ void diag_set(struct diag *diag, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	describe(diag, NULL, format, args);
+	describe(diag, "", format, args);
 	va_end(args);
 }
 
