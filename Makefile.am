@@ -18,7 +18,7 @@ check_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE tools
+EXTRA_DIST = LICENSE setup tools
 
 include src/base/module.mk
 include src/trace/module.mk
@@ -30,4 +30,7 @@ include src/render/module.mk
 include src/store/module.mk
 include src/daemon/module.mk
 include src/ctl/module.mk
+include etc/module.mk
+include man/module.mk
+include systemd/module.mk
 include tests/module.mk

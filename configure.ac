@@ -21,5 +21,14 @@ PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka]
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+dnl An installation for the whole system is configured in /etc, as the manual says.
+AS_CASE([$prefix:$sysconfdir], [NONE:'${prefix}/etc' | /usr:'${prefix}/etc' | /usr/local:'${prefix}/etc'],
+	[sysconfdir=/etc])
+AC_ARG_WITH([systemdsystemunitdir],
+	[AS_HELP_STRING([--with-systemdsystemunitdir=DIR], [units @<:@PREFIX/lib/systemd/system@:>@])],
+	[], [with_systemdsystemunitdir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemdunitdir], [$with_systemdsystemunitdir])
+AC_SUBST([sysusersdir], ['${prefix}/lib/sysusers.d'])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
