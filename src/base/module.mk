@@ -1,5 +1,7 @@
 liblbrd_a_SOURCES += \
 	%D%/clock.h \
+	%D%/arena.c %D%/arena.h \
+	%D%/bitmap.h \
 	%D%/cursor.h \
 	%D%/diag.c %D%/diag.h \
 	%D%/file.c %D%/file.h \

@@ -1,4 +1,4 @@
-/* sort.h - a radix sort for the large arrays of addresses where qsort() would dominate. */
+/* sort.h - sorting and searching by address, where qsort() and bsearch() would dominate. */
 #pragma once
 
 #include <stddef.h>
@@ -11,3 +11,15 @@ struct sort_pair {
 
 /* Sorts by key and keeps the order of equal keys. -ENOMEM changes nothing. */
 int sort_pairs(struct sort_pair *pairs, size_t count);
+
+/* How many of the @count @items, which rise by @member, have it at or below @key. The last of
+ * those is the range that may hold an address. Does not branch on the data. */
+#define count_up_to(items, count, member, key) \
+	__extension__({ \
+		size_t first_ = 0, left_ = (count); \
+		while (left_ > 1) { \
+			first_ += (items)[first_ + left_ / 2].member <= (key) ? left_ / 2 : 0; \
+			left_ -= left_ / 2; \
+		} \
+		first_ + (left_ && (items)[first_].member <= (key)); \
+	})

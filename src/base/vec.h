@@ -31,8 +31,8 @@
 	(vec_reserve(vec, 1) < 0 ? -ENOMEM : ((vec)->items[(vec)->count++] = (__VA_ARGS__), 0))
 
 #define vec_foreach(item, vec) \
-	for (__typeof__((vec)->items) item = (vec)->items; \
-	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
+	for (__auto_type item = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; \
+	     (item)++)
 
 #define vec_sort(vec, compare) \
 	((vec)->count > 1 \

@@ -45,6 +45,12 @@ int writer_flush(struct writer *writer)
 	return writer->error;
 }
 
+int writer_finish(struct writer *writer, struct diag *diag)
+{
+	errno = -writer_flush(writer);
+	return errno ? diag_errno(diag, "cannot write the output") : 0;
+}
+
 void writer_free(struct writer *writer)
 {
 	free(writer->data);
@@ -77,6 +83,13 @@ void writer_bytes(struct writer *writer, const void *data, size_t length)
 	at = writer_reserve(writer, length);
 	if (at && length)
 		writer_commit(writer, mempcpy(at, data, length));
+}
+
+void writer_append(struct writer *writer, const struct writer *part)
+{
+	if (part->error && !writer->error)
+		fail(writer, part->error);
+	writer_bytes(writer, part->data, part->length);
 }
 
 void writer_text(struct writer *writer, const char *text)

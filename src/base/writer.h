@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/util.h"
+#include "base/diag.h"
 
 struct writer {
 	char *data;
@@ -21,6 +21,8 @@ struct writer writer_to_fd(int *fd);
 
 /* Drains what is buffered, if there is a drain. Returns the first failure, or 0. */
 int writer_flush(struct writer *writer);
+/* Like writer_flush(), and describes a failure. */
+int writer_finish(struct writer *writer, struct diag *diag);
 void writer_free(struct writer *writer);
 
 char *writer_make_room(struct writer *writer, size_t bytes);
@@ -39,6 +41,8 @@ static inline void writer_commit(struct writer *writer, const char *end)
 }
 
 void writer_bytes(struct writer *writer, const void *data, size_t length);
+/* Writes what the memory writer @part holds, or takes over its failure. */
+void writer_append(struct writer *writer, const struct writer *part);
 void writer_text(struct writer *writer, const char *text);
 /* Writes a user's text as text_sanitize() would leave it. */
 void writer_printable(struct writer *writer, const char *text);

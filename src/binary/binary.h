@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/arena.h"
 #include "binary/image.h"
 
 #define FUNCTION_NONE UINT32_MAX
@@ -29,6 +30,7 @@ struct function {
 	uint32_t next_relative;	  /* a ring through a function and its fragments */
 	uint32_t ordinal;	  /* BOLT's function number, from 1 */
 	uint8_t kind;		  /* enum function_kind */
+	bool holds_data;	  /* a data symbol lies inside, so it cannot be decoded */
 };
 
 /* A symbol that BOLT would name: functions, their aliases, labels and data. */
@@ -39,6 +41,8 @@ struct symbol {
 	uint32_t number;      /* the N of a local symbol's name/N; 0 for others */
 	uint32_t file_number; /* the N of a local function's name/file/N, or 0 */
 	uint32_t function;    /* the function that it names, or FUNCTION_NONE */
+	uint32_t unit;	      /* tells apart source files of one name; 0 for a global symbol */
+	uint16_t section;     /* its index, or SHN_ABS */
 	uint8_t type;	      /* STT_* */
 };
 
@@ -68,9 +72,19 @@ size_t binary_memory_bytes(const struct binary *binary);
 /* The index of the function that holds @address, padding included, or FUNCTION_NONE. */
 uint32_t binary_function_at(const struct binary *binary, uint64_t address);
 
+/* Whether the bytes after a function are mere padding, and so count as part of it. -ENOMEM. */
+int binary_owns_padding(const struct binary *binary, uint32_t function);
+
 /* The function that has @name among its names, in any of the forms "foo/1", "foo/a.c/1" and, for
  * a global one, "foo". Sets *out to FUNCTION_NONE if there is none. 0 or -ENOMEM. */
 int binary_function_named(const struct binary *binary, const char *name, uint32_t *out);
+
+/* The data object that holds @address, or NULL. */
+const struct symbol *binary_object_at(const struct binary *binary, uint64_t address);
+
+/* BOLT's name for @symbol: "foo", "foo/1" or, @with_file, "foo/a.c/1". Made in @arena if it is not
+ * the symbol's own; NULL when out of memory. */
+const char *symbol_full_name(const struct symbol *symbol, bool with_file, struct arena *arena);
 
 /* The blocks of a function (binary/cfg.h), built on first use. NULL when out of memory. */
 const struct cfg *binary_cfg(const struct binary *binary, uint32_t function);

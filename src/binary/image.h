@@ -21,8 +21,9 @@ struct section {
 	const char *name;
 	const uint8_t *bytes; /* NULL if the file does not hold them; not aligned */
 	uint64_t address, size;
-	uint64_t flags; /* SHF_* */
-	uint32_t type;	/* SHT_* */
+	uint64_t offset; /* in the file, if it holds the bytes */
+	uint64_t flags;	 /* SHF_* */
+	uint32_t type;	 /* SHT_* */
 	uint32_t link, info;
 };
 
@@ -40,6 +41,7 @@ struct image {
 	bool has_symbols;
 	bool has_relocations; /* linked with --emit-relocs */
 	bool has_bat;
+	size_t file_size;
 	struct id build_id;	      /* empty if there is none */
 	const char *soname;	      /* or NULL */
 	VEC(struct section) sections; /* in the file's order, from its null section on */
@@ -65,6 +67,9 @@ const struct section *image_section_named(const struct image *image, const char 
 
 /* The allocated section that holds @address, or NULL. */
 const struct section *image_section_at(const struct image *image, uint64_t address);
+
+/* The string at @offset in the string table that is section @table, or "". */
+const char *image_string(const struct image *image, uint32_t table, uint64_t offset);
 
 bool section_is_code(const struct section *section);
 

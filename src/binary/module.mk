@@ -1,4 +1,22 @@
 liblbrd_a_SOURCES += \
-	%D%/binary.h \
-	%D%/image.h \
-	%D%/parts.c %D%/parts.h
+	%D%/aarch64.h \
+	%D%/bat.c %D%/bat.h \
+	%D%/bat_format.c \
+	%D%/binary.c %D%/binary.h \
+	%D%/cfg.c %D%/cfg.h \
+	%D%/disasm.c %D%/disasm.h \
+	%D%/dispatch.c %D%/dispatch.h \
+	%D%/fragments.c \
+	%D%/functions.c \
+	%D%/image.c %D%/image.h \
+	%D%/insn.c %D%/insn.h \
+	%D%/listing.c %D%/listing.h \
+	%D%/parts.c %D%/parts.h \
+	%D%/plt.c \
+	%D%/relocation.h \
+	%D%/state.h \
+	%D%/sweep.c \
+	%D%/symbols.c \
+	%D%/tables.c %D%/tables.h \
+	%D%/unwind.c %D%/unwind.h \
+	%D%/x86.c %D%/x86.h

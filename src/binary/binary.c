@@ -1,0 +1,263 @@
+#include "binary/binary.h"
+
+#include "binary/bat.h"
+#include "binary/cfg.h"
+#include "binary/insn.h"
+#include "binary/state.h"
+
+/* How many symbols back a data object may start, with labels and members inside it. */
+#define MAX_NESTED_SYMBOLS 64
+
+/* Picks the file that each part comes from. A BOLTed file's symbols go with its BAT. */
+static int open_images(struct binary *binary, const char *path, const char *companion_path,
+		       struct diag *diag)
+{
+	const struct image *image, *companion;
+	int ret = image_open(path, &binary->image, diag);
+
+	if (ret == 0 && !binary->image->has_code)
+		ret = diag_fail(diag, -ENOEXEC, "it holds no code; is it a debug file?");
+	if (ret == 0 && companion_path)
+		ret = image_open(companion_path, &binary->companion, diag);
+	if (ret == 0 && companion_path)
+		ret = image_check_companion(binary->image, binary->companion, diag);
+	if (ret < 0)
+		return ret;
+	image = binary->image;
+	companion = binary->companion ? binary->companion : image;
+	binary->state->symbol_image = companion->has_symbols ? companion : image;
+	binary->has_relocations = image->has_relocations || companion->has_relocations;
+	if (!binary->state->symbol_image->has_symbols)
+		return diag_fail(diag, -ENODATA,
+				 "it is stripped; its unstripped or debug file is needed too");
+	if (image->is_bolted && !image->has_bat && !companion->has_bat)
+		return diag_fail(diag, -ENODATA,
+				 "it is BOLTed but has no address translation; run llvm-bolt with "
+				 "--enable-bat, and keep the unstripped result");
+	return 0;
+}
+
+static int read_bat(struct binary *binary, struct diag *diag)
+{
+	const struct section *section = bat_section(binary);
+	int ret = bat_read(section->bytes, section->bytes ? section->size : 0, &binary->bat, diag);
+
+	return ret < 0 ? ret : bat_attach(binary->bat, binary, diag);
+}
+
+static int analyse(struct binary *binary, struct diag *diag)
+{
+	struct binary_state *state = binary->state;
+	struct frame_list frames = { 0 };
+	int ret = unwind_read_frames(binary->image, &frames, diag);
+
+	if (ret == 0)
+		ret = symbols_read(binary, diag);
+	if (ret == 0 && (functions_discover(binary, &frames) < 0 || fragments_link(binary) < 0))
+		ret = diag_nomem(diag);
+	vec_free(&frames);
+	if (ret < 0)
+		return ret;
+	state->cfgs = calloc(binary->functions.count + 1, sizeof(*state->cfgs));
+	if (!state->cfgs)
+		return diag_nomem(diag);
+	return binary->image->is_bolted ? read_bat(binary, diag) : 0;
+}
+
+int binary_open(const char *path, const char *companion_path, struct binary **out,
+		struct diag *diag)
+{
+	struct binary *binary = calloc(1, sizeof(*binary));
+	int ret;
+
+	if (binary)
+		binary->state = calloc(1, sizeof(*binary->state));
+	if (!binary || !binary->state) {
+		free(binary);
+		return diag_nomem(diag);
+	}
+	pthread_mutex_init(&binary->state->sweep_lock, NULL);
+	ret = open_images(binary, path, companion_path, diag);
+	if (ret == 0)
+		ret = analyse(binary, diag);
+	if (ret < 0) {
+		binary_close(binary);
+		return ret;
+	}
+	*out = binary;
+	return 0;
+}
+
+void binary_close(struct binary *binary)
+{
+	struct binary_state *state;
+
+	if (!binary)
+		return;
+	state = binary->state;
+	for (size_t i = 0; state->cfgs && i < binary->functions.count; i++)
+		free(state->cfgs[i]);
+	free(state->cfgs);
+	sweep_free(&state->references);
+	pthread_mutex_destroy(&state->sweep_lock);
+	free(state->starts);
+	vec_free(&state->islands);
+	vec_free(&state->entry_symbols);
+	vec_free(&state->plt_slots);
+	vec_free(&state->symbols_by_name);
+	arena_free(&state->names);
+	free(state);
+	vec_free(&binary->symbols);
+	vec_free(&binary->functions);
+	bat_free(binary->bat);
+	image_close(binary->companion);
+	image_close(binary->image);
+	free(binary);
+}
+
+size_t binary_memory_bytes(const struct binary *binary)
+{
+	const struct bat *bat = binary->bat;
+	size_t bytes = binary->state->analysis_bytes + binary->state->names.total_bytes +
+		       binary->symbols.count * (sizeof(struct symbol) + sizeof(struct sort_pair)) +
+		       binary->functions.count * (sizeof(struct function) + 2 * sizeof(uint64_t));
+
+	if (bat)
+		bytes += bat->maps.count * sizeof(struct bat_map) +
+			 bat->entries.count * sizeof(struct bat_entry) +
+			 bat->blocks.count * sizeof(struct bat_block);
+	return bytes;
+}
+
+uint32_t binary_function_at(const struct binary *binary, uint64_t address)
+{
+	size_t below =
+		count_up_to(binary->state->starts, binary->functions.count, address, address);
+	const struct function *function;
+
+	if (!below)
+		return FUNCTION_NONE;
+	function = &binary->functions.items[below - 1];
+	return address - function->address < function->max_size ? (uint32_t)below - 1
+								: FUNCTION_NONE;
+}
+
+/* All int3, or nops, zeros and jumps forward within it. */
+static bool is_padding(const struct function *function)
+{
+	uint32_t at = function->size;
+
+	while (at < function->max_size && function->code[at] == 0xcc)
+		at++;
+	while (at < function->max_size) {
+		struct insn insn = insn_decode(ARCH_X86_64, function->code + at, at);
+
+		if (!function->code[at])
+			at++;
+		else if (insn.length && insn_is_nop(ARCH_X86_64, function->code + at))
+			at += insn.length;
+		else if (insn.kind == INSN_JUMP && insn.target > at &&
+			 insn.target <= function->max_size)
+			at = (uint32_t)insn.target;
+		else
+			return false;
+	}
+	return true;
+}
+
+int binary_owns_padding(const struct binary *binary, uint32_t index)
+{
+	const struct function *function = &binary->functions.items[index];
+	const struct references *references = sweep_references(binary);
+	size_t first = function_bit(binary, function), end = first + function->max_size;
+
+	if (!references)
+		return -ENOMEM;
+	if (bitmap_next(references->entries, first + function->size, end) < end)
+		return false;
+	return binary->has_relocations || binary->image->arch != ARCH_X86_64 ||
+	       is_padding(function);
+}
+
+/* The function of the symbol @name with that @file, if one is given, and @number. */
+static uint32_t function_of_symbol(const struct binary *binary, const char *name, const char *file,
+				   unsigned long number)
+{
+	const struct symbol *symbol = NULL;
+	size_t at = 0;
+
+	while ((symbol = symbols_next_named(binary, name, symbol, &at)))
+		if (file ? symbol->file_number == number && strcmp(symbol->file, file) == 0
+			 : symbol->number == number)
+			return symbol->function;
+	return FUNCTION_NONE;
+}
+
+/* Cuts up @name. Symbols and files may hold slashes too, so each one is tried as the border. */
+static uint32_t local_function_named(const struct binary *binary, char *name)
+{
+	char *slash = strrchr(name, '/'), *end;
+	unsigned long number = strtoul(slash + 1, &end, 10);
+	uint32_t function;
+
+	if (!number || *end)
+		return FUNCTION_NONE;
+	*slash = '\0';
+	function = function_of_symbol(binary, name, NULL, number);
+	for (slash = name; function == FUNCTION_NONE && (slash = strchr(slash, '/'));
+	     *slash++ = '/') {
+		*slash = '\0';
+		function = function_of_symbol(binary, name, slash + 1, number);
+	}
+	return function;
+}
+
+int binary_function_named(const struct binary *binary, const char *name, uint32_t *out)
+{
+	uint32_t function = function_of_symbol(binary, name, NULL, 0);
+
+	if (function == FUNCTION_NONE && (strstr(name, "@PLT") || starts_with(name, "__BOLT_")))
+		vec_foreach (slot, &binary->state->plt_slots)
+			if (strcmp(binary->functions.items[*slot].name, name) == 0)
+				function = *slot;
+	if (function == FUNCTION_NONE && strchr(name, '/')) {
+		char *copy = strdup(name);
+
+		if (!copy)
+			return -ENOMEM;
+		function = local_function_named(binary, copy);
+		free(copy);
+	}
+	*out = function;
+	return 0;
+}
+
+const struct symbol *binary_object_at(const struct binary *binary, uint64_t address)
+{
+	const struct symbol *symbols = binary->symbols.items;
+	size_t below = count_up_to(symbols, binary->symbols.count, address, address);
+
+	for (size_t i = below; i && below - i < MAX_NESTED_SYMBOLS; i--)
+		if (address - symbols[i - 1].address < symbols[i - 1].size)
+			return &symbols[symbols_from(binary, symbols[i - 1].address)];
+	return NULL;
+}
+
+const struct cfg *binary_cfg(const struct binary *binary, uint32_t function)
+{
+	_Atomic(struct cfg *) *slot = &binary->state->cfgs[function];
+	struct cfg *known = *slot, *built;
+	size_t bytes;
+
+	if (known)
+		return known;
+	built = cfg_build(binary, &binary->functions.items[function], &bytes);
+	if (!built)
+		return NULL;
+	if (!atomic_compare_exchange_strong(slot, &known, built)) {
+		free(built); /* another thread was quicker */
+		return known;
+	}
+	binary->state->analysis_bytes += bytes;
+	return built;
+}

@@ -1,0 +1,339 @@
+#include "binary/cfg.h"
+
+#include "binary/tables.h"
+
+/* How an instruction leaves its block. */
+enum ending {
+	ENDING_NONE,
+	ENDING_CONDITIONAL,
+	ENDING_CONDITIONAL_TAIL_CALL,
+	ENDING_JUMP,
+	ENDING_INDIRECT_JUMP,
+	ENDING_RETURN,
+	ENDING_STOP, /* a tail call or a trap */
+};
+
+struct builder {
+	const struct binary *binary;
+	const struct references *references;
+	const struct function *function;
+	VEC(struct listing) family; /* the function's own comes first */
+	struct jump_tables tables;
+	/* Bitmaps of offsets, in one allocation. */
+	uint64_t *starts, *entries, *landing_pads;
+	uint64_t *addressed; /* what an indirect jump without a table may reach */
+	uint64_t *chosen;    /* scratch */
+	VEC(struct block) blocks;
+	VEC(uint32_t) successors;
+	struct block any_addressed; /* holds the successors that such jumps share */
+};
+
+static const struct listing *own_listing(const struct builder *builder)
+{
+	return builder->family.items;
+}
+
+static enum ending ending_of(const struct function *function, const struct insn_found *insn)
+{
+	bool is_inside = function_holds(function, insn->target);
+
+	/* A branch to the padding stands for __builtin_unreachable(), and BOLT makes it a nop. */
+	if (insn_is_direct(insn->kind) && insn->target == function->address + function->size &&
+	    function->size < function->max_size)
+		return ENDING_NONE;
+	switch (insn->kind) {
+	case INSN_CONDITIONAL:
+		return is_inside ? ENDING_CONDITIONAL : ENDING_CONDITIONAL_TAIL_CALL;
+	case INSN_JUMP:
+		return is_inside ? ENDING_JUMP : ENDING_STOP;
+	case INSN_INDIRECT_JUMP:
+		return ENDING_INDIRECT_JUMP;
+	case INSN_RETURN:
+		return ENDING_RETURN;
+	case INSN_TRAP:
+		return ENDING_STOP;
+	default:
+		return ENDING_NONE;
+	}
+}
+
+/* Starts a block at @address, and adds it to @also, if an instruction of the function is there. */
+static bool label(struct builder *builder, uint64_t address, uint64_t *also)
+{
+	uint64_t offset = address - builder->function->address;
+
+	if (offset >= builder->function->size || !bitmap_has(own_listing(builder)->starts, offset))
+		return false;
+	bitmap_add(builder->starts, offset);
+	bitmap_add(also, offset);
+	return true;
+}
+
+static void label_landing_pad(void *context, uint64_t pad)
+{
+	struct builder *builder = context;
+
+	label(builder, pad, builder->landing_pads);
+}
+
+static void label_referenced(struct builder *builder, const uint64_t *map, uint64_t *also)
+{
+	const struct function *function = builder->function;
+	size_t first = function_bit(builder->binary, function), end = first + function->size;
+
+	for (size_t bit = first; (bit = bitmap_next(map, bit + 1, end)) < end;)
+		label(builder, function->address + (bit - first), also);
+}
+
+/* False if a branch goes into the middle of an instruction: the decoding cannot be trusted. */
+static bool place_labels(struct builder *builder)
+{
+	const struct function *function = builder->function;
+
+	if (!label(builder, function->address, builder->entries))
+		return false;
+	vec_foreach (insn, &own_listing(builder)->branches)
+		if (insn_is_direct(insn->kind) && function_holds(function, insn->target) &&
+		    !label(builder, insn->target, builder->starts))
+			return false;
+	label_referenced(builder, builder->references->entries, builder->entries);
+	label_referenced(builder, builder->references->labels, builder->addressed);
+	vec_foreach (member, &builder->family)
+		unwind_landing_pads(builder->binary->image, member->function->address,
+				    member->function->lsda, label_landing_pad, builder);
+	vec_foreach (table, &builder->tables.tables) {
+		uint64_t *also = table->owner == function ? builder->addressed : builder->entries;
+
+		for (size_t i = 0; i < table->target_count; i++)
+			label(builder, builder->tables.targets.items[table->first_target + i],
+			      also);
+	}
+	return true;
+}
+
+/* Starts a block after each ending, but for a jump that joins the block before it. */
+static void cut_after_endings(struct builder *builder)
+{
+	const struct listing *listing = own_listing(builder);
+	const struct insn_found *end = listing->branches.items + listing->branches.count;
+	const struct function *function = builder->function;
+
+	vec_foreach (insn, &listing->branches) {
+		enum ending ending = ending_of(function, insn);
+		size_t next;
+
+		if (ending == ENDING_NONE)
+			continue;
+		next = bitmap_next(listing->starts, insn->offset + 1, function->size);
+		if ((ending == ENDING_CONDITIONAL || ending == ENDING_STOP) && insn + 1 < end &&
+		    insn[1].offset == next && ending_of(function, insn + 1) == ENDING_JUMP)
+			continue;
+		bitmap_add(builder->starts, next);
+	}
+}
+
+static int make_blocks(struct builder *builder)
+{
+	size_t size = builder->function->size;
+
+	for (size_t start = 0, end; start < size; start = end) {
+		struct block block = { .start = (uint32_t)start };
+
+		end = bitmap_next(builder->starts, start + 1, size);
+		block.last = (uint32_t)bitmap_previous(own_listing(builder)->starts, end);
+		block.flags = (bitmap_has(builder->entries, start) ? BLOCK_ENTRY : 0) |
+			      (bitmap_has(builder->landing_pads, start) ? BLOCK_LANDING_PAD : 0);
+		if (vec_push(&builder->blocks, block) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* A block's successors are added together, and an offset past the end is none. */
+static int add_successor(struct builder *builder, struct block *block, uint64_t offset)
+{
+	struct cfg view = { .block_count = builder->blocks.count, .blocks = builder->blocks.items };
+	uint32_t index;
+
+	if (offset >= builder->function->size)
+		return 0;
+	index = cfg_block_at(&view, (uint32_t)offset);
+	if (!block->successor_count)
+		block->first_successor = (uint32_t)builder->successors.count;
+	else if (builder->successors.items[builder->successors.count - 1] == index)
+		return 0;
+	block->successor_count++;
+	return vec_push(&builder->successors, index);
+}
+
+static int add_successors(struct builder *builder, struct block *block, const uint64_t *offsets)
+{
+	size_t size = builder->function->size;
+
+	for (size_t at = 0; (at = bitmap_next(offsets, at, size)) < size; at++)
+		if (add_successor(builder, block, at) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static int follow_table(struct builder *builder, struct block *block,
+			const struct jump_table *table)
+{
+	const struct function *function = builder->function;
+
+	memset(builder->chosen, 0, bitmap_words(function->size) * sizeof(uint64_t));
+	for (size_t i = 0; i < table->target_count; i++) {
+		uint64_t target = builder->tables.targets.items[table->first_target + i];
+
+		if (function_holds(function, target))
+			bitmap_add(builder->chosen, target - function->address);
+	}
+	return add_successors(builder, block, builder->chosen);
+}
+
+/* Whether the block holds a pop or a leave, which makes its indirect jump a tail call. */
+static bool unwinds_stack(const struct builder *builder, const struct block *block)
+{
+	for (size_t at = block->start; at < block->last;
+	     at = bitmap_next(own_listing(builder)->starts, at + 1, block->last)) {
+		const uint8_t *code = builder->function->code + at;
+		uint8_t opcode = code[(code[0] & 0xf0) == 0x40];
+
+		if ((opcode & 0xf8) == 0x58 || opcode == 0xc9)
+			return true;
+	}
+	return false;
+}
+
+static int follow_indirect_jump(struct builder *builder, struct block *block, uint32_t jump)
+{
+	struct block *shared = &builder->any_addressed;
+
+	vec_foreach (table, &builder->tables.tables)
+		if (table->owner == builder->function && table->jump == jump && table->target_count)
+			return follow_table(builder, block, table);
+	block->flags |= BLOCK_ENDS_IN_UNKNOWN_JUMP;
+	if (!builder->binary->has_relocations || builder->binary->image->arch != ARCH_X86_64 ||
+	    unwinds_stack(builder, block))
+		return 0;
+	if (!shared->successor_count && add_successors(builder, shared, builder->addressed) < 0)
+		return -ENOMEM;
+	block->first_successor = shared->first_successor;
+	block->successor_count = shared->successor_count;
+	return 0;
+}
+
+/* Takes the branches of @block from *@next on. */
+static int link_block(struct builder *builder, struct block *block, size_t *next)
+{
+	const struct listing *listing = own_listing(builder);
+	const struct function *function = builder->function;
+	bool is_last = block + 1 == builder->blocks.items + builder->blocks.count;
+	bool goes_on = !is_last;
+
+	for (; *next < listing->branches.count &&
+	       listing->branches.items[*next].offset <= block->last;
+	     ++*next) {
+		const struct insn_found *insn = &listing->branches.items[*next];
+		enum ending ending = ending_of(function, insn);
+
+		if (insn->offset == block->last &&
+		    (insn_is_call(insn->kind) || ending == ENDING_CONDITIONAL_TAIL_CALL))
+			block->flags |= BLOCK_ENDS_IN_CALL;
+		if ((ending == ENDING_CONDITIONAL || ending == ENDING_JUMP) &&
+		    add_successor(builder, block, insn->target - function->address) < 0)
+			return -ENOMEM;
+		if (ending == ENDING_INDIRECT_JUMP &&
+		    follow_indirect_jump(builder, block, insn->offset) < 0)
+			return -ENOMEM;
+		goes_on &= ending < ENDING_JUMP;
+	}
+	return goes_on ? add_successor(builder, block, block[1].start) : 0;
+}
+
+static struct cfg *pack(const struct builder *builder, size_t *bytes)
+{
+	size_t bitmap_bytes = bitmap_words(builder->function->size) * sizeof(uint64_t);
+	size_t block_bytes = builder->blocks.count * sizeof(struct block);
+	size_t successor_bytes = builder->successors.count * sizeof(uint32_t);
+	struct block *blocks;
+	struct cfg *cfg;
+
+	*bytes = sizeof(*cfg) + bitmap_bytes + block_bytes + successor_bytes;
+	cfg = malloc(*bytes);
+	if (!cfg)
+		return NULL;
+	blocks = mempcpy(cfg + 1, own_listing(builder)->starts, bitmap_bytes);
+	*cfg = (struct cfg){
+		.block_count = (uint32_t)builder->blocks.count,
+		.size = builder->function->size,
+		.blocks = blocks,
+		.successors = mempcpy(blocks, builder->blocks.items, block_bytes),
+		.instructions = (const uint64_t *)(cfg + 1),
+	};
+	if (successor_bytes)
+		memcpy(blocks + cfg->block_count, builder->successors.items, successor_bytes);
+	for (uint32_t i = 0; i < cfg->block_count; i++)
+		blocks[i].flags |= cfg_has_edge(cfg, i, i + 1) ? BLOCK_FALLS_THROUGH : 0;
+	return cfg;
+}
+
+static int read_family(struct builder *builder)
+{
+	const struct function *member = builder->function;
+
+	do {
+		if (function_is_analysable(member) &&
+		    (vec_push(&builder->family, (struct listing){ 0 }) < 0 ||
+		     listing_read(&builder->family.items[builder->family.count - 1],
+				  builder->binary, member) < 0))
+			return -ENOMEM;
+		member = &builder->binary->functions.items[member->next_relative];
+	} while (member != builder->function);
+	if (builder->binary->image->arch != ARCH_X86_64)
+		return 0;
+	return tables_find(builder->binary, builder->references, builder->family.items,
+			   builder->family.count, &builder->tables);
+}
+
+/* Leaves no blocks if the function cannot be decoded. */
+static int build(struct builder *builder)
+{
+	size_t words = bitmap_words(builder->function->size), next_branch = 0;
+
+	builder->references = sweep_references(builder->binary);
+	builder->starts = calloc(5 * words, sizeof(uint64_t));
+	if (!builder->references || !builder->starts || read_family(builder) < 0)
+		return -ENOMEM;
+	builder->entries = builder->starts + words;
+	builder->landing_pads = builder->starts + 2 * words;
+	builder->addressed = builder->starts + 3 * words;
+	builder->chosen = builder->starts + 4 * words;
+	if (!own_listing(builder)->is_whole || !place_labels(builder))
+		return 0;
+	cut_after_endings(builder);
+	if (make_blocks(builder) < 0)
+		return -ENOMEM;
+	vec_foreach (block, &builder->blocks)
+		if (link_block(builder, block, &next_branch) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+struct cfg *cfg_build(const struct binary *binary, const struct function *function, size_t *bytes)
+{
+	struct builder builder = { .binary = binary, .function = function };
+	struct cfg *cfg = NULL;
+
+	*bytes = sizeof(*cfg);
+	if (!function_is_analysable(function) || build(&builder) == 0)
+		cfg = builder.blocks.count ? pack(&builder, bytes) : calloc(1, sizeof(*cfg));
+	vec_foreach (listing, &builder.family)
+		listing_free(listing);
+	vec_free(&builder.family);
+	tables_free(&builder.tables);
+	free(builder.starts);
+	vec_free(&builder.blocks);
+	vec_free(&builder.successors);
+	return cfg;
+}

@@ -1,0 +1,16 @@
+/* disasm.h - capstone, for operands and for text. Far slower than binary/insn.h.
+ *
+ * Threads: each has its own handles, which end with it.
+ */
+#pragma once
+
+#include <capstone.h>
+
+#include "binary/image.h"
+
+/* Decodes with details, x86 in Intel syntax. NULL if capstone does not know the instruction. The
+ * result is good until this thread's next call. */
+const cs_insn *disasm_decode(enum arch arch, const uint8_t *code, size_t size, uint64_t address);
+
+/* The registers that the x86 instruction last decoded writes, and their number. */
+unsigned disasm_written_registers(cs_regs out);

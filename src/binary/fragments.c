@@ -1,0 +1,83 @@
+/* fragments.c - ties the parts of a split function together. They stay functions of their own,
+ * but share jump tables and landing pads. */
+#include <ctype.h>
+
+#include "binary/state.h"
+
+/* Each member of a family is decoded for every other one, so a family is kept small. */
+#define MAX_FAMILY 64
+
+size_t fragments_parent_length(const char *name)
+{
+	size_t length = strlen(name), end = length;
+
+	while (end && isdigit((unsigned char)name[end - 1]))
+		end--;
+	if (end < length && (!end || name[--end] != '.'))
+		return 0;
+	if (end <= 5 ||
+	    (memcmp(name + end - 5, ".cold", 5) != 0 && memcmp(name + end - 5, ".warm", 5) != 0))
+		return 0;
+	return end - 5;
+}
+
+/* The function of that name in the fragment's own source file, else the global one, else the
+ * only one: the linker makes hidden functions local, and files them elsewhere. */
+static uint32_t find_parent(const struct binary *binary, const struct symbol *fragment,
+			    const char *name)
+{
+	uint32_t global = FUNCTION_NONE, other = FUNCTION_NONE;
+	const struct symbol *symbol = NULL;
+	size_t at = 0, others = 0;
+
+	while ((symbol = symbols_next_named(binary, name, symbol, &at))) {
+		if (symbol->function == FUNCTION_NONE)
+			continue;
+		if (symbol->number && symbol->unit == fragment->unit)
+			return symbol->function;
+		if (symbol->number) {
+			other = symbol->function;
+			others++;
+		} else {
+			global = symbol->function;
+		}
+	}
+	return global != FUNCTION_NONE || others > 1 ? global : other;
+}
+
+static void join(struct function *functions, uint32_t fragment, uint32_t parent)
+{
+	size_t size = 1;
+
+	if (parent == FUNCTION_NONE || parent == fragment ||
+	    functions[fragment].parent != FUNCTION_NONE ||
+	    functions[fragment].next_relative != fragment)
+		return;
+	functions[fragment].parent = parent;
+	for (uint32_t i = functions[parent].next_relative; i != parent;
+	     i = functions[i].next_relative)
+		size++;
+	if (size < MAX_FAMILY) {
+		functions[fragment].next_relative = functions[parent].next_relative;
+		functions[parent].next_relative = fragment;
+	}
+}
+
+int fragments_link(struct binary *binary)
+{
+	vec_foreach (symbol, &binary->symbols) {
+		size_t length = symbol->function == FUNCTION_NONE
+					? 0
+					: fragments_parent_length(symbol->name);
+		char *name;
+
+		if (!length)
+			continue;
+		name = strndup(symbol->name, length);
+		if (!name)
+			return -ENOMEM;
+		join(binary->functions.items, symbol->function, find_parent(binary, symbol, name));
+		free(name);
+	}
+	return 0;
+}

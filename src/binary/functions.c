@@ -1,0 +1,302 @@
+/* functions.c - which symbols and unwind entries are functions, and how far each one reaches. */
+
+#include "base/writer.h"
+#include "binary/state.h"
+
+/* Offsets are 31 bits in BAT. */
+#define MAX_FUNCTION_BYTES ((uint64_t)INT32_MAX)
+
+struct function *functions_add(struct binary *binary, const struct section *section,
+			       uint64_t address, enum function_kind kind)
+{
+	struct function function = {
+		.address = address,
+		.code = section->bytes + (address - section->address),
+		.parent = FUNCTION_NONE,
+		.ordinal = (uint32_t)binary->functions.count + 1,
+		.kind = kind,
+	};
+
+	if (vec_push(&binary->functions, function) < 0)
+		return NULL;
+	return &binary->functions.items[binary->functions.count - 1];
+}
+
+static struct function *last_at_or_below(const struct binary *binary, size_t count, uint64_t at)
+{
+	size_t below = count_up_to(binary->functions.items, count, address, at);
+
+	return below ? &binary->functions.items[below - 1] : NULL;
+}
+
+struct function *functions_starting_at(const struct binary *binary, size_t count, uint64_t address)
+{
+	struct function *function = last_at_or_below(binary, count, address);
+
+	return function && function->address == address ? function : NULL;
+}
+
+static const struct section *code_section_at(const struct binary *binary, uint64_t address)
+{
+	const struct section *section = image_section_at(binary->image, address);
+
+	return section && section_is_code(section) && section->bytes ? section : NULL;
+}
+
+static uint32_t size_within(const struct section *section, uint64_t address, uint64_t size)
+{
+	return (uint32_t)MIN(size,
+			     MIN(section->address + section->size - address, MAX_FUNCTION_BYTES));
+}
+
+/* NULL unless the symbol lies in code by its own account too: at the end of one section, it
+ * does not name the next. */
+static const struct section *code_section_of(const struct binary *binary,
+					     const struct symbol *symbol)
+{
+	const struct section *own;
+
+	if (symbol->section == SHN_ABS)
+		return NULL;
+	own = &binary->state->symbol_image->sections.items[symbol->section];
+	if (!section_is_code(own) || symbol->address == own->address + own->size)
+		return NULL;
+	return code_section_at(binary, symbol->address);
+}
+
+/* Whether @symbol, which lies at or after @function in its section, is a mere label of it. */
+static bool is_label(const struct function *function, const struct symbol *symbol)
+{
+	return (!symbol->size && function_holds(function, symbol->address)) ||
+	       (symbol->type == STT_NOTYPE && symbol->number);
+}
+
+static bool has_two_slashes(const char *name)
+{
+	const char *slash = strchr(name, '/');
+
+	return slash && strchr(slash + 1, '/');
+}
+
+/* Under BAT a function goes by its first name with two slashes, since BOLT's reordering changes
+ * the N of name/N. */
+static int offer_printed_name(struct binary *binary, struct function *function,
+			      const struct symbol *symbol)
+{
+	const char *name = function->name;
+
+	if (!binary->image->is_bolted || function->printed_name)
+		return 0;
+	if (symbol->name != function->symbol && strchr(symbol->name, '/'))
+		name = symbol_full_name(symbol, false, &binary->state->names);
+	if (name && !has_two_slashes(name) && symbol->file_number)
+		name = symbol_full_name(symbol, true, &binary->state->names);
+	if (name && has_two_slashes(name))
+		function->printed_name = name;
+	return name ? 0 : -ENOMEM;
+}
+
+struct discovery {
+	struct binary *binary;
+	const struct frame_list *frames;
+	size_t next_frame;
+	const struct section *section; /* of the newest function */
+	unsigned anonymous_count;
+};
+
+static struct function *add_from_symbol(struct discovery *discovery, const struct section *section,
+					const struct symbol *symbol)
+{
+	struct binary *binary = discovery->binary;
+	struct function *function =
+		functions_add(binary, section, symbol->address, FUNCTION_SYMBOL);
+	const struct frame_list *frames = discovery->frames;
+	char number[PUT_NUMBER_MAX + 1];
+
+	if (!function)
+		return NULL;
+	discovery->section = section;
+	while (discovery->next_frame < frames->count &&
+	       frames->items[discovery->next_frame].address <= symbol->address) {
+		const struct frame *frame = &frames->items[discovery->next_frame++];
+
+		if (frame->address == symbol->address) {
+			function->size = size_within(section, frame->address, frame->size);
+			function->lsda = frame->lsda;
+		}
+	}
+	function->symbol = symbol->name;
+	if (*symbol->name) {
+		function->name = symbol_full_name(symbol, false, &binary->state->names);
+	} else {
+		*put_decimal(number, discovery->anonymous_count) = '\0';
+		function->name = arena_concat(&binary->state->names, "ANONYMOUS.", number);
+	}
+	return function->name ? function : NULL;
+}
+
+static int take_symbol(struct discovery *discovery, struct symbol *symbol)
+{
+	struct binary *binary = discovery->binary;
+	const struct section *section = code_section_of(binary, symbol);
+	struct function *last = NULL;
+
+	if (!section)
+		return 0;
+	if (section == discovery->section)
+		last = &binary->functions.items[binary->functions.count - 1];
+	if (last && symbol->type != STT_FUNC &&
+	    (last->size ? function_holds(last, symbol->address) : is_label(last, symbol))) {
+		last->holds_data |= symbol->address != last->address && !is_label(last, symbol);
+		return 0;
+	}
+	if (last && symbol->address != last->address && function_holds(last, symbol->address))
+		return 0; /* a secondary entry, which measure() notes */
+	if (!last || symbol->address != last->address)
+		last = add_from_symbol(discovery, section, symbol);
+	if (!last)
+		return -ENOMEM;
+	last->size = MAX(last->size, size_within(section, symbol->address, symbol->size));
+	symbol->function = last->ordinal - 1;
+	return offer_printed_name(binary, last, symbol);
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	return COMPARE(((const struct function *)a)->address,
+		       ((const struct function *)b)->address);
+}
+
+/* Brings the functions from @sorted on into order among those before them. */
+static int merge_new_functions(struct binary *binary, size_t sorted)
+{
+	struct function *all = binary->functions.items, *added;
+	size_t count = binary->functions.count - sorted;
+
+	if (!count)
+		return 0;
+	added = reallocarray(NULL, count, sizeof(*added));
+	if (!added)
+		return -ENOMEM;
+	memcpy(added, all + sorted, count * sizeof(*added));
+	qsort(added, count, sizeof(*added), compare_addresses);
+	while (count) {
+		size_t to = sorted + count - 1;
+
+		if (sorted && all[sorted - 1].address > added[count - 1].address)
+			all[to] = all[--sorted];
+		else
+			all[to] = added[--count];
+	}
+	free(added);
+	return 0;
+}
+
+static int add_from_frames(struct binary *binary, const struct frame_list *frames)
+{
+	size_t sorted = binary->functions.count, below = 0;
+	uint64_t covered_to = 0;
+
+	vec_foreach (frame, frames) {
+		const struct section *section;
+		struct function *function;
+		char digits[PUT_NUMBER_MAX + 1];
+
+		for (; below < sorted && binary->functions.items[below].address <= frame->address;
+		     below++)
+			covered_to = binary->functions.items[below].address +
+				     MAX(binary->functions.items[below].size, 1);
+		section = frame->address < covered_to ? NULL
+						      : code_section_at(binary, frame->address);
+		if (!section)
+			continue;
+		function = functions_add(binary, section, frame->address, FUNCTION_UNWIND);
+		if (!function)
+			return -ENOMEM;
+		*put_hex(digits, frame->address) = '\0';
+		function->name = arena_concat(&binary->state->names, "__BOLT_FDE_FUNCat", digits);
+		if (!function->name)
+			return -ENOMEM;
+		function->size = size_within(section, frame->address, frame->size);
+		function->lsda = frame->lsda;
+		covered_to = function->address + function->size;
+	}
+	return merge_new_functions(binary, sorted);
+}
+
+/* Sets the size with padding, passing over the labels from symbol *@next on. */
+static int measure(struct binary *binary, struct function *function, size_t *next)
+{
+	const struct section *section = image_section_at(binary->image, function->address);
+	uint64_t end = section->address + section->size;
+
+	if (function + 1 < binary->functions.items + binary->functions.count)
+		end = MIN(end, function[1].address);
+	for (; *next < binary->symbols.count && binary->symbols.items[*next].address < end;
+	     ++*next) {
+		const struct symbol *symbol = &binary->symbols.items[*next];
+
+		if (symbol->address <= function->address)
+			continue;
+		if (!is_label(function, symbol) && !function_holds(function, symbol->address))
+			end = symbol->address;
+		else if (!starts_with(symbol->name, ".L") &&
+			 vec_push(&binary->state->entry_symbols, symbol->address) < 0)
+			return -ENOMEM;
+	}
+	function->max_size = MAX(function->size,
+				 size_within(section, function->address, end - function->address));
+	if (!function->size)
+		function->size = function->max_size;
+	return 0;
+}
+
+/* Functions have moved since symbols were told their indexes. */
+static int index_functions(struct binary *binary)
+{
+	struct binary_state *state = binary->state;
+	uint32_t *index_of = calloc(binary->functions.count + 1, sizeof(*index_of));
+	int ret = 0;
+
+	state->starts = calloc(binary->functions.count + 1, sizeof(*state->starts));
+	if (!index_of || !state->starts)
+		ret = -ENOMEM;
+	for (uint32_t i = 0; ret == 0 && i < binary->functions.count; i++) {
+		struct function *function = &binary->functions.items[i];
+
+		index_of[function->ordinal - 1] = i;
+		state->starts[i].address = function->address;
+		function->next_relative = i;
+		if (!function->printed_name)
+			function->printed_name = function->name;
+		if (function->kind == FUNCTION_PLT || function->kind == FUNCTION_PSEUDO)
+			ret = vec_push(&state->plt_slots, i);
+	}
+	vec_foreach (symbol, &binary->symbols)
+		if (ret == 0 && symbol->function != FUNCTION_NONE)
+			symbol->function = index_of[symbol->function];
+	free(index_of);
+	return ret;
+}
+
+int functions_discover(struct binary *binary, const struct frame_list *frames)
+{
+	struct discovery discovery = { .binary = binary, .frames = frames };
+	size_t from_symbols, next_symbol = 0;
+
+	if (vec_reserve(&binary->functions, frames->count + frames->count / 8) < 0)
+		return -ENOMEM;
+	vec_foreach (symbol, &binary->symbols) {
+		if (take_symbol(&discovery, symbol) < 0)
+			return -ENOMEM;
+		discovery.anonymous_count += !symbol->name[0];
+	}
+	from_symbols = binary->functions.count;
+	if (plt_discover(binary) < 0 || merge_new_functions(binary, from_symbols) < 0 ||
+	    add_from_frames(binary, frames) < 0)
+		return -ENOMEM;
+	vec_foreach (function, &binary->functions)
+		if (measure(binary, function, &next_symbol) < 0)
+			return -ENOMEM;
+	return index_functions(binary);
+}

@@ -1,0 +1,402 @@
+#include "binary/image.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/parallel.h"
+#include "base/sort.h"
+
+/* Ids are stored, so the way that content is hashed must never change. */
+#define HASH_PIECE_BYTES ((uint64_t)1 << 20)
+
+struct image_file {
+	Elf *elf; /* owns the mapping */
+	const uint8_t *bytes;
+	uint8_t *padded_copy; /* stands in for the mapping if code lies at its very end */
+	VEC(struct sort_pair) by_address; /* allocated sections: address, index */
+};
+
+#define malformed(diag, ...) diag_fail(diag, -ENOEXEC, "malformed ELF file: " __VA_ARGS__)
+
+bool section_is_code(const struct section *section)
+{
+	return (section->flags & SHF_ALLOC) && (section->flags & SHF_EXECINSTR);
+}
+
+const char *arch_name(enum arch arch)
+{
+	return arch == ARCH_X86_64 ? "x86-64" : "AArch64";
+}
+
+const struct section *image_section_named(const struct image *image, const char *name)
+{
+	vec_foreach (section, &image->sections)
+		if (strcmp(section->name, name) == 0)
+			return section;
+	return NULL;
+}
+
+const struct section *image_section_at(const struct image *image, uint64_t address)
+{
+	const struct sort_pair *order = image->file->by_address.items;
+	size_t below = count_up_to(order, image->file->by_address.count, key, address);
+	const struct section *section;
+
+	if (!below)
+		return NULL;
+	section = &image->sections.items[order[below - 1].value];
+	return address - section->address < section->size ? section : NULL;
+}
+
+const char *image_string(const struct image *image, uint32_t table, uint64_t offset)
+{
+	const struct section *strings;
+
+	if (table >= image->sections.count)
+		return "";
+	strings = &image->sections.items[table];
+	if (!strings->bytes || offset >= strings->size || strings->bytes[strings->size - 1])
+		return "";
+	return (const char *)strings->bytes + offset;
+}
+
+static void start_libelf(void)
+{
+	elf_version(EV_CURRENT);
+}
+
+static int map_file(struct image *image, int fd, struct diag *diag)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct image_file *file = image->file;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return diag_errno(diag, "cannot read the file");
+	if (!S_ISREG(status.st_mode))
+		return diag_fail(diag, -ENOEXEC, "not a regular file");
+	pthread_once(&once, start_libelf);
+	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	if (!file->elf)
+		return diag_fail(diag, -ENOEXEC, "not a readable ELF file: %s", elf_errmsg(-1));
+	if (elf_kind(file->elf) != ELF_K_ELF)
+		return diag_fail(diag, -ENOEXEC, "not an ELF file");
+	file->bytes = (const uint8_t *)elf_rawfile(file->elf, &image->file_size);
+	if (!file->bytes || elf_cntl(file->elf, ELF_C_FDDONE) < 0)
+		return diag_fail(diag, -EIO, "cannot map the file: %s", elf_errmsg(-1));
+	return 0;
+}
+
+static int read_header(struct image *image, struct diag *diag)
+{
+	GElf_Ehdr header;
+
+	if (!gelf_getehdr(image->file->elf, &header))
+		return malformed(diag, "%s", elf_errmsg(-1));
+	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
+	    (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64))
+		return diag_fail(diag, -ENOEXEC,
+				 "not a 64-bit little-endian file for x86-64 or AArch64");
+	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+		return diag_fail(diag, -ENOEXEC, "not a linked executable or shared object");
+	image->arch = header.e_machine == EM_X86_64 ? ARCH_X86_64 : ARCH_AARCH64;
+	image->is_fixed = header.e_type == ET_EXEC;
+	return 0;
+}
+
+static int read_segments(struct image *image, struct diag *diag)
+{
+	size_t count;
+
+	if (elf_getphdrnum(image->file->elf, &count) < 0)
+		return malformed(diag, "%s", elf_errmsg(-1));
+	for (size_t i = 0; i < count; i++) {
+		struct segment segment;
+		GElf_Phdr header;
+
+		if (!gelf_getphdr(image->file->elf, (int)i, &header))
+			return malformed(diag, "segment %zu: %s", i, elf_errmsg(-1));
+		segment = (struct segment){
+			.address = header.p_vaddr,
+			.offset = header.p_offset,
+			.file_size = header.p_filesz,
+			.memory_size = header.p_memsz,
+			.alignment = header.p_align,
+			.is_executable = header.p_flags & PF_X,
+		};
+		if (header.p_type == PT_LOAD && vec_push(&image->segments, segment) < 0)
+			return diag_nomem(diag);
+	}
+	return 0;
+}
+
+static bool has_bytes(const struct section *section)
+{
+	return section->type != SHT_NOBITS && section->type != SHT_NULL && section->size;
+}
+
+/* Thread-local zeros take no addresses of their own. */
+static bool takes_addresses(const struct section *section)
+{
+	return (section->flags & SHF_ALLOC) && section->size &&
+	       !(section->type == SHT_NOBITS && (section->flags & SHF_TLS));
+}
+
+static int read_section(struct image *image, size_t index, struct diag *diag)
+{
+	struct section section;
+	GElf_Shdr header;
+
+	if (!gelf_getshdr(elf_getscn(image->file->elf, index), &header))
+		return malformed(diag, "section %zu: %s", index, elf_errmsg(-1));
+	section = (struct section){
+		.address = header.sh_addr,
+		.size = header.sh_size,
+		.offset = header.sh_offset,
+		.flags = header.sh_flags,
+		.type = header.sh_type,
+		.link = header.sh_link,
+		.info = header.sh_info,
+	};
+	if (has_bytes(&section) &&
+	    (section.offset > image->file_size || section.size > image->file_size - section.offset))
+		return malformed(diag, "section %zu ends past the end of the file", index);
+	if (section.address + section.size < section.address)
+		return malformed(diag, "section %zu ends past the last address", index);
+	if (vec_push(&image->sections, section) < 0 ||
+	    (takes_addresses(&section) &&
+	     vec_push(&image->file->by_address, (struct sort_pair){ section.address, index }) < 0))
+		return diag_nomem(diag);
+	return 0;
+}
+
+/* Gives decoders their slack. Linkers put other sections last, so the copy is all but unused. */
+static int pad_code(struct image *image)
+{
+	struct image_file *file = image->file;
+	bool is_tight = false;
+
+	vec_foreach (section, &image->sections)
+		is_tight |= section_is_code(section) && has_bytes(section) &&
+			    image->file_size - section->offset - section->size < IMAGE_CODE_SLACK;
+	if (!is_tight)
+		return 0;
+	file->padded_copy = calloc(1, image->file_size + IMAGE_CODE_SLACK);
+	if (!file->padded_copy)
+		return -ENOMEM;
+	file->bytes = memcpy(file->padded_copy, file->bytes, image->file_size);
+	return 0;
+}
+
+static int read_sections(struct image *image, struct diag *diag)
+{
+	struct image_file *file = image->file;
+	uint64_t claimed_bytes = 0;
+	size_t count, names;
+
+	if (elf_getshdrnum(file->elf, &count) < 0 || !count ||
+	    elf_getshdrstrndx(file->elf, &names) < 0)
+		return malformed(diag, "no section headers; is the file cut short?");
+	for (size_t i = 0; i < count; i++) {
+		int ret = read_section(image, i, diag);
+
+		if (ret < 0)
+			return ret;
+	}
+	if (pad_code(image) < 0 || sort_pairs(file->by_address.items, file->by_address.count) < 0)
+		return diag_nomem(diag);
+	vec_foreach (section, &image->sections) {
+		section->bytes = has_bytes(section) ? file->bytes + section->offset : NULL;
+		claimed_bytes += section->bytes ? section->size : 0;
+	}
+	/* Keeps every pass over sections linear in the size of the file. */
+	if (claimed_bytes > 2 * (uint64_t)image->file_size)
+		return malformed(diag, "its sections overlap");
+	for (size_t i = 0; i < image->sections.count; i++) {
+		GElf_Shdr header = { 0 };
+
+		gelf_getshdr(elf_getscn(file->elf, i), &header);
+		image->sections.items[i].name = image_string(image, names, header.sh_name);
+	}
+	return 0;
+}
+
+static int read_build_id(struct image *image, size_t index, struct diag *diag)
+{
+	Elf_Data *data = elf_getdata(elf_getscn(image->file->elf, index), NULL);
+	size_t at = 0, name, value;
+	GElf_Nhdr note;
+
+	if (!data)
+		return malformed(diag, "section %zu: %s", index, elf_errmsg(-1));
+	while ((at = gelf_getnote(data, at, &note, &name, &value))) {
+		const uint8_t *bytes = data->d_buf;
+
+		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof(ELF_NOTE_GNU) ||
+		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) != 0 || !note.n_descsz)
+			continue;
+		if (note.n_descsz > ID_BUILD_ID_MAX_BYTES)
+			return diag_fail(diag, -ENOEXEC, "its build-id is longer than %d bytes",
+					 ID_BUILD_ID_MAX_BYTES);
+		image->build_id = id_from_build_id(bytes + value, note.n_descsz);
+	}
+	return 0;
+}
+
+static void read_soname(struct image *image, const struct section *dynamic)
+{
+	for (size_t i = 0; i < dynamic->size / sizeof(Elf64_Dyn); i++) {
+		Elf64_Dyn entry;
+
+		memcpy(&entry, dynamic->bytes + i * sizeof(entry), sizeof(entry));
+		if (entry.d_tag == DT_NULL)
+			return;
+		if (entry.d_tag == DT_SONAME &&
+		    *image_string(image, dynamic->link, entry.d_un.d_val))
+			image->soname = image_string(image, dynamic->link, entry.d_un.d_val);
+	}
+}
+
+static int survey_sections(struct image *image, struct diag *diag)
+{
+	vec_foreach (section, &image->sections) {
+		int ret = 0;
+
+		image->is_bolted |= starts_with(section->name, ".bolt.org.") ||
+				    starts_with(section->name, ".note.bolt_");
+		if (!section->bytes)
+			continue;
+		image->has_code |= section_is_code(section);
+		image->has_symbols |= section->type == SHT_SYMTAB;
+		image->has_relocations |= strcmp(section->name, ".rela.text") == 0;
+		image->has_bat |= strcmp(section->name, ".note.bolt_bat") == 0;
+		if (section->type == SHT_DYNAMIC)
+			read_soname(image, section);
+		if (section->type == SHT_NOTE && (section->flags & SHF_ALLOC))
+			ret = read_build_id(image, (size_t)(section - image->sections.items), diag);
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
+}
+
+int image_open(const char *path, struct image **out, struct diag *diag)
+{
+	/* O_NONBLOCK, or a FIFO would hang here instead of being refused. */
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct image *image;
+	int ret;
+
+	if (fd < 0)
+		return diag_errno(diag, "cannot open the file");
+	image = calloc(1, sizeof(*image));
+	if (image)
+		image->file = calloc(1, sizeof(*image->file));
+	ret = image && image->file ? map_file(image, fd, diag) : diag_nomem(diag);
+	close(fd);
+	if (ret == 0)
+		ret = read_header(image, diag);
+	if (ret == 0)
+		ret = read_sections(image, diag);
+	if (ret == 0)
+		ret = read_segments(image, diag);
+	if (ret == 0)
+		ret = survey_sections(image, diag);
+	if (ret < 0) {
+		image_close(image);
+		return ret;
+	}
+	*out = image;
+	return 0;
+}
+
+void image_close(struct image *image)
+{
+	if (!image)
+		return;
+	if (image->file) {
+		elf_end(image->file->elf);
+		free(image->file->padded_copy);
+		vec_free(&image->file->by_address);
+		free(image->file);
+	}
+	vec_free(&image->sections);
+	vec_free(&image->segments);
+	free(image);
+}
+
+struct hashing {
+	const struct section *section;
+	uint64_t sum;
+};
+
+static int hash_piece(void *context, size_t index, unsigned worker)
+{
+	struct hashing *hashing = context;
+	const struct section *section = hashing->section;
+	uint64_t start = index * HASH_PIECE_BYTES;
+	uint64_t hash = XXH3_64bits_withSeed(section->bytes + start,
+					     MIN(HASH_PIECE_BYTES, section->size - start),
+					     section->address + start);
+
+	(void)worker;
+	__atomic_fetch_add(&hashing->sum, hash, __ATOMIC_RELAXED);
+	return 0;
+}
+
+/* The sum of the hashes of all pieces of code and data, each seeded with its address. Tables that
+ * hold section numbers are left out, since stripping renumbers sections. */
+static uint64_t hash_content(const struct image *image)
+{
+	struct hashing hashing = { 0 };
+
+	vec_foreach (section, &image->sections) {
+		if (section->type != SHT_PROGBITS || !(section->flags & SHF_ALLOC))
+			continue;
+		hashing.section = section;
+		parallel_for(howmany(section->size, HASH_PIECE_BYTES), hash_piece, &hashing);
+	}
+	return hashing.sum;
+}
+
+struct id image_id(const struct image *image)
+{
+	uint64_t hash;
+
+	if (!image->has_code || (image->build_id.text[0] && !image->is_bolted))
+		return image->build_id;
+	hash = hash_content(image);
+	if (image->build_id.text[0])
+		return id_of_variant(&image->build_id, hash);
+	return id_from_build_id((const uint8_t *)&hash, sizeof(hash));
+}
+
+int image_check_companion(const struct image *image, const struct image *companion,
+			  struct diag *diag)
+{
+	if (image->arch != companion->arch || !id_equal(&image->build_id, &companion->build_id))
+		return diag_fail(diag, -ESTALE,
+				 "the symbols are of build-id '%s', the code of '%s'",
+				 companion->build_id.text, image->build_id.text);
+	vec_foreach (ours, &image->sections) {
+		const struct section *theirs;
+
+		if (ours->type != SHT_PROGBITS || !takes_addresses(ours))
+			continue;
+		theirs = image_section_at(companion, ours->address);
+		if (!theirs || theirs->address != ours->address || theirs->size != ours->size)
+			return diag_fail(diag, -ESTALE,
+					 "the symbols are of another variant: %s lies elsewhere",
+					 ours->name);
+		if (section_is_code(ours) && theirs->bytes &&
+		    memcmp(ours->bytes, theirs->bytes, ours->size) != 0)
+			return diag_fail(diag, -ESTALE,
+					 "the symbols are of another variant: %s holds other code",
+					 ours->name);
+	}
+	return 0;
+}

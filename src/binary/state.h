@@ -1,0 +1,117 @@
+/* state.h - what the files of this folder share of a binary, and the steps that build one. */
+#pragma once
+
+#include <elf.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/arena.h"
+#include "base/sort.h"
+#include "binary/binary.h"
+#include "binary/unwind.h"
+
+/* Bitmaps over the offsets of the file that holds the code. */
+struct references {
+	uint64_t *entries;   /* code that is reached from outside its function, or by address */
+	uint64_t *labels;    /* code that a relocation in data or in its own function points to */
+	uint64_t *tables;    /* data that looks like the start of a PIC jump table */
+	uint64_t *relocated; /* data with a relocation against code */
+};
+
+/* Data inside AArch64 code. */
+struct island {
+	uint64_t address, end;
+};
+
+struct function_start {
+	uint64_t address;
+};
+
+struct binary_state {
+	/* Fixed once the binary is open. */
+	const struct image *symbol_image; /* the one that `symbols` come from */
+	struct arena names;
+	VEC(struct sort_pair) symbols_by_name; /* hash of the name, index */
+	VEC(uint32_t) plt_slots;	       /* functions */
+	VEC(uint64_t) entry_symbols;	       /* addresses inside functions */
+	VEC(struct island) islands;	       /* by address */
+	struct function_start *starts;	       /* the functions' addresses, packed for searching */
+
+	/* Computed on demand. */
+	pthread_mutex_t sweep_lock;
+	atomic_bool is_swept; /* publishes `references` */
+	struct references references;
+	_Atomic(struct cfg *) *cfgs; /* by function */
+	atomic_size_t analysis_bytes;
+};
+
+/* symbols.c: reads, sorts and numbers the symbols. */
+int symbols_read(struct binary *binary, struct diag *diag);
+
+/* Visits the symbols called @name, by address: pass NULL, then each result, with the same *@at. */
+const struct symbol *symbols_next_named(const struct binary *binary, const char *name,
+					const struct symbol *previous, size_t *at);
+
+/* The index of the first symbol at or above @address. */
+size_t symbols_from(const struct binary *binary, uint64_t address);
+
+/* functions.c: finds the functions and their extents. 0 or -ENOMEM. */
+int functions_discover(struct binary *binary, const struct frame_list *frames);
+
+/* Appends a function that has no size or name yet, and returns it. NULL when out of memory. */
+struct function *functions_add(struct binary *binary, const struct section *section,
+			       uint64_t address, enum function_kind kind);
+
+/* The function that starts at @address, among the first @count, which must be in order. */
+struct function *functions_starting_at(const struct binary *binary, size_t count, uint64_t address);
+
+/* plt.c: appends the PLT functions that no symbol names. 0 or -ENOMEM. */
+int plt_discover(struct binary *binary);
+bool plt_is_section(const struct section *section);
+
+/* fragments.c: links each of foo.cold and its like to its parent. 0 or -ENOMEM. */
+int fragments_link(struct binary *binary);
+
+/* The length of "foo" in "foo.cold", "foo.cold.1" or "foo.warm"; 0 for any other name. */
+size_t fragments_parent_length(const char *name);
+
+/* sweep.c: the references in all code and relocations, found on first use. NULL when out of
+ * memory. */
+const struct references *sweep_references(const struct binary *binary);
+void sweep_free(struct references *references);
+
+/* cfg.c: one allocation of *bytes, freed with free(). NULL when out of memory. */
+struct cfg *cfg_build(const struct binary *binary, const struct function *function, size_t *bytes);
+
+/* The bit of a function's first byte in struct references. */
+static inline size_t function_bit(const struct binary *binary, const struct function *function)
+{
+	const struct section *section = image_section_at(binary->image, function->address);
+
+	return section->offset + (function->address - section->address);
+}
+
+static inline bool function_holds(const struct function *function, uint64_t address)
+{
+	return address - function->address < function->size;
+}
+
+static inline bool function_is_analysable(const struct function *function)
+{
+	return function->kind != FUNCTION_PLT && function->kind != FUNCTION_PSEUDO &&
+	       !function->holds_data && function->size;
+}
+
+/* @function or the fragment of its family that holds @address; or NULL. */
+static inline const struct function *
+function_relative_at(const struct binary *binary, const struct function *function, uint64_t address)
+{
+	const struct function *member = function;
+
+	do {
+		if (function_holds(member, address))
+			return member;
+		member = &binary->functions.items[member->next_relative];
+	} while (member != function);
+	return NULL;
+}

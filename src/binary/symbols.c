@@ -1,0 +1,281 @@
+/* symbols.c - the symbol table in BOLT's order, with BOLT's numbers for local names. */
+#include <xxhash.h>
+
+#include "base/parallel.h"
+#include "base/writer.h"
+#include "binary/state.h"
+
+enum {
+	HASH_TASK_SYMBOLS = 8192,
+	/* Where equal addresses go in the sort key. */
+	RANK_BITS = 2,
+};
+
+static uint64_t hash_name(const char *name)
+{
+	return (uint32_t)XXH3_64bits(name, strlen(name));
+}
+
+static Elf64_Sym table_entry(const struct section *table, size_t index)
+{
+	Elf64_Sym entry;
+
+	memcpy(&entry, table->bytes + index * sizeof(entry), sizeof(entry));
+	return entry;
+}
+
+static bool is_in_memory(const struct image *image, const Elf64_Sym *entry)
+{
+	const struct section *section;
+
+	if (!entry->st_value || entry->st_value >> (64 - RANK_BITS) ||
+	    ELF64_ST_TYPE(entry->st_info) == STT_FILE)
+		return false;
+	if (entry->st_shndx >= MIN(image->sections.count, SHN_LORESERVE))
+		return entry->st_shndx == SHN_ABS;
+	section = &image->sections.items[entry->st_shndx];
+	if (ELF64_ST_TYPE(entry->st_info) == STT_SECTION && plt_is_section(section))
+		return false;
+	return (section->flags & SHF_ALLOC) && entry->st_value >= section->address &&
+	       entry->st_size <= section->size &&
+	       entry->st_value - section->address <= section->size - entry->st_size;
+}
+
+/* Functions come first at an address and sections last. */
+static uint64_t sort_key(const Elf64_Sym *entry)
+{
+	int type = ELF64_ST_TYPE(entry->st_info);
+
+	return entry->st_value << RANK_BITS | (type == STT_FUNC ? 0 : type == STT_SECTION ? 2 : 1);
+}
+
+/* $x or $d, which on AArch64 say where code and data start. */
+static bool is_marker(const struct image *image, const struct symbol *symbol)
+{
+	const char *name = symbol->name;
+
+	return image->arch == ARCH_AARCH64 && symbol->type == STT_NOTYPE && !symbol->size &&
+	       name[0] == '$' && (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.');
+}
+
+static int note_marker(struct binary_state *state, const struct symbol *marker)
+{
+	const struct section *section = image_section_at(state->symbol_image, marker->address);
+	struct island *last =
+		state->islands.count ? &state->islands.items[state->islands.count - 1] : NULL;
+	bool is_inside = last && marker->address < last->end;
+
+	if (marker->name[1] == 'x' && is_inside)
+		last->end = marker->address;
+	if (marker->name[1] == 'x' || is_inside || !section || !section_is_code(section))
+		return 0;
+	return vec_push(&state->islands,
+			(struct island){ marker->address, section->address + section->size });
+}
+
+/* The value of @place holds the symbol's index and that of the FILE symbol before it. */
+static struct symbol make_symbol(const struct image *image, const struct section *table,
+				 const struct sort_pair *place)
+{
+	Elf64_Sym entry = table_entry(table, (uint32_t)place->value);
+	struct symbol symbol = {
+		.address = entry.st_value,
+		.size = entry.st_size,
+		.name = image_string(image, table->link, entry.st_name),
+		.function = FUNCTION_NONE,
+		.section = entry.st_shndx,
+		.type = ELF64_ST_TYPE(entry.st_info),
+	};
+
+	if (symbol.type == STT_SECTION && !*symbol.name && entry.st_shndx != SHN_ABS)
+		symbol.name = image->sections.items[entry.st_shndx].name;
+	if (ELF64_ST_BIND(entry.st_info) != STB_LOCAL)
+		return symbol;
+	symbol.number = 1;
+	symbol.unit = (uint32_t)(place->value >> 32);
+	if (symbol.unit)
+		symbol.file =
+			image_string(image, table->link, table_entry(table, symbol.unit).st_name);
+	if (symbol.file && !*symbol.file)
+		symbol.file = NULL;
+	return symbol;
+}
+
+/* Reading the name of every symbol here would cost a cache miss each. */
+static bool is_hot_text_marker(const struct symbol *symbol)
+{
+	return !symbol->size &&
+	       (strcmp(symbol->name, "__hot_start") == 0 || strcmp(symbol->name, "__hot_end") == 0);
+}
+
+static int read_sorted(struct binary *binary, const struct section *table)
+{
+	const struct image *image = binary->state->symbol_image;
+	size_t total = MIN(table->size / sizeof(Elf64_Sym), UINT32_MAX), count = 0;
+	struct sort_pair *order = reallocarray(NULL, total + 1, sizeof(*order));
+	int ret;
+
+	if (!order)
+		return -ENOMEM;
+	for (uint64_t i = 1, unit = 0; i < total; i++) {
+		Elf64_Sym entry = table_entry(table, i);
+
+		if (ELF64_ST_TYPE(entry.st_info) == STT_FILE)
+			unit = i;
+		if (is_in_memory(image, &entry))
+			order[count++] = (struct sort_pair){ sort_key(&entry), unit << 32 | i };
+	}
+	ret = sort_pairs(order, count);
+	if (ret == 0)
+		ret = vec_reserve(&binary->symbols, count);
+	for (size_t i = 0; ret == 0 && i < count; i++) {
+		struct symbol symbol = make_symbol(image, table, &order[i]);
+
+		if (is_marker(image, &symbol))
+			ret = note_marker(binary->state, &symbol);
+		else if (!is_hot_text_marker(&symbol))
+			binary->symbols.items[binary->symbols.count++] = symbol;
+	}
+	free(order);
+	return ret;
+}
+
+static int hash_names(void *context, size_t task, unsigned worker)
+{
+	const struct binary *binary = context;
+	const struct symbol *symbols = binary->symbols.items;
+	size_t end = MIN((task + 1) * HASH_TASK_SYMBOLS, binary->symbols.count);
+
+	(void)worker;
+	for (size_t i = task * HASH_TASK_SYMBOLS; i < end; i++) {
+		__builtin_prefetch(symbols[MIN(i + 8, end - 1)].name);
+		binary->state->symbols_by_name.items[i] =
+			(struct sort_pair){ hash_name(symbols[i].name), i };
+	}
+	return 0;
+}
+
+/* The nearest local symbol before @place, in @order, with the same name and, if asked, file. */
+static const struct symbol *previous_namesake(const struct symbol *symbols,
+					      const struct sort_pair *order,
+					      const struct sort_pair *place, bool with_file)
+{
+	const struct symbol *symbol = &symbols[place->value];
+
+	for (; place > order && place[-1].key == place->key; place--) {
+		const struct symbol *other = &symbols[place[-1].value];
+
+		if (other->number && strcmp(other->name, symbol->name) == 0 &&
+		    (!with_file || strcmp(other->file, symbol->file) == 0))
+			return other;
+	}
+	return NULL;
+}
+
+/* Gives out the N of name/N, and lists the symbols whose name/file/N may not be 1. */
+static int number_by_name(struct binary *binary, struct sort_pair **shared, size_t *shared_count)
+{
+	const struct sort_pair *order = binary->state->symbols_by_name.items;
+	size_t count = binary->symbols.count;
+	VEC(struct sort_pair) by_file = { 0 };
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && i < count; i++) {
+		struct symbol *symbol = &binary->symbols.items[order[i].value];
+		const struct symbol *previous;
+
+		if ((!i || order[i - 1].key != order[i].key) &&
+		    (i + 1 == count || order[i + 1].key != order[i].key))
+			continue;
+		if (!symbol->number)
+			continue;
+		previous = previous_namesake(binary->symbols.items, order, &order[i], false);
+		symbol->number = previous ? previous->number + 1 : 1;
+		if (symbol->file_number)
+			ret = vec_push(&by_file,
+				       (struct sort_pair){ order[i].key ^ hash_name(symbol->file),
+							   order[i].value });
+	}
+	*shared = by_file.items;
+	*shared_count = by_file.count;
+	return ret;
+}
+
+static int number_locals(struct binary *binary)
+{
+	struct binary_state *state = binary->state;
+	size_t count = binary->symbols.count, shared_count = 0;
+	struct sort_pair *shared = NULL;
+	int ret;
+
+	if (vec_reserve(&state->symbols_by_name, count) < 0)
+		return -ENOMEM;
+	state->symbols_by_name.count = count;
+	parallel_for(howmany(count, HASH_TASK_SYMBOLS), hash_names, binary);
+	vec_foreach (symbol, &binary->symbols)
+		symbol->file_number = symbol->file && symbol->type == STT_FUNC;
+	ret = sort_pairs(state->symbols_by_name.items, count);
+	if (ret == 0)
+		ret = number_by_name(binary, &shared, &shared_count);
+	if (ret == 0)
+		ret = sort_pairs(shared, shared_count);
+	for (size_t i = 0; ret == 0 && i < shared_count; i++) {
+		const struct symbol *previous =
+			previous_namesake(binary->symbols.items, shared, &shared[i], true);
+
+		if (previous)
+			binary->symbols.items[shared[i].value].file_number =
+				previous->file_number + 1;
+	}
+	free(shared);
+	return ret;
+}
+
+int symbols_read(struct binary *binary, struct diag *diag)
+{
+	vec_foreach (section, &binary->state->symbol_image->sections) {
+		if (section->type != SHT_SYMTAB || !section->bytes)
+			continue;
+		if (read_sorted(binary, section) < 0 || number_locals(binary) < 0)
+			return diag_nomem(diag);
+		break;
+	}
+	return 0;
+}
+
+const struct symbol *symbols_next_named(const struct binary *binary, const char *name,
+					const struct symbol *previous, size_t *at)
+{
+	const struct sort_pair *order = binary->state->symbols_by_name.items;
+	size_t count = binary->symbols.count;
+	uint64_t hash = previous ? order[*at].key : hash_name(name);
+
+	if (previous)
+		++*at;
+	else
+		*at = hash ? count_up_to(order, count, key, hash - 1) : 0;
+	for (; *at < count && order[*at].key == hash; ++*at)
+		if (strcmp(binary->symbols.items[order[*at].value].name, name) == 0)
+			return &binary->symbols.items[order[*at].value];
+	return NULL;
+}
+
+size_t symbols_from(const struct binary *binary, uint64_t address)
+{
+	if (!address)
+		return 0;
+	return count_up_to(binary->symbols.items, binary->symbols.count, address, address - 1);
+}
+
+const char *symbol_full_name(const struct symbol *symbol, bool with_file, struct arena *arena)
+{
+	const char *prefix = starts_with(symbol->name, ".L") ? "PG" : "";
+	char number[PUT_NUMBER_MAX + 2] = "/";
+
+	if (!symbol->number)
+		return *prefix ? arena_concat(arena, prefix, symbol->name) : symbol->name;
+	*put_decimal(number + 1, with_file ? symbol->file_number : symbol->number) = '\0';
+	if (with_file)
+		return arena_concat(arena, prefix, symbol->name, "/", symbol->file, number);
+	return arena_concat(arena, prefix, symbol->name, number);
+}

@@ -1,0 +1,175 @@
+#include "binary/tables.h"
+
+#include "base/bitmap.h"
+#include "binary/dispatch.h"
+
+struct search {
+	const struct binary *binary;
+	const struct references *references;
+	const struct listing *family;
+	size_t family_size;
+	struct jump_tables *out;
+};
+
+static const struct section *data_section_at(const struct binary *binary, uint64_t address)
+{
+	const struct section *section = image_section_at(binary->image, address);
+
+	return section && section->bytes && !section_is_code(section) ? section : NULL;
+}
+
+static size_t bit_of(const struct section *section, uint64_t address)
+{
+	return section->offset + (address - section->address);
+}
+
+static int add_matched(struct search *search, const struct listing *listing)
+{
+	struct dispatch_search dispatch = { .listing = listing };
+	int ret = 0;
+
+	vec_foreach (insn, &listing->branches) {
+		struct jump_table table = { .owner = listing->function, .jump = insn->offset };
+
+		if (ret < 0 || insn->kind != INSN_INDIRECT_JUMP)
+			continue;
+		table.is_fixed = insn->target;
+		table.address = insn->target;
+		table.entry_bytes = 8;
+		if (!table.is_fixed)
+			ret = dispatch_match(&dispatch, insn->offset, &table.address,
+					     &table.entry_bytes);
+		if (ret == 0 && data_section_at(search->binary, table.address))
+			ret = vec_push(&search->out->tables, table);
+	}
+	dispatch_search_free(&dispatch);
+	return ret;
+}
+
+/* Relocations prove a PIC table, whether or not its jump is recognised. */
+static int add_referenced(struct search *search, const struct listing *listing)
+{
+	vec_foreach (address, &listing->loaded_addresses) {
+		const struct section *section = data_section_at(search->binary, *address);
+		struct jump_table table = {
+			*address, listing->function, UINT32_MAX, 4, false, 0, 0
+		};
+
+		if (section && bitmap_has(search->references->tables, bit_of(section, *address)) &&
+		    vec_push(&search->out->tables, table) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* Where a table ends at the latest: bounds checks in the code are not read. */
+static uint64_t table_limit(const struct search *search, const struct jump_table *table,
+			    const struct section *section)
+{
+	const struct jump_table *end = search->out->tables.items + search->out->tables.count;
+	const struct binary *binary = search->binary;
+	size_t first = symbols_from(binary, table->address);
+	uint64_t limit = section->address + section->size;
+
+	if (table->is_fixed)
+		return section->flags & SHF_WRITE ? table->address : MIN(limit, table->address + 8);
+	if (first < binary->symbols.count &&
+	    binary->symbols.items[first].address == table->address &&
+	    binary->symbols.items[first].size)
+		limit = MIN(limit, table->address + binary->symbols.items[first].size);
+	for (const struct jump_table *next = table; next < end; next++)
+		if (next->address != table->address && !next->is_fixed)
+			return MIN(limit, next->address);
+	return limit;
+}
+
+static bool is_instruction(const struct search *search, uint64_t address)
+{
+	for (size_t i = 0; i < search->family_size; i++) {
+		const struct listing *listing = &search->family[i];
+
+		if (function_holds(listing->function, address))
+			return bitmap_has(listing->starts, address - listing->function->address);
+	}
+	return false;
+}
+
+/* Whether the entry at @bit, which is not the first, can still be part of a PIC table. */
+static bool continues_pic_table(const struct search *search, size_t bit)
+{
+	return !bitmap_has(search->references->tables, bit) &&
+	       (!search->binary->has_relocations || bitmap_has(search->references->relocated, bit));
+}
+
+static int read_targets(struct search *search, struct jump_table *table)
+{
+	const struct section *section = data_section_at(search->binary, table->address);
+	uint64_t limit = table_limit(search, table, section), start = table->owner->address;
+	size_t ordinary = 0, special = table->is_fixed;
+	bool is_pic = table->entry_bytes == 4;
+
+	table->first_target = search->out->targets.count;
+	for (uint64_t at = table->address; limit - at >= table->entry_bytes;
+	     at += table->entry_bytes) {
+		const uint8_t *entry = section->bytes + (at - section->address);
+		uint64_t target = is_pic ? table->address + (uint64_t)(int32_t)load_u32(entry)
+					 : load_u64(entry);
+
+		if (is_pic && at != table->address &&
+		    !continues_pic_table(search, bit_of(section, at)))
+			break;
+		if (target == start + table->owner->size) { /* an unreachable case */
+			special = 1;
+			continue;
+		}
+		if (!is_instruction(search, target))
+			break;
+		if (vec_push(&search->out->targets, target) < 0)
+			return -ENOMEM;
+		special |= target == start;
+		ordinary += target != start;
+	}
+	/* Anything less may be an array of function pointers. */
+	if (ordinary + special < 2)
+		search->out->targets.count = table->first_target;
+	table->target_count = search->out->targets.count - table->first_target;
+	return 0;
+}
+
+static int compare_tables(const void *left, const void *right)
+{
+	const struct jump_table *a = left, *b = right;
+
+	if (a->address != b->address)
+		return COMPARE(a->address, b->address);
+	if (a->owner != b->owner)
+		return COMPARE(a->owner->address, b->owner->address);
+	return COMPARE(a->entry_bytes, b->entry_bytes);
+}
+
+int tables_find(const struct binary *binary, const struct references *references,
+		const struct listing *family, size_t family_size, struct jump_tables *out)
+{
+	struct search search = { binary, references, family, family_size, out };
+
+	for (size_t i = 0; i < family_size; i++)
+		if (add_matched(&search, &family[i]) < 0 ||
+		    (binary->has_relocations && add_referenced(&search, &family[i]) < 0))
+			return -ENOMEM;
+	vec_sort(&out->tables, compare_tables);
+	vec_foreach (table, &out->tables) {
+		if (table > out->tables.items && compare_tables(table - 1, table) == 0) {
+			table->first_target = table[-1].first_target;
+			table->target_count = table[-1].target_count;
+		} else if (read_targets(&search, table) < 0) {
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+void tables_free(struct jump_tables *tables)
+{
+	vec_free(&tables->tables);
+	vec_free(&tables->targets);
+}

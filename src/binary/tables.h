@@ -1,0 +1,24 @@
+/* tables.h - the jump tables of an x86-64 function and its fragments. */
+#pragma once
+
+#include "binary/listing.h"
+#include "binary/state.h"
+
+struct jump_table {
+	uint64_t address;
+	const struct function *owner; /* whose code uses it */
+	uint32_t jump; /* the offset there of the indirect jump; UINT32_MAX if none was matched */
+	uint8_t entry_bytes;
+	bool is_fixed; /* a lone read-only pointer */
+	size_t first_target, target_count;
+};
+
+struct jump_tables {
+	VEC(struct jump_table) tables; /* by address; one without targets turned out to be none */
+	VEC(uint64_t) targets;	       /* addresses of instructions */
+};
+
+/* Fills in the zeroed @out from the listings of a whole family. 0 or -ENOMEM. */
+int tables_find(const struct binary *binary, const struct references *references,
+		const struct listing *family, size_t family_size, struct jump_tables *out);
+void tables_free(struct jump_tables *tables);

@@ -1,0 +1,24 @@
+/* unwind.h - what .eh_frame and the exception tables say of functions and landing pads. */
+#pragma once
+
+#include "binary/image.h"
+
+/* An FDE. */
+struct frame {
+	uint64_t address, size;
+	uint64_t lsda; /* or 0 */
+};
+
+/* A vec (base/vec.h). */
+struct frame_list {
+	struct frame *items;
+	size_t count, capacity;
+};
+
+/* Fills the empty @frames, by address, with one frame for each start. Entries in an unknown
+ * dialect are passed over; broken framing is -ENOEXEC. */
+int unwind_read_frames(const struct image *image, struct frame_list *frames, struct diag *diag);
+
+/* Calls found() with each landing pad of the function at @address, as far as its table is sound. */
+void unwind_landing_pads(const struct image *image, uint64_t address, uint64_t lsda,
+			 void (*found)(void *context, uint64_t pad), void *context);
