@@ -29,9 +29,10 @@ struct edge_list {
 
 /* A memory sample. */
 struct access {
-	struct place from;
+	const struct function *function;
+	uint32_t offset;
 	const struct symbol *object;
-	uint64_t offset, count;
+	uint64_t object_offset, count;
 };
 
 struct profile_function {
@@ -62,7 +63,21 @@ int profile_assemble(struct profile *profile, const struct binary *binary, struc
 /* Adds @part to @sum, which may be zeroed. Functions are the same if their printed names are. */
 int profile_add(struct profile *sum, const struct profile *part);
 
+/* Brings the accesses into order, and sums equal ones. */
+void profile_sort_accesses(struct profile *profile);
+
 void profile_free(struct profile *profile);
+
+/* Adds @edge to @sum if the two join the same places. */
+static inline bool edge_absorb(struct edge *sum, const struct edge *edge)
+{
+	if (memcmp(&sum->from, &edge->from, sizeof(sum->from)) != 0 ||
+	    memcmp(&sum->to, &edge->to, sizeof(sum->to)) != 0)
+		return false;
+	sum->count = count_add(sum->count, edge->count);
+	sum->mispreds = count_add(sum->mispreds, edge->mispreds);
+	return true;
+}
 
 /* The index of a profile's function in its binary. */
 static inline uint32_t profile_function_index(const struct profile_function *entry)

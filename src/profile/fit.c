@@ -1,0 +1,132 @@
+#include "profile/fit.h"
+
+#include <math.h>
+
+#include "binary/bat.h"
+
+/* The share of the counts that the density speaks for. */
+#define DENSITY_CUTOFF 0.99
+
+void fit_add(struct fit *sum, const struct fit *part)
+{
+	sum->total += part->total;
+	sum->misfits += part->misfits;
+	sum->outside += part->outside;
+	sum->branches += part->branches;
+	sum->impossible_branches += part->impossible_branches;
+	sum->runs += part->runs;
+	sum->outside_runs += part->outside_runs;
+	sum->reversed_runs += part->reversed_runs;
+	sum->overlong_runs += part->overlong_runs;
+	sum->unanalysed_runs += part->unanalysed_runs;
+	sum->impossible_runs += part->impossible_runs;
+}
+
+double fit_misfit_percent(const struct fit *fit)
+{
+	return percent_of(fit->misfits, fit->total - fit->outside);
+}
+
+static void describe_losses(const struct fit *fit, struct writer *out)
+{
+	const struct {
+		double count;
+		const char *what;
+	} losses[] = {
+		{ fit->impossible_branches, "impossible branches" },
+		{ fit->impossible_runs, "impossible runs" },
+		{ fit->reversed_runs, "reversed runs" },
+		{ fit->overlong_runs, "overlong runs" },
+		{ fit->unanalysed_runs, "runs in code without blocks" },
+		{ fit->outside_runs, "runs with an end outside" },
+	};
+	bool is_first = true;
+
+	for (size_t i = 0; i < ARRAY_SIZE(losses); i++) {
+		if (losses[i].count <= 0)
+			continue;
+		writer_printf(out, "%s%.0f %s", is_first ? "left out: " : ", ", losses[i].count,
+			      losses[i].what);
+		is_first = false;
+	}
+	writer_text(out, is_first ? "" : "\n");
+}
+
+void fit_describe(const struct fit *fit, enum trace_kind kind, struct writer *out)
+{
+	double runs = fit->runs - fit->outside_runs;
+	double invalid = fit->reversed_runs + fit->overlong_runs + fit->unanalysed_runs +
+			 fit->impossible_runs;
+
+	if (kind == TRACE_SAMPLES)
+		writer_printf(out, "fit: %.1f%% of samples are at an instruction",
+			      100 - fit_misfit_percent(fit));
+	else
+		writer_printf(out,
+			      "fit: %.1f%% of taken branches start at a real branch, "
+			      "%.1f%% of runs are valid",
+			      100 - percent_of(fit->impossible_branches, fit->branches),
+			      100 - percent_of(invalid, runs));
+	writer_printf(out, ", %.1f%% of counts are outside the binary\n",
+		      percent_of(fit->outside, fit->total));
+	describe_losses(fit, out);
+}
+
+struct thickness {
+	double density, weight;
+};
+
+static int compare_thickest_first(const void *a, const void *b)
+{
+	return COMPARE(((const struct thickness *)b)->density,
+		       ((const struct thickness *)a)->density);
+}
+
+/* Under BAT, the cold fragments' bytes count too. */
+static double code_bytes(const struct profile *profile, const struct profile_function *entry)
+{
+	const struct bat *bat = profile->is_translated ? entry->binary->bat : NULL;
+	const struct bat_map *map = bat_map_of(bat, profile_function_index(entry));
+	double bytes = entry->function->size;
+
+	while (map && map->next_fragment != BAT_NONE) {
+		map = &bat->maps.items[map->next_fragment];
+		if (map->function != FUNCTION_NONE)
+			bytes += entry->binary->functions.items[map->function].size;
+	}
+	return bytes;
+}
+
+int profile_density(const struct profile *profile, double *out)
+{
+	VEC(struct thickness) functions = { 0 };
+	double total = 0, reached = 0;
+
+	vec_foreach (entry, &profile->functions) {
+		struct thickness thickness = {
+			entry->executed_bytes / MAX(code_bytes(profile, entry), 1), 0
+		};
+
+		if (entry->function->kind == FUNCTION_PLT ||
+		    entry->function->kind == FUNCTION_PSEUDO)
+			continue;
+		for (size_t i = entry->first_edge; i < entry->first_edge + entry->edge_count; i++)
+			if (profile->edges.items[i].from.function != PLACE_EXTERNAL)
+				thickness.weight += (double)profile->edges.items[i].count;
+		total += thickness.weight;
+		if (vec_push(&functions, thickness) < 0) {
+			vec_free(&functions);
+			return -ENOMEM;
+		}
+	}
+	vec_sort(&functions, compare_thickest_first);
+	*out = 0;
+	vec_foreach (thickness, &functions) {
+		if (reached >= floor(total * DENSITY_CUTOFF))
+			break;
+		reached += thickness->weight;
+		*out = thickness->density;
+	}
+	vec_free(&functions);
+	return 0;
+}

@@ -1,0 +1,293 @@
+/* profile.c - brings functions and edges into fdata's order, and sums what is equal. */
+#include "profile/profile.h"
+
+#include "base/bitmap.h"
+#include "base/sort.h"
+
+/* A function on its way into a profile. */
+struct candidate {
+	const char *key; /* the name that is being sorted by */
+	struct profile_function entry;
+	uint32_t origin; /* the index that places know it by */
+	uint32_t rank;	 /* by printed name */
+};
+
+struct assembly {
+	struct profile *profile;
+	VEC(struct candidate) candidates;
+	uint32_t *rank_of;     /* by origin */
+	uint32_t *position_of; /* in the profile, by rank */
+	struct edge_list *lists;
+	size_t list_count;
+};
+
+static int compare_candidates(const void *left, const void *right)
+{
+	const struct candidate *a = left, *b = right;
+	int order = strcmp(a->key, b->key);
+
+	return order ? order : COMPARE(a->origin, b->origin);
+}
+
+/* Leaves one candidate for each printed name, ranked by it. */
+static void rank_candidates(struct assembly *assembly)
+{
+	struct candidate *all = assembly->candidates.items;
+	size_t count = 0;
+
+	vec_sort(&assembly->candidates, compare_candidates);
+	vec_foreach (candidate, &assembly->candidates) {
+		if (count && strcmp(all[count - 1].key, candidate->key) == 0) {
+			all[count - 1].entry.executed_bytes += candidate->entry.executed_bytes;
+		} else {
+			candidate->rank = (uint32_t)count;
+			all[count++] = *candidate;
+		}
+		assembly->rank_of[candidate->origin] = (uint32_t)count - 1;
+	}
+	assembly->candidates.count = count;
+}
+
+/* Functions go by their first names, and targets by printed names. Under BAT the two differ. */
+static int place_functions(struct assembly *assembly)
+{
+	struct profile *profile = assembly->profile;
+	bool is_renamed = false;
+
+	rank_candidates(assembly);
+	vec_foreach (candidate, &assembly->candidates) {
+		is_renamed |= candidate->key != candidate->entry.function->name;
+		candidate->key = candidate->entry.function->name;
+	}
+	if (is_renamed)
+		vec_sort(&assembly->candidates, compare_candidates);
+	assembly->position_of = calloc(assembly->candidates.count + 1, sizeof(uint32_t));
+	if (!assembly->position_of ||
+	    vec_reserve(&profile->functions, assembly->candidates.count) < 0)
+		return -ENOMEM;
+	vec_foreach (candidate, &assembly->candidates) {
+		assembly->position_of[candidate->rank] = (uint32_t)profile->functions.count;
+		candidate->entry.first_edge = candidate->entry.edge_count = 0;
+		profile->functions.items[profile->functions.count++] = candidate->entry;
+	}
+	return 0;
+}
+
+static void renumber(struct place *place, const uint32_t *new_index)
+{
+	if (place->function != PLACE_EXTERNAL)
+		place->function = new_index[place->function];
+}
+
+/* The function that an edge is listed under, then whether it enters that from outside, then its
+ * offset there. */
+static uint64_t edge_key(const struct assembly *assembly, const struct edge *edge)
+{
+	bool enters = edge->from.function == PLACE_EXTERNAL;
+	const struct place *place = enters ? &edge->to : &edge->from;
+	uint64_t position = assembly->position_of[assembly->rank_of[place->function]];
+
+	return position << 33 | (uint64_t)enters << 32 | place->offset;
+}
+
+/* For edges from one place, whose functions are ranks. PLACE_EXTERNAL wraps round to be first. */
+static int compare_targets(const void *left, const void *right)
+{
+	const struct place *a = &((const struct edge *)left)->to,
+			   *b = &((const struct edge *)right)->to;
+
+	if (a->function != b->function)
+		return COMPARE(a->function + 1, b->function + 1);
+	return COMPARE(a->offset, b->offset);
+}
+
+static void sort_targets(struct edge *edges, size_t count)
+{
+	if (count == 2 && compare_targets(edges, edges + 1) > 0) {
+		struct edge first = edges[1];
+
+		edges[1] = edges[0];
+		edges[0] = first;
+	} else if (count > 2) {
+		qsort(edges, count, sizeof(*edges), compare_targets);
+	}
+}
+
+/* Appends the @count edges that @order lists, which have one key. */
+static void append_edges(const struct assembly *assembly, const struct sort_pair *order,
+			 size_t count)
+{
+	struct edge_list *edges = &assembly->profile->edges;
+	struct profile_function *owner = &assembly->profile->functions.items[order->key >> 33];
+	struct edge *group = edges->items + edges->count;
+	size_t distinct = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		group[i] = assembly->lists[order[i].value >> 40].items[order[i].value << 24 >> 24];
+		renumber(&group[i].from, assembly->rank_of);
+		renumber(&group[i].to, assembly->rank_of);
+	}
+	sort_targets(group, count);
+	for (size_t i = 0; i < count; i++) {
+		renumber(&group[i].from, assembly->position_of);
+		renumber(&group[i].to, assembly->position_of);
+		if (!distinct || !edge_absorb(&group[distinct - 1], &group[i]))
+			group[distinct++] = group[i];
+	}
+	if (!owner->edge_count)
+		owner->first_edge = edges->count;
+	owner->edge_count += distinct;
+	edges->count += distinct;
+}
+
+static int place_edges(const struct assembly *assembly)
+{
+	struct sort_pair *order;
+	size_t count = 0;
+
+	for (size_t list = 0; list < assembly->list_count; list++)
+		count += assembly->lists[list].count;
+	order = reallocarray(NULL, count + 1, sizeof(*order));
+	if (!order)
+		return -ENOMEM;
+	for (uint64_t list = 0, at = 0; list < assembly->list_count; list++)
+		for (uint64_t i = 0; i < assembly->lists[list].count; i++)
+			order[at++] = (struct sort_pair){
+				edge_key(assembly, &assembly->lists[list].items[i]), list << 40 | i
+			};
+	if (sort_pairs(order, count) < 0 || vec_reserve(&assembly->profile->edges, count) < 0) {
+		free(order);
+		return -ENOMEM;
+	}
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && order[end].key == order[first].key)
+			end++;
+		append_edges(assembly, order + first, end - first);
+	}
+	free(order);
+	return 0;
+}
+
+/* Finishes if @ret is 0, and releases the assembly and its lists in any case. */
+static int finish(struct assembly *assembly, size_t origin_count, int ret)
+{
+	assembly->rank_of = calloc(origin_count + 1, sizeof(uint32_t));
+	if (ret == 0)
+		ret = assembly->rank_of ? place_functions(assembly) : -ENOMEM;
+	if (ret == 0)
+		ret = place_edges(assembly);
+	for (size_t list = 0; list < assembly->list_count; list++)
+		vec_free(&assembly->lists[list]);
+	vec_free(&assembly->candidates);
+	free(assembly->rank_of);
+	free(assembly->position_of);
+	return ret;
+}
+
+static int nominate(struct assembly *assembly, const struct profile_function *entry, size_t origin)
+{
+	return vec_push(&assembly->candidates, (struct candidate){ entry->function->printed_name,
+								   *entry, (uint32_t)origin, 0 });
+}
+
+int profile_assemble(struct profile *profile, const struct binary *binary, struct edge_list *lists,
+		     size_t list_count)
+{
+	struct assembly assembly = { .profile = profile, .lists = lists, .list_count = list_count };
+	size_t count = binary->functions.count;
+	uint64_t *used = bitmap_new(count);
+	int ret = used ? 0 : -ENOMEM;
+
+	for (size_t list = 0; used && list < list_count; list++) {
+		vec_foreach (edge, &lists[list]) {
+			bitmap_add(used, MIN(edge->from.function, count));
+			bitmap_add(used, MIN(edge->to.function, count));
+		}
+	}
+	for (size_t i = 0; ret == 0 && (i = bitmap_next(used, i, count)) < count; i++)
+		ret = nominate(&assembly,
+			       &(struct profile_function){
+				       .binary = binary, .function = &binary->functions.items[i] },
+			       i);
+	free(used);
+	return finish(&assembly, count, ret);
+}
+
+/* Copies @profile into the assembly, with its functions numbered from @first_origin. */
+static int take_in(struct assembly *assembly, const struct profile *profile, uint32_t first_origin)
+{
+	struct edge_list *list = &assembly->lists[assembly->list_count++];
+
+	for (size_t i = 0; i < profile->functions.count; i++)
+		if (nominate(assembly, &profile->functions.items[i], first_origin + i) < 0)
+			return -ENOMEM;
+	if (vec_reserve(list, profile->edges.count) < 0)
+		return -ENOMEM;
+	vec_foreach (edge, &profile->edges) {
+		struct edge *copy = &list->items[list->count++];
+
+		*copy = *edge;
+		copy->from.function += edge->from.function == PLACE_EXTERNAL ? 0 : first_origin;
+		copy->to.function += edge->to.function == PLACE_EXTERNAL ? 0 : first_origin;
+	}
+	vec_foreach (access, &profile->accesses)
+		if (vec_push(&assembly->profile->accesses, *access) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+int profile_add(struct profile *sum, const struct profile *part)
+{
+	struct profile total = { .kind = part->kind, .is_translated = part->is_translated };
+	struct edge_list lists[2] = { 0 };
+	struct assembly assembly = { .profile = &total, .lists = lists };
+	int ret = take_in(&assembly, sum, 0);
+
+	if (ret == 0)
+		ret = take_in(&assembly, part, (uint32_t)sum->functions.count);
+	ret = finish(&assembly, sum->functions.count + part->functions.count, ret);
+	if (ret < 0) {
+		profile_free(&total);
+		return ret;
+	}
+	profile_sort_accesses(&total);
+	profile_free(sum);
+	*sum = total;
+	return 0;
+}
+
+static int compare_accesses(const void *left, const void *right)
+{
+	const struct access *a = left, *b = right;
+	int order = strcmp(a->function->printed_name, b->function->printed_name);
+
+	if (!order)
+		order = COMPARE(a->offset, b->offset);
+	if (!order)
+		order = strcmp(a->object->name, b->object->name);
+	if (!order)
+		order = COMPARE(a->object->number, b->object->number);
+	return order ? order : COMPARE(a->object_offset, b->object_offset);
+}
+
+void profile_sort_accesses(struct profile *profile)
+{
+	struct access *all = profile->accesses.items;
+	size_t count = 0;
+
+	vec_sort(&profile->accesses, compare_accesses);
+	vec_foreach (access, &profile->accesses) {
+		if (count && compare_accesses(&all[count - 1], access) == 0)
+			all[count - 1].count = count_add(all[count - 1].count, access->count);
+		else
+			all[count++] = *access;
+	}
+	profile->accesses.count = count;
+}
+
+void profile_free(struct profile *profile)
+{
+	vec_free(&profile->functions);
+	vec_free(&profile->edges);
+	vec_free(&profile->accesses);
+}

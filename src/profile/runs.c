@@ -1,0 +1,199 @@
+/* runs.c - the straight run of each trace, as steps from one block to the next. */
+#include "profile/site.h"
+
+/* A longer run that leaves its function is a fault of the hardware's. */
+#define MAX_RUN_BYTES ((uint64_t)64 << 10)
+
+/* The counts of one function, summed before they become edges. */
+struct ladder {
+	struct site site;
+	const struct cfg *cfg;
+	/* For each block, or each BAT entry of a block: the count of the step into it. A step with
+	 * a count of 0 is written too, so this is one more than the count, or 0 if none was taken.
+	 */
+	VEC(uint64_t) steps;
+};
+
+static void add_step(struct ladder *ladder, uint32_t into, uint64_t count)
+{
+	uint64_t *step = &ladder->steps.items[into];
+
+	*step = count_add(*step - (*step > 0), count) + 1;
+}
+
+static void flush_ladder(struct worker *worker, struct ladder *ladder)
+{
+	const struct site *site = &ladder->site;
+	uint32_t from = 0;
+
+	for (uint32_t i = 0; i < ladder->steps.count; i++) {
+		const struct bat_entry *entry =
+			site->map ? &bat_entries(worker->bat, site->map)[i] : NULL;
+		uint32_t to = entry ? entry->input_offset : ladder->cfg->blocks[i].start;
+		uint32_t owner = site_owner(worker, site);
+
+		if (ladder->steps.items[i])
+			worker_add_edge(worker, &(struct edge){ { owner, from },
+								{ owner, to },
+								ladder->steps.items[i] - 1,
+								0 });
+		/* BAT does not know a block's last instruction, so there a step starts at its
+		 * first. */
+		if (!entry || !entry->is_branch)
+			from = entry ? to : ladder->cfg->blocks[i].last;
+	}
+	ladder->steps.count = 0;
+}
+
+static bool start_ladder(struct worker *worker, struct ladder *ladder, const struct site *site)
+{
+	size_t count;
+
+	flush_ladder(worker, ladder);
+	ladder->site = *site;
+	ladder->cfg = site_cfg(worker, site);
+	count = site->map ? site->map->entry_count : ladder->cfg ? ladder->cfg->block_count : 0;
+	if (vec_reserve(&ladder->steps, count + 1) < 0)
+		return false;
+	memset(ladder->steps.items, 0, count * sizeof(uint64_t));
+	ladder->steps.count = count;
+	return true;
+}
+
+/* A run that comes back from a call has also left the block of that call. */
+static bool continues_call(const struct ladder *ladder, const struct trace *trace, bool is_return,
+			   uint32_t first)
+{
+	const uint8_t call_and_step = BLOCK_ENDS_IN_CALL | BLOCK_FALLS_THROUGH;
+	const struct function *function = ladder->site.function;
+	const struct block *block = &ladder->cfg->blocks[first];
+
+	if (!first || trace->from != function->address + block->start ||
+	    trace->branch == TRACE_NONE || trace->branch - function->address < function->size)
+		return false;
+	return (block[-1].flags & call_and_step) == call_and_step &&
+	       (is_return || !(block->flags & (BLOCK_ENTRY | BLOCK_LANDING_PAD)));
+}
+
+static bool climb_blocks(struct ladder *ladder, const struct trace *trace, bool is_return)
+{
+	const struct cfg *cfg = ladder->cfg;
+	uint64_t address = ladder->site.function->address;
+	uint32_t first = cfg_block_at(cfg, (uint32_t)(trace->from - address)), last = first;
+
+	for (; last + 1 < cfg->block_count && cfg->blocks[last + 1].start <= trace->to - address;
+	     last++)
+		if (!(cfg->blocks[last].flags & BLOCK_FALLS_THROUGH))
+			return false;
+	first -= continues_call(ladder, trace, is_return, first);
+	while (first < last)
+		add_step(ladder, ++first, trace->count);
+	return true;
+}
+
+/* A return counts from the last byte of its call: that is all of call continuation here. */
+static void climb_entries(const struct worker *worker, struct ladder *ladder,
+			  const struct trace *trace, bool is_return)
+{
+	const struct bat_map *map = ladder->site.map;
+	const struct bat_entry *entries = bat_entries(worker->bat, map);
+	uint32_t from = (uint32_t)(trace->from - map->address) - is_return;
+	uint32_t to = (uint32_t)(trace->to - map->address), first, end;
+
+	if (from >= to)
+		return;
+	end = first = bat_entries_up_to(worker->bat, map, from);
+	while (first && entries[first - 1].is_branch)
+		first--;
+	while (end < map->entry_count && entries[end].output_offset <= to)
+		end++;
+	if (!first || entries[first - 1].output_offset >= entries[end - 1].output_offset)
+		return;
+	for (; first < end; first++)
+		if (!entries[first].is_branch)
+			add_step(ladder, first, trace->count);
+}
+
+/* Judges a run by its instructions alone, where there are no blocks to judge it by. */
+static bool runs_straight(const struct binary *binary, const struct trace *trace)
+{
+	const struct section *section = image_section_at(binary->image, trace->from);
+
+	if (trace->to - section->address >= section->size)
+		return false;
+	for (uint64_t at = trace->from; at < trace->to;) {
+		struct insn insn = insn_decode(binary->image->arch,
+					       section->bytes + (at - section->address), at);
+
+		if (!insn.length)
+			return true;
+		at += insn.length;
+		if (insn_is_barrier(insn.kind) && at <= trace->to)
+			return false;
+	}
+	return true;
+}
+
+/* Returns the figure of the fit that an invalid run belongs to, or NULL for a valid one. */
+static double *follow_run(struct worker *worker, struct ladder *ladder, const struct trace *trace,
+			  bool is_return)
+{
+	const struct function *function = ladder->site.function;
+	struct fit *fit = &worker->fit;
+	struct site end = ladder->site;
+
+	if (!site_move(worker, &end, trace->to))
+		return &fit->outside_runs;
+	if (trace->to < trace->from)
+		return &fit->reversed_runs;
+	if (end.function == function)
+		worker_add_executed(worker, &end,
+				    (double)(trace->to - trace->from) * (double)trace->count);
+	else if (trace->to - trace->from > MAX_RUN_BYTES)
+		return &fit->overlong_runs;
+	if (end.function == function && ladder->site.map) {
+		/* A branch from inside the binary has been checked, which is proof enough. */
+		if (trace->branch >= TRACE_EXTERNAL_RETURN && !runs_straight(worker->binary, trace))
+			return &fit->impossible_runs;
+		climb_entries(worker, ladder, trace, is_return);
+		return NULL;
+	}
+	if (ladder->cfg && trace->to - function->address < function->size)
+		return climb_blocks(ladder, trace, is_return) ? NULL : &fit->impossible_runs;
+	if (!runs_straight(worker->binary, trace))
+		return &fit->impossible_runs;
+	return function->kind == FUNCTION_PLT || function->kind == FUNCTION_PSEUDO
+		       ? NULL
+		       : &fit->unanalysed_runs;
+}
+
+void runs_resolve(struct worker *worker, const struct trace *traces, const struct sort_pair *order,
+		  size_t count)
+{
+	struct fit *fit = &worker->fit;
+	struct ladder ladder = { 0 };
+	struct site start = { 0 };
+
+	for (size_t i = 0; i < count && !worker->is_out_of_memory; i++) {
+		const struct trace *trace = &traces[order[i].value];
+		uint8_t *verdict = &worker->verdicts[order[i].value];
+		double *invalid = &fit->outside_runs;
+
+		__builtin_prefetch(&traces[order[MIN(i + 8, count - 1)].value]);
+		if (site_move(worker, &start, trace->from)) {
+			if (start.function != ladder.site.function)
+				worker->is_out_of_memory |= !start_ladder(worker, &ladder, &start);
+			if (!worker->is_out_of_memory)
+				invalid = follow_run(worker, &ladder, trace,
+						     *verdict & VERDICT_RETURN);
+		}
+		fit->runs += (double)trace->count;
+		if (invalid)
+			*invalid += (double)trace->count;
+		if (invalid && invalid != &fit->outside_runs && invalid != &fit->unanalysed_runs)
+			*verdict |= VERDICT_BAD_RUN;
+	}
+	fit->misfits += fit->impossible_runs;
+	flush_ladder(worker, &ladder);
+	vec_free(&ladder.steps);
+}
