@@ -46,8 +46,8 @@ struct format {
 	bool is_raw; /* writes the job's traces, and so takes one source and no `onto` */
 	bool binary_is_optional;
 	bool skips_bat; /* shows a BOLTed binary's own code */
-	/* Refuses a request that the format cannot be right for; or NULL. */
-	int (*check)(const struct export_job *job, struct diag *diag);
+	/* Refuses a job that the format cannot be right for, or adds to its summary; or NULL. */
+	int (*check)(struct export_job *job, struct diag *diag);
 	/* Failures of the writer are the caller's to find. */
 	int (*write)(const struct export_job *job, struct writer *out, struct diag *diag);
 };
