@@ -9,6 +9,7 @@ liblbrd_a_SOURCES += \
 	%D%/outfile.c %D%/outfile.h \
 	%D%/log.c %D%/log.h \
 	%D%/parallel.c %D%/parallel.h \
+	%D%/path.c %D%/path.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/text.c %D%/text.h \
 	%D%/unix.c %D%/unix.h \

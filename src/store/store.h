@@ -276,8 +276,9 @@ int store_backup(struct store *store, struct writer *out, struct diag *diag);
 /* Reads everything. Writes a line to @report for each fault, and gives -EBADMSG if any. */
 int store_check(struct store *store, struct writer *report, struct diag *diag);
 
-/* Adds all of @from, which must be at rest, to @to. Run again, it adds only what is missing. */
-int store_copy(struct store *from, struct store *to, struct diag *diag);
+/* Adds the SQLite store in the options' folder, which must not be open, to their PostgreSQL
+ * database. Run again, it adds only what is missing. The SQLite store stays as it is. */
+int store_migrate(const struct store_options *options, struct diag *diag);
 
 struct store_status {
 	const char *backend; /* "sqlite" or "postgresql" */

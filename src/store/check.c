@@ -1,0 +1,94 @@
+/* check.c - reads all that is stored, and reports what is damaged. */
+#include <inttypes.h>
+
+#include "store/files.h"
+#include "store/rows.h"
+
+struct check {
+	struct writer *report;
+	uint64_t faults;
+};
+
+static void add_fault(struct check *check, const char *text)
+{
+	writer_printable(check->report, text);
+	writer_text(check->report, "\n");
+	check->faults++;
+}
+
+/* Reports damage, and passes other failures on. */
+static int note(struct check *check, int ret, const struct diag *diag)
+{
+	if (ret != -EBADMSG && ret != -ENOENT)
+		return ret;
+	add_fault(check, diag->text);
+	return 0;
+}
+
+static void check_row(struct check *check, struct sql *sql, const struct run_row *row)
+{
+	struct run_row alone = *row;
+	struct trace_list traces = { 0 };
+
+	alone.tier = TIER_WINDOW;
+	sql_check(sql, note(check, rows_read(sql, &alone, 1, &traces), sql->diag));
+	vec_free(&traces);
+}
+
+static int check_database(struct check *check, struct store *store, struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	const struct store_selection all = { 0 };
+	struct series_list list = { 0 };
+	struct run_rows rows = { 0 };
+
+	for (sql_query_faults(&sql); sql_next(&sql);)
+		if (strcmp(sql_get_text(&sql, 0), "ok") != 0)
+			add_fault(check, sql_get_text(&sql, 0));
+	sql_query(&sql, "SELECT 1 FROM runs WHERE series NOT IN (SELECT id FROM series) LIMIT 1");
+	if (sql_next(&sql))
+		add_fault(check, "some runs belong to no series");
+	series_select(&sql, &all, &list);
+	vec_foreach (series, &list) {
+		rows.count = 0;
+		rows_select(&sql, series, &all, &rows);
+		for (size_t i = 0; i < rows.count && !sql.error; i++)
+			check_row(check, &sql, &rows.items[i]);
+	}
+	vec_free(&rows);
+	series_list_free(&list);
+	return note(check, sql_end(&sql), diag);
+}
+
+static int check_file(struct store *store, const struct store_binary *binary, enum store_role role,
+		      struct diag *diag)
+{
+	struct store_upload opened = { 0 };
+	int ret = files_open(store, binary, role, &opened, diag);
+
+	if (ret == 0)
+		ret = files_verify(&opened, &binary->files[role], diag);
+	files_close(&opened);
+	return ret < 0 ? diag_wrap(diag, ret, "binary %s", binary->id.text) : 0;
+}
+
+int store_check(struct store *store, struct writer *report, struct diag *diag)
+{
+	struct store_binary_list binaries = { 0 };
+	struct check check = { .report = report };
+	int ret = check_database(&check, store, diag);
+
+	if (ret == 0)
+		ret = note(&check,
+			   store_list_binaries(store, STORE_MATCH_ALL, NULL, &binaries, diag),
+			   diag);
+	vec_foreach (binary, &binaries)
+		for (enum store_role role = 0; role < STORE_ROLES && ret == 0; role++)
+			if (binary->files[role].bytes)
+				ret = note(&check, check_file(store, binary, role, diag), diag);
+	vec_free(&binaries);
+	if (ret == 0 && check.faults)
+		return diag_fail(diag, -EBADMSG, "the store is damaged: %" PRIu64 " %s",
+				 check.faults, check.faults == 1 ? "fault" : "faults");
+	return ret;
+}

@@ -1,0 +1,143 @@
+/* commit.c - a flush only appends: one row for each run and each token. */
+#include <sys/random.h>
+#include <time.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "store/internal.h"
+#include "store/rows.h"
+#include "store/window.h"
+
+struct encoded {
+	struct series series;
+	struct run_row row;
+	struct writer data;
+};
+
+struct encoded_flush {
+	VEC(struct encoded) runs;
+	VEC(struct store_token) tokens;
+};
+
+struct store_token_key store_token_key(const struct id *binary, const char *labels,
+				       const char *token)
+{
+	const char *const parts[] = { binary->text, labels, token };
+	struct store_token_key key;
+	XXH128_canonical_t canonical;
+	XXH3_state_t state;
+
+	XXH3_INITSTATE(&state);
+	XXH3_128bits_reset(&state);
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		XXH3_128bits_update(&state, parts[i], strlen(parts[i]) + 1);
+	XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(&state));
+	memcpy(key.bytes, canonical.digest, sizeof(key.bytes));
+	return key;
+}
+
+int store_token_find(struct store *store, const struct store_token_key *key, uint64_t *digest,
+		     struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_LOOKUP, diag);
+	bool is_found;
+
+	sql_query(&sql, "SELECT digest FROM tokens WHERE token = $1",
+		  sql_blob(key->bytes, sizeof(key->bytes)));
+	is_found = sql_next(&sql);
+	if (is_found)
+		*digest = sql_get_uint(&sql, 0);
+	return sql_end(&sql) < 0 ? sql.error : is_found;
+}
+
+static int encode_run(const struct store_run *run, int64_t now, struct encoded *out,
+		      struct diag *diag)
+{
+	struct window window = window_at(run->first_time, now);
+
+	out->series = (struct series){ .key = *run->key, .labels = (char *)run->labels };
+	out->row.totals = (struct store_totals){
+		.since = window.since,
+		.until = window.until,
+		.first_time = run->first_time,
+		.last_time = run->last_time,
+		.batches = run->batches,
+	};
+	if (getrandom(&out->row.tag, sizeof(out->row.tag), 0) < 0)
+		return diag_errno(diag, "cannot get random bytes");
+	return row_encode(&out->row, run->traces, &out->data, diag);
+}
+
+static int compare_runs(const void *left, const void *right)
+{
+	const struct series *a = &((const struct encoded *)left)->series;
+	const struct series *b = &((const struct encoded *)right)->series;
+	int order = memcmp(&a->key, &b->key, sizeof(a->key));
+
+	return order ? order : strcmp(a->labels, b->labels);
+}
+
+static int compare_tokens(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct store_token_key));
+}
+
+static int encode_flush(const struct store_flush *flush, int64_t now, struct encoded_flush *out,
+			struct diag *diag)
+{
+	int ret = 0;
+
+	if (vec_reserve(&out->runs, flush->run_count) < 0 ||
+	    vec_reserve(&out->tokens, flush->token_count) < 0)
+		return diag_nomem(diag);
+	for (size_t i = 0; i < flush->run_count && ret == 0; i++) {
+		struct encoded *encoded = &out->runs.items[out->runs.count];
+
+		if (!flush->runs[i].traces->count)
+			continue;
+		*encoded = (struct encoded){ 0 };
+		out->runs.count++;
+		ret = encode_run(&flush->runs[i], now, encoded, diag);
+	}
+	for (size_t i = 0; i < flush->token_count; i++)
+		out->tokens.items[out->tokens.count++] = flush->tokens[i];
+
+	/* Daemons that take their row locks in one order cannot deadlock. */
+	vec_sort(&out->runs, compare_runs);
+	vec_sort(&out->tokens, compare_tokens);
+	return ret;
+}
+
+static int write_flush(struct store *store, struct encoded_flush *flush, int64_t now,
+		       struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_APPEND, diag);
+
+	vec_foreach (token, &flush->tokens)
+		sql_run(&sql, "INSERT INTO tokens (token, digest, added) VALUES ($1, $2, $3)",
+			sql_blob(token->key.bytes, sizeof(token->key.bytes)),
+			sql_uint(token->digest), sql_int(now));
+	vec_foreach (run, &flush->runs) {
+		run->row.series = &run->series;
+		row_insert(&sql, &run->row, (struct run){ run->data.data, run->data.length });
+	}
+	if (sql_end(&sql) == -EEXIST)
+		return diag_fail(diag, -EEXIST, "a token of this flush was stored meanwhile");
+	return sql.error;
+}
+
+int store_commit(struct store *store, const struct store_flush *flush, struct diag *diag)
+{
+	struct encoded_flush encoded = { 0 };
+	int64_t now = time(NULL);
+	int ret = encode_flush(flush, now, &encoded, diag);
+
+	if (ret == 0)
+		ret = write_flush(store, &encoded, now, diag);
+	vec_foreach (run, &encoded.runs)
+		writer_free(&run->data);
+	vec_free(&encoded.runs);
+	vec_free(&encoded.tokens);
+	return ret;
+}

@@ -1,0 +1,58 @@
+/* driver.h - what sql.c needs from each database. Each embeds these structs first in its own. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "store/sql.h"
+
+/* One connection. */
+struct sql_link {
+	SLIST_ENTRY(sql_link) next_idle;
+};
+
+SLIST_HEAD(sql_pool, sql_link);
+
+struct sql_db {
+	const struct sql_driver *driver;
+	pthread_mutex_t pool_lock; /* a leaf */
+	/* Writers are kept apart, which keeps their caches warm. */
+	struct sql_pool idle_readers, idle_writers;
+};
+
+/* Calls that return int give 0 or a negative errno, and describe it in sql->diag. */
+struct sql_driver {
+	void (*close)(struct sql_db *db);
+
+	/* Sets sql->link, even if it then fails. */
+	int (*connect)(struct sql *sql);
+	void (*disconnect)(struct sql_link *link);
+	/* Whether an idle link is still good for a transaction. */
+	bool (*is_usable)(struct sql_link *link);
+
+	/* end() follows begin() whatever that returned, and commits unless sql->error is set. */
+	int (*begin)(struct sql *sql);
+	int (*end)(struct sql *sql);
+
+	int (*execute)(struct sql *sql, bool wants_rows, const char *text,
+		       const struct sql_value *values);
+	int (*next)(struct sql *sql); /* 1 for a row */
+	int64_t (*get_int)(struct sql_link *link, int column);
+	/* A NUL follows the bytes if @as_text. NULL when out of memory. */
+	const void *(*get_bytes)(struct sql_link *link, int column, bool as_text, size_t *length);
+
+	int (*reclaim)(struct sql_db *db, bool thorough, struct diag *diag); /* or NULL */
+	const char *claim_query; /* NULL if no other daemon can be there */
+	const char *size_query;
+	const char *faults_query;
+};
+
+static inline bool sql_mode_writes(enum sql_mode mode)
+{
+	return mode >= SQL_APPEND;
+}
+
+void sql_db_init(struct sql_db *db, const struct sql_driver *driver);
+
+/* 0 if this release can use a store of format @version. */
+int sql_accept_version(int64_t version, struct diag *diag);

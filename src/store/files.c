@@ -1,0 +1,410 @@
+#include "store/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "base/text.h"
+
+enum {
+	CHUNK_BYTES = 1 << 20,
+	/* A cached file that was just handed out must still be there to be opened. */
+	CACHE_GRACE_S = 60,
+};
+
+/* Short enough for the header of a tar archive. */
+struct file_name file_name(const struct id *binary, uint64_t hash)
+{
+	struct file_name name = { 0 };
+
+	snprintf(name.text, sizeof(name.text), "%.64s.%016" PRIx64, binary->text, hash);
+	return name;
+}
+
+static int sync_folder(const char *path, const char *relative, struct diag *diag)
+{
+	char *folder = path_join(path, relative);
+	int fd = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	int ret = fd < 0 || fsync(fd) < 0 ? diag_errno(diag, "cannot sync %s", path) : 0;
+
+	if (fd >= 0)
+		close(fd);
+	free(folder);
+	return ret;
+}
+
+static int make_folder(const char *path, struct diag *diag)
+{
+	if (mkdir(path, 0700) < 0 && errno != EEXIST)
+		return diag_errno(diag, "cannot create %s", path);
+	return 0;
+}
+
+int files_prepare_temp_dir(struct store *store, struct diag *diag)
+{
+	return make_folder(store->temp_dir, diag);
+}
+
+int store_upload_open(struct store *store, struct store_upload *out, struct diag *diag)
+{
+	int ret = files_prepare_temp_dir(store, diag), fd;
+	char *path;
+
+	if (ret < 0)
+		return ret;
+	path = path_join(store->temp_dir, "XXXXXX");
+	if (!path)
+		return diag_nomem(diag);
+	fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0) {
+		ret = diag_errno(diag, "cannot create a file in %s", store->temp_dir);
+		free(path);
+		return ret;
+	}
+	*out = (struct store_upload){ .fd = fd, .path = path };
+	return 0;
+}
+
+void files_close(struct store_upload *opened)
+{
+	if (opened->path)
+		close(opened->fd);
+	free(opened->path);
+	*opened = (struct store_upload){ .fd = -1 };
+}
+
+void store_upload_close(struct store_upload *upload)
+{
+	if (upload->path)
+		unlink(upload->path);
+	files_close(upload);
+}
+
+/* Hands the file to @take, a chunk at a time, until that fails. */
+static int read_chunks(const struct store_upload *upload,
+		       int (*take)(void *context, const void *data, size_t length, off_t offset),
+		       void *context, struct diag *diag)
+{
+	char *chunk = malloc(CHUNK_BYTES);
+	int ret = chunk ? 0 : diag_nomem(diag);
+
+	for (off_t offset = 0; ret == 0;) {
+		ssize_t length = pread(upload->fd, chunk, CHUNK_BYTES, offset);
+
+		if (length < 0)
+			ret = diag_errno(diag, "cannot read %s", upload->path);
+		if (length <= 0)
+			break;
+		ret = take(context, chunk, (size_t)length, offset);
+		offset += length;
+	}
+	free(chunk);
+	return ret;
+}
+
+static int hash_chunk(void *state, const void *data, size_t length, off_t offset)
+{
+	(void)offset;
+	XXH3_64bits_update(state, data, length);
+	return 0;
+}
+
+static int measure(const struct store_upload *upload, struct store_file *file, struct diag *diag)
+{
+	XXH3_state_t state;
+	struct stat status;
+	int ret;
+
+	if (fstat(upload->fd, &status) < 0)
+		return diag_errno(diag, "cannot read %s", upload->path);
+	XXH3_INITSTATE(&state);
+	XXH3_64bits_reset(&state);
+	ret = read_chunks(upload, hash_chunk, &state, diag);
+	file->bytes = (uint64_t)status.st_size;
+	file->hash = XXH3_64bits_digest(&state);
+	return ret;
+}
+
+int files_verify(const struct store_upload *opened, const struct store_file *file,
+		 struct diag *diag)
+{
+	struct store_file found;
+	int ret = measure(opened, &found, diag);
+
+	if (ret == 0 && (found.bytes != file->bytes || found.hash != file->hash))
+		return diag_fail(diag, -EBADMSG, "%s is damaged: its checksum is wrong",
+				 opened->path);
+	return ret;
+}
+
+/* Gives a synced file its lasting name. If that is taken, it is by the same contents. */
+static int install(struct store *store, const struct store_upload *upload, const struct id *binary,
+		   uint64_t hash, struct diag *diag)
+{
+	char *path = path_join(store->files_dir, file_name(binary, hash).text);
+	int ret = path ? make_folder(store->files_dir, diag) : diag_nomem(diag);
+
+	if (ret == 0 && link(upload->path, path) < 0 && errno != EEXIST)
+		ret = diag_errno(diag, "cannot create %s", path);
+	if (ret == 0)
+		ret = sync_folder(store->files_dir, ".", diag);
+	if (ret == 0)
+		ret = sync_folder(store->files_dir, "..", diag);
+	free(path);
+	return ret;
+}
+
+static int sync_file(const struct store_upload *upload, struct diag *diag)
+{
+	return fsync(upload->fd) < 0 ? diag_errno(diag, "cannot write %s", upload->path) : 0;
+}
+
+struct chunk_sink {
+	struct sql *sql;
+	const struct store_file_info *info;
+};
+
+static int insert_chunk(void *context, const void *data, size_t length, off_t offset)
+{
+	struct chunk_sink *sink = context;
+
+	sql_run(sink->sql,
+		"INSERT INTO chunks (binary_id, role, start, data) VALUES ($1, $2, $3, $4)",
+		sql_text(sink->info->id.text), sql_int(sink->info->role), sql_int(offset),
+		sql_blob(data, length));
+	return sink->sql->error;
+}
+
+static void replace_chunks(struct sql *sql, const struct store_upload *upload,
+			   const struct store_file_info *info)
+{
+	struct chunk_sink sink = { sql, info };
+
+	sql_run(sql, "DELETE FROM chunks WHERE binary_id = $1 AND role = $2",
+		sql_text(info->id.text), sql_int(info->role));
+	if (!sql->error)
+		sql_check(sql, read_chunks(upload, insert_chunk, &sink, sql->diag));
+}
+
+static void copy_name(char out[static STORE_NAME_SIZE], const char *name)
+{
+	snprintf(out, STORE_NAME_SIZE, "%s", name ? name : "");
+	text_sanitize(out);
+}
+
+int files_add(struct store *store, const struct store_upload *upload,
+	      const struct store_file_info *info, const struct store_file *file, struct diag *diag)
+{
+	char name[STORE_NAME_SIZE], soname[STORE_NAME_SIZE];
+	int ret = sync_file(upload, diag);
+	struct sql sql;
+	bool is_taken;
+
+	if (ret < 0)
+		return ret;
+	copy_name(name, info->name);
+	copy_name(soname, info->soname);
+	sql = sql_begin(store->db, SQL_APPEND, diag);
+	sql_query(&sql,
+		  "INSERT INTO files (binary_id, role, rank, bytes, hash, added, name, soname)"
+		  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (binary_id, role) DO UPDATE"
+		  " SET rank = $3, bytes = $4, hash = $5, added = $6, name = $7, soname = $8"
+		  " WHERE files.role = $9 AND files.rank < $3 RETURNING 1",
+		  sql_text(info->id.text), sql_int(info->role), sql_int(info->rank),
+		  sql_uint(file->bytes), sql_uint(file->hash), sql_int(file->added), sql_text(name),
+		  sql_text(soname), sql_int(STORE_COMPANION));
+	is_taken = sql_next(&sql);
+	if (is_taken)
+		sql_check(&sql, install(store, upload, &info->id, file->hash, diag));
+	if (is_taken && store->is_shared)
+		replace_chunks(&sql, upload, info);
+	return sql_end(&sql) < 0 ? sql.error : is_taken;
+}
+
+int store_add_file(struct store *store, struct store_upload *upload,
+		   const struct store_file_info *info, struct diag *diag)
+{
+	struct store_file file = { .added = time(NULL) };
+	int ret = measure(upload, &file, diag);
+
+	if (ret == 0 && !file.bytes)
+		ret = diag_fail(diag, -EINVAL, "the file is empty");
+	if (ret == 0)
+		ret = files_add(store, upload, info, &file, diag);
+	/* A companion that gave way, or the file of a failed commit, is still there. */
+	if (ret < 0 || (ret > 0 && info->role == STORE_COMPANION))
+		store->wants_sweep = true;
+	return ret;
+}
+
+static int fetch_chunks(struct store *store, const struct store_binary *binary,
+			enum store_role role, const struct store_upload *upload, struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	size_t length = 0;
+
+	for (uint64_t start = 0; start < binary->files[role].bytes && !sql.error; start += length) {
+		const void *data = NULL;
+
+		sql_query(&sql,
+			  "SELECT data FROM chunks JOIN files USING (binary_id, role)"
+			  " WHERE binary_id = $1 AND role = $2 AND start = $3 AND hash = $4",
+			  sql_text(binary->id.text), sql_int(role), sql_uint(start),
+			  sql_uint(binary->files[role].hash));
+		if (sql_next(&sql))
+			data = sql_get_blob(&sql, 0, &length);
+		if (!sql.error && (!data || !length))
+			sql.error = diag_fail(diag, -ENOENT, "the file of binary %s is gone",
+					      binary->id.text);
+		if (!sql.error && (errno = -file_write_all(upload->fd, data, length)))
+			sql.error = diag_errno(diag, "cannot write %s", upload->path);
+	}
+	return sql_end(&sql);
+}
+
+static int download(struct store *store, const struct store_binary *binary, enum store_role role,
+		    struct diag *diag)
+{
+	struct store_upload upload = { 0 };
+	int ret = store_upload_open(store, &upload, diag);
+
+	if (ret == 0)
+		ret = fetch_chunks(store, binary, role, &upload, diag);
+	if (ret == 0)
+		ret = files_verify(&upload, &binary->files[role], diag);
+	if (ret == 0)
+		ret = sync_file(&upload, diag);
+	if (ret == 0)
+		ret = install(store, &upload, &binary->id, binary->files[role].hash, diag);
+	store_upload_close(&upload);
+	return ret;
+}
+
+int store_file_path(struct store *store, const struct store_binary *binary, enum store_role role,
+		    char **out, struct diag *diag)
+{
+	char *path =
+		path_join(store->files_dir, file_name(&binary->id, binary->files[role].hash).text);
+	int ret = path ? 0 : diag_nomem(diag);
+
+	/* A cached file's time is that of its last use. */
+	if (path && store->is_shared && utimensat(AT_FDCWD, path, NULL, 0) < 0)
+		ret = download(store, binary, role, diag);
+	if (ret < 0)
+		free(path);
+	else
+		*out = path;
+	return ret;
+}
+
+int files_open(struct store *store, const struct store_binary *binary, enum store_role role,
+	       struct store_upload *out, struct diag *diag)
+{
+	char *path;
+	int ret = store_file_path(store, binary, role, &path, diag), fd;
+
+	if (ret < 0)
+		return ret;
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0) {
+		ret = diag_errno(diag, "cannot open %s", path);
+		free(path);
+		return ret;
+	}
+	*out = (struct store_upload){ .fd = fd, .path = path };
+	return 0;
+}
+
+struct local_file {
+	struct file_name name; /* first, so that it is the key */
+	int64_t used;
+	uint64_t bytes;
+	bool is_named;
+};
+
+struct local_files {
+	struct local_file *items;
+	size_t count, capacity;
+};
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct file_name *)a)->text, ((const struct file_name *)b)->text);
+}
+
+static int compare_recency(const void *a, const void *b)
+{
+	return COMPARE(((const struct local_file *)b)->used, ((const struct local_file *)a)->used);
+}
+
+static int list_folder(DIR *folder, struct local_files *out)
+{
+	for (struct dirent *entry; (entry = readdir(folder));) {
+		struct local_file file = { 0 };
+		size_t length = strlen(entry->d_name);
+		struct stat status;
+
+		if (length >= sizeof(file.name.text) ||
+		    fstatat(dirfd(folder), entry->d_name, &status, 0) < 0 ||
+		    !S_ISREG(status.st_mode))
+			continue;
+		memcpy(file.name.text, entry->d_name, length);
+		file.used = status.st_mtime;
+		file.bytes = (uint64_t)status.st_size;
+		if (vec_push(out, file) < 0)
+			return -ENOMEM;
+	}
+	vec_sort(out, compare_names);
+	return 0;
+}
+
+static void mark_named(struct sql *sql, struct local_files *files)
+{
+	sql_query(sql, "SELECT binary_id, hash FROM files");
+	while (files->count && sql_next(sql)) {
+		struct local_file *file;
+		struct file_name name;
+		struct id binary;
+
+		sql_copy_text(sql, 0, binary.text, sizeof(binary.text));
+		name = file_name(&binary, sql_get_uint(sql, 1));
+		file = bsearch(&name, files->items, files->count, sizeof(*file), compare_names);
+		if (file)
+			file->is_named = true;
+	}
+}
+
+int files_sweep(struct store *store, struct diag *diag)
+{
+	uint64_t limit = store->is_shared ? store_policy(store).limits.binary_cache_bytes : 0;
+	uint64_t bytes = 0;
+	DIR *folder = opendir(store->files_dir);
+	struct local_files files = { 0 };
+	struct sql sql;
+
+	if (!folder)
+		return errno == ENOENT ? 0 : diag_errno(diag, "cannot read %s", store->files_dir);
+	/* Being SQLite's only writer keeps out a file that has its name and not yet its row. */
+	sql = sql_begin(store->db, store->is_shared ? SQL_READ : SQL_DELETE, diag);
+	sql_allocated(&sql, list_folder(folder, &files) == 0);
+	mark_named(&sql, &files);
+	vec_sort(&files, compare_recency);
+	vec_foreach (file, &files) {
+		bytes += file->is_named ? file->bytes : 0;
+		if (!sql.error && (!file->is_named || (limit && bytes > limit &&
+						       file->used < time(NULL) - CACHE_GRACE_S)))
+			unlinkat(dirfd(folder), file->name.text, 0);
+	}
+	vec_free(&files);
+	closedir(folder);
+	return sql_end(&sql);
+}

@@ -1,0 +1,36 @@
+/* files.h - the binaries' files in the store's folder.
+ *
+ * A file is named by its binary and its hash, and gets that name only once it is whole and on
+ * disk. With SQLite its row is committed after that, so a crash can leave a file without a row,
+ * never a row without a file. With PostgreSQL the contents are rows of `chunks`, and the local
+ * file is a copy that may go at any time.
+ */
+#pragma once
+
+#include "store/internal.h"
+
+struct file_name {
+	char text[96];
+};
+
+struct file_name file_name(const struct id *binary, uint64_t hash);
+
+/* Opens a file that @binary has. End with files_close(), which leaves it in place. */
+int files_open(struct store *store, const struct store_binary *binary, enum store_role role,
+	       struct store_upload *out, struct diag *diag);
+
+void files_close(struct store_upload *opened);
+
+/* -EBADMSG unless the open file is the one that @file describes. */
+int files_verify(const struct store_upload *opened, const struct store_file *file,
+		 struct diag *diag);
+
+/* store_add_file() for a file whose size, hash and date are known. */
+int files_add(struct store *store, const struct store_upload *upload,
+	      const struct store_file_info *info, const struct store_file *file, struct diag *diag);
+
+/* Creates the folder for temporary files, if need be. */
+int files_prepare_temp_dir(struct store *store, struct diag *diag);
+
+/* Removes the files that no row names, and the least used of a cache that is too large. */
+int files_sweep(struct store *store, struct diag *diag);

@@ -1,0 +1,223 @@
+#include "store/forget.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "store/files.h"
+#include "store/rows.h"
+
+/* One transaction's share: small enough not to hold up a flush, and for SQLite's reserve. */
+enum {
+	SHARE_RUNS = 48,
+	SHARE_BYTES = 64 << 20,
+	SHARE_TOKENS = 4096,
+	/* About what a run's row and index entry take beside its data. */
+	ROW_BYTES = 160,
+};
+
+struct share {
+	struct store_totals windows;
+	uint64_t runs, bytes; /* sums included */
+};
+
+static bool is_full(const struct share *share)
+{
+	return share->runs >= SHARE_RUNS || share->bytes >= SHARE_BYTES;
+}
+
+static bool is_doomed(const struct run_row *row, const struct store_selection *selection)
+{
+	return row->tier == TIER_WINDOW && row->totals.since >= selection->since &&
+	       (!selection->until || row->totals.until <= selection->until);
+}
+
+static void delete_row(struct sql *sql, const struct run_row *row, struct share *share)
+{
+	if (is_full(share) || !row_delete(sql, row))
+		return;
+	share->runs++;
+	share->bytes += row->totals.bytes;
+	if (row->tier == TIER_WINDOW)
+		store_totals_add(&share->windows, &row->totals);
+}
+
+static void delete_in_series(struct sql *sql, const struct series *series,
+			     const struct store_selection *selection, struct share *share)
+{
+	struct run_rows rows = { 0 };
+	bool has_doomed = false;
+
+	rows_select(sql, series, selection, &rows);
+	vec_foreach (row, &rows)
+		has_doomed |= is_doomed(row, selection);
+	/* The sums go first, since they hold the same counts. */
+	vec_foreach (row, &rows)
+		if (has_doomed && row->tier != TIER_WINDOW)
+			delete_row(sql, row, share);
+	vec_foreach (row, &rows)
+		if (is_doomed(row, selection))
+			delete_row(sql, row, share);
+	series_delete_if_empty(sql, series);
+	vec_free(&rows);
+}
+
+/* Deletes one share of the series from *next on, and moves *next past those that are done. */
+static int delete_share(struct store *store, const struct store_selection *selection,
+			const struct series_list *list, size_t *next, struct store_totals *deleted,
+			struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_DELETE, diag);
+	struct share share = { 0 };
+
+	while (*next < list->count && !sql.error && !is_full(&share)) {
+		const struct series *listed = &list->items[*next];
+		struct series_list current = { 0 };
+
+		/* The id may have passed to another series since it was listed. */
+		series_select_id(&sql, listed->id, &current);
+		vec_foreach (series, &current)
+			if (id_equal(&series->key.binary, &listed->key.binary) &&
+			    strcmp(series->labels, listed->labels) == 0)
+				delete_in_series(&sql, series, selection, &share);
+		series_list_free(&current);
+		*next += !is_full(&share);
+	}
+	if (sql_end(&sql) == 0)
+		store_totals_add(deleted, &share.windows);
+	return sql.error;
+}
+
+static int delete_traces(struct store *store, const struct store_selection *selection,
+			 struct store_totals *deleted, struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_LOOKUP, diag);
+	struct series_list list = { 0 };
+	int ret;
+
+	series_select(&sql, selection, &list);
+	ret = sql_end(&sql);
+	for (size_t next = 0; next < list.count && ret == 0;)
+		ret = delete_share(store, selection, &list, &next, deleted, diag);
+	series_list_free(&list);
+	admissions_clear(&store->admissions);
+	return ret;
+}
+
+/* Ends a transaction whose query deletes files and returns their sizes. */
+static int finish_deleting_files(struct store *store, struct sql *sql,
+				 struct store_deleted *deleted)
+{
+	while (sql_next(sql)) {
+		deleted->files++;
+		deleted->file_bytes += sql_get_uint(sql, 0);
+	}
+	return sql_end(sql) == 0 && deleted->files ? files_sweep(store, sql->diag) : sql->error;
+}
+
+int store_forget(struct store *store, const struct store_selection *selection,
+		 struct store_deleted *out, struct diag *diag)
+{
+	struct store_deleted deleted = { 0 };
+	int ret = delete_traces(store, selection, &deleted.traces, diag);
+
+	if (ret == 0 && selection->binary && !(selection->labels && selection->labels[0]) &&
+	    !selection->since && !selection->until) {
+		struct sql sql = sql_begin(store->db, SQL_DELETE, diag);
+
+		sql_query(&sql, "DELETE FROM files WHERE binary_id = $1 RETURNING bytes",
+			  sql_text(selection->binary->text));
+		ret = finish_deleting_files(store, &sql, &deleted);
+	}
+	store->wants_sweep = true;
+	if (ret < 0)
+		return ret;
+	do
+		ret = sql_reclaim(store->db, true, diag);
+	while (ret > 0);
+	if (ret < 0)
+		log_warn("%s; the space of what was deleted is given back later", diag->text);
+	*out = deleted;
+	return 0;
+}
+
+/* Binaries that have no traces, with the time at which their newest file was added. */
+#define UNUSED_BINARIES \
+	"(SELECT binary_id, max(added) AS added FROM files" \
+	" WHERE binary_id NOT IN (SELECT binary_id FROM series) GROUP BY binary_id) AS unused"
+
+/* The time up to which the policy wants all deleted, or 0. */
+static int find_cutoff(struct store *store, const struct store_policy *policy, int64_t now,
+		       int64_t *out, struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	int64_t oldest;
+
+	sql_query(&sql,
+		  "SELECT min(at) FROM (SELECT min(until) AS at FROM runs WHERE tier = $1"
+		  " UNION ALL SELECT min(added) FROM " UNUSED_BINARIES ") AS oldest",
+		  sql_int(TIER_WINDOW));
+	oldest = sql_next_int(&sql);
+	*out = 0;
+	if (oldest && policy->max_age_s && oldest <= now - policy->max_age_s) {
+		*out = now - policy->max_age_s;
+	} else if (policy->max_bytes) {
+		sql_query(&sql,
+			  "SELECT CAST(sum(bytes) AS BIGINT) FROM (SELECT bytes + $1 AS bytes"
+			  " FROM runs UNION ALL SELECT bytes FROM files) AS sizes",
+			  sql_int(ROW_BYTES));
+		*out = (uint64_t)sql_next_int(&sql) > policy->max_bytes ? oldest : 0;
+	}
+	return sql_end(&sql);
+}
+
+int forget_by_retention(struct store *store, int64_t now, struct diag *diag)
+{
+	struct store_policy policy = store_policy(store).limits;
+	struct store_selection expired = { 0 };
+	struct store_deleted deleted = { 0 };
+	struct sql sql;
+	int ret;
+
+	if (!policy.max_age_s && !policy.max_bytes)
+		return 0;
+	ret = find_cutoff(store, &policy, now, &expired.until, diag);
+	if (ret < 0 || !expired.until)
+		return ret;
+	ret = delete_traces(store, &expired, &deleted.traces, diag);
+	if (ret < 0)
+		return ret;
+	sql = sql_begin(store->db, SQL_DELETE, diag);
+	sql_query(&sql,
+		  "DELETE FROM files WHERE binary_id IN (SELECT binary_id FROM " UNUSED_BINARIES
+		  " WHERE added <= $1) RETURNING bytes",
+		  sql_int(expired.until));
+	ret = finish_deleting_files(store, &sql, &deleted);
+	if (ret < 0 || !(deleted.traces.runs + deleted.files))
+		return ret;
+	log_info("retention deleted %" PRIu64 " runs and %" PRIu64 " files, %" PRIu64
+		 " bytes in all",
+		 deleted.traces.runs, deleted.files, deleted.traces.bytes + deleted.file_bytes);
+	store->wants_sweep = true;
+	return 1;
+}
+
+int forget_old_tokens(struct store *store, int64_t now, struct diag *diag)
+{
+	int64_t lifetime_s = store_policy(store).limits.token_lifetime_s;
+	struct sql sql;
+	bool is_due;
+
+	if (!lifetime_s)
+		return 0;
+	sql = sql_begin(store->db, SQL_LOOKUP, diag);
+	sql_query(&sql, "SELECT 1 FROM tokens WHERE added < $1 LIMIT 1", sql_int(now - lifetime_s));
+	is_due = sql_next(&sql);
+	if (sql_end(&sql) < 0 || !is_due)
+		return sql.error;
+	sql = sql_begin(store->db, SQL_REWRITE, diag);
+	sql_run(&sql,
+		"DELETE FROM tokens WHERE token IN"
+		" (SELECT token FROM tokens WHERE added < $1 LIMIT $2)",
+		sql_int(now - lifetime_s), sql_int(SHARE_TOKENS));
+	return sql_end(&sql) < 0 ? sql.error : 1;
+}

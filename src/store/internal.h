@@ -1,0 +1,61 @@
+/* internal.h - the store's state, for the files of this folder alone. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "store/sql.h"
+#include "store/store.h"
+
+#define STORE_BINARIES_FOLDER "binaries"
+
+/* A policy that owns its text, so that it can be copied. */
+struct policy {
+	struct store_policy limits; /* its drop_labels is NULL */
+	char drop_labels[1024];
+};
+
+/* The label sets that store_admit() has seen, stored or on their way. */
+struct admissions {
+	pthread_mutex_t lock; /* held across look-ups in the database */
+	void *binaries;	      /* a tsearch(3) tree */
+	uint64_t binary_count;
+	bool has_count;
+};
+
+/* Where store_maintain() has got to. Only its caller's thread touches this. */
+struct round {
+	VEC(int64_t) series; /* still to be tidied */
+	int64_t last_run;    /* runs up to this id have been seen */
+	int64_t swept_at;
+	bool is_sweep; /* of all series, rather than those with new runs */
+	bool is_busy;  /* there were new runs */
+	unsigned step;
+};
+
+struct store {
+	struct sql_db *db;
+	/* In PostgreSQL. Binaries are then in the database, and files_dir only caches them. */
+	bool is_shared;
+	int lock_fd; /* or -1 */
+	char *files_dir, *temp_dir;
+
+	pthread_mutex_t policy_lock; /* a leaf */
+	struct policy policy;
+
+	struct admissions admissions;
+	struct round round;
+	atomic_bool wants_sweep;
+};
+
+/* store_open() without the lock on the folder, and without clearing temporary files. */
+int store_attach(const struct store_options *options, struct store **out, struct diag *diag);
+
+struct policy store_policy(struct store *store);
+
+/* Forgets the admissions, so that they are read afresh. */
+void admissions_clear(struct admissions *admissions);
+
+/* The bounds, in order, of all ids as text. */
+#define FIRST_ID ""
+#define LAST_ID "g"

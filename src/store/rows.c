@@ -1,0 +1,310 @@
+#include "store/rows.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "store/internal.h"
+#include "trace/labels.h"
+
+enum {
+	/* How much is merged at a time, which bounds the memory for a read of any length. */
+	MERGE_RUNS = 256,
+	MERGE_BYTES = 32 << 20,
+};
+
+void store_totals_add(struct store_totals *sum, const struct store_totals *part)
+{
+	if (!part->runs)
+		return;
+	sum->since = sum->runs ? MIN(sum->since, part->since) : part->since;
+	sum->first_time = sum->runs ? MIN(sum->first_time, part->first_time) : part->first_time;
+	sum->until = MAX(sum->until, part->until);
+	sum->last_time = MAX(sum->last_time, part->last_time);
+	sum->batches += part->batches;
+	sum->count = count_add(sum->count, part->count);
+	sum->traces += part->traces;
+	sum->runs += part->runs;
+	sum->bytes += part->bytes;
+}
+
+#define SELECT_SERIES "SELECT id, binary_id, labels, kind, event FROM series "
+
+static void take_series(struct sql *sql, const struct labels *wanted, struct series_list *out)
+{
+	while (sql_next(sql)) {
+		struct series series = { .id = sql_get_int(sql, 0) };
+		struct labels labels;
+
+		sql_copy_text(sql, 2, labels.text, sizeof(labels.text));
+		if (wanted && !labels_match(&labels, wanted))
+			continue;
+		sql_copy_text(sql, 1, series.key.binary.text, sizeof(series.key.binary.text));
+		series.key.kind = (uint8_t)sql_get_int(sql, 3);
+		sql_copy_text(sql, 4, series.key.event, sizeof(series.key.event));
+		series.labels = strdup(labels.text);
+		if (!series.labels || vec_push(out, series) < 0) {
+			free(series.labels);
+			sql_allocated(sql, false);
+		}
+	}
+}
+
+void series_select(struct sql *sql, const struct store_selection *selection,
+		   struct series_list *out)
+{
+	const struct id *binary = selection->binary;
+	struct labels wanted = { 0 };
+
+	if (selection->labels && !sql->error)
+		sql_check(sql, labels_parse(selection->labels, &wanted, sql->diag));
+	sql_query(sql,
+		  SELECT_SERIES "WHERE binary_id BETWEEN $1 AND $2"
+				" ORDER BY binary_id, labels, kind, event",
+		  sql_text(binary ? binary->text : FIRST_ID),
+		  sql_text(binary ? binary->text : LAST_ID));
+	take_series(sql, &wanted, out);
+}
+
+void series_select_id(struct sql *sql, int64_t id, struct series_list *out)
+{
+	sql_query(sql, SELECT_SERIES "WHERE id = $1", sql_int(id));
+	take_series(sql, NULL, out);
+}
+
+void series_list_free(struct series_list *list)
+{
+	vec_foreach (series, list)
+		free(series->labels);
+	vec_free(list);
+}
+
+void series_delete_if_empty(struct sql *sql, const struct series *series)
+{
+	sql_run(sql,
+		"DELETE FROM series WHERE id = $1"
+		" AND NOT EXISTS (SELECT 1 FROM runs WHERE series = $1)",
+		sql_int(series->id));
+}
+
+/* Arithmetic on a row's times must not overflow, whatever the disk did to them. */
+static bool is_plausible(const struct run_row *row)
+{
+	const struct store_totals *totals = &row->totals;
+
+	return row->tier >= TIER_WINDOW && totals->since >= 0 && totals->since < totals->until &&
+	       totals->until < INT64_MAX / 2 && totals->count <= COUNT_MAX;
+}
+
+void rows_select(struct sql *sql, const struct series *series,
+		 const struct store_selection *selection, struct run_rows *out)
+{
+	sql_query(sql,
+		  "SELECT id, tier, tag, since, until, first_time, last_time, batches, total,"
+		  " traces, bytes FROM runs WHERE series = $1 AND until > $2 AND since < $3"
+		  " ORDER BY since, tier DESC, until",
+		  sql_int(series->id), sql_int(selection->since),
+		  sql_int(selection->until ? selection->until : INT64_MAX));
+	while (sql_next(sql)) {
+		struct run_row row = {
+			.series = series,
+			.id = sql_get_int(sql, 0),
+			.tier = sql_get_int(sql, 1),
+			.tag = sql_get_uint(sql, 2),
+			.totals = {
+				.since = sql_get_int(sql, 3),
+				.until = sql_get_int(sql, 4),
+				.first_time = sql_get_int(sql, 5),
+				.last_time = sql_get_int(sql, 6),
+				.batches = sql_get_uint(sql, 7),
+				.count = sql_get_uint(sql, 8),
+				.traces = sql_get_uint(sql, 9),
+				.bytes = sql_get_uint(sql, 10),
+				.runs = 1,
+			},
+		};
+
+		if (is_plausible(&row))
+			sql_allocated(sql, vec_push(out, row) == 0);
+		else
+			sql_check(sql, diag_fail(sql->diag, -EBADMSG,
+						 "the row of run %" PRId64 " is damaged", row.id));
+	}
+}
+
+int rows_compare(const struct run_row *a, const struct run_row *b)
+{
+	if (a->totals.since != b->totals.since)
+		return COMPARE(a->totals.since, b->totals.since);
+	return a->tier != b->tier ? COMPARE(b->tier, a->tier)
+				  : COMPARE(a->totals.until, b->totals.until);
+}
+
+#define SERIES_KEY(series) \
+	sql_text((series)->key.binary.text), sql_text((series)->labels), \
+		sql_int((series)->key.kind), sql_text((series)->key.event)
+
+void row_insert(struct sql *sql, const struct run_row *row, struct run data)
+{
+	const struct store_totals *totals = &row->totals;
+
+	sql_run(sql,
+		"INSERT INTO series (binary_id, labels, kind, event) VALUES ($1, $2, $3, $4)"
+		" ON CONFLICT DO NOTHING",
+		SERIES_KEY(row->series));
+	sql_run(sql,
+		"INSERT INTO runs (series, tier, tag, since, until, first_time, last_time, batches,"
+		" total, traces, bytes, data) VALUES ((SELECT id FROM series"
+		" WHERE binary_id = $1 AND labels = $2 AND kind = $3 AND event = $4),"
+		" $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+		SERIES_KEY(row->series), sql_int(row->tier), sql_uint(row->tag),
+		sql_int(totals->since), sql_int(totals->until), sql_int(totals->first_time),
+		sql_int(totals->last_time), sql_uint(totals->batches), sql_uint(totals->count),
+		sql_uint(totals->traces), sql_uint(data.length), sql_blob(data.data, data.length));
+}
+
+bool row_delete(struct sql *sql, const struct run_row *row)
+{
+	sql_query(sql, "DELETE FROM runs WHERE id = $1 RETURNING 1", sql_int(row->id));
+	return sql_next(sql);
+}
+
+struct run row_fetch(struct sql *sql, const struct run_row *row)
+{
+	struct run run = { 0 };
+
+	sql_query(sql, "SELECT data FROM runs WHERE id = $1", sql_int(row->id));
+	if (sql_next(sql))
+		run.data = sql_get_blob(sql, 0, &run.length);
+	return run;
+}
+
+int row_blame(const struct run_row *row, int error, struct diag *diag)
+{
+	return diag_wrap(diag, error, "binary %s, labels {%s}, since %" PRId64 " until %" PRId64,
+			 row->series->key.binary.text, row->series->labels, row->totals.since,
+			 row->totals.until);
+}
+
+size_t rows_spanned(const struct run_row *rows, size_t count, size_t *windows)
+{
+	const struct run_row *sum = &rows[0];
+	size_t spanned = 1;
+	uint64_t tag = 0;
+
+	*windows = 0;
+	for (size_t i = 1;
+	     i < count && rows[i].series == sum->series && rows[i].totals.since < sum->totals.until;
+	     i++) {
+		if (rows[i].tier != TIER_WINDOW)
+			continue;
+		tag += rows[i].tag;
+		spanned = i + 1;
+		++*windows;
+	}
+	return *windows && tag == sum->tag ? spanned : 0;
+}
+
+int rows_cover(const struct run_row *rows, size_t count, bool with_sums, struct run_rows *out)
+{
+	for (size_t i = 0, spanned, windows; i < count; i += MAX(spanned, 1)) {
+		if (rows[i].tier == TIER_WINDOW)
+			spanned = 1;
+		else
+			spanned = with_sums ? rows_spanned(rows + i, count - i, &windows) : 0;
+		if (spanned && vec_push(out, rows[i]) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+struct run_row rows_total(const struct run_row *rows, size_t count)
+{
+	struct run_row total = { .series = count ? rows[0].series : NULL };
+
+	for (size_t i = 0; i < count; i++) {
+		if (rows[i].tier != TIER_WINDOW)
+			continue;
+		total.tag += rows[i].tag;
+		store_totals_add(&total.totals, &rows[i].totals);
+	}
+	return total;
+}
+
+/* A copy of the row's data, once that has proved sound. */
+static int fetch_checked(struct sql *sql, const struct run_row *row, struct run *out)
+{
+	struct run run = row_fetch(sql, row);
+	uint64_t traces;
+	void *copy;
+	int ret;
+
+	if (sql->error)
+		return sql->error;
+	if (!run.data)
+		return diag_fail(sql->diag, -ESTALE, "a run was deleted while it was being read");
+	ret = run_check(&run, &traces, sql->diag);
+	if (ret == 0 && (traces != row->totals.traces || run.length != row->totals.bytes))
+		ret = diag_fail(sql->diag, -EBADMSG, "a stored run is damaged: its row disagrees");
+	if (ret < 0)
+		return row_blame(row, ret, sql->diag);
+	copy = malloc(run.length);
+	if (!copy)
+		return diag_nomem(sql->diag);
+	*out = (struct run){ memcpy(copy, run.data, run.length), run.length };
+	return 0;
+}
+
+static int merge_rows(struct sql *sql, const struct run_rows *rows, struct trace_list *out)
+{
+	struct run runs[MERGE_RUNS];
+	int ret = 0;
+
+	for (size_t next = 0; next < rows->count && ret == 0;) {
+		size_t count = 0, bytes = 0;
+
+		while (next < rows->count && count < MERGE_RUNS && bytes < MERGE_BYTES) {
+			ret = fetch_checked(sql, &rows->items[next++], &runs[count]);
+			if (ret < 0)
+				break;
+			bytes += runs[count++].length;
+		}
+		if (ret == 0)
+			ret = run_merge(runs, count, out, sql->diag);
+		while (count > 0)
+			free((void *)runs[--count].data);
+	}
+	if (ret < 0)
+		vec_free(out);
+	return ret;
+}
+
+int rows_read(struct sql *sql, const struct run_row *rows, size_t count, struct trace_list *out)
+{
+	struct run_rows cover = { 0 }, windows = { 0 };
+	int ret = rows_cover(rows, count, true, &cover) < 0 ? diag_nomem(sql->diag)
+							    : merge_rows(sql, &cover, out);
+
+	/* Damage to a sum loses nothing. */
+	if (ret == -EBADMSG && !sql->error && rows_cover(rows, count, false, &windows) == 0 &&
+	    windows.count > cover.count) {
+		log_warn("%s; reading window by window", sql->diag->text);
+		ret = merge_rows(sql, &windows, out);
+	}
+	vec_free(&cover);
+	vec_free(&windows);
+	return ret;
+}
+
+int row_encode(struct run_row *row, const struct trace_list *traces, struct writer *data,
+	       struct diag *diag)
+{
+	if (run_encode(traces->items, traces->count, data) < 0)
+		return diag_nomem(diag);
+	row->totals.runs = 1;
+	row->totals.bytes = data->length;
+	row->totals.traces = traces->count;
+	row->totals.count = 0;
+	vec_foreach (trace, traces)
+		row->totals.count = count_add(row->totals.count, trace->count);
+	return 0;
+}

@@ -1,0 +1,91 @@
+/* rows.h - the series and runs tables.
+ *
+ * A run's row never changes: it is added or deleted. Those of TIER_WINDOW hold each count
+ * exactly once. The others are sums of them over longer spans, which only save reading.
+ *
+ * Each flushed run gets a random tag, and a merge or a sum gets the total of its parts' tags. So
+ * a sum stands for a set of runs exactly when their tags add up to its own, however they have
+ * been merged since, and no writer needs to tell it when it goes stale.
+ *
+ * The calls that take a transaction fail it.
+ */
+#pragma once
+
+#include "store/sql.h"
+#include "store/store.h"
+#include "trace/run.h"
+
+enum {
+	TIER_WINDOW = 0,
+	/* Both databases take values of up to 1 GB. */
+	RUN_MAX_BYTES = 512 << 20,
+};
+
+struct series {
+	int64_t id;
+	struct trace_key key;
+	char *labels;
+};
+
+struct series_list {
+	struct series *items;
+	size_t count, capacity;
+};
+
+struct run_row {
+	const struct series *series;
+	int64_t id;
+	int64_t tier;
+	uint64_t tag;
+	struct store_totals totals;
+};
+
+struct run_rows {
+	struct run_row *items;
+	size_t count, capacity;
+};
+
+/* Each appends, ordered by binary, labels, kind and event. Times are not looked at. */
+void series_select(struct sql *sql, const struct store_selection *selection,
+		   struct series_list *out);
+void series_select_id(struct sql *sql, int64_t id, struct series_list *out);
+void series_list_free(struct series_list *list);
+
+void series_delete_if_empty(struct sql *sql, const struct series *series);
+
+/* Appends the runs and sums that overlap the selection's times, in rows_compare()'s order. */
+void rows_select(struct sql *sql, const struct series *series,
+		 const struct store_selection *selection, struct run_rows *out);
+
+/* By the start of the span; there, higher tiers first. */
+int rows_compare(const struct run_row *a, const struct run_row *b);
+
+/* Adds *row to its series, which is found by key and labels and created if need be. */
+void row_insert(struct sql *sql, const struct run_row *row, struct run data);
+
+/* False if it was gone already. */
+bool row_delete(struct sql *sql, const struct run_row *row);
+
+/* The row's data, valid until the next statement; empty if it is gone. */
+struct run row_fetch(struct sql *sql, const struct run_row *row);
+
+/* Puts the row's binary, labels and span before the description, and yields @error. */
+int row_blame(const struct run_row *row, int error, struct diag *diag);
+
+/* Given the rows from a sum on, how many of them it stands in for, itself included; 0 if it is
+ * stale. *windows is how many of those are of TIER_WINDOW. */
+size_t rows_spanned(const struct run_row *rows, size_t count, size_t *windows);
+
+/* Appends as few of one series' ordered rows as hold all their counts once. 0 or -ENOMEM. */
+int rows_cover(const struct run_row *rows, size_t count, bool with_sums, struct run_rows *out);
+
+/* The tag and totals of those rows that are of TIER_WINDOW, as a row of the first's series. */
+struct run_row rows_total(const struct run_row *rows, size_t count);
+
+/* Sums the ordered rows of one or more series into the empty *out, reading as few as it can.
+ * Damage, and -ESTALE for a row that is gone, are returned and leave the transaction sound. */
+int rows_read(struct sql *sql, const struct run_row *rows, size_t count, struct trace_list *out);
+
+/* Encodes @traces into the empty *data, and fills in the totals that follow from them. */
+int row_encode(struct run_row *row, const struct trace_list *traces, struct writer *data,
+	       struct diag *diag);

@@ -1,0 +1,502 @@
+/* sqlite.c - the SQL layer on one SQLite file in WAL mode.
+ *
+ * Deleting needs room in the log, so two things keep a full disk from being a dead end. A
+ * reserve of disk space is given up only to deletes, and nothing else is written until it is
+ * back. And the database file grows before each commit, so a checkpoint never needs room and
+ * can always empty the log.
+ */
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/vec.h"
+#include "store/driver.h"
+
+enum {
+	APPLICATION_ID = 0x6c627264, /* "lbrd" */
+	PAGE_BYTES = 4096,
+	RESERVE_BYTES = 1 << 20,
+	/* Other programs, such as the sqlite3 shell, may hold a lock for a moment. */
+	BUSY_TIMEOUT_MS = 2000,
+	/* Moving this many pages fits in the reserve, even if each changes a few others. */
+	CAREFUL_VACUUM_PAGES = 48,
+	VACUUM_PAGES = 2048,
+	/* A busy store reuses this much soon enough. */
+	EXCESS_BYTES = 64 << 20,
+};
+
+/* Columns are described in docs/storage.md. The index on runs holds all but the data, so that
+ * planning a query reads no page of that. */
+static const char schema[] =
+	"CREATE TABLE lbrd (identity INTEGER NOT NULL);"
+	"INSERT INTO lbrd VALUES (random());"
+	"CREATE TABLE series (id INTEGER PRIMARY KEY, binary_id TEXT NOT NULL,"
+	" labels TEXT NOT NULL, kind INTEGER NOT NULL, event TEXT NOT NULL,"
+	" UNIQUE (binary_id, labels, kind, event));"
+	"CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, series INTEGER NOT NULL,"
+	" tier INTEGER NOT NULL, since INTEGER NOT NULL, until INTEGER NOT NULL,"
+	" tag INTEGER NOT NULL, first_time INTEGER NOT NULL, last_time INTEGER NOT NULL,"
+	" batches INTEGER NOT NULL, total INTEGER NOT NULL, traces INTEGER NOT NULL,"
+	" bytes INTEGER NOT NULL, data BLOB NOT NULL);"
+	"CREATE INDEX runs_by_series ON runs (series, since, tier DESC, until, tag, first_time,"
+	" last_time, batches, total, traces, bytes);"
+	"CREATE TABLE tokens (token BLOB PRIMARY KEY, digest INTEGER NOT NULL,"
+	" added INTEGER NOT NULL) WITHOUT ROWID;"
+	"CREATE INDEX tokens_by_age ON tokens (added);"
+	"CREATE TABLE files (binary_id TEXT NOT NULL, role INTEGER NOT NULL,"
+	" rank INTEGER NOT NULL, bytes INTEGER NOT NULL, hash INTEGER NOT NULL,"
+	" added INTEGER NOT NULL, name TEXT NOT NULL, soname TEXT NOT NULL,"
+	" PRIMARY KEY (binary_id, role)) WITHOUT ROWID;"
+	"CREATE TABLE imports (source INTEGER NOT NULL, binary_id TEXT NOT NULL,"
+	" tag INTEGER NOT NULL, PRIMARY KEY (binary_id, source)) WITHOUT ROWID;";
+
+struct lite_db {
+	struct sql_db base;
+	char *path, *log_path, *reserve_path;
+	/* Writers queue here rather than poll SQLite's lock. It guards has_reserve too. */
+	pthread_mutex_t write_lock;
+	bool has_reserve;
+};
+
+struct prepared {
+	const char *text; /* compared by address */
+	sqlite3_stmt *statement;
+};
+
+struct lite_link {
+	struct sql_link base;
+	sqlite3 *handle;
+	VEC(struct prepared) prepared;
+	sqlite3_stmt *current; /* has rows left, or is NULL */
+};
+
+static struct lite_db *db_of(const struct sql *sql)
+{
+	return (struct lite_db *)sql->db;
+}
+
+static struct lite_link *link_of(const struct sql *sql)
+{
+	return (struct lite_link *)sql->link;
+}
+
+static int errno_of(sqlite3 *handle, int code)
+{
+	switch (code & 0xff) {
+	case SQLITE_NOMEM:
+		return -ENOMEM;
+	case SQLITE_FULL:
+		return -ENOSPC;
+	case SQLITE_BUSY:
+	case SQLITE_LOCKED:
+		return -EAGAIN;
+	case SQLITE_CORRUPT:
+	case SQLITE_NOTADB:
+		return -EBADMSG;
+	case SQLITE_CONSTRAINT:
+		return code == SQLITE_CONSTRAINT_PRIMARYKEY ? -EEXIST : -EIO;
+	case SQLITE_IOERR:
+	case SQLITE_CANTOPEN:
+		return code == SQLITE_IOERR_SHMSIZE || sqlite3_system_errno(handle) == ENOSPC ||
+				       sqlite3_system_errno(handle) == EDQUOT
+			       ? -ENOSPC
+			       : -EIO;
+	default:
+		return -EIO;
+	}
+}
+
+/* Turns SQLite's result into ours. */
+static int outcome(struct sql *sql, int code)
+{
+	sqlite3 *handle = link_of(sql)->handle;
+	int error;
+
+	if (code == SQLITE_OK || code == SQLITE_DONE || code == SQLITE_ROW)
+		return 0;
+	error = errno_of(handle, code);
+	return diag_fail(sql->diag, error, "%s: %s", db_of(sql)->path,
+			 error == -ENOSPC ? "the disk is full" : sqlite3_errmsg(handle));
+}
+
+static int run_script(struct sql *sql, const char *script)
+{
+	return outcome(sql, sqlite3_exec(link_of(sql)->handle, script, NULL, NULL, NULL));
+}
+
+/* To SQLite $2 is a name, numbered in order of appearance; ?2 is what we mean. */
+static int prepare(struct sql *sql, const char *text, sqlite3_stmt **out)
+{
+	struct lite_link *link = link_of(sql);
+	char *numbered;
+	int code;
+
+	vec_foreach (prepared, &link->prepared) {
+		if (prepared->text == text) {
+			*out = prepared->statement;
+			return 0;
+		}
+	}
+	if (vec_reserve(&link->prepared, 1) < 0 || !(numbered = strdup(text)))
+		return diag_nomem(sql->diag);
+	for (char *at = numbered; (at = strchr(at, '$'));)
+		*at = '?';
+	code = sqlite3_prepare_v3(link->handle, numbered, -1, SQLITE_PREPARE_PERSISTENT, out, NULL);
+	free(numbered);
+	if (code == SQLITE_OK)
+		link->prepared.items[link->prepared.count++] = (struct prepared){ text, *out };
+	return outcome(sql, code);
+}
+
+static int bind_value(sqlite3_stmt *statement, int index, const struct sql_value *value)
+{
+	if (value->type == SQL_INT)
+		return sqlite3_bind_int64(statement, index, value->number);
+	if (value->type == SQL_BLOB)
+		return sqlite3_bind_blob64(statement, index, value->data, value->length,
+					   SQLITE_STATIC);
+	return sqlite3_bind_text64(statement, index, value->data, value->length, SQLITE_STATIC,
+				   SQLITE_UTF8);
+}
+
+static void finish_statement(struct lite_link *link)
+{
+	sqlite3_reset(link->current);
+	link->current = NULL;
+}
+
+static int lite_next(struct sql *sql)
+{
+	struct lite_link *link = link_of(sql);
+	int code = link->current ? sqlite3_step(link->current) : SQLITE_DONE;
+	int ret = outcome(sql, code);
+
+	if (code == SQLITE_ROW)
+		return 1;
+	finish_statement(link);
+	return ret;
+}
+
+static int lite_execute(struct sql *sql, bool wants_rows, const char *text,
+			const struct sql_value *values)
+{
+	struct lite_link *link = link_of(sql);
+	int ret;
+
+	finish_statement(link);
+	ret = prepare(sql, text, &link->current);
+	for (int i = 0; ret == 0 && values[i].type != SQL_END; i++)
+		ret = outcome(sql, bind_value(link->current, i + 1, &values[i]));
+	while (ret >= 0 && !wants_rows && link->current)
+		ret = lite_next(sql);
+	return ret;
+}
+
+static int64_t lite_get_int(struct sql_link *link, int column)
+{
+	return sqlite3_column_int64(((struct lite_link *)link)->current, column);
+}
+
+static const void *lite_get_bytes(struct sql_link *base, int column, bool as_text, size_t *length)
+{
+	struct lite_link *link = (struct lite_link *)base;
+	const void *data = as_text ? sqlite3_column_text(link->current, column)
+				   : sqlite3_column_blob(link->current, column);
+
+	if (!data && sqlite3_errcode(link->handle) == SQLITE_NOMEM)
+		return NULL;
+	*length = (size_t)sqlite3_column_bytes(link->current, column);
+	return data ? data : "";
+}
+
+static int64_t ask(struct sql *sql, const char *query)
+{
+	int64_t answer;
+
+	sql_query(sql, query);
+	answer = sql_next_int(sql);
+	finish_statement(link_of(sql));
+	return answer;
+}
+
+static void release_reserve(struct lite_db *db)
+{
+	unlink(db->reserve_path);
+	db->has_reserve = false;
+}
+
+/* Only a lack of space is a failure: a file system that cannot reserve goes without. */
+static int take_reserve(struct lite_db *db, struct diag *diag)
+{
+	bool is_full;
+	int fd;
+
+	if (db->has_reserve)
+		return 0;
+	fd = open(db->reserve_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	is_full = (fd < 0 || fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_BYTES) < 0) &&
+		  (errno == ENOSPC || errno == EDQUOT);
+	db->has_reserve = fd >= 0;
+	if (fd >= 0)
+		close(fd);
+	if (!is_full)
+		return 0;
+	release_reserve(db);
+	return diag_fail(diag, -ENOSPC, "%s: the disk is full", db->path);
+}
+
+/* Needs the write lock. A reader in the way is not waited for. */
+static void empty_log(struct lite_link *link)
+{
+	sqlite3_busy_timeout(link->handle, 0);
+	sqlite3_wal_checkpoint_v2(link->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+	sqlite3_busy_timeout(link->handle, BUSY_TIMEOUT_MS);
+}
+
+static void create_tables(struct sql *sql)
+{
+	char marks[96];
+
+	snprintf(marks, sizeof(marks), "PRAGMA application_id = %d; PRAGMA user_version = %d",
+		 APPLICATION_ID, SQL_FORMAT_VERSION);
+
+	const char *const steps[] = {
+		"PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL",
+		"PRAGMA journal_mode = WAL",
+		"BEGIN IMMEDIATE",
+		schema,
+		marks,
+		"COMMIT",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && !sql->error; i++)
+		sql_check(sql, run_script(sql, steps[i]));
+	if (!sql->error)
+		empty_log(link_of(sql));
+}
+
+static bool is_blank(struct sql *sql)
+{
+	return ask(sql, "SELECT count(*) = 0 FROM sqlite_schema") &&
+	       ask(sql, "PRAGMA user_version") == 0 && !sql->error;
+}
+
+static int check_format(struct sql *sql)
+{
+	struct lite_db *db = db_of(sql);
+	int64_t application, version;
+
+	if (is_blank(sql)) {
+		pthread_mutex_lock(&db->write_lock);
+		if (is_blank(sql))
+			create_tables(sql);
+		pthread_mutex_unlock(&db->write_lock);
+	}
+	application = ask(sql, "PRAGMA application_id");
+	version = ask(sql, "PRAGMA user_version");
+	if (sql->error)
+		return sql->error;
+	if (application != APPLICATION_ID)
+		return diag_fail(sql->diag, -ENOTSUP, "%s is another program's database", db->path);
+	return sql_accept_version(version, sql->diag);
+}
+
+static int set_up_link(struct sql *sql)
+{
+	int chunk_bytes = PAGE_BYTES; /* without one, SQLite ignores size hints */
+	int ret = check_format(sql);
+
+	if (ret < 0)
+		return ret;
+	sqlite3_file_control(link_of(sql)->handle, NULL, SQLITE_FCNTL_CHUNK_SIZE, &chunk_bytes);
+	return run_script(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+			       "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
+			       "PRAGMA journal_size_limit = 16777216");
+}
+
+static int lite_connect(struct sql *sql)
+{
+	struct lite_link *link = calloc(1, sizeof(*link));
+	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+	int ret;
+
+	if (!link)
+		return diag_nomem(sql->diag);
+	sql->link = &link->base;
+	ret = outcome(sql, sqlite3_open_v2(db_of(sql)->path, &link->handle, flags, NULL));
+	if (ret < 0)
+		return ret;
+	sqlite3_extended_result_codes(link->handle, true);
+	sqlite3_busy_timeout(link->handle, BUSY_TIMEOUT_MS);
+	ret = set_up_link(sql);
+	if (ret != -ENOSPC)
+		return ret;
+
+	/* Even reading needs a few pages on disk, for the log's index. */
+	pthread_mutex_lock(&db_of(sql)->write_lock);
+	release_reserve(db_of(sql));
+	pthread_mutex_unlock(&db_of(sql)->write_lock);
+	if (!sqlite3_get_autocommit(link->handle))
+		return ret;
+	sql->error = 0;
+	return set_up_link(sql);
+}
+
+static void lite_disconnect(struct sql_link *base)
+{
+	struct lite_link *link = (struct lite_link *)base;
+
+	vec_foreach (prepared, &link->prepared)
+		sqlite3_finalize(prepared->statement);
+	vec_free(&link->prepared);
+	sqlite3_close(link->handle);
+	free(link);
+}
+
+static bool lite_is_usable(struct sql_link *link)
+{
+	return sqlite3_get_autocommit(((struct lite_link *)link)->handle);
+}
+
+static int lite_begin(struct sql *sql)
+{
+	struct lite_db *db = db_of(sql);
+
+	if (sql->mode == SQL_READ)
+		sql_run(sql, "BEGIN");
+	if (!sql_mode_writes(sql->mode))
+		return sql->error;
+	pthread_mutex_lock(&db->write_lock);
+	if (sql->mode == SQL_DELETE)
+		release_reserve(db);
+	else
+		sql_check(sql, take_reserve(db, sql->diag));
+	sql_run(sql, "BEGIN IMMEDIATE");
+	return sql->error;
+}
+
+static void grow_file(struct sql *sql)
+{
+	sqlite3_int64 bytes = ask(sql, "PRAGMA page_count") * PAGE_BYTES;
+
+	if (!sql->error && sqlite3_file_control(link_of(sql)->handle, NULL, SQLITE_FCNTL_SIZE_HINT,
+						&bytes) != SQLITE_OK)
+		sql->error =
+			diag_fail(sql->diag, -ENOSPC, "%s cannot grow: the disk is full or failing",
+				  db_of(sql)->path);
+}
+
+/* Once its last frame is written to the log, a crash can bring a failed commit to life. */
+static void commit(struct sql *sql)
+{
+	int code;
+
+	if (sql->error)
+		return;
+	code = sqlite3_exec(link_of(sql)->handle, "COMMIT", NULL, NULL, NULL);
+	sql->error = outcome(sql, code);
+	if (sql->error && code != SQLITE_FULL && code != SQLITE_IOERR_WRITE && code != SQLITE_BUSY)
+		sql->error = diag_wrap(sql->diag, -ECONNABORTED, "the commit is in doubt");
+}
+
+static int lite_end(struct sql *sql)
+{
+	struct lite_link *link = link_of(sql);
+	struct diag ignored;
+
+	finish_statement(link);
+	if (sql_mode_writes(sql->mode)) {
+		grow_file(sql);
+		commit(sql);
+	}
+	if (!sqlite3_get_autocommit(link->handle))
+		sqlite3_exec(link->handle, "ROLLBACK", NULL, NULL, NULL);
+	if (!sql_mode_writes(sql->mode))
+		return 0;
+	if (sql->error == -ENOSPC || sql->mode == SQL_DELETE) {
+		empty_log(link);
+		take_reserve(db_of(sql), &ignored);
+	}
+	pthread_mutex_unlock(&db_of(sql)->write_lock);
+	return 0;
+}
+
+static int vacuum(struct sql_db *db, int pages, struct diag *diag)
+{
+	struct sql sql = sql_begin(db, SQL_DELETE, diag);
+	char script[64];
+
+	snprintf(script, sizeof(script), "PRAGMA incremental_vacuum(%d)", pages);
+	if (!sql.error)
+		sql_check(&sql, run_script(&sql, script));
+	return sql_end(&sql);
+}
+
+static int lite_reclaim(struct sql_db *db, bool thorough, struct diag *diag)
+{
+	struct sql sql = sql_begin(db, SQL_LOOKUP, diag);
+	int64_t unused = sql.error ? 0 : ask(&sql, "PRAGMA freelist_count");
+	int64_t pages = sql.error ? 0 : ask(&sql, "PRAGMA page_count");
+	int64_t excess = thorough ? 0 : MAX(EXCESS_BYTES / PAGE_BYTES, pages / 4);
+	int ret = sql_end(&sql);
+	struct stat log;
+
+	if (ret < 0)
+		return ret;
+	if (stat(((struct lite_db *)db)->log_path, &log) < 0)
+		log.st_size = 0;
+	if (unused <= excess && log.st_size <= (thorough ? 0 : EXCESS_BYTES))
+		return 0;
+	ret = vacuum(db, VACUUM_PAGES, diag);
+	if (ret == -ENOSPC)
+		ret = vacuum(db, CAREFUL_VACUUM_PAGES, diag);
+	return ret < 0 ? ret : unused > excess;
+}
+
+static void lite_close(struct sql_db *base)
+{
+	struct lite_db *db = (struct lite_db *)base;
+
+	free(db->path);
+	free(db->log_path);
+	free(db->reserve_path);
+	free(db);
+}
+
+static const struct sql_driver driver = {
+	.close = lite_close,
+	.connect = lite_connect,
+	.disconnect = lite_disconnect,
+	.is_usable = lite_is_usable,
+	.begin = lite_begin,
+	.end = lite_end,
+	.execute = lite_execute,
+	.next = lite_next,
+	.get_int = lite_get_int,
+	.get_bytes = lite_get_bytes,
+	.reclaim = lite_reclaim,
+	.size_query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
+	.faults_query = "PRAGMA integrity_check",
+};
+
+int sql_open_sqlite(const char *dir, struct sql_db **out, struct diag *diag)
+{
+	struct lite_db *db = calloc(1, sizeof(*db));
+
+	if (!db)
+		return diag_nomem(diag);
+	sql_db_init(&db->base, &driver);
+	pthread_mutex_init(&db->write_lock, NULL);
+	db->path = path_join(dir, SQL_SQLITE_FILE);
+	db->log_path = path_join(dir, SQL_SQLITE_LOG);
+	db->reserve_path = path_join(dir, "reserve");
+	if (!db->path || !db->log_path || !db->reserve_path) {
+		lite_close(&db->base);
+		return diag_nomem(diag);
+	}
+	*out = &db->base;
+	return 0;
+}

@@ -1,0 +1,159 @@
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/path.h"
+#include "store/internal.h"
+
+int store_set_policy(struct store *store, const struct store_policy *policy, struct diag *diag)
+{
+	struct policy copy = { .limits = *policy };
+	const char *keys = policy->drop_labels ? policy->drop_labels : "";
+
+	if (strlen(keys) >= sizeof(copy.drop_labels))
+		return diag_fail(diag, -EINVAL, "the label keys to drop take over %zu bytes",
+				 sizeof(copy.drop_labels) - 1);
+	memcpy(copy.drop_labels, keys, strlen(keys));
+	copy.limits.drop_labels = NULL;
+	pthread_mutex_lock(&store->policy_lock);
+	store->policy = copy;
+	pthread_mutex_unlock(&store->policy_lock);
+	store->wants_sweep = true;
+	return 0;
+}
+
+struct policy store_policy(struct store *store)
+{
+	struct policy policy;
+
+	pthread_mutex_lock(&store->policy_lock);
+	policy = store->policy;
+	pthread_mutex_unlock(&store->policy_lock);
+	return policy;
+}
+
+static int open_database(struct store *store, const struct store_options *options,
+			 struct diag *diag)
+{
+	int ret = store_set_policy(store, &options->policy, diag);
+
+	if (ret < 0)
+		return ret;
+	store->is_shared = options->postgres && options->postgres[0];
+	/* Two names, so that a cache is never taken for the only copy, nor that for a cache. */
+	store->files_dir =
+		path_join(options->dir, store->is_shared ? "cache" : STORE_BINARIES_FOLDER);
+	store->temp_dir = path_join(options->dir, "incoming");
+	if (!store->files_dir || !store->temp_dir)
+		return diag_nomem(diag);
+	if (!store->is_shared)
+		return sql_open_sqlite(options->dir, &store->db, diag);
+#ifdef HAVE_LIBPQ
+	return sql_open_postgres(options->postgres, &store->db, diag);
+#else
+	return diag_fail(diag, -EINVAL, "this lbrd was built without PostgreSQL support");
+#endif
+}
+
+int store_attach(const struct store_options *options, struct store **out, struct diag *diag)
+{
+	struct store *store = malloc(sizeof(*store));
+	int ret;
+
+	if (!store)
+		return diag_nomem(diag);
+	*store = (struct store){
+		.lock_fd = -1,
+		.policy_lock = PTHREAD_MUTEX_INITIALIZER,
+		.admissions.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	ret = open_database(store, options, diag);
+	if (ret < 0)
+		store_close(store);
+	else
+		*out = store;
+	return ret;
+}
+
+static int lock_folder(struct store *store, const char *dir, struct diag *diag)
+{
+	store->lock_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (store->lock_fd < 0)
+		return diag_errno(diag, "cannot open %s", dir);
+	if (flock(store->lock_fd, LOCK_EX | LOCK_NB) == 0)
+		return 0;
+	if (errno == EWOULDBLOCK)
+		return diag_fail(diag, -EBUSY, "the store in %s is in use: another lbrd is running",
+				 dir);
+	return diag_errno(diag, "cannot lock %s", dir);
+}
+
+/* Finds out now what is wrong for good. What may pass is no reason not to start. */
+static int try_database(struct store *store, struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_LOOKUP, diag);
+	int ret = sql_end(&sql);
+
+	if (ret != -ENOSPC && ret != -EAGAIN)
+		return ret;
+	log_warn("%s; starting all the same", diag->text);
+	return 0;
+}
+
+int store_open(const struct store_options *options, struct store **out, struct diag *diag)
+{
+	struct store *store = NULL;
+	int ret = store_attach(options, &store, diag);
+
+	if (ret == 0)
+		ret = lock_folder(store, options->dir, diag);
+	if (ret == 0)
+		ret = try_database(store, diag);
+	if (ret < 0) {
+		store_close(store);
+		return ret;
+	}
+	path_remove_tree(store->temp_dir);
+	*out = store;
+	return 0;
+}
+
+void store_close(struct store *store)
+{
+	if (!store)
+		return;
+	vec_free(&store->round.series);
+	admissions_clear(&store->admissions);
+	sql_close(store->db);
+	free(store->files_dir);
+	free(store->temp_dir);
+	if (store->lock_fd >= 0)
+		close(store->lock_fd);
+	free(store);
+}
+
+int store_status(struct store *store, struct store_status *out, struct diag *diag)
+{
+	struct store_status status = { .backend = store->is_shared ? "postgresql" : "sqlite" };
+	uint64_t *const figures[] = {
+		&status.binaries,   &status.series, &status.tokens,    &status.files,
+		&status.file_bytes, &status.runs,   &status.run_bytes,
+	};
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+
+	status.database_bytes = sql_database_bytes(&sql);
+	sql_query(&sql,
+		  "SELECT * FROM (SELECT count(*) FROM"
+		  " (SELECT binary_id FROM series UNION SELECT binary_id FROM files) AS ids) AS b,"
+		  " (SELECT count(*) FROM series) AS s, (SELECT count(*) FROM tokens) AS t,"
+		  " (SELECT count(*), CAST(sum(bytes) AS BIGINT) FROM files) AS f,"
+		  " (SELECT count(*), CAST(sum(bytes) AS BIGINT) FROM runs) AS r");
+	if (sql_next(&sql))
+		for (size_t i = 0; i < ARRAY_SIZE(figures); i++)
+			*figures[i] = sql_get_uint(&sql, (int)i);
+	if (sql_end(&sql) == 0)
+		*out = status;
+	return sql.error;
+}
