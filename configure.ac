@@ -15,6 +15,7 @@ AC_PATH_PROG([PYTHON], [python3], [python3])
 PKG_CHECK_MODULES([CORE], [libelf capstone >= 4 libxxhash >= 0.8 libzstd jansson])
 PKG_CHECK_MODULES([EVENT], [libevent >= 2.1 libevent_pthreads])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.35])
+AC_SUBST([STORE_LIBS], ["$SQLITE_LIBS"])
 PKG_CHECK_MODULES([SERVICE], [inih libsystemd])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
 

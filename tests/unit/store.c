@@ -1,0 +1,594 @@
+/* The store's interface. With LBRD_TEST_POSTGRES set to a connection string, as e2e/postgres.py
+ * does, the same tests run on that database. */
+#include "unit.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "store/internal.h"
+#include "store/window.h"
+
+struct fixture {
+	char dir[32];
+	struct store_options options;
+	struct store *store;
+	int64_t now;
+};
+
+static struct diag diag;
+static const struct trace_key app = { .binary = { "aa11" } }, lib = { .binary = { "bb22" } };
+
+#define assert_ok(call) \
+	do { \
+		if ((call) < 0) \
+			fail_msg("%s: %s", #call, diag.text); \
+	} while (0)
+
+static void run_sql(struct fixture *f, const char *text)
+{
+	struct sql sql = sql_begin(f->store->db, SQL_REWRITE, &diag);
+
+	sql_run(&sql, text);
+	assert_ok(sql_end(&sql));
+}
+
+static int64_t ask_sql(struct fixture *f, const char *text)
+{
+	struct sql sql = sql_begin(f->store->db, SQL_LOOKUP, &diag);
+	int64_t answer;
+
+	sql_query(&sql, text);
+	answer = sql_next_int(&sql);
+	assert_ok(sql_end(&sql));
+	return answer;
+}
+
+static int set_up(void **state)
+{
+	struct fixture *f = malloc(sizeof(*f));
+
+	assert_non_null(f);
+	*f = (struct fixture){ .dir = "/tmp/lbrd-store.XXXXXX", .now = time(NULL) };
+	assert_non_null(mkdtemp(f->dir));
+	f->options = (struct store_options){ f->dir, getenv("LBRD_TEST_POSTGRES"), { 0 } };
+	assert_ok(store_open(&f->options, &f->store, &diag));
+	if (f->options.postgres)
+		run_sql(f, "TRUNCATE runs, series, tokens, chunks, files, imports");
+	*state = f;
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	struct fixture *f = *state;
+
+	store_close(f->store);
+	path_remove_tree(f->dir);
+	free(f);
+	return 0;
+}
+
+static void reopen(struct fixture *f)
+{
+	store_close(f->store);
+	f->store = NULL;
+	assert_ok(store_open(&f->options, &f->store, &diag));
+}
+
+static void set_policy(struct fixture *f, struct store_policy policy)
+{
+	assert_ok(store_set_policy(f->store, &policy, &diag));
+}
+
+/* Two rounds, since one may act on what the other found. */
+static void maintain(struct fixture *f)
+{
+	for (int rounds = 0, ret; rounds < 2; rounds += ret == 0)
+		assert_ok(ret = store_maintain(f->store, f->now, &diag));
+}
+
+/* Commits the traces at addresses @first and up, each with a count of 1. */
+static int commit(struct fixture *f, const struct trace_key *key, const char *labels, int64_t time,
+		  uint64_t first, size_t count, const struct store_token *token)
+{
+	struct trace_list traces = { 0 };
+	struct store_run run = { key, labels, time, time, 1, &traces };
+	int ret;
+
+	for (uint64_t at = first; at < first + count; at++)
+		assert_int_equal(vec_push(&traces, (struct trace){ at, at + 1, at + 2, 1, 0, 0 }),
+				 0);
+	ret = store_commit(f->store, &(struct store_flush){ &run, 1, token, !!token }, &diag);
+	vec_free(&traces);
+	return ret;
+}
+
+static void add(struct fixture *f, const struct trace_key *key, const char *labels, int64_t time,
+		size_t count)
+{
+	assert_ok(commit(f, key, labels, time, 1, count, NULL));
+}
+
+/* The totals of a read, checked against its traces. */
+static struct store_totals read_totals(struct fixture *f, struct store_selection selection)
+{
+	struct store_totals totals;
+	struct trace_set set = { 0 };
+	uint64_t count = 0;
+
+	assert_ok(store_read(f->store, &selection, &set, &totals, &diag));
+	vec_foreach (group, &set)
+		vec_foreach (trace, &(*group)->traces)
+			count += trace->count;
+	assert_int_equal(count, totals.count);
+	trace_set_free(&set);
+	return totals;
+}
+
+static uint64_t count_all(struct fixture *f)
+{
+	return read_totals(f, (struct store_selection){ 0 }).count;
+}
+
+static int add_file(struct fixture *f, const char *id, enum store_role role, uint32_t rank,
+		    const char *contents)
+{
+	struct store_file_info info = { .role = role, .rank = rank, .name = contents };
+	struct store_upload upload;
+	int ret;
+
+	snprintf(info.id.text, sizeof(info.id.text), "%s", id);
+	info.soname = role == STORE_CODE ? "libx.so.1" : NULL;
+	assert_ok(store_upload_open(f->store, &upload, &diag));
+	assert_int_equal(file_write_all(upload.fd, contents, strlen(contents)), 0);
+	assert_ok(ret = store_add_file(f->store, &upload, &info, &diag));
+	store_upload_close(&upload);
+	return ret;
+}
+
+static char *path_of(struct fixture *f, const struct id *id, enum store_role role)
+{
+	struct store_binary binary;
+	char *path;
+
+	assert_ok(store_find_binary(f->store, id, &binary, &diag));
+	assert_ok(store_file_path(f->store, &binary, role, &path, &diag));
+	return path;
+}
+
+static void assert_file(struct fixture *f, const struct id *id, enum store_role role,
+			const char *want)
+{
+	char *path = path_of(f, id, role), got[32] = "";
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	assert_int_equal(read(fd, got, sizeof(got) - 1), strlen(want));
+	assert_string_equal(got, want);
+	close(fd);
+	free(path);
+}
+
+static size_t count_binaries(struct fixture *f, enum store_match match, const char *text)
+{
+	struct store_binary_list list;
+	size_t count;
+
+	assert_ok(store_list_binaries(f->store, match, text, &list, &diag));
+	count = list.count;
+	vec_free(&list);
+	return count;
+}
+
+static int check(struct fixture *f)
+{
+	struct writer report = { 0 };
+	int ret = store_check(f->store, &report, &diag);
+
+	assert_int_equal(report.length > 0, ret == -EBADMSG);
+	writer_free(&report);
+	return ret;
+}
+
+static void a_stored_token_stops_its_whole_flush(void **state)
+{
+	struct fixture *f = *state;
+	struct store_token token = { store_token_key(&app.binary, "", "t"), UINT64_MAX - 1 };
+	struct store_token_key other = store_token_key(&app.binary, "a=b", "t");
+	uint64_t digest = 0;
+
+	assert_int_equal(store_token_find(f->store, &token.key, &digest, &diag), 0);
+	assert_ok(commit(f, &app, "", f->now, 1, 3, &token));
+	assert_int_equal(commit(f, &app, "", f->now, 1, 3, &token), -EEXIST);
+	reopen(f);
+	assert_int_equal(store_token_find(f->store, &token.key, &digest, &diag), 1);
+	assert_int_equal(digest, token.digest);
+	assert_int_equal(store_token_find(f->store, &other, &digest, &diag), 0);
+	assert_int_equal(count_all(f), 3);
+
+	set_policy(f, (struct store_policy){ .token_lifetime_s = WEEK_S });
+	f->now += WEEK_S - HOUR_S;
+	maintain(f);
+	assert_int_equal(store_token_find(f->store, &token.key, &digest, &diag), 1);
+	f->now += 2 * HOUR_S;
+	maintain(f);
+	assert_int_equal(store_token_find(f->store, &token.key, &digest, &diag), 0);
+}
+
+enum {
+	MODEL_BATCHES = 240,
+	MODEL_ADDRESSES = 64
+};
+
+struct batch {
+	const char *labels;
+	int64_t time;
+	uint64_t first, count; /* no traces once it is forgotten */
+};
+
+static bool selects(const struct store_selection *selection, const struct batch *batch)
+{
+	return (!selection->labels || strstr(batch->labels, selection->labels)) &&
+	       batch->time >= selection->since &&
+	       (!selection->until || batch->time < selection->until);
+}
+
+static void assert_as_model(struct fixture *f, const struct store_selection *selection,
+			    const struct batch *batches, size_t count)
+{
+	uint64_t want[MODEL_ADDRESSES] = { 0 }, got[MODEL_ADDRESSES] = { 0 };
+	struct trace_set set = { 0 };
+	struct store_totals totals;
+
+	for (const struct batch *batch = batches; batch < batches + count; batch++)
+		for (uint64_t i = 0; i < batch->count && selects(selection, batch); i++)
+			want[batch->first + i]++;
+	assert_ok(store_read(f->store, selection, &set, &totals, &diag));
+	vec_foreach (group, &set)
+		vec_foreach (trace, &(*group)->traces)
+			got[trace->branch] = trace->count;
+	assert_memory_equal(got, want, sizeof(want));
+	trace_set_free(&set);
+}
+
+/* Whole days, which no window straddles. */
+static struct store_selection random_selection(uint64_t *seed, int64_t now)
+{
+	int64_t since = window_around(now, DAY_S).since - (int64_t)(random_next(seed) % 10) * DAY_S;
+
+	return (struct store_selection){
+		.labels = random_next(seed) % 2 ? "zone=a" : NULL,
+		.since = random_next(seed) % 2 ? since : 0,
+		.until = random_next(seed) % 2 ? since + DAY_S : 0,
+	};
+}
+
+static void no_history_of_maintenance_changes_a_sum(void **state)
+{
+	static const char *const labels[] = { "", "zone=a", "rack=1 zone=a", "rack=2 zone=b" };
+	static const int64_t ages_s[] = { HOUR_S, DAY_S, 3 * DAY_S, 40 * DAY_S };
+	struct batch batches[MODEL_BATCHES];
+	struct fixture *f = *state;
+	uint64_t seed = 1;
+
+	set_policy(f, (struct store_policy){ .drop_labels = "rack" });
+	for (size_t i = 0; i < MODEL_BATCHES; i++) {
+		struct store_selection selection = random_selection(&seed, f->now);
+		struct batch *batch = &batches[i];
+		struct store_deleted deleted;
+
+		batch->labels = labels[random_next(&seed) % ARRAY_SIZE(labels)];
+		batch->time = f->now - (int64_t)(random_next(&seed) % (uint64_t)ages_s[i % 4]);
+		batch->first = random_next(&seed) % (MODEL_ADDRESSES / 2);
+		batch->count = 1 + random_next(&seed) % (MODEL_ADDRESSES / 2);
+		assert_ok(commit(f, &app, batch->labels, batch->time, batch->first, batch->count,
+				 NULL));
+		for (uint64_t steps = random_next(&seed) % 8; steps > 0; steps--)
+			assert_ok(store_maintain(f->store, f->now, &diag));
+		f->now += i % 10 ? 60 : 9 * HOUR_S;
+		if (i % 16 == 15 && selection.since && selection.until) {
+			assert_ok(store_forget(f->store, &selection, &deleted, &diag));
+			for (size_t k = 0; k <= i; k++)
+				batches[k].count *= !selects(&selection, &batches[k]);
+		}
+		assert_as_model(f, &selection, batches, i + 1);
+		assert_as_model(f, &(struct store_selection){ 0 }, batches, i + 1);
+	}
+	assert_true(ask_sql(f, "SELECT count(*) FROM runs WHERE tier > 0") > 0);
+	assert_ok(check(f));
+}
+
+static void windows_widen_with_age_and_lose_the_configured_labels(void **state)
+{
+	struct fixture *f = *state;
+	int64_t day = window_around(f->now, DAY_S).until;
+	struct store_selection selection = { .since = day + 310, .until = day + 320 };
+	struct store_series_list series;
+	struct store_totals totals;
+
+	set_policy(f, (struct store_policy){ .drop_labels = "host, rack" });
+	for (int64_t i = 0; i < 6; i++)
+		add(f, &app, i % 2 ? "rack=1 zone=a" : "rack=2 zone=a", day + i / 2 * 300 + i, 10);
+	add(f, &app, "zone=a", day + 2 * HOUR_S, 10);
+	f->now = day + DAY_S;
+	maintain(f);
+	totals = read_totals(f, selection);
+	assert_int_equal(totals.count, 20);
+	assert_int_equal(totals.since, day + 300);
+	assert_int_equal(totals.until, day + 600);
+	assert_int_equal(totals.first_time, day + 302);
+	assert_int_equal(totals.last_time, day + 303);
+
+	f->now += HOUR_S;
+	maintain(f);
+	totals = read_totals(f, selection);
+	assert_int_equal(totals.count, 60);
+	assert_int_equal(totals.until - totals.since, HOUR_S);
+	assert_int_equal(totals.runs, 1);
+	assert_ok(store_list_series(f->store, &(struct store_selection){ 0 }, &series, &diag));
+	assert_int_equal(series.count, 1);
+	assert_string_equal(series.items[0].labels, "zone=a");
+	assert_int_equal(series.items[0].totals.batches, 7);
+	store_series_list_free(&series);
+
+	f->now += WEEK_S;
+	maintain(f);
+	totals = read_totals(f, selection);
+	assert_int_equal(totals.count, 70);
+	assert_int_equal(totals.until - totals.since, DAY_S);
+	assert_int_equal(ask_sql(f, "SELECT count(*) FROM runs"), 1);
+}
+
+static int describe_part(void *text, struct store_part *part, struct diag *unused)
+{
+	(void)unused;
+	writer_printf(text, "[%s %zu %d]", part->labels ? part->labels : "*", part->traces.count,
+		      (int)part->totals.count);
+	return 0;
+}
+
+static void a_read_splits_by_labels_and_by_window(void **state)
+{
+	static const char *const want[] = {
+		"[* 2 15]",
+		"[a=1 2 11][a=2 1 4]",
+		"[* 2 9][* 1 6]",
+		"[a=1 2 9][a=1 1 2][a=2 1 4]",
+	};
+	const struct trace_key samples = { app.binary, TRACE_SAMPLES, "cycles\xff" };
+	const struct store_selection selection = { .binary = &app.binary };
+	struct fixture *f = *state;
+	struct store_timeline timeline;
+
+	add(f, &app, "a=1", f->now - 600, 1);
+	add(f, &app, "a=1", f->now, 2);
+	add(f, &app, "a=2", f->now, 4);
+	add(f, &samples, "a=1", f->now - 600, 8);
+	add(f, &lib, "a=1", f->now, 16);
+	for (unsigned split = 0; split < ARRAY_SIZE(want); split++) {
+		struct writer text = { 0 };
+
+		assert_ok(
+			store_read_parts(f->store, &selection, split, describe_part, &text, &diag));
+		assert_string_equal(writer_string(&text), want[split]);
+		writer_free(&text);
+	}
+	assert_ok(store_list_windows(f->store, &(struct store_selection){ 0 }, &timeline, &diag));
+	assert_int_equal(timeline.count, 2);
+	assert_int_equal(timeline.items[1].count, 22);
+	vec_free(&timeline);
+}
+
+/* With every window's data destroyed, only a read of the sum can succeed. */
+static void a_long_history_is_read_from_its_sum(void **state)
+{
+	struct fixture *f = *state;
+
+	for (int64_t i = 1; i <= 40; i++)
+		add(f, &app, "", f->now - i * i * 1500, 5);
+	maintain(f);
+	run_sql(f, "UPDATE runs SET data = 'x' WHERE tier = 0");
+	assert_int_equal(count_all(f), 200);
+}
+
+static void damage_is_reported_and_never_read(void **state)
+{
+	struct fixture *f = *state;
+	struct store_selection all = { 0 };
+	struct trace_set set = { 0 };
+	struct store_deleted deleted;
+	struct store_totals totals;
+
+	for (int64_t i = 1; i <= 5; i++)
+		add(f, &app, "", f->now - i * HOUR_S, 5);
+	maintain(f);
+	assert_ok(check(f));
+	run_sql(f, "UPDATE runs SET data = substr(data, 2) WHERE tier > 0");
+	assert_int_equal(check(f), -EBADMSG);
+	assert_int_equal(count_all(f), 25);
+
+	run_sql(f, "UPDATE runs SET data = substr(data, 2) WHERE id = (SELECT min(id) FROM runs)");
+	assert_int_equal(store_read(f->store, &all, &set, &totals, &diag), -EBADMSG);
+	assert_non_null(strstr(diag.text, "binary aa11"));
+	assert_int_equal(set.count, 0);
+	all.since = f->now - HOUR_S - STORE_WINDOW_S;
+	assert_ok(store_forget(f->store, &all, &deleted, &diag));
+	assert_int_equal(count_all(f), 20);
+}
+
+static void code_stays_and_a_companion_gives_way_to_a_richer_one(void **state)
+{
+	struct fixture *f = *state;
+	struct store_binary binary;
+	char *replaced;
+
+	assert_int_equal(store_find_binary(f->store, &app.binary, &binary, &diag), -ENOENT);
+	assert_int_equal(add_file(f, "aa11", STORE_COMPANION, 1, "symbols"), 1);
+	assert_int_equal(add_file(f, "aa11", STORE_CODE, 1, "code"), 1);
+	replaced = path_of(f, &app.binary, STORE_COMPANION);
+	assert_int_equal(add_file(f, "aa11", STORE_CODE, 9, "impostor"), 0);
+	assert_int_equal(add_file(f, "aa11", STORE_COMPANION, 1, "as poor"), 0);
+	assert_int_equal(add_file(f, "aa11", STORE_COMPANION, 2, "debug"), 1);
+	maintain(f);
+	assert_int_equal(access(replaced, F_OK), -1);
+	free(replaced);
+	if (f->options.postgres)
+		path_remove_tree(f->store->files_dir);
+	reopen(f);
+	assert_file(f, &app.binary, STORE_CODE, "code");
+	assert_file(f, &app.binary, STORE_COMPANION, "debug");
+	assert_ok(store_find_binary(f->store, &app.binary, &binary, &diag));
+	assert_string_equal(binary.name, "code");
+	assert_false(binary.has_traces);
+
+	assert_ok(check(f));
+	replaced = path_of(f, &app.binary, STORE_CODE);
+	assert_int_equal(truncate(replaced, 2), 0);
+	assert_int_equal(check(f), -EBADMSG);
+	free(replaced);
+}
+
+static void binaries_are_found_by_id_build_id_name_and_soname(void **state)
+{
+	struct fixture *f = *state;
+
+	add(f, &app, "a=1", f->now, 1);
+	add(f, &app, "a=2", f->now, 1);
+	add_file(f, "aa11-0000000000000001", STORE_CODE, 0, "one");
+	add_file(f, "aa11-ffffffffffffffff", STORE_CODE, 0, "two");
+	add_file(f, "aa1100", STORE_COMPANION, 0, "two");
+	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 4);
+	assert_int_equal(count_binaries(f, STORE_MATCH_ID, "aa11"), 1);
+	assert_int_equal(count_binaries(f, STORE_MATCH_BUILD_ID, "aa11"), 3);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "one"), 1);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "two"), 2);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "libx.so.1"), 2);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, ""), 0);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "'\xff%"), 0);
+}
+
+static void forget_takes_only_windows_wholly_inside(void **state)
+{
+	struct fixture *f = *state;
+	int64_t start = window_around(f->now - HOUR_S, STORE_WINDOW_S).since;
+	struct store_selection selection = { &app.binary, NULL, start + 1, start + 899 };
+	struct store_deleted deleted;
+	char *path;
+
+	for (int64_t i = 0; i < 3; i++)
+		add(f, &app, "", start + i * 300 + 100, 1U << i);
+	add(f, &lib, "", start + 400, 8);
+	add_file(f, "aa11", STORE_CODE, 0, "code");
+	path = path_of(f, &app.binary, STORE_CODE);
+	assert_ok(store_forget(f->store, &selection, &deleted, &diag));
+	assert_int_equal(deleted.traces.count, 2);
+	assert_int_equal(access(path, F_OK), 0);
+
+	selection = (struct store_selection){ .binary = &app.binary };
+	assert_ok(store_forget(f->store, &selection, &deleted, &diag));
+	assert_int_equal(deleted.files, 1);
+	assert_int_equal(access(path, F_OK), -1);
+	assert_int_equal(count_all(f), 8);
+	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 1);
+	free(path);
+}
+
+static void retention_takes_the_oldest_and_then_unused_binaries(void **state)
+{
+	struct fixture *f = *state;
+	struct store_status before, after;
+
+	for (int64_t days = 0; days < 3; days++)
+		add(f, &app, "", f->now - days * 10 * DAY_S, 20000);
+	add_file(f, "aa11", STORE_CODE, 0, "used");
+	add_file(f, "bb22", STORE_CODE, 0, "unused");
+	maintain(f);
+	assert_int_equal(count_all(f), 60000);
+	assert_ok(store_status(f->store, &before, &diag));
+	assert_int_equal(before.binaries, 2);
+
+	set_policy(f, (struct store_policy){ .max_age_s = 15 * DAY_S });
+	maintain(f);
+	assert_int_equal(count_all(f), 40000);
+	set_policy(f, (struct store_policy){ .max_bytes = before.run_bytes / 2 });
+	maintain(f);
+	assert_true(read_totals(f, (struct store_selection){ 0 }).since > f->now - HOUR_S);
+	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 2);
+	assert_ok(store_status(f->store, &after, &diag));
+	assert_true(f->options.postgres ||
+		    after.database_bytes < before.database_bytes - before.run_bytes / 2);
+
+	set_policy(f, (struct store_policy){ .max_age_s = DAY_S });
+	f->now += 2 * DAY_S;
+	add(f, &app, "", f->now, 1);
+	maintain(f);
+	assert_int_equal(count_all(f), 1);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "used"), 1);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "unused"), 0);
+}
+
+static void label_sets_and_binaries_are_limited(void **state)
+{
+	const struct store_selection stored = { .labels = "a=1" };
+	const struct id third = { "cc33" };
+	struct fixture *f = *state;
+	struct store_deleted deleted;
+
+	set_policy(f, (struct store_policy){ .max_label_sets = 2, .max_binaries = 2 });
+	add(f, &app, "a=1", f->now, 1);
+	assert_ok(store_admit(f->store, &app.binary, "a=2", &diag));
+	assert_int_equal(store_admit(f->store, &app.binary, "a=3", &diag), -EDQUOT);
+	assert_ok(store_admit(f->store, &app.binary, "a=1", &diag));
+	assert_ok(store_admit(f->store, &lib.binary, "a=3", &diag));
+	assert_int_equal(store_admit(f->store, &third, "", &diag), -EDQUOT);
+	assert_ok(store_forget(f->store, &stored, &deleted, &diag));
+	assert_ok(store_admit(f->store, &app.binary, "a=3", &diag));
+}
+
+static void a_second_daemon_and_a_newer_format_are_refused(void **state)
+{
+	struct fixture *f = *state;
+	struct store *second = NULL;
+	char other[] = "/tmp/lbrd-store.XXXXXX";
+	struct store_options options = f->options;
+
+	assert_int_equal(store_open(&options, &second, &diag), -EBUSY);
+	if (options.postgres) {
+		options.dir = mkdtemp(other);
+		run_sql(f, "UPDATE lbrd SET version = version + 1");
+		assert_int_equal(store_open(&options, &second, &diag), -ENOTSUP);
+		run_sql(f, "UPDATE lbrd SET version = version - 1");
+		path_remove_tree(other);
+	} else {
+		run_sql(f, "PRAGMA user_version = 1000");
+		store_close(f->store);
+		f->store = NULL;
+		assert_int_equal(store_open(&options, &second, &diag), -ENOTSUP);
+	}
+	assert_non_null(strstr(diag.text, "newer"));
+}
+
+int main(void)
+{
+#define STORE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+	const struct CMUnitTest tests[] = {
+		STORE_TEST(a_stored_token_stops_its_whole_flush),
+		STORE_TEST(no_history_of_maintenance_changes_a_sum),
+		STORE_TEST(windows_widen_with_age_and_lose_the_configured_labels),
+		STORE_TEST(a_read_splits_by_labels_and_by_window),
+		STORE_TEST(a_long_history_is_read_from_its_sum),
+		STORE_TEST(damage_is_reported_and_never_read),
+		STORE_TEST(code_stays_and_a_companion_gives_way_to_a_richer_one),
+		STORE_TEST(binaries_are_found_by_id_build_id_name_and_soname),
+		STORE_TEST(forget_takes_only_windows_wholly_inside),
+		STORE_TEST(retention_takes_the_oldest_and_then_unused_binaries),
+		STORE_TEST(label_sets_and_binaries_are_limited),
+		STORE_TEST(a_second_daemon_and_a_newer_format_are_refused),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
