@@ -15,9 +15,17 @@ AC_PATH_PROG([PYTHON], [python3], [python3])
 PKG_CHECK_MODULES([CORE], [libelf capstone >= 4 libxxhash >= 0.8 libzstd jansson])
 PKG_CHECK_MODULES([EVENT], [libevent >= 2.1 libevent_pthreads])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.35])
-AC_SUBST([STORE_LIBS], ["$SQLITE_LIBS"])
 PKG_CHECK_MODULES([SERVICE], [inih libsystemd])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
+
+AC_ARG_WITH([postgres],
+	[AS_HELP_STRING([--with-postgres], [the PostgreSQL store @<:@if libpq is found@:>@])],
+	[], [PKG_CHECK_EXISTS([libpq >= 14], [with_postgres=yes], [with_postgres=no])])
+AS_IF([test "$with_postgres" != no], [
+	PKG_CHECK_MODULES([LIBPQ], [libpq >= 14])
+	AC_DEFINE([HAVE_LIBPQ], [1], [Whether the store can be in PostgreSQL.])])
+AM_CONDITIONAL([POSTGRES], [test "$with_postgres" != no])
+AC_SUBST([STORE_LIBS], ["$SQLITE_LIBS $LIBPQ_LIBS"])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])

@@ -17,3 +17,8 @@ liblbrd_a_SOURCES += \
 	%D%/store.c %D%/store.h \
 	%D%/tidy.c %D%/tidy.h \
 	%D%/window.h
+
+if POSTGRES
+AM_CPPFLAGS += $(LIBPQ_CFLAGS)
+liblbrd_a_SOURCES += %D%/postgres.c
+endif
