@@ -13,6 +13,8 @@ AC_PROG_RANLIB
 AC_PATH_PROG([PYTHON], [python3], [python3])
 
 PKG_CHECK_MODULES([CORE], [libelf capstone >= 4 libxxhash >= 0.8 libzstd jansson])
+AC_CHECK_LIB([iberty], [rust_demangle_callback], [CORE_LIBS="$CORE_LIBS -liberty"],
+	[AC_MSG_ERROR([libiberty is needed, to demangle names])])
 PKG_CHECK_MODULES([EVENT], [libevent >= 2.1 libevent_pthreads])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.35])
 PKG_CHECK_MODULES([SERVICE], [inih libsystemd])

@@ -3,6 +3,8 @@
 #   %C%_unit_NAME_LDADD = $(UNIT_LIBS)
 UNIT_LIBS = $(LDADD) $(CMOCKA_LIBS)
 unit_tests =
+unit_tests += %D%/unit/demangle
+%C%_unit_demangle_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/store
 %C%_unit_store_LDADD = $(UNIT_LIBS) $(STORE_LIBS)
 

@@ -3,6 +3,7 @@ liblbrd_a_SOURCES += \
 	%D%/arena.c %D%/arena.h \
 	%D%/bitmap.h \
 	%D%/cursor.h \
+	%D%/demangle.c %D%/demangle.h \
 	%D%/diag.c %D%/diag.h \
 	%D%/file.c %D%/file.h \
 	%D%/id.c %D%/id.h \
