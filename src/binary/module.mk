@@ -11,6 +11,7 @@ liblbrd_a_SOURCES += \
 	%D%/image.c %D%/image.h \
 	%D%/insn.c %D%/insn.h \
 	%D%/listing.c %D%/listing.h \
+	%D%/locate.c %D%/locate.h \
 	%D%/parts.c %D%/parts.h \
 	%D%/plt.c \
 	%D%/relocation.h \

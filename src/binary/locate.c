@@ -1,0 +1,227 @@
+#include "binary/locate.h"
+
+#include <fts.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "binary/binary.h"
+#include "binary/parts.h"
+
+/* Each step gives 0 to go on, 1 when it is done, or an error. */
+struct search {
+	struct id build_id;
+	const char *link_name; /* from .gnu_debuglink; or NULL */
+	int (*consider)(struct search *search, const char *path, const struct image *image);
+	struct diag *diag;
+};
+
+static int try_file(struct search *search, const char *path)
+{
+	struct image *image;
+	int ret = image_open(path, &image, search->diag);
+
+	if (ret < 0)
+		return ret == -ENOMEM || ret == -EMFILE ? ret : 0;
+	ret = search->consider(search, path, image);
+	image_close(image);
+	return ret;
+}
+
+static int try_name(struct search *search, const char *folder, const char *middle, const char *name,
+		    const char *suffix)
+{
+	char path[PATH_MAX];
+	struct stat file;
+
+	if (snprintf(path, sizeof(path), "%s/%s%s%s", folder, middle, name, suffix) >= PATH_MAX ||
+	    stat(path, &file) < 0 || !S_ISREG(file.st_mode))
+		return 0;
+	return try_file(search, path);
+}
+
+static int try_usual_names(struct search *search, const char *folder)
+{
+	const char *id = search->build_id.text;
+	char tree[32];
+	int ret;
+
+	snprintf(tree, sizeof(tree), ".build-id/%.2s/", id);
+	ret = try_name(search, folder, tree, id + 2, "");
+	if (ret == 0)
+		ret = try_name(search, folder, tree, id + 2, ".debug");
+	if (ret == 0 && search->link_name)
+		ret = try_name(search, folder, "", search->link_name, "");
+	return ret;
+}
+
+static int try_all_files(struct search *search, const char *folder)
+{
+	FTS *tree = fts_open((char *[]){ (char *)folder, NULL }, FTS_LOGICAL, NULL);
+	FTSENT *entry;
+	int ret = 0;
+
+	if (!tree)
+		return errno == ENOMEM ? diag_nomem(search->diag) : 0;
+	for (size_t seen = 0; ret == 0 && seen < LOCATE_MAX_FILES && (entry = fts_read(tree));
+	     seen++) {
+		if (entry->fts_info == FTS_F)
+			ret = try_file(search, entry->fts_path);
+		else if (entry->fts_level >= LOCATE_MAX_DEPTH ||
+			 (entry->fts_level && strcmp(entry->fts_name, ".build-id") == 0))
+			fts_set(tree, entry, FTS_SKIP);
+	}
+	fts_close(tree);
+	return ret;
+}
+
+static int each_folder(struct search *search, const char *folders,
+		       int (*step)(struct search *search, const char *folder))
+{
+	int ret = 0;
+
+	while (ret == 0 && *(folders += strspn(folders, ":"))) {
+		char *folder = strndup(folders, strcspn(folders, ":"));
+
+		if (!folder)
+			return diag_nomem(search->diag);
+		ret = step(search, folder);
+		folders += strlen(folder);
+		free(folder);
+	}
+	return ret;
+}
+
+static int run_search(struct search *search, const char *folders)
+{
+	int ret = each_folder(search, folders, try_usual_names);
+
+	return ret ? ret : each_folder(search, folders, try_all_files);
+}
+
+struct code_search {
+	struct search search;
+	const struct id *id;
+	int (*found)(void *context, const char *path, const struct id *id, struct diag *diag);
+	void *context;
+};
+
+static int consider_code(struct search *search, const char *path, const struct image *image)
+{
+	struct code_search *code = (struct code_search *)search;
+	struct id id, bare;
+
+	if (!image->has_code ||
+	    (*image->build_id.text && !id_equal(&image->build_id, &search->build_id)))
+		return 0;
+	id = image_id(image);
+	bare = id_bare(&id);
+	if (!id_equal(&id, code->id) && !id_equal(&bare, code->id))
+		return 0;
+	return code->found(code->context, path, &id, search->diag);
+}
+
+int locate_code(const char *folders, const struct id *id,
+		int (*found)(void *context, const char *path, const struct id *id,
+			     struct diag *diag),
+		void *context, struct diag *diag)
+{
+	struct code_search code = {
+		.search = { .build_id = id_bare(id), .consider = consider_code, .diag = diag },
+		.id = id,
+		.found = found,
+		.context = context,
+	};
+
+	return run_search(&code.search, folders);
+}
+
+/* Variants can have the same layout of sections, so their BAT must be read to tell them apart. */
+static int check_pair(const char *code_path, const struct image *code, const char *companion_path,
+		      const struct image *companion, struct diag *diag)
+{
+	struct binary *binary = NULL;
+	int ret;
+
+	if (image_check_companion(code, companion, diag) < 0)
+		return -ESTALE;
+	if (!code->is_bolted)
+		return 0;
+	ret = binary_open(code_path, companion_path, &binary, diag);
+	binary_close(binary);
+	if (ret == -ENODATA)
+		return 0;
+	return ret == -ENOEXEC ? -ESTALE : ret;
+}
+
+int locate_check_companion(const char *code_path, const char *companion_path, struct diag *diag)
+{
+	struct image *code = NULL, *companion = NULL;
+	int ret = image_open(code_path, &code, diag);
+
+	if (ret == 0)
+		ret = image_open(companion_path, &companion, diag);
+	if (ret == 0)
+		ret = check_pair(code_path, code, companion_path, companion, diag);
+	image_close(companion);
+	image_close(code);
+	return ret;
+}
+
+struct companion_search {
+	struct search search;
+	const char *code_path;
+	struct image *code;
+	unsigned missing; /* a mask of enum part */
+	char *found;
+};
+
+static int consider_companion(struct search *search, const char *path, const struct image *image)
+{
+	struct companion_search *companion = (struct companion_search *)search;
+	bool is_linked = search->link_name && strcmp(basename(path), search->link_name) == 0;
+	int ret;
+
+	if (!id_equal(&image->build_id, &search->build_id) ||
+	    (!*image->build_id.text && !image->has_code && !is_linked) ||
+	    (companion->missing & ~parts_of(image)))
+		return 0;
+	ret = check_pair(companion->code_path, companion->code, path, image, search->diag);
+	if (ret < 0)
+		return ret == -ESTALE ? 0 : ret;
+	companion->found = strdup(path);
+	return companion->found ? 1 : diag_nomem(search->diag);
+}
+
+/* A name that could lead out of a folder is no name: anyone who may push can choose it. */
+static const char *debug_link(const struct image *image)
+{
+	const struct section *link = image_section_named(image, ".gnu_debuglink");
+
+	if (!link || !link->bytes || !memchr(link->bytes, '\0', link->size) ||
+	    strchr((const char *)link->bytes, '/'))
+		return NULL;
+	return (const char *)link->bytes;
+}
+
+int locate_companion(const char *folders, const char *code_path, char **out, struct diag *diag)
+{
+	struct companion_search companion = {
+		.search = { .consider = consider_companion, .diag = diag },
+		.code_path = code_path,
+	};
+	int ret = image_open(code_path, &companion.code, diag);
+
+	if (ret < 0)
+		return ret;
+	companion.search.build_id = companion.code->build_id;
+	companion.search.link_name = debug_link(companion.code);
+	companion.missing = (PART_SYMBOLS | (companion.code->is_bolted ? PART_BAT : 0)) &
+			    ~parts_of(companion.code);
+	ret = run_search(&companion.search, folders);
+	image_close(companion.code);
+	if (ret == 0)
+		return diag_fail(diag, -ENOENT, "no debug file for it was found");
+	if (ret > 0)
+		*out = companion.found;
+	return MIN(ret, 0);
+}

@@ -1,0 +1,28 @@
+/* locate.h - finds a binary's code and its debug file in local folders.
+ *
+ * @folders is a list between colons, and may be empty. In each, the .build-id tree is tried
+ * first, and then all files are looked into, whatever their names, down to LOCATE_MAX_DEPTH
+ * levels and for at most LOCATE_MAX_FILES of them. What cannot be read is passed over.
+ */
+#pragma once
+
+#include "binary/image.h"
+
+enum {
+	LOCATE_MAX_DEPTH = 16,
+	LOCATE_MAX_FILES = 200000,
+};
+
+/* Calls @found for each file with the code of @id; a bare build-id covers all its variants. A
+ * result other than 0 ends the search and is returned. */
+int locate_code(const char *folders, const struct id *id,
+		int (*found)(void *context, const char *path, const struct id *id,
+			     struct diag *diag),
+		void *context, struct diag *diag);
+
+/* Finds a file with the symbols, and for a BOLTed binary the BAT, that the one at @code_path
+ * lacks, by build-id or .gnu_debuglink. The caller frees *out. -ENOENT if there is none. */
+int locate_companion(const char *folders, const char *code_path, char **out, struct diag *diag);
+
+/* 0 if the second file describes the code in the first, -ESTALE if not, or another failure. */
+int locate_check_companion(const char *code_path, const char *companion_path, struct diag *diag);
