@@ -1,7 +1,7 @@
 # Each folder lists its own files in a module.mk.
 
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src \
-	$(CORE_CFLAGS) $(EVENT_CFLAGS) $(SQLITE_CFLAGS) $(SERVICE_CFLAGS)
+	$(CORE_CFLAGS) $(EVENT_CFLAGS) $(SQLITE_CFLAGS) $(SERVICE_CFLAGS) $(DEBUGINFOD_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wformat=2 -Wmissing-prototypes -Wshadow \
 	-Wstrict-prototypes -Wundef -Wvla -Wwrite-strings $(WERROR)
 AM_LDFLAGS = -pthread -Wl,--as-needed

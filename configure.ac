@@ -18,6 +18,7 @@ AC_CHECK_LIB([iberty], [rust_demangle_callback], [CORE_LIBS="$CORE_LIBS -liberty
 PKG_CHECK_MODULES([EVENT], [libevent >= 2.1 libevent_pthreads])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.35])
 PKG_CHECK_MODULES([SERVICE], [inih libsystemd])
+PKG_CHECK_MODULES([DEBUGINFOD], [libdebuginfod >= 0.188])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
 
 AC_ARG_WITH([postgres],

@@ -3,7 +3,7 @@
  * A binary is its code, which is never replaced, and at most one companion: a debug file or a
  * less stripped copy. They may come in either order.
  *
- * Threads: any. Both calls wait for the store.
+ * Threads: any.
  */
 #pragma once
 
@@ -13,6 +13,9 @@
 /* 1 if the stored files of @id have all of @parts (a mask of enum part), 0 if not, or an error.
  * One look-up in the store. */
 int binaries_have(struct store *store, const struct id *id, unsigned parts, struct diag *diag);
+
+/* What the files of @binary offer together, as a mask of enum part. */
+unsigned binaries_parts(const struct store_binary *binary);
 
 /*
  * Checks a finished upload that claims to be @id, and stores it unless it adds nothing. It reads

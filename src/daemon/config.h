@@ -38,11 +38,26 @@ struct ingest_config {
 	uint64_t max_future_s;
 };
 
+struct query_config {
+	uint64_t workers;
+	uint64_t max_exports;
+	uint64_t max_connections;
+	uint64_t timeout_s;
+	uint64_t cache_bytes;
+};
+
+struct symbols_config {
+	char folders[CONFIG_LIST_SIZE];	   /* between colons */
+	char debuginfod[CONFIG_LIST_SIZE]; /* URLs between spaces */
+};
+
 struct config {
 	char socket_dir[PATH_MAX];
 	uint64_t log_level; /* enum log_level */
 	struct socket_config sockets[ENDPOINT_COUNT];
 	struct ingest_config ingest;
+	struct query_config query;
+	struct symbols_config symbols;
 
 	char store_dir[PATH_MAX];
 	uint64_t flush_interval_s;

@@ -25,7 +25,7 @@ struct daemon {
 	/* Listening and non-blocking. A module accepts on them, but main closes them. */
 	int listeners[ENDPOINT_COUNT];
 	struct store *store;
-	struct binaries *binaries;
+	struct cache *cache;
 	struct maintenance *maintenance;
 	struct ingest *ingest;
 	struct http *http;

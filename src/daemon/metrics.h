@@ -32,6 +32,20 @@
 	X(FLUSHES, "flushes_total", "Flushes committed.") \
 	X(FLUSHES_FAILED, "flushes_failed_total", "Flushes that the store did not take.") \
 	X(FLUSH_FAILING, "flush_failing", "1 if the store did not take the latest flush.") \
+	X(HTTP_CONNECTIONS, "http_connections", "Open HTTP connections.") \
+	X(HTTP_REFUSED, "http_connections_refused_total", \
+	  "HTTP connections turned away at the limit.") \
+	X(HTTP_REQUESTS, "http_requests_total", "HTTP requests read.") \
+	X(HTTP_FAILED, "http_requests_failed_total", \
+	  "HTTP requests answered with an error, or cut short.") \
+	X(EXPORTS_OPEN, "exports_open", "Exports and views that wait, compute or send.") \
+	X(EXPORTS, "exports_total", "Profiles exported.") \
+	X(EXPORTS_FAILED, "exports_failed_total", "Exports that failed.") \
+	X(CACHE_BINARIES, "cache_binaries", "Binaries kept open with their analysis.") \
+	X(CACHE_BYTES, "cache_bytes", "Memory held by those binaries.") \
+	X(CACHE_HITS, "cache_hits_total", "Uses of a binary that was open already.") \
+	X(CACHE_MISSES, "cache_misses_total", "Times that a binary was opened.") \
+	X(FILES_FOUND, "files_found_total", "ELF files found in folders or through debuginfod.") \
 	X(RELOADS, "reloads_total", "Times that the configuration was reloaded.") \
 	X(RELOADS_FAILED, "reloads_failed_total", "Reloads refused for a bad configuration.")
 

@@ -1,0 +1,24 @@
+/* cache.h - stored binaries, opened and kept with their analysis under a memory limit.
+ *
+ * Threads: any. Callers who want the same binary share it, and only the first one opens it. A
+ * binary that is in use is never dropped, so the limit may be passed for as long as that lasts.
+ */
+#pragma once
+
+#include "binary/binary.h"
+#include "daemon/daemon.h"
+#include "store/store.h"
+
+int cache_start(struct daemon *daemon, struct diag *diag);
+void cache_stop(struct daemon *daemon);
+
+/* Opens the files of @stored, which has code. Fails as binary_open() and the store do. */
+int cache_acquire(struct cache *cache, const struct store_binary *stored, const struct binary **out,
+		  struct diag *diag);
+
+/* Accepts NULL. */
+void cache_release(struct cache *cache, const struct binary *binary);
+
+/* Drops the binaries that nobody has used for @idle_s. An open one keeps its file's space on the
+ * disk even after the store has deleted it. */
+void cache_trim(struct cache *cache, int64_t idle_s);

@@ -1,0 +1,45 @@
+/* reply.h - writes one HTTP response to a socket, from the thread that makes it.
+ *
+ * evhttp can reply only from its event loop and has no back-pressure. Written here, a body goes
+ * from the renderer's buffer straight to the kernel, and a slow reader slows only its own thread.
+ *
+ * Nothing is sent until the body outgrows its buffer, so a failure until then is an ordinary
+ * error response. After that the body is chunked, and a failure withholds the last chunk.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <semaphore.h>
+
+#include "base/diag.h"
+#include "base/writer.h"
+
+/* The server sets the first group, and leaves the rest zero. */
+struct reply {
+	int fd;		 /* non-blocking */
+	int timeout_ms;	 /* how long the client may go without reading */
+	bool can_chunk;	 /* the client speaks HTTP/1.1 */
+	bool omits_body; /* for HEAD */
+	sem_t *turn;	 /* if set, posted once the pace depends on the client */
+
+	int status; /* 0 is 200 or, after a failure, what fits its errno */
+	struct writer headers, body;
+	bool has_started;
+	bool is_broken; /* the client left, or stopped reading */
+};
+
+/* The value is made printable, and cut to a length that every client takes. */
+void reply_header(struct reply *reply, const char *name, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Where to write the body, after the last header. */
+struct writer *reply_body(struct reply *reply, const char *media_type);
+
+/* Makes @value the body, and takes its reference. NULL means that memory ran out. */
+int reply_json(struct reply *reply, json_t *value, struct diag *diag);
+
+/* Whether the client has hung up, or the daemon has because it is stopping. */
+bool reply_is_abandoned(const struct reply *reply);
+
+/* Sends what is left or, if @error is negative, reports it. Frees the reply's buffers, and
+ * returns the failure that the client met, or 0. */
+int reply_finish(struct reply *reply, int error, struct diag *diag);

@@ -1,0 +1,30 @@
+/* request.h - the path and the parameters of an HTTP request, decoded. */
+#pragma once
+
+#include "base/diag.h"
+#include "base/vec.h"
+
+enum {
+	REQUEST_MAX_PARAMETERS = 128
+};
+
+struct parameter {
+	char *name;
+	char *value; /* "" if there was none */
+};
+
+struct request {
+	VEC(char *) segments; /* of the path; "/" has none */
+	VEC(struct parameter) parameters;
+};
+
+/* Fills in the zeroed @request from a URL's encoded @path and @query, which may be NULL. -EINVAL
+ * for a NUL, a repeated parameter or too many. Call request_free() whatever the result. */
+int request_parse(struct request *request, const char *path, const char *query, struct diag *diag);
+void request_free(struct request *request);
+
+/* The value of a parameter, or NULL. */
+const char *request_get(const struct request *request, const char *name);
+
+/* Whether the path is @pattern, in which a segment "*" stands for any. *wildcard is then that. */
+bool request_matches(const struct request *request, const char *pattern, const char **wildcard);

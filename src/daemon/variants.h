@@ -1,0 +1,26 @@
+/* variants.h - finds out which BOLTed variant ran, for traces that carry only its build-id.
+ *
+ * All variants of one input share that build-id. The traces of each label set and window are
+ * tested apart, so hosts that run one variant do not spoil the traces of hosts that run another.
+ */
+#pragma once
+
+#include "binary/binary.h"
+#include "store/store.h"
+
+/* A binary, and the traces that a request has collected for it. */
+struct build {
+	struct store_binary stored;
+	const struct binary *binary;   /* NULL if it is not open */
+	const struct binary *original; /* BOLT's input, where that is needed */
+	bool is_wanted;		       /* else it only competes for traces */
+	struct trace_set traces;
+	struct store_totals own;    /* sent under its id */
+	struct store_totals shared; /* sent under its bare build-id, and found to fit it best */
+};
+
+/* Gives each part of @selection to the open variant that it fits best, with at most
+ * @max_misfit_percent of misfits. Adds the parts that fit none to *unfit. */
+int variants_assign(struct store *store, const struct store_selection *selection,
+		    struct build *variants, size_t count, double max_misfit_percent,
+		    struct store_totals *unfit, struct diag *diag);
