@@ -1,6 +1,7 @@
 bin_PROGRAMS += lbrctl
 lbrctl_SOURCES = \
 	%D%/arguments.c %D%/arguments.h \
+	%D%/client.c %D%/client.h \
 	%D%/command.h \
 	%D%/endpoint.c %D%/endpoint.h \
 	%D%/main.c

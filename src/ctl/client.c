@@ -1,0 +1,252 @@
+#include "ctl/client.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum {
+	BUFFER_BYTES = 256 << 10,
+	MAX_HEADERS = 200,
+};
+
+void client_escape(struct writer *target, const char *text)
+{
+	for (; *text; text++) {
+		if (isalnum((unsigned char)*text) || strchr("-._~", *text))
+			writer_bytes(target, text, 1);
+		else
+			writer_printf(target, "%%%02X", (unsigned char)*text);
+	}
+}
+
+void client_add_parameter(struct writer *target, const char *name, const char *value)
+{
+	writer_text(target,
+		    target->length && memchr(target->data, '?', target->length) ? "&" : "?");
+	client_escape(target, name);
+	if (value) {
+		writer_text(target, "=");
+		client_escape(target, value);
+	}
+}
+
+static int malformed(struct diag *diag)
+{
+	return diag_fail(diag, -EPROTO, "the answer is not HTTP as lbrd speaks it");
+}
+
+/* Reads at least one more byte. */
+static int fill(struct response *response, struct diag *diag)
+{
+	ssize_t got;
+
+	response->end -= response->start;
+	memmove(response->buffer, response->buffer + response->start, response->end);
+	response->start = 0;
+	if (response->end == BUFFER_BYTES)
+		return malformed(diag);
+	got = TEMP_FAILURE_RETRY(
+		read(response->fd, response->buffer + response->end, BUFFER_BYTES - response->end));
+	if (got < 0 && errno != ECONNRESET)
+		return diag_errno(diag, "cannot read lbrd's answer");
+	if (got <= 0)
+		return diag_fail(diag, -ECONNRESET,
+				 "lbrd's answer was cut short; its log may say why");
+	response->end += (size_t)got;
+	return 0;
+}
+
+/* *line has no line end, and lasts until the next read. */
+static int read_line(struct response *response, char **line, struct diag *diag)
+{
+	char *end;
+
+	while (!(end = memmem(response->buffer + response->start, response->end - response->start,
+			      "\r\n", 2))) {
+		int ret = fill(response, diag);
+
+		if (ret < 0)
+			return ret;
+	}
+	*end = '\0';
+	*line = response->buffer + response->start;
+	response->start = (size_t)(end + 2 - response->buffer);
+	return 0;
+}
+
+/* The value, if @line is that header. */
+static const char *header_value(const char *line, const char *name)
+{
+	size_t length = strlen(name);
+
+	if (strncasecmp(line, name, length) != 0 || line[length] != ':')
+		return NULL;
+	return line + length + 1 + (line[length + 1] == ' ');
+}
+
+static int read_head(struct response *response, long *status, struct diag *diag)
+{
+	const char *value;
+	char *line;
+	int ret = read_line(response, &line, diag);
+
+	if (ret < 0)
+		return ret;
+	if (!starts_with(line, "HTTP/1.1 "))
+		return malformed(diag);
+	*status = strtol(line + strlen("HTTP/1.1 "), NULL, 10);
+	for (int count = 0; (ret = read_line(response, &line, diag)) == 0 && *line; count++) {
+		if (count == MAX_HEADERS)
+			return malformed(diag);
+		if (header_value(line, "Transfer-Encoding")) {
+			response->is_chunked = true;
+		} else if ((value = header_value(line, "Content-Length"))) {
+			response->left = strtoull(value, NULL, 10);
+		} else if ((value = header_value(line, "Lbrd-Summary"))) {
+			writer_printable(&response->summary, value);
+			writer_text(&response->summary, "\n");
+		}
+	}
+	return ret;
+}
+
+/* Leaves `left` at 0 only at the end of the body. */
+static int next_chunk(struct response *response, struct diag *diag)
+{
+	char *line, *end;
+	int ret;
+
+	if (response->left || !response->is_chunked)
+		return 0;
+	ret = read_line(response, &line, diag);
+	/* The end of the chunk before. */
+	if (ret == 0 && !*line)
+		ret = read_line(response, &line, diag);
+	if (ret < 0)
+		return ret;
+	response->left = strtoull(line, &end, 16);
+	response->is_chunked = response->left > 0;
+	return end == line || *end ? malformed(diag) : 0;
+}
+
+/* Gives the next piece of the body, which is empty at its end. */
+static int read_body(struct response *response, const char **data, size_t *length,
+		     struct diag *diag)
+{
+	int ret = next_chunk(response, diag);
+
+	if (ret == 0 && response->left && response->start == response->end)
+		ret = fill(response, diag);
+	if (ret < 0)
+		return ret;
+	*data = response->buffer + response->start;
+	*length = MIN(response->left, response->end - response->start);
+	response->start += *length;
+	response->left -= *length;
+	return 0;
+}
+
+int response_copy(struct response *response, int fd, const char *fd_name, struct diag *diag)
+{
+	const char *data;
+	size_t length;
+	int ret;
+
+	while ((ret = read_body(response, &data, &length, diag)) == 0 && length) {
+		errno = -file_write_all(fd, data, length);
+		if (errno)
+			return diag_errno(diag, "cannot write %s", fd_name);
+	}
+	return ret;
+}
+
+int response_json(struct response *response, json_t **out, struct diag *diag)
+{
+	struct writer body = { 0 };
+	const char *data;
+	size_t length;
+	int ret;
+
+	while ((ret = read_body(response, &data, &length, diag)) == 0 && length)
+		writer_bytes(&body, data, length);
+	if (ret == 0 && body.error)
+		ret = diag_nomem(diag);
+	if (ret == 0 && !(*out = json_loadb(body.data, body.length, 0, NULL)))
+		ret = malformed(diag);
+	writer_free(&body);
+	return ret;
+}
+
+static int read_error(struct response *response, long status, struct diag *diag)
+{
+	const char *cause;
+	json_t *body = NULL;
+
+	if (response_json(response, &body, diag) == 0 &&
+	    json_unpack(body, "{ss}", "error", &cause) == 0)
+		diag_set(diag, "%s", cause);
+	else
+		diag_set(diag, "lbrd answered with HTTP status %ld", status);
+	json_decref(body);
+	if (status == 503)
+		return -EAGAIN;
+	return status == 404 ? -ENOENT : -EREMOTEIO;
+}
+
+/* A daemon that turns us away may close first, so a failure shows best in the answer. */
+static int send_request(int fd, const char *method, struct writer *target, struct diag *diag)
+{
+	struct writer request = writer_to_fd(&fd);
+	const char *text = writer_string(target);
+	int ret = -ENOMEM;
+
+	if (text) {
+		writer_printf(&request,
+			      "%s %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n\r\n",
+			      method, text);
+		ret = writer_flush(&request);
+	}
+	writer_free(&request);
+	return ret == -ENOMEM ? diag_nomem(diag) : 0;
+}
+
+int client_request(const struct endpoint *endpoint, enum service service, const char *method,
+		   struct writer *target, struct response *response, struct diag *diag)
+{
+	long status = 0;
+	int ret;
+
+	*response = (struct response){ .fd = -1, .buffer = malloc(BUFFER_BYTES) };
+	if (!response->buffer)
+		return diag_nomem(diag);
+	ret = endpoint_connect(endpoint, service, &response->fd, diag);
+	if (ret == 0)
+		ret = send_request(response->fd, method, target, diag);
+	if (ret == 0)
+		ret = read_head(response, &status, diag);
+	return ret < 0 || status == 200 ? ret : read_error(response, status, diag);
+}
+
+void response_close(struct response *response)
+{
+	if (response->buffer && response->fd >= 0)
+		close(response->fd);
+	free(response->buffer);
+	writer_free(&response->summary);
+	*response = (struct response){ 0 };
+}
+
+int client_json(const struct endpoint *endpoint, enum service service, const char *method,
+		struct writer *target, json_t **out, struct diag *diag)
+{
+	struct response response;
+	int ret = client_request(endpoint, service, method, target, &response, diag);
+
+	if (ret == 0)
+		ret = response_json(&response, out, diag);
+	response_close(&response);
+	return ret;
+}

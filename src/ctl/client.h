@@ -1,0 +1,44 @@
+/* client.h - one HTTP request to the daemon, and its response.
+ *
+ * It speaks only what lbrd does, so that lbrctl starts without loading an HTTP library.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/writer.h"
+#include "ctl/endpoint.h"
+
+/* A request's target is built in a memory writer: the path first, then its parameters. */
+
+/* Appends @text with all that has a meaning in a URL escaped. */
+void client_escape(struct writer *target, const char *text);
+
+/* Appends NAME=VALUE, or only NAME if @value is NULL. */
+void client_add_parameter(struct writer *target, const char *name, const char *value);
+
+/* Zeroed, it may be closed. */
+struct response {
+	struct writer summary; /* the lines of the Lbrd-Summary headers */
+
+	int fd;
+	char *buffer;	   /* NULL unless there is a connection */
+	size_t start, end; /* of the bytes in it that are not used yet */
+	bool is_chunked;
+	uint64_t left; /* of the body, or of the current chunk */
+};
+
+/* Sends the request and reads up to the body, for a status of 200. Any other is a failure with
+ * the daemon's own words: -EAGAIN for 503, -ENOENT for 404. Call response_close() either way. */
+int client_request(const struct endpoint *endpoint, enum service service, const char *method,
+		   struct writer *target, struct response *response, struct diag *diag);
+
+/* Each of these reads the whole body, and fails if it was cut short. */
+int response_copy(struct response *response, int fd, const char *fd_name, struct diag *diag);
+int response_json(struct response *response, json_t **out, struct diag *diag);
+
+void response_close(struct response *response);
+
+/* A whole request whose answer is JSON. The caller releases *out. */
+int client_json(const struct endpoint *endpoint, enum service service, const char *method,
+		struct writer *target, json_t **out, struct diag *diag);
