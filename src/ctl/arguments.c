@@ -113,6 +113,17 @@ static void add_option(struct option_set *set, struct option_entry entry)
 	set->entries[set->count++] = entry;
 }
 
+static void add_export_options(struct option_set *set)
+{
+	for (const struct export_option *row = export_option_table; row->name; row++) {
+		struct command_option option = { .name = row->name,
+						 .argument = row->argument,
+						 .help = row->help };
+
+		add_option(set, (struct option_entry){ option, ORIGIN_EXPORT, row->fallback });
+	}
+}
+
 /* With no @command, the global options. */
 static void collect_options(const struct command *command, struct option_set *set)
 {
@@ -122,6 +133,8 @@ static void collect_options(const struct command *command, struct option_set *se
 	if (command && command->options)
 		for (const struct command_option *row = command->options; row->name; row++)
 			add_option(set, (struct option_entry){ *row, ORIGIN_COMMAND, NULL });
+	if (takes & TAKES_EXPORT)
+		add_export_options(set);
 	for (size_t i = 0; i < ARRAY_SIZE(shared_options); i++)
 		if (!shared_options[i].group || (shared_options[i].group & takes))
 			add_option(set, (struct option_entry){ shared_options[i].option,
@@ -135,9 +148,19 @@ static void *field_of(struct arguments *arguments, const struct option_entry *en
 	return (char *)base + entry->option.offset;
 }
 
+static int apply_export_option(struct invocation *invocation, const char *name, const char *value,
+			       struct diag *diag)
+{
+	if (vec_push(&invocation->export_given, (struct given_option){ name, value }) < 0)
+		return diag_nomem(diag);
+	return export_options_set(&invocation->export, name, value, diag) < 0 ? -EUSAGE : 0;
+}
+
 static int apply_option(struct arguments *arguments, const struct option_entry *entry,
 			const char *value, struct diag *diag)
 {
+	if (entry->origin == ORIGIN_EXPORT)
+		return apply_export_option(&arguments->invocation, entry->option.name, value, diag);
 	if (entry->option.parse(value, field_of(arguments, entry), diag) < 0)
 		return diag_wrap(diag, -EUSAGE, "--%s", entry->option.name);
 	return 0;
@@ -210,6 +233,7 @@ static int choose_command(struct arguments *arguments, const char *name, struct 
 	if (!arguments->invocation.settings)
 		return diag_nomem(diag);
 	arguments->command = *command;
+	arguments->invocation.export = export_options_default();
 	return 0;
 }
 

@@ -92,6 +92,8 @@ struct command {
 /* In the order of --help. X(list) stands for `const struct command command_list`. */
 /* clang-format off */
 #define COMMANDS(X) \
+	X(convert) \
+	X(bat) \
 	/* end */
 /* clang-format on */
 

@@ -2,6 +2,8 @@ bin_PROGRAMS += lbrctl
 lbrctl_SOURCES = \
 	%D%/arguments.c %D%/arguments.h \
 	%D%/client.c %D%/client.h \
+	%D%/bat.c \
 	%D%/command.h \
+	%D%/convert.c \
 	%D%/endpoint.c %D%/endpoint.h \
 	%D%/main.c
