@@ -1,6 +1,10 @@
 liblbrd_a_SOURCES += \
 	%D%/labels.c %D%/labels.h \
-	%D%/preagg.h \
+	%D%/map.c %D%/map.h \
+	%D%/parser.c %D%/parser.h \
+	%D%/preagg.c %D%/preagg.h \
 	%D%/run.c %D%/run.h \
+	%D%/scan.c %D%/scan.h \
 	%D%/set.c %D%/set.h \
-	%D%/trace.c %D%/trace.h
+	%D%/trace.c %D%/trace.h \
+	%D%/words.h

@@ -1,5 +1,8 @@
 #include "trace/set.h"
 
+/* Above the profile of a large program, which is then sorted only once. */
+#define COMPACT_MIN_TRACES ((size_t)500000)
+
 static bool same_key(const struct trace_key *a, const struct trace_key *b)
 {
 	return a->kind == b->kind && id_equal(&a->binary, &b->binary) &&
@@ -29,6 +32,26 @@ int trace_set_normalize(struct trace_set *set)
 
 	for (size_t i = 0; ret == 0 && i < set->count; i++)
 		ret = trace_list_normalize(&set->items[i]->traces);
+	return ret;
+}
+
+size_t trace_set_size(const struct trace_set *set)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < set->count; i++)
+		size += set->items[i]->traces.count;
+	return size;
+}
+
+int trace_set_compact(struct trace_set *set, size_t *size)
+{
+	int ret;
+
+	if (trace_set_size(set) < MAX(2 * *size, COMPACT_MIN_TRACES))
+		return 0;
+	ret = trace_set_normalize(set);
+	*size = trace_set_size(set);
 	return ret;
 }
 

@@ -32,6 +32,13 @@ struct trace_group *trace_set_group(struct trace_set *set, const struct trace_ke
 /* Makes the list of every group normal. */
 int trace_set_normalize(struct trace_set *set);
 
+/* The traces in all of its lists. */
+size_t trace_set_size(const struct trace_set *set);
+
+/* Normalizes a large set that has doubled since that left *size traces, so that a set which is
+ * appended to takes memory by its distinct keys. *size starts at 0. */
+int trace_set_compact(struct trace_set *set, size_t *size);
+
 /* Moves the traces of @part into @sum; the lists of both are normal. Frees @part even on -ENOMEM,
  * when @sum may have taken some of it. */
 int trace_set_absorb(struct trace_set *sum, struct trace_set *part);

@@ -35,6 +35,12 @@ struct trace_list {
 	size_t count, capacity;
 };
 
+/* Whether it is a place in the binary, and none of the values above. */
+static inline bool trace_is_address(uint64_t address)
+{
+	return address - 1 < TRACE_EXTERNAL_RETURN - 1;
+}
+
 static inline int trace_compare(const struct trace *a, const struct trace *b)
 {
 	if (a->branch != b->branch)

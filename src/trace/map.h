@@ -1,0 +1,42 @@
+/* map.h - sums traces by key as they arrive. A zeroed map is empty.
+ *
+ * The traces lie in a plain list in order of first arrival, and the hash table holds only their
+ * positions. So the table is small enough for the cache, and taking the sums copies nothing.
+ *
+ * Threads: one at a time.
+ */
+#pragma once
+
+#include "trace/trace.h"
+
+struct trace_map {
+	struct trace_list traces;
+	uint32_t *slots;
+	size_t slot_count; /* a power of two, or 0 */
+	uint64_t seed;
+};
+
+/* Makes room for @extra new keys. -ENOMEM loses nothing. */
+int trace_map_reserve(struct trace_map *map, size_t extra);
+
+/* Adds traces, for all of which room has been reserved. */
+void trace_map_add(struct trace_map *map, const struct trace *traces, size_t count);
+
+/* Ends the map: `traces` stays as a plain list, which is not normal yet. */
+void trace_map_seal(struct trace_map *map);
+
+size_t trace_map_bytes(const struct trace_map *map);
+void trace_map_free(struct trace_map *map);
+
+/*
+ * A digest of what traces mean. It is a sum, so their order does not matter, nor how a count is
+ * split between records. Stores keep it: its definition can never change.
+ */
+struct trace_digest {
+	unsigned __int128 sum;
+};
+
+/* @salt tells lists apart that must not be taken for each other. */
+void trace_digest_add(struct trace_digest *digest, uint64_t salt, const struct trace *traces,
+		      size_t count);
+uint64_t trace_digest_value(const struct trace_digest *digest, uint64_t weight);

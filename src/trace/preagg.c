@@ -1,0 +1,277 @@
+#include "trace/preagg.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/parallel.h"
+#include "trace/parser.h"
+
+enum {
+	BLOCK_BYTES = 128 << 10,
+	/* Less than this is parsed sooner than a thread starts. */
+	BYTES_PER_WORKER = 512 << 10,
+	RECORD_MAX_BYTES = 2 + 5 * (PUT_NUMBER_MAX + 1),
+};
+
+/* Workers take turns to read a block of whole lines, and then parse it on their own. */
+struct reading {
+	const struct preagg_source *source;
+	pthread_mutex_t lock; /* over all that follows */
+	size_t head_used;
+	bool is_over;
+	char rest[2 * PARSER_MAX_LINE_BYTES]; /* the start of the next block's first line */
+	size_t rest_length;
+	struct parser_events events;
+	VEC(uint64_t) block_lines; /* for each block, the lines that were parsed */
+
+	int error;
+	size_t bad_block; /* SIZE_MAX if the error is about no line */
+	struct diag diag;
+};
+
+struct worker {
+	struct reading *reading;
+	struct parser parser;
+	size_t compacted; /* traces left by the latest compaction */
+};
+
+/* Of several bad lines the first is reported, whichever worker finds its own sooner. */
+static void note_error(struct reading *reading, int error, size_t block, const struct diag *diag)
+{
+	reading->is_over = true;
+	if (reading->error && reading->bad_block <= block)
+		return;
+	reading->error = error;
+	reading->bad_block = block;
+	reading->diag = *diag;
+}
+
+/* Fills @buffer to BLOCK_BYTES, or to the end of the file. */
+static int fill(struct reading *reading, char *buffer, size_t *length, struct diag *diag)
+{
+	const struct preagg_source *source = reading->source;
+	size_t head = MIN(source->head_length - reading->head_used, BLOCK_BYTES - *length);
+
+	if (head)
+		memcpy(buffer + *length, (const char *)source->head + reading->head_used, head);
+	reading->head_used += head;
+	*length += head;
+	while (*length < BLOCK_BYTES && !reading->is_over) {
+		ssize_t got = read(source->fd, buffer + *length, BLOCK_BYTES - *length);
+
+		if (got < 0 && errno != EINTR)
+			return diag_errno(diag, "cannot read");
+		reading->is_over = got == 0;
+		*length += (size_t)MAX(got, 0);
+	}
+	return 0;
+}
+
+/* Gives the next lines in @buffer, which has room for a line feed after BLOCK_BYTES. */
+static int read_block(struct reading *reading, char *buffer, size_t *out, struct diag *diag)
+{
+	size_t length = reading->rest_length, whole;
+	const char *feed;
+	int ret;
+
+	memcpy(buffer, reading->rest, length);
+	ret = fill(reading, buffer, &length, diag);
+	if (ret < 0)
+		return ret;
+	if (vec_push(&reading->block_lines, 0) < 0)
+		return diag_nomem(diag);
+	feed = memrchr(buffer, '\n', length);
+	whole = feed ? (size_t)(feed + 1 - buffer) : 0;
+	/* The last line needs no line feed, and one that is too long is the parser's to refuse. */
+	if (whole < length && (reading->is_over || length - whole > sizeof(reading->rest))) {
+		buffer[length++] = '\n';
+		whole = length;
+	}
+	reading->rest_length = length - whole;
+	memcpy(reading->rest, buffer + whole, reading->rest_length);
+	*out = whole;
+	return 0;
+}
+
+static int parse_block(struct worker *worker, const char *text, size_t length, struct diag *diag)
+{
+	struct parser *parser = &worker->parser;
+	const char *end = text + length;
+	int ret = parser_feed(parser, &text, end, diag);
+
+	if (ret == PARSER_AT_WORD)
+		ret = parser_refuse(parser, &text, end, diag);
+	if (ret == 0 && trace_set_compact(&parser->set, &worker->compacted) < 0)
+		ret = diag_nomem(diag);
+	return ret;
+}
+
+/* Called and left with the lock held. */
+static void take_block(struct worker *worker, char *buffer)
+{
+	struct reading *reading = worker->reading;
+	size_t block = reading->block_lines.count, length = 0;
+	struct diag diag;
+	int ret = read_block(reading, buffer, &length, &diag);
+
+	if (ret < 0) {
+		note_error(reading, ret, SIZE_MAX, &diag);
+		return;
+	}
+	worker->parser.lines = 0;
+	worker->parser.events = reading->events;
+	/* An E record bears on the blocks after it, so they wait for any block that may have one.
+	 */
+	if (memchr(buffer, 'E', length)) {
+		ret = parse_block(worker, buffer, length, &diag);
+		reading->events = worker->parser.events;
+	} else {
+		pthread_mutex_unlock(&reading->lock);
+		ret = parse_block(worker, buffer, length, &diag);
+		pthread_mutex_lock(&reading->lock);
+	}
+	reading->block_lines.items[block] = worker->parser.lines;
+	if (ret < 0)
+		note_error(reading, ret, block, &diag);
+}
+
+static int work(void *workers, size_t index, unsigned unused)
+{
+	struct worker *worker = (struct worker *)workers + index;
+	struct reading *reading = worker->reading;
+	char *buffer = malloc(BLOCK_BYTES + 1);
+	int ret;
+
+	(void)unused;
+	if (!buffer)
+		return -ENOMEM;
+	pthread_mutex_lock(&reading->lock);
+	while (!reading->is_over)
+		take_block(worker, buffer);
+	worker->parser.events = reading->events;
+	ret = reading->error;
+	pthread_mutex_unlock(&reading->lock);
+	free(buffer);
+	if (ret == 0)
+		ret = parser_finish(&worker->parser);
+	return ret < 0 ? ret : trace_set_normalize(&worker->parser.set);
+}
+
+static size_t workers_for(int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+		return parallel_workers();
+	return MIN((size_t)status.st_size / BYTES_PER_WORKER + 1, parallel_workers());
+}
+
+static int report(const struct reading *reading, struct diag *diag)
+{
+	uint64_t line = 0;
+
+	*diag = reading->diag;
+	if (reading->bad_block == SIZE_MAX)
+		return reading->error;
+	for (size_t block = 0; block <= reading->bad_block; block++)
+		line += reading->block_lines.items[block];
+	return diag_wrap(diag, reading->error, "line %" PRIu64, line);
+}
+
+int preagg_read(const struct preagg_source *source, struct trace_set *set,
+		struct preagg_totals *totals, struct diag *diag)
+{
+	struct reading reading = { .source = source, .lock = PTHREAD_MUTEX_INITIALIZER };
+	size_t count = workers_for(source->fd);
+	struct worker *workers = calloc(count, sizeof(*workers));
+	int ret;
+
+	if (!workers)
+		return diag_nomem(diag);
+	for (size_t i = 0; i < count; i++) {
+		workers[i].reading = &reading;
+		if (source->binary)
+			workers[i].parser.own.id = *source->binary;
+	}
+	ret = parallel_for(count, work, workers);
+	for (size_t i = 0; i < count; i++) {
+		struct parser *parser = &workers[i].parser;
+
+		if (ret == 0)
+			ret = trace_set_absorb(set, &parser->set);
+		if (ret == 0 && totals) {
+			totals->records += parser->records;
+			totals->foreign += parser->foreign;
+		}
+		parser_clear(parser);
+	}
+	if (ret < 0)
+		ret = reading.error ? report(&reading, diag) : diag_nomem(diag);
+	vec_free(&reading.block_lines);
+	free(workers);
+	return ret;
+}
+
+static char *put_address(char *at, uint64_t address)
+{
+	*at++ = ' ';
+	return put_hex(at, address);
+}
+
+static char *put_count(char *at, uint64_t count)
+{
+	*at++ = ' ';
+	return put_decimal(at, count);
+}
+
+static char *put_branch_alone(char *at, const struct trace *trace, uint64_t count)
+{
+	*at++ = 'B';
+	at = put_address(put_address(at, trace->branch), trace->from);
+	return put_count(put_count(at, count), trace->mispreds);
+}
+
+static char *put_branch(char *at, const struct trace *trace, enum preagg_dialect dialect)
+{
+	if (trace->to == TRACE_NONE && !trace->is_return)
+		return put_branch_alone(at, trace, trace->count);
+	*at++ = trace->is_return ? 'R' : 'T';
+	at = put_address(put_address(put_address(at, trace->branch), trace->from), trace->to);
+	at = put_count(at, trace->count);
+	if (!trace->mispreds)
+		return at;
+	if (dialect == PREAGG_LBRD)
+		return put_count(at, trace->mispreds);
+	*at++ = '\n';
+	return put_branch_alone(at, trace, 0);
+}
+
+static char *put_sample(char *at, const struct trace *trace, enum trace_kind kind)
+{
+	*at++ = kind == TRACE_MEMORY ? 'M' : 'S';
+	at = put_address(at, trace->from);
+	if (kind == TRACE_MEMORY)
+		at = put_address(at, trace->to);
+	return put_count(at, trace->count);
+}
+
+void preagg_write(const struct trace_key *key, const struct trace *traces, size_t count,
+		  enum preagg_dialect dialect, struct writer *out)
+{
+	if (key->kind == TRACE_MEMORY && dialect == PREAGG_PERF2BOLT)
+		return;
+	if (key->event[0])
+		writer_printf(out, "E %s\n", key->event);
+	for (size_t i = 0; i < count; i++) {
+		char *at = writer_reserve(out, (size_t)2 * RECORD_MAX_BYTES);
+
+		if (!at)
+			return;
+		at = key->kind == TRACE_BRANCHES ? put_branch(at, &traces[i], dialect)
+						 : put_sample(at, &traces[i], key->kind);
+		*at++ = '\n';
+		writer_commit(out, at);
+	}
+}

@@ -1,0 +1,96 @@
+/* words.h - splits a line into words, as people and programs write them. Nothing is copied. */
+#pragma once
+
+#include <errno.h>
+
+#include "base/util.h"
+
+/* Not NUL-terminated. */
+struct word {
+	const char *text;
+	size_t length;
+};
+
+/* The arguments of "%.*s" that quote a word in a message. */
+#define WORD_QUOTE(word) (int)MIN((word).length, 60), (word).text
+
+static inline bool is_blank(char c)
+{
+	return c == ' ' || c == '\t' || c == '\r';
+}
+
+static inline struct word word_after(struct word word, size_t skipped)
+{
+	return (struct word){ word.text + skipped, word.length - skipped };
+}
+
+/* Takes @prefix off the word, if it starts so. */
+static inline bool word_skip(struct word *word, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	if (word->length < length || memcmp(word->text, prefix, length) != 0)
+		return false;
+	*word = word_after(*word, length);
+	return true;
+}
+
+static inline bool word_is(struct word word, const char *text)
+{
+	return word_skip(&word, text) && !word.length;
+}
+
+static inline struct word word_trim(struct word word)
+{
+	while (word.length && is_blank(word.text[0]))
+		word = word_after(word, 1);
+	while (word.length && is_blank(word.text[word.length - 1]))
+		word.length--;
+	return word;
+}
+
+/* The line at *text without its line feed, which lies before @end. Steps over it. A byte-order
+ * mark may start any line, since files get concatenated. */
+static inline struct word line_take(const char **text, const char *end)
+{
+	const char *feed = memchr(*text, '\n', (size_t)(end - *text));
+	struct word line = { *text, (size_t)(feed - *text) };
+
+	*text = feed + 1;
+	word_skip(&line, "\xef\xbb\xbf");
+	return line;
+}
+
+/* Takes the next word off @line. It is empty at the end, and at a # comment. */
+static inline struct word word_take(struct word *line)
+{
+	const char *at = line->text, *end = at + line->length, *start;
+
+	while (at < end && is_blank(*at))
+		at++;
+	if (at < end && *at == '#')
+		at = end;
+	for (start = at; at < end && !is_blank(*at);)
+		at++;
+	*line = (struct word){ at, (size_t)(end - at) };
+	return (struct word){ start, (size_t)(at - start) };
+}
+
+/* Digits only. -EINVAL, or -ERANGE above COUNT_MAX. */
+static inline int word_decimal(struct word word, uint64_t *out)
+{
+	uint64_t value = 0;
+
+	for (size_t i = 0; i < word.length; i++) {
+		unsigned digit = (unsigned)(word.text[i] - '0');
+
+		if (digit > 9)
+			return -EINVAL;
+		if (value > COUNT_MAX / 10 || (value = value * 10 + digit) > COUNT_MAX)
+			return -ERANGE;
+	}
+	if (!word.length)
+		return -EINVAL;
+	*out = value;
+	return 0;
+}
