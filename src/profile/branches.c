@@ -41,6 +41,9 @@ static bool is_possible(struct worker *worker, const struct source *source,
 	/* A sender may have hidden the target, or another binary may hold it. */
 	if (source->is_return || !target->function)
 		return true;
+	/* An instruction that was restarted shows as a branch to itself, which llvm-bolt ignores. */
+	if (trace->from == trace->branch)
+		return true;
 	/* Some hardware reports branches that were not taken too. */
 	if (insn_is_direct(insn->kind))
 		return trace->from == insn->target || (insn->kind == INSN_CONDITIONAL &&
