@@ -47,11 +47,18 @@ enum command_takes {
 	TAKES_ONTO = 4,	     /* --onto */
 	TAKES_OUTPUT = 8,    /* -o */
 	TAKES_JSON = 16,     /* --json */
+	TAKES_INPUT = 32,    /* --pid, --keep-partial, --ignore-build-id */
 };
 
 struct selectors {
 	struct optional_time since, until;
 	struct text_list labels; /* KEY=VALUE */
+};
+
+/* How recordings are read; see ctl/input.h. */
+struct input_options {
+	struct text_list pids;
+	bool keeps_partial, ignores_build_id;
 };
 
 /* An export option as the user gave it, to pass on to the daemon. */
@@ -67,6 +74,7 @@ struct invocation {
 	void *settings; /* the command's own options; zero where one was not given */
 
 	struct selectors selectors;
+	struct input_options input;
 	struct export_options export;
 	VEC(struct given_option) export_given;
 	const char *onto;

@@ -1,12 +1,9 @@
 /* convert.c - lbrctl convert: an export straight from files, with no daemon. */
-#include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/outfile.h"
-#include "ctl/command.h"
+#include "ctl/input.h"
 #include "render/export.h"
-#include "trace/preagg.h"
 
 struct settings {
 	struct text_list profiles;
@@ -40,21 +37,18 @@ static int open_binary(const char *path, const char *symbols, struct binary **ou
 	return ret < 0 ? diag_wrap(diag, ret, "%s", path) : 0;
 }
 
-static int read_profile(struct conversion *conversion, const char *path, struct diag *diag)
+static int read_profile(struct conversion *conversion, const struct invocation *invocation,
+			const char *path, struct diag *diag)
 {
-	bool is_stdin = strcmp(path, "-") == 0;
-	struct preagg_source source = {
-		.fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC),
-		.binary = &conversion->source.id,
-	};
-	int ret;
+	struct input input = { .options = &invocation->input,
+			       .elf_path = invocation->operands[0],
+			       .image = conversion->binary->image,
+			       .id = &conversion->source.id };
+	struct input_result result = { 0 };
+	int ret = input_read(&input, path, &conversion->traces, &result, diag);
 
-	if (source.fd < 0)
-		return diag_errno(diag, "cannot open %s", path);
-	ret = preagg_read(&source, &conversion->traces, NULL, diag);
-	if (!is_stdin)
-		close(source.fd);
-	return ret < 0 ? diag_wrap(diag, ret, "%s", path) : 0;
+	input_result_free(&result);
+	return ret;
 }
 
 static int read_inputs(struct conversion *conversion, const struct invocation *invocation,
@@ -79,7 +73,7 @@ static int read_inputs(struct conversion *conversion, const struct invocation *i
 	};
 	vec_foreach (profile, &settings->profiles)
 		if (ret == 0)
-			ret = read_profile(conversion, *profile, diag);
+			ret = read_profile(conversion, invocation, *profile, diag);
 	return ret;
 }
 
@@ -132,7 +126,7 @@ const struct command command_convert = {
 	.max_operands = 1,
 	.summary = "turn recordings into a profile, with no daemon",
 	.example = "convert ./app -p perf.data -o app.fdata",
-	.takes = TAKES_EXPORT | TAKES_ONTO | TAKES_OUTPUT,
+	.takes = TAKES_INPUT | TAKES_EXPORT | TAKES_ONTO | TAKES_OUTPUT,
 	.options = options,
 	.settings_bytes = sizeof(struct settings),
 	.run = run,

@@ -6,4 +6,6 @@ lbrctl_SOURCES = \
 	%D%/command.h \
 	%D%/convert.c \
 	%D%/endpoint.c %D%/endpoint.h \
+	%D%/input.c %D%/input.h \
+	%D%/progress.c %D%/progress.h \
 	%D%/main.c

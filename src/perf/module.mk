@@ -1,0 +1,18 @@
+liblbrd_a_SOURCES += \
+	%D%/data.c %D%/data.h \
+	%D%/fields.c %D%/fields.h \
+	%D%/hash.h \
+	%D%/header.c %D%/header.h \
+	%D%/layout.c %D%/layout.h \
+	%D%/link.c %D%/link.h \
+	%D%/objects.c %D%/objects.h \
+	%D%/order.c %D%/order.h \
+	%D%/origin.c %D%/origin.h \
+	%D%/recording.c %D%/recording.h \
+	%D%/script.c %D%/script.h \
+	%D%/session.c %D%/session.h \
+	%D%/source.c %D%/source.h \
+	%D%/stacks.c %D%/stacks.h \
+	%D%/summary.c %D%/summary.h \
+	%D%/tally.c %D%/tally.h \
+	%D%/tasks.c %D%/tasks.h

@@ -1,0 +1,153 @@
+#include "ctl/input.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "ctl/progress.h"
+#include "perf/summary.h"
+
+enum {
+	MAX_PIDS = 1024
+};
+
+struct pid_list {
+	uint32_t items[MAX_PIDS];
+	size_t count;
+};
+
+/* Each --pid takes a list with commas, as perf's does. */
+static int parse_pids(const struct text_list *given, struct pid_list *pids, struct diag *diag)
+{
+	pids->count = 0;
+	vec_foreach (list, given) {
+		char *end;
+
+		for (const char *at = *list;; at = end + 1) {
+			unsigned long pid = strtoul(at, &end, 10);
+
+			if (end == at || (*end && *end != ',') || pid > INT32_MAX)
+				return diag_fail(diag, -EUSAGE, "--pid: '%s' is not a list of PIDs",
+						 *list);
+			if (pids->count == MAX_PIDS)
+				return diag_fail(diag, -EUSAGE, "--pid: more than %d PIDs",
+						 MAX_PIDS);
+			pids->items[pids->count++] = (uint32_t)pid;
+			if (!*end)
+				break;
+		}
+	}
+	return 0;
+}
+
+static void print_summary(const struct recording_report *report, const char *name)
+{
+	int fd = STDERR_FILENO;
+	struct writer out = writer_to_fd(&fd);
+
+	summary_write(report, name, &out);
+	writer_flush(&out);
+	writer_free(&out);
+}
+
+static int read_recording(const struct input *input, struct source *source,
+			  enum recording_format format, const char *name, struct trace_set *traces,
+			  struct recording_report *report, struct diag *diag)
+{
+	struct recording_target target = { .path = input->elf_path,
+					   .image = input->image,
+					   .ignores_build_id = input->options->ignores_build_id };
+	struct progress progress = progress_start();
+	struct pid_list pids;
+	struct recording_options options = { .target = input->image ? &target : NULL,
+					     .only_id = input->id,
+					     .pids = pids.items,
+					     .keeps_partial = input->options->keeps_partial,
+					     .progress = progress_show,
+					     .context = &progress };
+	int ret = parse_pids(&input->options->pids, &pids, diag);
+
+	if (ret < 0)
+		return ret;
+	options.pid_count = pids.count;
+	if (input->image)
+		target.id = *input->id;
+	ret = recording_read(source, format, &options, traces, report, diag);
+	progress_end(&progress);
+	if (report->is_complete)
+		print_summary(report, name);
+	return ret;
+}
+
+static int read_text(const struct input *input, const struct source *source,
+		     struct trace_set *traces, struct preagg_totals *totals, struct diag *diag)
+{
+	struct preagg_source text = { .fd = source->fd, .binary = input->id };
+
+	if (input->options->pids.count)
+		return diag_fail(diag, -EINVAL, "--pid cannot apply to pre-aggregated text");
+	/* Mapping a file reads nothing from its descriptor. */
+	if (!source->is_mapped) {
+		text.head = source->data;
+		text.head_length = source->length;
+	}
+	return preagg_read(&text, traces, totals, diag);
+}
+
+/* Names the files that are given by mistake, which would fail as bad text. */
+static int refuse_other_formats(const struct source *source, struct diag *diag)
+{
+	static const struct {
+		const char *magic, *advice;
+	} formats[] = {
+		{ "\177ELF", "is an ELF file, not a recording" },
+		{ "\x1f\x8b", "is compressed; pipe it through zcat" },
+		{ "\x28\xb5\x2f\xfd", "is compressed; pipe it through zstdcat" },
+		{ "\3757zXZ", "is compressed; pipe it through xzcat" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		size_t length = strlen(formats[i].magic);
+
+		if (source->length >= length && memcmp(source->data, formats[i].magic, length) == 0)
+			return diag_fail(diag, -EINVAL, "this %s", formats[i].advice);
+	}
+	return 0;
+}
+
+int input_read(const struct input *input, const char *path, struct trace_set *traces,
+	       struct input_result *result, struct diag *diag)
+{
+	bool is_stdin = strcmp(path, "-") == 0;
+	const char *name = is_stdin ? "standard input" : path;
+	int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+	enum recording_format format;
+	struct source source;
+	int ret;
+
+	if (fd < 0)
+		return diag_errno(diag, "cannot open %s", path);
+	ret = source_open(&source, fd, diag);
+	if (ret == 0)
+		ret = source_fill(&source, RECORDING_PROBE_BYTES, diag);
+	if (ret == 0)
+		ret = refuse_other_formats(&source, diag);
+	if (ret < 0)
+		goto out;
+	format = recording_probe(source.data, source.length);
+	if (format == RECORDING_NONE)
+		ret = read_text(input, &source, traces, &result->text, diag);
+	else
+		ret = read_recording(input, &source, format, name, traces, &result->recording,
+				     diag);
+out:
+	source_close(&source);
+	if (!is_stdin)
+		close(fd);
+	return ret < 0 && ret != -EUSAGE ? diag_wrap(diag, ret, "%s", name) : ret;
+}
+
+void input_result_free(struct input_result *result)
+{
+	recording_report_free(&result->recording);
+}

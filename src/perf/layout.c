@@ -1,0 +1,237 @@
+#include "perf/layout.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/cursor.h"
+#include "perf/hash.h"
+
+enum {
+	MAX_IDS = 1 << 22,
+	WORD = sizeof(uint64_t),
+};
+
+struct event_id {
+	uint64_t id;
+	int event;
+	UT_hash_handle hh;
+};
+
+static uint16_t place_field(struct layout *layout, uint64_t field)
+{
+	if (!(layout->attr.sample_type & field))
+		return 0;
+	layout->fixed_bytes += WORD;
+	return layout->fixed_bytes - WORD;
+}
+
+static void place_fields(struct layout *layout)
+{
+	uint64_t type = layout->attr.sample_type;
+	uint64_t after_time =
+		PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+	uint16_t identifier_at;
+
+	layout->fixed_bytes = sizeof(struct perf_event_header);
+	identifier_at = place_field(layout, PERF_SAMPLE_IDENTIFIER);
+	layout->ip_at = place_field(layout, PERF_SAMPLE_IP);
+	layout->pid_at = place_field(layout, PERF_SAMPLE_TID);
+	layout->time_at = place_field(layout, PERF_SAMPLE_TIME);
+	layout->address_at = place_field(layout, PERF_SAMPLE_ADDR);
+	layout->id_at = place_field(layout, PERF_SAMPLE_ID);
+	place_field(layout, PERF_SAMPLE_STREAM_ID);
+	place_field(layout, PERF_SAMPLE_CPU);
+	place_field(layout, PERF_SAMPLE_PERIOD);
+	if (identifier_at)
+		layout->id_at = identifier_at;
+	if (layout->attr.sample_id_all && layout->time_at)
+		layout->time_from_end =
+			(uint16_t)(WORD * (1 + __builtin_popcountll(type & after_time)));
+}
+
+/* Spells an event as perf does when the recording does not name it. */
+static struct event event_from_attr(const struct perf_event_attr *attr)
+{
+	static const char *const generic[][6] = {
+		[PERF_TYPE_HARDWARE] = { "cycles", "instructions", "cache-references",
+					 "cache-misses", "branches", "branch-misses" },
+		[PERF_TYPE_SOFTWARE] = { "cpu-clock", "task-clock", "page-faults",
+					 "context-switches", "cpu-migrations", "minor-faults" },
+	};
+	bool is_limited = attr->exclude_kernel || attr->exclude_user || attr->exclude_hv;
+	char name[TRACE_EVENT_SIZE];
+	int length;
+
+	if (attr->type < ARRAY_SIZE(generic) && attr->config < ARRAY_SIZE(generic[0]))
+		length = sprintf(name, "%s", generic[attr->type][attr->config]);
+	else
+		length = sprintf(name, "raw-%" PRIu32 "-0x%llx", attr->type, attr->config);
+	if (is_limited || attr->precise_ip)
+		length += sprintf(name + length, ":%s%s%s%.*s",
+				  is_limited && !attr->exclude_kernel ? "k" : "",
+				  is_limited && !attr->exclude_user ? "u" : "",
+				  is_limited && !attr->exclude_hv ? "h" : "", (int)attr->precise_ip,
+				  "ppp");
+	return event_named(name, (size_t)length);
+}
+
+static int add_id(struct layouts *layouts, uint64_t id, int event, struct diag *diag)
+{
+	struct event_id *entry;
+
+	if (HASH_COUNT(layouts->by_id) == MAX_IDS)
+		return diag_fail(diag, -E2BIG, "the events have over %d ids", MAX_IDS);
+	HASH_FIND(hh, layouts->by_id, &id, sizeof(id), entry);
+	if (entry)
+		return diag_fail(diag, -EINVAL, "the event id %" PRIu64 " is used twice", id);
+	entry = calloc(1, sizeof(*entry));
+	if (!entry)
+		return diag_nomem(diag);
+	entry->id = id;
+	entry->event = event;
+	HASH_ADD(hh, layouts->by_id, id, sizeof(id), entry);
+	if (hash_holds(entry))
+		return 0;
+	free(entry);
+	return diag_nomem(diag);
+}
+
+int layouts_add(struct layouts *layouts, struct session *session, const uint8_t *attr,
+		size_t attr_bytes, const uint8_t *ids, size_t id_count, struct diag *diag)
+{
+	struct layout layout = { 0 };
+	size_t event = layouts->all.count;
+	struct event named;
+	int ret;
+
+	memcpy(&layout.attr, attr, MIN(attr_bytes, sizeof(layout.attr)));
+	place_fields(&layout);
+	if (event &&
+	    (layout.id_at != layouts->all.items[0].id_at ||
+	     (!layout.id_at && layout.attr.sample_type != layouts->all.items[0].attr.sample_type)))
+		return diag_fail(diag, -EINVAL, "the samples of its events cannot be told apart");
+	named = event_from_attr(&layout.attr);
+	ret = session_add_event(session, &named, diag);
+	if (ret == 0 && vec_push(&layouts->all, layout) < 0)
+		return diag_nomem(diag);
+	for (size_t i = 0; i < id_count && ret == 0; i++)
+		ret = add_id(layouts, load_u64(ids + i * WORD), (int)event, diag);
+	return ret;
+}
+
+void layouts_free(struct layouts *layouts)
+{
+	hash_free(layouts->by_id, free);
+	vec_free(&layouts->all);
+}
+
+int layouts_event(const struct layouts *layouts, uint64_t id)
+{
+	const struct event_id *entry;
+
+	/* Records that perf makes up have the id 0. */
+	if (layouts->all.count == 1 || (layouts->all.count && !id))
+		return 0;
+	HASH_FIND(hh, layouts->by_id, &id, sizeof(id), entry);
+	return entry ? entry->event : -ENOENT;
+}
+
+static const uint8_t *take_array(struct cursor *cursor, uint64_t count, size_t item_bytes)
+{
+	return cursor_take(cursor, MIN(count, UINT32_MAX) * item_bytes);
+}
+
+static void skip_counter_values(struct cursor *cursor, uint64_t format)
+{
+	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_uint(cursor, WORD) : 1;
+	uint64_t times = format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
+	uint64_t extras = format & (PERF_FORMAT_ID | PERF_FORMAT_LOST);
+
+	take_array(cursor, (uint64_t)__builtin_popcountll(times), WORD);
+	take_array(cursor, count, WORD * (1 + (size_t)__builtin_popcountll(extras)));
+}
+
+static int read_stack(const struct perf_event_attr *attr, struct cursor *cursor,
+		      struct sample *sample)
+{
+	uint64_t depth;
+
+	if (attr->sample_type & PERF_SAMPLE_READ)
+		skip_counter_values(cursor, attr->read_format);
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		take_array(cursor, cursor_uint(cursor, WORD), WORD);
+	if (attr->sample_type & PERF_SAMPLE_RAW)
+		cursor_take(cursor, cursor_uint(cursor, sizeof(uint32_t)));
+	depth = cursor_uint(cursor, WORD);
+	if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX)
+		cursor_take(cursor, WORD);
+	sample->stack = take_array(cursor, depth, sizeof(struct branch));
+	sample->stack_bytes = (uint32_t)(depth * sizeof(struct branch));
+	sample->has_stack = true;
+	return cursor->failed ? -EINVAL : 0;
+}
+
+/* With --call-graph lbr the hardware keeps the calls in progress, which is no history. */
+static bool has_branch_history(const struct perf_event_attr *attr)
+{
+	return attr->sample_type & PERF_SAMPLE_BRANCH_STACK &&
+	       !(attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+}
+
+static bool is_filtered(uint64_t branch_types)
+{
+	uint64_t some = PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_ANY_RETURN |
+			PERF_SAMPLE_BRANCH_IND_CALL | PERF_SAMPLE_BRANCH_COND |
+			PERF_SAMPLE_BRANCH_IND_JUMP | PERF_SAMPLE_BRANCH_CALL;
+
+	return branch_types & some && !(branch_types & PERF_SAMPLE_BRANCH_ANY);
+}
+
+int layouts_read_sample(const struct layouts *layouts, const uint8_t *record, size_t bytes,
+			struct queued *out)
+{
+	unsigned mode = load_u16(record + offsetof(struct perf_event_header, misc)) &
+			PERF_RECORD_MISC_CPUMODE_MASK;
+	const struct layout *layout = layouts->all.items;
+	struct cursor cursor = cursor_over(record, bytes);
+	struct sample *sample = &out->sample;
+	int event;
+
+	if (!layout || bytes < layout->id_at + (size_t)WORD)
+		return -EINVAL;
+	event = layouts_event(layouts, layout->id_at ? load_u64(record + layout->id_at) : 0);
+	if (event < 0)
+		return event;
+	layout += event;
+	if (!cursor_take(&cursor, layout->fixed_bytes))
+		return -EINVAL;
+	out->is_sample = true;
+	out->time = layout->time_from_end ? load_u64(record + layout->time_at) : 0;
+	*sample = (struct sample){
+		.ip = layout->ip_at ? load_u64(record + layout->ip_at) : 0,
+		.data_address = layout->address_at ? load_u64(record + layout->address_at) : 0,
+		.task = layout->pid_at ? load_u32(record + layout->pid_at) : UINT32_MAX,
+		.event = (uint16_t)event,
+		.is_filtered = is_filtered(layout->attr.branch_sample_type),
+		.is_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
+			    mode == PERF_RECORD_MISC_GUEST_USER,
+	};
+	return has_branch_history(&layout->attr) ? read_stack(&layout->attr, &cursor, sample) : 0;
+}
+
+uint64_t layouts_read_time(const struct layouts *layouts, const uint8_t *record, size_t bytes)
+{
+	const struct layout *layout = layouts->all.items;
+
+	if (!layout || !layout->attr.sample_id_all)
+		return 0;
+	/* Without this field, perf gives all events the same trailer. */
+	if (layout->attr.sample_type & PERF_SAMPLE_IDENTIFIER) {
+		int event = layouts_event(layouts, load_u64(record + bytes - WORD));
+
+		layout += MAX(event, 0);
+	}
+	if (!layout->time_from_end || bytes < layout->time_from_end)
+		return 0;
+	return load_u64(record + bytes - layout->time_from_end);
+}

@@ -1,0 +1,66 @@
+/* objects.h - the files that a recording saw mapped as code, and places within them.
+ *
+ * A place is an object's number and a file offset in one word. It does not depend on where a
+ * process loaded the file, and needs no ELF header. Place 0 is in no file.
+ */
+#pragma once
+
+#include "base/id.h"
+#include "base/vec.h"
+
+enum {
+	PLACE_OFFSET_BITS = 40,
+	PLACE_BITS = 60, /* the bits above are free for flags */
+	OBJECTS_MAX = (1 << (PLACE_BITS - PLACE_OFFSET_BITS)) - 1,
+	OBJECT_MAX_PATH_BYTES = 4096 + 16,
+};
+
+#define PLACE_MASK ((UINT64_C(1) << PLACE_BITS) - 1)
+#define PLACE_OFFSET_LIMIT (UINT64_C(1) << PLACE_OFFSET_BITS)
+
+/* What an mmap event tells of its file, besides the path. Unknown parts are 0. */
+struct file_identity {
+	uint64_t device, inode, generation;
+	struct id build_id;
+};
+
+struct object {
+	uint32_t number; /* from 1 */
+	struct file_identity identity;
+	char *path; /* without the mark of a deleted file */
+	bool is_deleted;
+	/* Its latest mapping, through which /proc may still reach it. */
+	uint32_t pid;
+	uint64_t start, end;
+	uint64_t memory_span; /* bytes from its first segment to its last; 0 until it is needed */
+};
+
+struct objects {
+	VEC(struct object *) all; /* by number */
+	struct object_entry *by_key;
+	struct path_entry *by_path;
+};
+
+static inline uint32_t place_object(uint64_t place)
+{
+	return (uint32_t)((place & PLACE_MASK) >> PLACE_OFFSET_BITS);
+}
+
+static inline uint64_t place_offset(uint64_t place)
+{
+	return place & (PLACE_OFFSET_LIMIT - 1);
+}
+
+/* The one object with this path and identity, added if it is new. */
+int objects_intern(struct objects *objects, const char *path, const struct file_identity *identity,
+		   struct object **out, struct diag *diag);
+
+/* Takes one row of the table of build-ids, which may come before or after the mappings. */
+int objects_list_id(struct objects *objects, const char *path, const struct id *id,
+		    struct diag *diag);
+
+/* The build-id from its mmap event, or else from the rows so far, unless its path stood for
+ * several files. NULL if there is none. */
+const struct id *object_build_id(const struct object *object);
+
+void objects_free(struct objects *objects);

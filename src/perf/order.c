@@ -1,0 +1,178 @@
+#include "perf/order.h"
+
+#include "base/sort.h"
+
+enum {
+	CHUNK_BYTES = 1 << 20,
+	/* Enough work to share between cores. Copies are counted while they are still in cache. */
+	FLUSH_BYTES = 16 << 20,
+	FLUSH_COPIED_BYTES = 4 << 20,
+	RECORD_WEIGHT_BYTES = 256,
+};
+
+static int start_chunk(struct order *order)
+{
+	if (order->busy_count == order->chunks.count) {
+		struct chunk chunk = { .data = malloc(CHUNK_BYTES) };
+
+		if (!chunk.data || vec_push(&order->chunks, chunk) < 0) {
+			free(chunk.data);
+			return -ENOMEM;
+		}
+	}
+	order->chunks.items[order->busy_count].used = 0;
+	order->chunks.items[order->busy_count++].newest = 0;
+	return 0;
+}
+
+static int copy_bytes(struct order *order, struct queued *record)
+{
+	size_t bytes = record->sample.stack_bytes;
+	struct chunk *chunk;
+
+	if ((!order->busy_count ||
+	     order->chunks.items[order->busy_count - 1].used + bytes > CHUNK_BYTES) &&
+	    start_chunk(order) < 0)
+		return -ENOMEM;
+	chunk = &order->chunks.items[order->busy_count - 1];
+	record->sample.stack = memcpy(chunk->data + chunk->used, record->sample.stack, bytes);
+	chunk->used += bytes;
+	chunk->newest = MAX(chunk->newest, record->time);
+	return 0;
+}
+
+static void recycle_chunks(struct order *order, uint64_t time)
+{
+	size_t busy = 0;
+
+	for (size_t i = 0; i < order->busy_count; i++) {
+		struct chunk chunk = order->chunks.items[i];
+
+		if (chunk.newest > time) {
+			order->chunks.items[i] = order->chunks.items[busy];
+			order->chunks.items[busy++] = chunk;
+		}
+	}
+	order->busy_count = busy;
+}
+
+/* The times and indexes of the whole queue, oldest first; NULL when out of memory. */
+static struct sort_pair *sort_queue(const struct order *order)
+{
+	struct sort_pair *pairs = malloc(order->queue.count * sizeof(*pairs));
+
+	for (size_t i = 0; pairs && i < order->queue.count; i++)
+		pairs[i] = (struct sort_pair){ order->queue.items[i].time, i };
+	if (pairs && sort_pairs(pairs, order->queue.count) < 0) {
+		free(pairs);
+		return NULL;
+	}
+	return pairs;
+}
+
+/* Among themselves, samples need no order. */
+static bool needs_sorting(const struct order *order, uint64_t time)
+{
+	vec_foreach (record, &order->queue)
+		if (!record->is_sample && record->time <= time)
+			return true;
+	return false;
+}
+
+static int deliver(struct order *order, uint64_t time, struct diag *diag)
+{
+	struct sort_pair *pairs = NULL;
+	int ret = 0;
+
+	if (time && needs_sorting(order, time)) {
+		pairs = sort_queue(order);
+		if (!pairs)
+			return diag_nomem(diag);
+	}
+	for (size_t i = 0; i < order->queue.count && ret == 0; i++) {
+		const struct queued *record = &order->queue.items[pairs ? pairs[i].value : i];
+		const struct sample *sample = &record->sample;
+
+		if (record->time > time)
+			continue;
+		ret = record->is_sample
+			      ? session_sample(order->session, sample, diag)
+			      : order->apply(order->session, sample->stack, sample->position, diag);
+	}
+	free(pairs);
+	return ret < 0 ? ret : session_count(order->session, diag);
+}
+
+/* Delivers the records up to and including @time. */
+static int flush(struct order *order, uint64_t time, struct diag *diag)
+{
+	struct source *source = order->session->source;
+	int ret = deliver(order, time, diag);
+	size_t kept = 0;
+
+	if (ret < 0)
+		return ret;
+	vec_foreach (record, &order->queue)
+		if (record->time > time)
+			order->queue.items[kept++] = *record;
+	order->queue.count = kept;
+	order->new_bytes = 0;
+	order->flushed_time = time;
+	recycle_chunks(order, time);
+	source_release(source, kept ? order->queue.items[0].sample.position : source->offset);
+	return 0;
+}
+
+static int flush_older_half(struct order *order, struct diag *diag)
+{
+	struct sort_pair *pairs = sort_queue(order);
+	uint64_t middle;
+
+	if (!pairs)
+		return diag_nomem(diag);
+	middle = pairs[order->queue.count / 2].key;
+	free(pairs);
+	return flush(order, middle, diag);
+}
+
+static bool is_full(const struct order *order)
+{
+	size_t max_bytes = order->has_marks ? ORDER_MAX_BYTES : ORDER_MAX_UNMARKED_BYTES;
+
+	return order->queue.count >= ORDER_MAX_RECORDS ||
+	       order->busy_count * CHUNK_BYTES > max_bytes;
+}
+
+int order_push(struct order *order, const struct queued *record, bool bytes_last, struct diag *diag)
+{
+	if (vec_push(&order->queue, *record) < 0 ||
+	    (!bytes_last && record->sample.stack_bytes &&
+	     copy_bytes(order, &order->queue.items[order->queue.count - 1]) < 0))
+		return diag_nomem(diag);
+	order->newest = MAX(order->newest, record->time);
+	order->new_bytes += MAX(record->sample.stack_bytes, RECORD_WEIGHT_BYTES);
+	if (order->new_bytes >= (bytes_last ? FLUSH_BYTES : FLUSH_COPIED_BYTES) &&
+	    (order->safe_time > order->flushed_time || !order->newest))
+		return flush(order, order->safe_time, diag);
+	return is_full(order) ? flush_older_half(order, diag) : 0;
+}
+
+void order_mark_round(struct order *order)
+{
+	order->safe_time = order->newest_at_mark;
+	order->newest_at_mark = order->newest;
+	order->has_marks |= order->newest > 0;
+}
+
+int order_finish(struct order *order, struct diag *diag)
+{
+	return flush(order, order->newest, diag);
+}
+
+void order_free(struct order *order)
+{
+	vec_foreach (chunk, &order->chunks)
+		free(chunk->data);
+	vec_free(&order->chunks);
+	vec_free(&order->queue);
+}

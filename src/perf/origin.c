@@ -1,0 +1,244 @@
+#include "perf/origin.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum {
+	PERF_ID_DIGITS = 40
+};
+
+enum proof {
+	PROOF_AGAINST,
+	PROOF_NONE,
+	PROOF_FOR,
+};
+
+static bool is_after(struct timespec time, struct timespec ended)
+{
+	if (!ended.tv_sec)
+		return false;
+	return time.tv_sec != ended.tv_sec ? time.tv_sec > ended.tv_sec
+					   : time.tv_nsec > ended.tv_nsec;
+}
+
+/* perf keeps only the first 20 bytes of a longer id. */
+static bool has_build_id(const struct image *image, const struct id *recorded)
+{
+	return strncmp(image->build_id.text, recorded->text, PERF_ID_DIGITS) == 0;
+}
+
+/* File systems hand a freed inode number to the next file, with a new generation. */
+static bool is_other_generation(const char *file, uint64_t recorded)
+{
+	int fd = recorded ? open(file, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+	long generation = 0;
+	bool differs;
+
+	if (fd < 0)
+		return false;
+	differs = ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
+		  (uint32_t)generation != (uint32_t)recorded;
+	close(fd);
+	return differs;
+}
+
+/* On btrfs and overlayfs, stat() makes up device numbers that differ from the recorded ones. */
+static bool is_same_device(const struct file_identity *identity, const struct stat *status)
+{
+	return status->st_dev == identity->device || major(status->st_dev) == 0;
+}
+
+static bool is_same_inode(const struct file_identity *identity, const char *file,
+			  const struct stat *status)
+{
+	return identity->inode && status->st_ino == identity->inode &&
+	       is_same_device(identity, status) && !is_other_generation(file, identity->generation);
+}
+
+static enum proof weigh(const struct object *object, const char *file, const struct stat *status,
+			const struct image *image, struct timespec ended)
+{
+	const struct id *recorded = object_build_id(object);
+	bool id_settles = recorded && !image->is_bolted;
+	bool is_rewritten = is_after(status->st_mtim, ended);
+
+	if (recorded && !has_build_id(image, recorded))
+		return PROOF_AGAINST;
+	if (is_same_inode(&object->identity, file, status))
+		return id_settles || !is_rewritten ? PROOF_FOR : PROOF_AGAINST;
+	if (!object->identity.inode) {
+		if (id_settles)
+			return PROOF_FOR;
+		return is_rewritten || object->is_deleted ? PROOF_AGAINST : PROOF_NONE;
+	}
+	/* perf lists the id of whatever is at the path when it ends. So the id vouches for a copy
+	 * on another disk or a later one, but not for a file that arrived while perf ran. */
+	if (id_settles &&
+	    (status->st_dev != object->identity.device || is_after(status->st_ctim, ended)))
+		return PROOF_FOR;
+	return PROOF_AGAINST;
+}
+
+static int try_file(const struct object *object, const char *file, struct timespec ended,
+		    struct origin *out)
+{
+	struct image *image;
+	struct stat status;
+	struct diag diag;
+	enum proof proof;
+	int ret;
+
+	if (stat(file, &status) < 0 || !S_ISREG(status.st_mode))
+		return FATE_FILE_MISSING;
+	ret = image_open(file, &image, &diag);
+	if (ret < 0)
+		return ret == -ENOMEM ? ret : FATE_FILE_UNUSABLE;
+	proof = image->has_code ? weigh(object, file, &status, image, ended) : PROOF_AGAINST;
+	if (proof == PROOF_AGAINST) {
+		image_close(image);
+		return FATE_FILE_CHANGED;
+	}
+	*out = (struct origin){ image, strdup(file), proof == PROOF_FOR };
+	if (out->file)
+		return FATE_KEPT;
+	origin_free(out);
+	return -ENOMEM;
+}
+
+/* The other places where the file may be. Returns false after the last. */
+static bool other_place(const struct object *object, unsigned attempt, char *file, size_t size)
+{
+	const struct id *id = object_build_id(object);
+	const char *home = getenv("HOME");
+
+	if (attempt == 0)
+		snprintf(file, size, "/proc/%" PRIu32 "/root/%s", object->pid, object->path);
+	else if (attempt == 1)
+		snprintf(file, size, "/proc/%" PRIu32 "/exe", object->pid);
+	else if (attempt == 2)
+		snprintf(file, size, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64,
+			 object->pid, object->start, object->end);
+	else if (attempt == 3 && id && home)
+		snprintf(file, size, "%s/.debug/.build-id/%.2s/%s/elf", home, id->text,
+			 id->text + 2);
+	else
+		return false;
+	return true;
+}
+
+int origin_find(const struct object *object, struct timespec ended, struct origin *out)
+{
+	int fate = try_file(object, object->path, ended, out);
+	char file[2 * PATH_MAX];
+
+	for (unsigned attempt = 0;
+	     fate > FATE_KEPT && other_place(object, attempt, file, sizeof(file)); attempt++) {
+		int ret = try_file(object, file, ended, out);
+
+		/* The PID may be another process's by now, so here a file needs proof. */
+		if (ret == FATE_KEPT && !out->is_proven)
+			origin_free(out);
+		else if (ret <= FATE_KEPT)
+			fate = ret;
+	}
+	return fate;
+}
+
+void origin_free(struct origin *origin)
+{
+	image_close(origin->image);
+	free(origin->file);
+	*origin = (struct origin){ 0 };
+}
+
+static enum likeness like_by_name(const struct object *object,
+				  const struct recording_target *target)
+{
+	const char *recorded = basename(object->path), *name = basename(target->path);
+	size_t length = strlen(recorded);
+
+	if (strcmp(name, recorded) == 0)
+		return LIKE_NAME;
+	if (target->ignores_build_id && starts_with(name, recorded) && name[length] == '.')
+		return LIKE_STEM;
+	return LIKE_NOT;
+}
+
+/* Asks the file that the object was, if it is still there. */
+static int prove_target(const struct object *object, struct timespec ended,
+			const struct recording_target *target)
+{
+	struct origin origin = { 0 };
+	int ret = try_file(object, target->path, ended, &origin);
+	bool is_target = ret == FATE_KEPT && origin.is_proven;
+	enum proof proof = PROOF_NONE;
+
+	origin_free(&origin);
+	if (ret < 0 || is_target)
+		return ret < 0 ? ret : PROOF_FOR;
+	ret = origin_find(object, ended, &origin);
+	if (ret == FATE_KEPT) {
+		struct id id = image_id(origin.image);
+
+		if (id_equal(&id, &target->id))
+			proof = PROOF_FOR;
+		else if (origin.is_proven || object_build_id(object))
+			proof = PROOF_AGAINST;
+	}
+	origin_free(&origin);
+	return ret < 0 ? ret : (int)proof;
+}
+
+int origin_likeness(const struct object *object, struct timespec ended,
+		    const struct recording_target *target)
+{
+	const struct id *recorded = object_build_id(object);
+	bool has_id = recorded && has_build_id(target->image, recorded);
+	enum likeness by_name = like_by_name(object, target);
+	int proof = PROOF_AGAINST;
+
+	if (has_id && !target->image->is_bolted)
+		return LIKE_SAME;
+	if (has_id || !recorded)
+		proof = prove_target(object, ended, target);
+	if (proof < 0 || proof == PROOF_FOR)
+		return proof < 0 ? proof : LIKE_SAME;
+	if (proof == PROOF_AGAINST && !target->ignores_build_id)
+		return has_id || by_name ? LIKE_OTHER_BUILD : LIKE_NOT;
+	if (has_id)
+		return by_name ? LIKE_BUILD_ID_AND_NAME : LIKE_BUILD_ID;
+	return (int)by_name;
+}
+
+static uint64_t image_span(const struct image *image)
+{
+	uint64_t low = UINT64_MAX, high = 0;
+
+	vec_foreach (segment, &image->segments) {
+		low = MIN(low, segment->address);
+		high = MAX(high, segment->address + segment->memory_size);
+	}
+	return high > low ? high - low : 1;
+}
+
+uint64_t origin_memory_span(const struct object *object, const struct recording_target *target)
+{
+	struct origin origin = { 0 };
+	/* A file that cannot be found yet may be once its build-id is read. Code reaches no further
+	 * than this, short of the large code model. */
+	uint64_t span = INT32_MAX;
+
+	if (target)
+		return image_span(target->image);
+	if (origin_find(object, (struct timespec){ 0 }, &origin) == FATE_KEPT)
+		span = image_span(origin.image);
+	origin_free(&origin);
+	return span;
+}

@@ -1,0 +1,381 @@
+#include "perf/script.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#include "perf/fields.h"
+
+enum {
+	/* Enough work to share between cores. */
+	BATCH_BYTES = 4 << 20
+};
+
+/* perf printed call chains as file offsets until version 6.3, and as addresses since. */
+enum frame_style {
+	FRAMES_UNKNOWN,
+	FRAMES_OFFSETS,
+	FRAMES_ADDRESSES,
+};
+
+struct reader {
+	struct session *session;
+	uint64_t line;
+	/* With a call chain, a sample goes on for several lines. */
+	struct sample sample;
+	bool is_sample_open, has_frame;
+	bool lacks_dso; /* a frame could not be placed for want of it */
+	enum frame_style frame_style;
+	size_t event;	     /* of the latest sample */
+	size_t mapped_count; /* of processes with mmap events, up to 2 */
+	uint32_t mapped_pid;
+};
+
+static struct span trim(struct span line, bool is_first)
+{
+	if (is_first)
+		span_take(&line, "\xef\xbb\xbf");
+	while (line.at < line.end && (line.end[-1] == '\r' || line.end[-1] == ' '))
+		line.end--;
+	return line;
+}
+
+static bool is_comment(struct span line)
+{
+	return span_take(&line, "#") && (line.at == line.end || *line.at == ' ');
+}
+
+bool script_probe(const char *text, size_t length)
+{
+	for (const char *at = text, *end = text + length; at < end;) {
+		const char *newline = memchr(at, '\n', (size_t)(end - at));
+		struct span line = trim((struct span){ at, newline ? newline : end }, at == text);
+		struct fields fields;
+
+		at = newline ? newline + 1 : end;
+		span_skip_blanks(&line);
+		if (line.at == line.end || *line.at == '#')
+			continue;
+		fields_split(line, &fields);
+		return fields.record.at || fields.stack.at ||
+		       (fields.has_landmark && fields.task_count);
+	}
+	return false;
+}
+
+static int malformed(const char *what, struct diag *diag)
+{
+	return diag_fail(diag, -EINVAL, "%s is malformed", what);
+}
+
+static bool take_pid_and_tid(struct span *span, const char *between, uint32_t *pid, uint32_t *tid)
+{
+	return span_take_id(span, pid) && span_take(span, between) && span_take_id(span, tid);
+}
+
+/* " <BUILDID>", " MAJOR:MINOR INODE GENERATION" or nothing. */
+static bool take_identity(struct span *span, struct file_identity *identity)
+{
+	uint64_t major, minor;
+	struct diag ignored;
+	const char *end;
+
+	if (span_take(span, " <")) {
+		end = memchr(span->at, '>', span_length(*span));
+		if (!end || (end > span->at && id_parse(span->at, (size_t)(end - span->at),
+							&identity->build_id, &ignored) < 0))
+			return false;
+		span->at = end + 1;
+	} else if (span_take(span, " ")) {
+		if (!span_take_hex(span, &major) || !span_take(span, ":") ||
+		    !span_take_hex(span, &minor) || !span_take(span, " ") ||
+		    !span_take_decimal(span, &identity->inode) || !span_take(span, " ") ||
+		    !span_take_decimal(span, &identity->generation))
+			return false;
+		identity->device = makedev(major, minor);
+	}
+	return true;
+}
+
+/* "PID/TID: [START(SIZE) @ OFFSET IDENTITY]: PROTECTION PATH" */
+static int take_mmap(struct reader *reader, struct span span, struct diag *diag)
+{
+	char path[OBJECT_MAX_PATH_BYTES + 1];
+	struct mmap_event event = { .path = path };
+	const char *blank;
+	bool is_code;
+
+	if (!take_pid_and_tid(&span, "/", &event.pid, &event.tid) || !span_take(&span, ": [") ||
+	    !span_take_hex(&span, &event.start) || !span_take(&span, "(") ||
+	    !span_take_hex(&span, &event.size) || !span_take(&span, ") @ ") ||
+	    !span_take_hex(&span, &event.offset) || !take_identity(&span, &event.identity) ||
+	    !span_take(&span, "]: ") || span_length(span) >= sizeof(path))
+		return malformed("the mmap event", diag);
+	blank = memchr(span.at, ' ', span_length(span));
+	if (!blank)
+		return 0;
+	is_code = memchr(span.at, 'x', (size_t)(blank - span.at));
+	if (!is_code || event.pid == UINT32_MAX)
+		return 0;
+	snprintf(path, sizeof(path), "%.*s", (int)(span.end - blank - 1), blank + 1);
+	if (!reader->mapped_count || reader->mapped_pid != event.pid)
+		reader->mapped_count = MIN(reader->mapped_count + 1, 2);
+	reader->mapped_pid = event.pid;
+	return session_mmap(reader->session, &event, diag);
+}
+
+/* "[ exec]: NAME:PID/TID" */
+static int take_comm(struct reader *reader, struct span span, struct diag *diag)
+{
+	const char *colon = memrchr(span.at, ':', span_length(span));
+	struct span ids = { colon ? colon + 1 : span.end, span.end };
+	uint32_t pid, tid;
+
+	if (!take_pid_and_tid(&ids, "/", &pid, &tid))
+		return malformed("the comm event", diag);
+	return session_comm(reader->session, pid, tid, span_take(&span, " exec"), diag);
+}
+
+static int take_record(struct reader *reader, const struct fields *fields, struct diag *diag)
+{
+	struct session *session = reader->session;
+	struct span span = fields->record;
+	uint32_t pid, tid, parent;
+	uint64_t count;
+
+	if (span_take(&span, "MMAP ") || span_take(&span, "MMAP2 "))
+		return take_mmap(reader, span, diag);
+	if (span_take(&span, "COMM"))
+		return take_comm(reader, span, diag);
+	if (span_take(&span, "FORK(")) {
+		if (!take_pid_and_tid(&span, ":", &pid, &tid) || !span_take(&span, "):(") ||
+		    !span_take_id(&span, &parent))
+			return malformed("the fork event", diag);
+		return session_fork(session, pid, tid, parent, !fields->is_at_time_zero, diag);
+	}
+	if (span_take(&span, "EXIT(") && take_pid_and_tid(&span, ":", &pid, &tid))
+		tasks_exit(&session->tasks, tid);
+	else if (span_take(&span, "LOST lost ") && span_take_decimal(&span, &count))
+		session->report->overrun_count += count;
+	return 0;
+}
+
+static int choose_task(struct reader *reader, const struct fields *fields, struct diag *diag)
+{
+	uint32_t pid;
+
+	if (!fields->task_count && reader->mapped_count > 1)
+		return diag_fail(diag, -EINVAL,
+				 "the sample does not name its process; add pid to perf script -F");
+	reader->sample.task = fields->task_count ? fields->tasks[0] : reader->mapped_pid;
+	for (size_t i = 1; i < fields->task_count &&
+			   !tasks_space(&reader->session->tasks, reader->sample.task, &pid);
+	     i++)
+		reader->sample.task = fields->tasks[i];
+	return 0;
+}
+
+static int choose_event(struct reader *reader, struct span name, struct diag *diag)
+{
+	static const char unnamed[] = "samples";
+	struct session *session = reader->session;
+	size_t count = session->events.count;
+	struct event event = name.at ? event_named(name.at, span_length(name))
+				     : event_named(unnamed, strlen(unnamed));
+
+	for (size_t tried = 0; tried < count; tried++, reader->event = (reader->event + 1) % count)
+		if (strcmp(session->events.items[reader->event].name, event.name) == 0)
+			return 0;
+	reader->event = count;
+	return session_add_event(session, &event, diag);
+}
+
+static void attach_stack(struct reader *reader, struct span stack)
+{
+	reader->sample.stack = stack.at;
+	reader->sample.stack_bytes = (uint32_t)span_length(stack);
+	reader->sample.position = reader->line;
+	reader->sample.has_stack = true;
+}
+
+static int close_sample(struct reader *reader, struct diag *diag)
+{
+	if (!reader->is_sample_open)
+		return 0;
+	reader->is_sample_open = false;
+	if (reader->has_frame && reader->lacks_dso && !reader->sample.has_stack)
+		return diag_fail(diag, -EINVAL,
+				 "a call chain does not name its files; "
+				 "add dso to perf script -F, or pass -G");
+	return session_sample(reader->session, &reader->sample, diag);
+}
+
+static int open_sample(struct reader *reader, const struct fields *fields, struct diag *diag)
+{
+	int ret;
+
+	if (!fields->task_count && !fields->has_landmark && !fields->address_count &&
+	    !fields->stack.at)
+		return diag_fail(diag, -EINVAL, "neither a sample nor an event of perf script");
+	reader->sample = (struct sample){ .ip = fields->last_address };
+	if (fields->address_count > 1)
+		reader->sample.data_address = fields->first_address;
+	ret = choose_task(reader, fields, diag);
+	if (ret == 0)
+		ret = choose_event(reader, fields->event, diag);
+	reader->sample.event = (uint16_t)reader->event;
+	reader->is_sample_open = true;
+	reader->has_frame = false;
+	return ret;
+}
+
+static bool names_file(struct span frame, const struct object *object)
+{
+	size_t length = strlen(object->path);
+	const char *path;
+
+	if (span_length(frame) < length + 2)
+		return false;
+	path = frame.end - length - 1;
+	return path[-1] == '(' && memcmp(path, object->path, length) == 0;
+}
+
+/* The address that the number of a frame stands for, or 0. */
+static uint64_t frame_address(struct reader *reader, struct span frame, uint64_t number)
+{
+	struct session *session = reader->session;
+	uint32_t pid;
+	const struct space *space = tasks_space(&session->tasks, reader->sample.task, &pid);
+	uint64_t as_address = 0, as_offset = 0;
+
+	for (size_t i = 0; space && i < space->count; i++) {
+		const struct mapping *mapping = &space->mappings[i];
+		uint64_t place = mapping->start + mapping->to_place;
+		bool holds_address = number - mapping->start < mapping->size;
+		bool holds_offset = number - place_offset(place) < mapping->size;
+
+		if (!(holds_address || holds_offset) ||
+		    !names_file(frame, session->objects.all.items[place_object(place) - 1]))
+			continue;
+		as_address = holds_address ? number : as_address;
+		as_offset =
+			holds_offset ? mapping->start + number - place_offset(place) : as_offset;
+	}
+	if (!as_address != !as_offset)
+		reader->frame_style = as_address ? FRAMES_ADDRESSES : FRAMES_OFFSETS;
+	if (reader->frame_style == FRAMES_UNKNOWN)
+		return 0;
+	return reader->frame_style == FRAMES_ADDRESSES ? as_address : as_offset;
+}
+
+/* The first frame is the sampled instruction, and what looked like that was a data address. */
+static void take_frame(struct reader *reader, struct span frame, uint64_t number)
+{
+	struct sample *sample = &reader->sample;
+	bool is_user = !is_kernel_address(number);
+
+	if (!reader->has_frame) {
+		sample->data_address = sample->data_address ? sample->data_address : sample->ip;
+		sample->ip = is_user ? frame_address(reader, frame, number) : number;
+		reader->lacks_dso = is_user && frame.end[-1] != ')';
+	} else if (is_user && reader->frame_style == FRAMES_UNKNOWN) {
+		frame_address(reader, frame, number);
+	}
+	reader->has_frame = true;
+}
+
+static bool is_frame(struct span line, uint64_t *number)
+{
+	if (!span_take(&line, "\t"))
+		return false;
+	span_skip_blanks(&line);
+	return span_take_hex(&line, number) && (line.at == line.end || *line.at == ' ');
+}
+
+static int take_line(struct reader *reader, struct span line, struct diag *diag)
+{
+	struct span rest = line;
+	struct fields fields;
+	uint64_t number;
+	int ret;
+
+	if (reader->is_sample_open && is_frame(line, &number)) {
+		take_frame(reader, line, number);
+		return 0;
+	}
+	if (span_take(&rest, "# cpuid : ")) {
+		char cpuid[64];
+
+		snprintf(cpuid, sizeof(cpuid), "%.*s", (int)span_length(rest), rest.at);
+		session_set_cpu(reader->session, cpuid);
+	}
+	span_skip_blanks(&rest);
+	if (rest.at == rest.end || is_comment(line))
+		return close_sample(reader, diag);
+	fields_split(line, &fields);
+	if (!(reader->is_sample_open && reader->has_frame && fields.stack.at == rest.at)) {
+		ret = close_sample(reader, diag);
+		if (ret == 0)
+			ret = fields.record.at ? take_record(reader, &fields, diag)
+					       : open_sample(reader, &fields, diag);
+		if (ret < 0 || !fields.stack.at)
+			return ret;
+	}
+	attach_stack(reader, fields.stack);
+	return close_sample(reader, diag);
+}
+
+/* Takes the whole lines among the next BATCH_BYTES or so. */
+static int take_lines(struct reader *reader, struct diag *diag)
+{
+	struct source *source = reader->session->source;
+	uint64_t end = source->offset + BATCH_BYTES;
+	int ret = 0;
+
+	while (ret == 0 && source->offset < end &&
+	       reader->session->batch.count < SESSION_MAX_BATCH - 1) {
+		const char *at = (const char *)source->data;
+		const char *newline = memchr(at, '\n', MIN(source->length, SCRIPT_MAX_LINE_BYTES));
+
+		if (!newline && source->length < SCRIPT_MAX_LINE_BYTES)
+			break;
+		reader->line++;
+		if (newline) {
+			ret = take_line(reader,
+					trim((struct span){ at, newline }, reader->line == 1),
+					diag);
+			source_consume(source, (size_t)(newline + 1 - at));
+		} else {
+			ret = diag_fail(diag, -E2BIG, "longer than %d MiB",
+					SCRIPT_MAX_LINE_BYTES >> 20);
+		}
+	}
+	if (ret < 0)
+		return diag_wrap(diag, ret, "line %" PRIu64, reader->line);
+	ret = session_count(reader->session, diag);
+	source_release(source, source->offset);
+	return ret;
+}
+
+int script_read(struct session *session, struct diag *diag)
+{
+	struct reader reader = { .session = session };
+	struct source *source = session->source;
+	uint64_t before;
+	int ret;
+
+	session->parse_stack = fields_parse_stack;
+	session->cpu = CPU_OTHER;
+	do {
+		before = source->offset;
+		ret = source_fill(source, SCRIPT_MAX_LINE_BYTES, diag);
+		if (ret == 0)
+			ret = take_lines(&reader, diag);
+	} while (ret == 0 && source->offset > before);
+	if (ret == 0 && source->length) {
+		diag_set(diag, "line %" PRIu64 ", offset %" PRIu64 ": the recording is cut short",
+			 reader.line + 1, source->offset);
+		ret = session_cut(session, diag);
+	}
+	return ret < 0 ? ret : close_sample(&reader, diag);
+}

@@ -1,0 +1,279 @@
+#include "perf/tasks.h"
+
+#include "perf/hash.h"
+
+enum {
+	/* Samples trail an exit, so this many finished tasks are remembered. */
+	EXITED_KEPT = 4096,
+	HUGE_PAGE_BYTES = 2 << 20,
+};
+
+/* A thread, or with id == pid a process. */
+struct task {
+	uint32_t id, pid;
+	struct space *space;
+	size_t thread_count; /* of a process: its other threads that are remembered */
+	bool has_exited, is_queued;
+	TAILQ_ENTRY(task) link;
+	UT_hash_handle hh;
+};
+
+void tasks_init(struct tasks *tasks)
+{
+	TAILQ_INIT(&tasks->exited);
+}
+
+void tasks_release(struct tasks *tasks, struct space *space)
+{
+	if (!space || --space->holders)
+		return;
+	tasks->mapping_count -= space->count;
+	free(space);
+}
+
+void tasks_free(struct tasks *tasks)
+{
+	for (struct task *task = tasks->by_id; task; task = task->hh.next)
+		tasks_release(tasks, task->space);
+	hash_free(tasks->by_id, free);
+}
+
+static struct task *find_task(struct tasks *tasks, uint32_t id)
+{
+	if (!tasks->latest || tasks->latest->id != id)
+		HASH_FIND(hh, tasks->by_id, &id, sizeof(id), tasks->latest);
+	return tasks->latest;
+}
+
+static int intern_task(struct tasks *tasks, uint32_t id, struct task **out, struct diag *diag)
+{
+	struct task *task = find_task(tasks, id);
+
+	if (!task) {
+		if (HASH_COUNT(tasks->by_id) == TASKS_MAX)
+			return diag_fail(diag, -E2BIG, "over %d tasks run at once", TASKS_MAX);
+		task = calloc(1, sizeof(*task));
+		if (!task)
+			return diag_nomem(diag);
+		task->id = task->pid = id;
+		HASH_ADD(hh, tasks->by_id, id, sizeof(id), task);
+		if (!hash_holds(task)) {
+			free(task);
+			return diag_nomem(diag);
+		}
+	}
+	*out = task;
+	return 0;
+}
+
+/* A process outlives its first thread for as long as it has others. */
+static void queue_if_finished(struct tasks *tasks, struct task *task)
+{
+	if (!task->has_exited || task->thread_count || task->is_queued)
+		return;
+	TAILQ_INSERT_TAIL(&tasks->exited, task, link);
+	tasks->exited_count++;
+	task->is_queued = true;
+}
+
+static void unqueue(struct tasks *tasks, struct task *task)
+{
+	if (!task->is_queued)
+		return;
+	TAILQ_REMOVE(&tasks->exited, task, link);
+	tasks->exited_count--;
+	task->is_queued = false;
+}
+
+static void leave_process(struct tasks *tasks, struct task *task)
+{
+	struct task *process = task->pid == task->id ? NULL : find_task(tasks, task->pid);
+
+	task->pid = task->id;
+	if (process) {
+		process->thread_count--;
+		queue_if_finished(tasks, process);
+	}
+}
+
+/* Makes the task a running process with no mappings. */
+static void reset_task(struct tasks *tasks, struct task *task)
+{
+	unqueue(tasks, task);
+	leave_process(tasks, task);
+	tasks_release(tasks, task->space);
+	task->space = NULL;
+	task->has_exited = false;
+}
+
+struct space *tasks_space(struct tasks *tasks, uint32_t id, uint32_t *pid)
+{
+	struct task *task = find_task(tasks, id);
+
+	*pid = task ? task->pid : id;
+	if (*pid != id)
+		task = find_task(tasks, *pid);
+	return task ? task->space : NULL;
+}
+
+int tasks_start(struct tasks *tasks, uint32_t pid, const uint32_t *parent, struct diag *diag)
+{
+	struct space *space = NULL;
+	struct task *task;
+	uint32_t owner;
+	int ret = intern_task(tasks, pid, &task, diag);
+
+	if (ret < 0)
+		return ret;
+	if (parent)
+		space = space_hold(tasks_space(tasks, *parent, &owner));
+	reset_task(tasks, task);
+	task->space = space;
+	return 0;
+}
+
+int tasks_join(struct tasks *tasks, uint32_t pid, uint32_t tid, struct diag *diag)
+{
+	struct task *process, *thread;
+	int ret;
+
+	if (pid == tid)
+		return 0;
+	ret = intern_task(tasks, pid, &process, diag);
+	if (ret == 0)
+		ret = intern_task(tasks, tid, &thread, diag);
+	if (ret < 0)
+		return ret;
+	reset_task(tasks, thread);
+	thread->pid = pid;
+	process->thread_count++;
+	unqueue(tasks, process);
+	return 0;
+}
+
+void tasks_exit(struct tasks *tasks, uint32_t tid)
+{
+	struct task *task = find_task(tasks, tid);
+
+	if (!task)
+		return;
+	task->has_exited = true;
+	queue_if_finished(tasks, task);
+	while (tasks->exited_count > EXITED_KEPT) {
+		task = TAILQ_FIRST(&tasks->exited);
+		reset_task(tasks, task);
+		HASH_DEL(tasks->by_id, task);
+		tasks->latest = NULL;
+		free(task);
+	}
+}
+
+/* The index of the first mapping that ends above @address. */
+static size_t first_above(const struct space *space, uint64_t address)
+{
+	size_t low = 0, high = space->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (space->mappings[middle].start + space->mappings[middle].size <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const struct mapping *space_find(const struct space *space, uint64_t address)
+{
+	size_t index = first_above(space, address);
+
+	if (index == space->count || space->mappings[index].start > address)
+		return NULL;
+	return &space->mappings[index];
+}
+
+/* Programs copy their text onto anonymous huge pages at the same address. Only for the program
+ * itself is that certain: a library may have been unloaded, which leaves no event. */
+static bool is_moved_text(const struct space *space, const struct mapping *old,
+			  const struct mapping *anonymous)
+{
+	return (anonymous->start | anonymous->size) % HUGE_PAGE_BYTES == 0 &&
+	       place_object(old->start + old->to_place) == space->program;
+}
+
+/* Fills @space with the mappings of @old, and @added over them. It adds at most two. */
+static void overlay(struct space *space, const struct space *old, const struct mapping *added,
+		    bool is_anonymous)
+{
+	uint64_t end = added->start + added->size;
+	size_t i = first_above(old, added->start);
+
+	memcpy(space->mappings, old->mappings, i * sizeof(*added));
+	space->count = i;
+	for (bool is_placed = is_anonymous;; i++) {
+		const struct mapping *under = &old->mappings[i];
+		bool overlaps = i < old->count && under->start < end;
+
+		if (overlaps && is_anonymous && is_moved_text(old, under, added)) {
+			space->mappings[space->count++] = *under;
+			continue;
+		}
+		if (overlaps && under->start < added->start)
+			space->mappings[space->count++] =
+				(struct mapping){ under->start, added->start - under->start,
+						  under->to_place };
+		if (!is_placed)
+			space->mappings[space->count++] = *added;
+		is_placed = true;
+		if (!overlaps)
+			break;
+		if (under->start + under->size > end)
+			space->mappings[space->count++] =
+				(struct mapping){ end, under->start + under->size - end,
+						  under->to_place };
+	}
+	memcpy(&space->mappings[space->count], &old->mappings[i],
+	       (old->count - i) * sizeof(*added));
+	space->count += old->count - i;
+}
+
+static bool overlaps_any(const struct space *space, const struct mapping *range)
+{
+	size_t index = first_above(space, range->start);
+
+	return index < space->count && space->mappings[index].start < range->start + range->size;
+}
+
+int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, uint64_t offset,
+	      const struct object *object, struct diag *diag)
+{
+	static const struct space empty;
+	uint32_t number = object ? object->number : 0;
+	struct mapping added = { start, size,
+				 ((uint64_t)number << PLACE_OFFSET_BITS) + offset - start };
+	const struct space *old;
+	struct space *space;
+	struct task *task;
+	int ret = intern_task(tasks, pid, &task, diag);
+
+	if (ret < 0)
+		return ret;
+	leave_process(tasks, task);
+	old = task->space ? task->space : &empty;
+	if (!object && !overlaps_any(old, &added))
+		return 0;
+	if (old->count >= TASKS_MAX_PROCESS_MAPPINGS || tasks->mapping_count >= TASKS_MAX_MAPPINGS)
+		return diag_fail(diag, -E2BIG, "over %d mappings in a process, or %d in all",
+				 TASKS_MAX_PROCESS_MAPPINGS, TASKS_MAX_MAPPINGS);
+	space = malloc(sizeof(*space) + (old->count + 2) * sizeof(added));
+	if (!space)
+		return diag_nomem(diag);
+	space->holders = 1;
+	space->program = old->program ? old->program : number;
+	overlay(space, old, &added, !object);
+	tasks->mapping_count += space->count;
+	tasks_release(tasks, task->space);
+	task->space = space;
+	return 0;
+}

@@ -1,0 +1,68 @@
+/* tasks.h - which file each process has at each address, as of the latest event.
+ *
+ * A space never changes: a new mapping makes a new one. So a fork shares its parent's, and
+ * one that is held is a snapshot, which any thread may read.
+ *
+ * Threads: otherwise one at a time.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "perf/objects.h"
+
+enum {
+	TASKS_MAX = 1 << 22, /* the kernel's limit on PIDs */
+	TASKS_MAX_PROCESS_MAPPINGS = 1 << 16,
+	TASKS_MAX_MAPPINGS = 1 << 25,
+};
+
+/* The place of an address in it is address + to_place. */
+struct mapping {
+	uint64_t start, size, to_place;
+};
+
+struct space {
+	size_t holders;
+	uint32_t program; /* the number of the first object that was mapped */
+	size_t count;
+	struct mapping mappings[]; /* of code, by address, disjoint */
+};
+
+/* A zeroed one needs tasks_init(). */
+struct tasks {
+	struct task *by_id;
+	struct task *latest;		 /* the last one looked up */
+	TAILQ_HEAD(exited, task) exited; /* oldest first */
+	size_t exited_count, mapping_count;
+};
+
+void tasks_init(struct tasks *tasks);
+void tasks_free(struct tasks *tasks);
+
+/* The space of the process or thread @id, or NULL. Sets *pid to its process if that is known. */
+struct space *tasks_space(struct tasks *tasks, uint32_t id, uint32_t *pid);
+
+/* @object is NULL for memory that no file backs. */
+int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, uint64_t offset,
+	      const struct object *object, struct diag *diag);
+
+/* Starts the process @pid afresh, with the mappings of @parent if that is not NULL. */
+int tasks_start(struct tasks *tasks, uint32_t pid, const uint32_t *parent, struct diag *diag);
+
+/* Notes that the thread @tid belongs to @pid. */
+int tasks_join(struct tasks *tasks, uint32_t pid, uint32_t tid, struct diag *diag);
+
+void tasks_exit(struct tasks *tasks, uint32_t tid);
+
+static inline struct space *space_hold(struct space *space)
+{
+	if (space)
+		space->holders++;
+	return space;
+}
+
+void tasks_release(struct tasks *tasks, struct space *space);
+
+/* The mapping that holds @address, or NULL. */
+const struct mapping *space_find(const struct space *space, uint64_t address);
