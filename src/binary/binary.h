@@ -33,6 +33,16 @@ struct function {
 	bool holds_data;	  /* a data symbol lies inside, so it cannot be decoded */
 };
 
+static inline bool function_is_plt(const struct function *function)
+{
+	return function->kind == FUNCTION_PLT || function->kind == FUNCTION_PSEUDO;
+}
+
+static inline bool function_holds(const struct function *function, uint64_t address)
+{
+	return address - function->address < function->size;
+}
+
 /* A symbol that BOLT would name: functions, their aliases, labels and data. */
 struct symbol {
 	uint64_t address, size;

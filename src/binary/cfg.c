@@ -181,6 +181,7 @@ static int follow_table(struct builder *builder, struct block *block,
 {
 	const struct function *function = builder->function;
 
+	block->flags |= table->load < block->start ? BLOCK_GUESSES_TABLE : 0;
 	memset(builder->chosen, 0, bitmap_words(function->size) * sizeof(uint64_t));
 	for (size_t i = 0; i < table->target_count; i++) {
 		uint64_t target = builder->tables.targets.items[table->first_target + i];

@@ -15,6 +15,9 @@ enum block_flag {
 	BLOCK_FALLS_THROUGH = 4,	 /* the next block is a successor */
 	BLOCK_ENDS_IN_CALL = 8,		 /* or in a conditional tail call */
 	BLOCK_ENDS_IN_UNKNOWN_JUMP = 16, /* an indirect jump without a jump table */
+	/* The address of its jump table is loaded in another block. BOLT takes the nearest load
+	 * before the jump, which need not be the one that execution passes. */
+	BLOCK_GUESSES_TABLE = 32,
 };
 
 struct block {

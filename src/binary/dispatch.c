@@ -83,10 +83,10 @@ static uint64_t absolute_table(const cs_x86_op *operand)
 	return (uint64_t)operand->mem.disp;
 }
 
-/* The table of a sum of the two @registers that is made at @offset, or 0. */
-static uint64_t pic_table(struct dispatch_search *search, uint32_t offset, uint32_t registers)
+/* The table of a sum of the two @registers that is made at *@offset, or 0. */
+static uint64_t pic_table(struct dispatch_search *search, uint32_t *offset, uint32_t registers)
 {
-	const cs_insn *insn = last_writer(search, &offset, registers);
+	const cs_insn *insn = last_writer(search, offset, registers);
 	const cs_x86_op *source = source_of(insn, X86_INS_MOVSXD);
 	uint32_t base;
 
@@ -95,24 +95,23 @@ static uint64_t pic_table(struct dispatch_search *search, uint32_t offset, uint3
 	base = register_bits[source->mem.base];
 	if ((base ^ register_bit(&insn->detail->x86.operands[0])) != registers)
 		return 0;
-	insn = last_writer(search, &offset, base);
+	insn = last_writer(search, offset, base);
 	source = source_of(insn, X86_INS_LEA);
 	if (!source || source->mem.base != X86_REG_RIP)
 		return 0;
 	return insn->address + insn->size + (uint64_t)source->mem.disp;
 }
 
-int dispatch_match(struct dispatch_search *search, uint32_t offset, uint64_t *table,
-		   uint8_t *entry_bytes)
+int dispatch_match(struct dispatch_search *search, uint32_t offset, struct dispatch *out)
 {
 	const cs_insn *insn = decode_at(search, offset);
 	const cs_x86_op *addend;
 	uint32_t sum;
 
+	*out = (struct dispatch){ .load = offset, .entry_bytes = 8 };
 	if (!insn || insn->detail->x86.op_count != 1)
 		return 0;
-	*entry_bytes = 8;
-	*table = absolute_table(&insn->detail->x86.operands[0]);
+	out->table = absolute_table(&insn->detail->x86.operands[0]);
 	sum = register_bit(&insn->detail->x86.operands[0]);
 	if (!sum)
 		return 0;
@@ -120,12 +119,12 @@ int dispatch_match(struct dispatch_search *search, uint32_t offset, uint64_t *ta
 		search->writes = calloc(search->listing->function->size, sizeof(*search->writes));
 	if (!search->writes)
 		return -ENOMEM;
-	insn = last_writer(search, &offset, sum);
-	*table = absolute_table(source_of(insn, X86_INS_MOV));
+	insn = last_writer(search, &out->load, sum);
+	out->table = absolute_table(source_of(insn, X86_INS_MOV));
 	addend = source_of(insn, X86_INS_ADD);
 	if (addend && register_bit(addend) && register_bit(addend) != sum) {
-		*entry_bytes = 4;
-		*table = pic_table(search, offset, sum | register_bit(addend));
+		out->entry_bytes = 4;
+		out->table = pic_table(search, &out->load, sum | register_bit(addend));
 	}
 	return 0;
 }

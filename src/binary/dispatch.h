@@ -16,7 +16,12 @@ struct dispatch_search {
 	uint32_t *writes; /* by offset: a mask of the registers written there, once it is known */
 };
 
-/* Sets *table and *entry_bytes if the jump at @offset has one of the forms. 0 or -ENOMEM. */
-int dispatch_match(struct dispatch_search *search, uint32_t offset, uint64_t *table,
-		   uint8_t *entry_bytes);
+struct dispatch {
+	uint64_t table; /* 0 if the jump has none of the forms */
+	uint32_t load;	/* the offset of the instruction that names the table */
+	uint8_t entry_bytes;
+};
+
+/* Looks at the indirect jump at @offset. 0 or -ENOMEM. */
+int dispatch_match(struct dispatch_search *search, uint32_t offset, struct dispatch *out);
 void dispatch_search_free(struct dispatch_search *search);

@@ -269,7 +269,7 @@ static int index_functions(struct binary *binary)
 		function->next_relative = i;
 		if (!function->printed_name)
 			function->printed_name = function->name;
-		if (function->kind == FUNCTION_PLT || function->kind == FUNCTION_PSEUDO)
+		if (function_is_plt(function))
 			ret = vec_push(&state->plt_slots, i);
 	}
 	vec_foreach (symbol, &binary->symbols)

@@ -91,15 +91,9 @@ static inline size_t function_bit(const struct binary *binary, const struct func
 	return section->offset + (function->address - section->address);
 }
 
-static inline bool function_holds(const struct function *function, uint64_t address)
-{
-	return address - function->address < function->size;
-}
-
 static inline bool function_is_analysable(const struct function *function)
 {
-	return function->kind != FUNCTION_PLT && function->kind != FUNCTION_PSEUDO &&
-	       !function->holds_data && function->size;
+	return !function_is_plt(function) && !function->holds_data && function->size;
 }
 
 /* @function or the fragment of its family that holds @address; or NULL. */

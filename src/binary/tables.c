@@ -25,24 +25,28 @@ static size_t bit_of(const struct section *section, uint64_t address)
 
 static int add_matched(struct search *search, const struct listing *listing)
 {
-	struct dispatch_search dispatch = { .listing = listing };
+	struct dispatch_search jumps = { .listing = listing };
 	int ret = 0;
 
 	vec_foreach (insn, &listing->branches) {
-		struct jump_table table = { .owner = listing->function, .jump = insn->offset };
+		struct dispatch dispatch = { insn->target, insn->offset, 8 };
 
 		if (ret < 0 || insn->kind != INSN_INDIRECT_JUMP)
 			continue;
-		table.is_fixed = insn->target;
-		table.address = insn->target;
-		table.entry_bytes = 8;
-		if (!table.is_fixed)
-			ret = dispatch_match(&dispatch, insn->offset, &table.address,
-					     &table.entry_bytes);
-		if (ret == 0 && data_section_at(search->binary, table.address))
-			ret = vec_push(&search->out->tables, table);
+		if (!insn->target)
+			ret = dispatch_match(&jumps, insn->offset, &dispatch);
+		if (ret == 0 && data_section_at(search->binary, dispatch.table))
+			ret = vec_push(&search->out->tables,
+				       (struct jump_table){
+					       .address = dispatch.table,
+					       .owner = listing->function,
+					       .load = dispatch.load,
+					       .jump = insn->offset,
+					       .entry_bytes = dispatch.entry_bytes,
+					       .is_fixed = insn->target,
+				       });
 	}
-	dispatch_search_free(&dispatch);
+	dispatch_search_free(&jumps);
 	return ret;
 }
 
@@ -51,9 +55,10 @@ static int add_referenced(struct search *search, const struct listing *listing)
 {
 	vec_foreach (address, &listing->loaded_addresses) {
 		const struct section *section = data_section_at(search->binary, *address);
-		struct jump_table table = {
-			*address, listing->function, UINT32_MAX, 4, false, 0, 0
-		};
+		struct jump_table table = { .address = *address,
+					    .owner = listing->function,
+					    .jump = UINT32_MAX,
+					    .entry_bytes = 4 };
 
 		if (section && bitmap_has(search->references->tables, bit_of(section, *address)) &&
 		    vec_push(&search->out->tables, table) < 0)

@@ -7,6 +7,7 @@
 struct jump_table {
 	uint64_t address;
 	const struct function *owner; /* whose code uses it */
+	uint32_t load;		      /* the offset there of the instruction that names it */
 	uint32_t jump; /* the offset there of the indirect jump; UINT32_MAX if none was matched */
 	uint8_t entry_bytes;
 	bool is_fixed; /* a lone read-only pointer */

@@ -7,7 +7,7 @@
 /* What all traces with one `branch` share. */
 struct source {
 	struct site site;
-	struct insn insn; /* INSN_PLAIN unless a branch starts at the site */
+	struct insn insn; /* zeroed unless one starts at the site */
 	struct place place;
 	bool is_return;
 	bool is_branch; /* there is an edge to write, unless it is a return */
@@ -18,17 +18,21 @@ static bool reaches_block(struct worker *worker, const struct source *source,
 			  const struct site *target)
 {
 	const struct cfg *cfg = site_cfg(worker, &source->site);
+	bool is_jump = source->insn.kind == INSN_INDIRECT_JUMP, is_guessed;
 	uint32_t from, to;
 
 	if (!cfg || source->site.offset >= target->function->size)
 		return true;
 	from = cfg_block_at(cfg, source->site.offset);
 	to = cfg_block_at(cfg, target->offset);
-	if (source->insn.kind == INSN_INDIRECT_JUMP && !cfg->blocks[from].successor_count)
+	is_guessed = cfg->blocks[from].flags & BLOCK_GUESSES_TABLE;
+	/* Only relocations reveal the targets of a table that no jump was matched to. */
+	if (is_jump && (!cfg->blocks[from].successor_count ||
+			(is_guessed && !worker->binary->has_relocations)))
 		return true;
 	return cfg->blocks[to].start == target->offset &&
 	       ((cfg->blocks[to].flags & BLOCK_ENTRY) ||
-		(source->insn.kind == INSN_INDIRECT_JUMP && cfg_has_edge(cfg, from, to)));
+		(is_jump && (is_guessed || cfg_has_edge(cfg, from, to))));
 }
 
 static bool is_possible(struct worker *worker, const struct source *source,
@@ -36,13 +40,16 @@ static bool is_possible(struct worker *worker, const struct source *source,
 {
 	const struct insn *insn = &source->insn;
 
-	if (!insn_is_branch(insn->kind) || (trace->is_return && !source->is_return))
+	if (trace->is_return && !source->is_return)
+		return false;
+	/* An instruction that was restarted shows as a branch to itself, which llvm-bolt ignores.
+	 */
+	if (trace->from == trace->branch && insn->length)
+		return true;
+	if (!insn_is_branch(insn->kind))
 		return false;
 	/* A sender may have hidden the target, or another binary may hold it. */
 	if (source->is_return || !target->function)
-		return true;
-	/* An instruction that was restarted shows as a branch to itself, which llvm-bolt ignores. */
-	if (trace->from == trace->branch)
 		return true;
 	/* Some hardware reports branches that were not taken too. */
 	if (insn_is_direct(insn->kind))

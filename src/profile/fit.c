@@ -107,8 +107,8 @@ int profile_density(const struct profile *profile, double *out)
 			entry->executed_bytes / MAX(code_bytes(profile, entry), 1), 0
 		};
 
-		if (entry->function->kind == FUNCTION_PLT ||
-		    entry->function->kind == FUNCTION_PSEUDO)
+		/* A function that is a lone jump executes no bytes, however hot it is. */
+		if (entry->executed_bytes <= 0 || function_is_plt(entry->function))
 			continue;
 		for (size_t i = entry->first_edge; i < entry->first_edge + entry->edge_count; i++)
 			if (profile->edges.items[i].from.function != PLACE_EXTERNAL)

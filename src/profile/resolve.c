@@ -10,8 +10,7 @@ struct resolver {
 	const struct resolve_request *request;
 	const struct trace *traces;
 	size_t count;
-	struct sort_pair *runs;
-	size_t run_count;
+	struct run_order runs;
 	/* One for each task of each pass, so that results do not depend on timing. */
 	struct worker *workers;
 	size_t task_count;
@@ -61,33 +60,26 @@ static int run_task(void *context, size_t task, unsigned thread)
 {
 	const struct resolver *resolver = context;
 	struct worker *worker = &resolver->workers[resolver->task_count + task];
-	size_t first = task * TASK_TRACES;
 
 	(void)thread;
-	runs_resolve(worker, resolver->traces, resolver->runs + first,
-		     MIN(TASK_TRACES, resolver->run_count - first));
+	runs_resolve(worker, &resolver->runs, task_start(resolver, task),
+		     task_start(resolver, task + 1));
 	return result_of(worker);
 }
 
 static int resolve_branches(struct resolver *resolver)
 {
-	const uint8_t *verdicts = resolver->workers->verdicts;
-	int ret = parallel_for(resolver->task_count, branch_task, resolver);
+	struct sort_pair *by_from = reallocarray(NULL, resolver->count + 1, sizeof(*by_from));
+	int ret = by_from ? parallel_for(resolver->task_count, branch_task, resolver) : -ENOMEM;
 
-	if (ret < 0)
-		return ret;
-	resolver->runs = reallocarray(NULL, resolver->count + 1, sizeof(*resolver->runs));
-	if (!resolver->runs)
-		return -ENOMEM;
-	for (size_t i = 0; i < resolver->count; i++) {
-		resolver->runs[resolver->run_count] =
-			(struct sort_pair){ resolver->traces[i].from, i };
-		resolver->run_count +=
-			resolver->traces[i].to != TRACE_NONE && !(verdicts[i] & VERDICT_IMPOSSIBLE);
-	}
-	ret = sort_pairs(resolver->runs, resolver->run_count);
+	resolver->runs = (struct run_order){ resolver->traces, by_from, resolver->count };
+	for (size_t i = 0; ret == 0 && i < resolver->count; i++)
+		by_from[i] = (struct sort_pair){ resolver->traces[i].from, i };
 	if (ret == 0)
-		ret = parallel_for(howmany(resolver->run_count, TASK_TRACES), run_task, resolver);
+		ret = sort_pairs(by_from, resolver->count);
+	if (ret == 0)
+		ret = parallel_for(resolver->task_count, run_task, resolver);
+	free(by_from);
 	return ret;
 }
 
@@ -176,7 +168,6 @@ int resolve(const struct resolve_request *request, struct profile *profile, stru
 	if (!request->verdicts)
 		free(serial.verdicts);
 	free(resolver.workers);
-	free(resolver.runs);
 	if (ret < 0)
 		profile_free(profile);
 	return ret;

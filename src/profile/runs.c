@@ -45,13 +45,34 @@ static void flush_ladder(struct worker *worker, struct ladder *ladder)
 	ladder->steps.count = 0;
 }
 
-static bool start_ladder(struct worker *worker, struct ladder *ladder, const struct site *site)
+static bool is_profiled(const struct run_order *order, const struct function *function)
+{
+	uint64_t last = function->address + function->max_size - 1;
+	size_t branches = count_up_to(order->traces, order->count, branch, last);
+	size_t targets = count_up_to(order->by_from, order->count, key, last);
+
+	return (branches && order->traces[branches - 1].branch >= function->address) ||
+	       (targets && order->by_from[targets - 1].key >= function->address);
+}
+
+/* On x86-64 both perf2bolt and llvm-bolt pass over a fragment whose parent has no profile. */
+static bool is_passed_over(const struct binary *binary, const struct run_order *order,
+			   const struct function *function)
+{
+	return binary->image->arch == ARCH_X86_64 && function->parent != FUNCTION_NONE &&
+	       !is_profiled(order, &binary->functions.items[function->parent]);
+}
+
+static bool start_ladder(struct worker *worker, struct ladder *ladder,
+			 const struct run_order *order, const struct site *site)
 {
 	size_t count;
 
 	flush_ladder(worker, ladder);
 	ladder->site = *site;
-	ladder->cfg = site_cfg(worker, site);
+	ladder->cfg = is_passed_over(worker->binary, order, site->function)
+			      ? NULL
+			      : site_cfg(worker, site);
 	count = site->map ? site->map->entry_count : ladder->cfg ? ladder->cfg->block_count : 0;
 	if (vec_reserve(&ladder->steps, count + 1) < 0)
 		return false;
@@ -69,7 +90,7 @@ static bool continues_call(const struct ladder *ladder, const struct trace *trac
 	const struct block *block = &ladder->cfg->blocks[first];
 
 	if (!first || trace->from != function->address + block->start ||
-	    trace->branch == TRACE_NONE || trace->branch - function->address < function->size)
+	    trace->branch == TRACE_NONE || function_holds(function, trace->branch))
 		return false;
 	return (block[-1].flags & call_and_step) == call_and_step &&
 	       (is_return || !(block->flags & (BLOCK_ENTRY | BLOCK_LANDING_PAD)));
@@ -158,31 +179,31 @@ static double *follow_run(struct worker *worker, struct ladder *ladder, const st
 		climb_entries(worker, ladder, trace, is_return);
 		return NULL;
 	}
-	if (ladder->cfg && trace->to - function->address < function->size)
+	if (ladder->cfg && function_holds(function, trace->to))
 		return climb_blocks(ladder, trace, is_return) ? NULL : &fit->impossible_runs;
 	if (!runs_straight(worker->binary, trace))
 		return &fit->impossible_runs;
-	return function->kind == FUNCTION_PLT || function->kind == FUNCTION_PSEUDO
-		       ? NULL
-		       : &fit->unanalysed_runs;
+	return function_is_plt(function) ? NULL : &fit->unanalysed_runs;
 }
 
-void runs_resolve(struct worker *worker, const struct trace *traces, const struct sort_pair *order,
-		  size_t count)
+void runs_resolve(struct worker *worker, const struct run_order *order, size_t first, size_t end)
 {
 	struct fit *fit = &worker->fit;
 	struct ladder ladder = { 0 };
 	struct site start = { 0 };
 
-	for (size_t i = 0; i < count && !worker->is_out_of_memory; i++) {
-		const struct trace *trace = &traces[order[i].value];
-		uint8_t *verdict = &worker->verdicts[order[i].value];
+	for (size_t i = first; i < end && !worker->is_out_of_memory; i++) {
+		const struct trace *trace = &order->traces[order->by_from[i].value];
+		uint8_t *verdict = &worker->verdicts[order->by_from[i].value];
 		double *invalid = &fit->outside_runs;
 
-		__builtin_prefetch(&traces[order[MIN(i + 8, count - 1)].value]);
+		__builtin_prefetch(&order->traces[order->by_from[MIN(i + 8, end - 1)].value]);
+		if (trace->to == TRACE_NONE || (*verdict & VERDICT_IMPOSSIBLE))
+			continue;
 		if (site_move(worker, &start, trace->from)) {
 			if (start.function != ladder.site.function)
-				worker->is_out_of_memory |= !start_ladder(worker, &ladder, &start);
+				worker->is_out_of_memory |=
+					!start_ladder(worker, &ladder, order, &start);
 			if (!worker->is_out_of_memory)
 				invalid = follow_run(worker, &ladder, trace,
 						     *verdict & VERDICT_RETURN);

@@ -10,7 +10,7 @@ void site_search(struct worker *worker, struct site *site, uint64_t address)
 	if (index == FUNCTION_NONE)
 		return;
 	function = &binary->functions.items[index];
-	if (address - function->address >= function->size) {
+	if (!function_holds(function, address)) {
 		int owns = binary_owns_padding(binary, index);
 
 		worker->is_out_of_memory |= owns < 0;

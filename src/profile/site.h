@@ -37,7 +37,7 @@ void site_search(struct worker *worker, struct site *site, uint64_t address);
 /* Moves @site to @address, at no cost within its function. False if that is in no function. */
 static inline bool site_move(struct worker *worker, struct site *site, uint64_t address)
 {
-	if (site->function && address - site->function->address < site->function->size)
+	if (site->function && function_holds(site->function, address))
 		site->offset = (uint32_t)(address - site->function->address);
 	else
 		site_search(worker, site, address);
@@ -82,9 +82,14 @@ void worker_add_executed(struct worker *worker, const struct site *site, double 
 /* branches.c: judges the traces from @first to @end, which must not split those of one `branch`. */
 void branches_resolve(struct worker *worker, const struct trace *traces, size_t first, size_t end);
 
-/* runs.c: @order holds `from` and the index of judged traces that have a run, by `from`. */
-void runs_resolve(struct worker *worker, const struct trace *traces, const struct sort_pair *order,
-		  size_t count);
+struct run_order {
+	const struct trace *traces; /* normal, and judged */
+	struct sort_pair *by_from;  /* the `from` and the index of each */
+	size_t count;
+};
+
+/* runs.c: takes by_from[@first] up to by_from[@end]. */
+void runs_resolve(struct worker *worker, const struct run_order *order, size_t first, size_t end);
 
 /* samples.c */
 void samples_resolve(struct worker *worker, const struct trace *traces, size_t first, size_t end);
