@@ -51,6 +51,17 @@ struct symbols_config {
 	char debuginfod[CONFIG_LIST_SIZE]; /* URLs between spaces */
 };
 
+struct store_config {
+	char postgres[CONFIG_LIST_SIZE]; /* may hold a password: never print it */
+	char drop_labels[CONFIG_LIST_SIZE];
+	uint64_t retention_s;
+	uint64_t max_bytes;
+	uint64_t token_lifetime_s;
+	uint64_t max_label_sets;
+	uint64_t max_binaries;
+	uint64_t binary_cache_bytes;
+};
+
 struct config {
 	char socket_dir[PATH_MAX];
 	uint64_t log_level; /* enum log_level */
@@ -58,6 +69,7 @@ struct config {
 	struct ingest_config ingest;
 	struct query_config query;
 	struct symbols_config symbols;
+	struct store_config store;
 
 	char store_dir[PATH_MAX];
 	uint64_t flush_interval_s;

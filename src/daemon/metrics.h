@@ -46,6 +46,9 @@
 	X(CACHE_HITS, "cache_hits_total", "Uses of a binary that was open already.") \
 	X(CACHE_MISSES, "cache_misses_total", "Times that a binary was opened.") \
 	X(FILES_FOUND, "files_found_total", "ELF files found in folders or through debuginfod.") \
+	X(MAINTENANCE_ROUNDS, "maintenance_rounds_total", \
+	  "Rounds of merging, roll-up and retention.") \
+	X(MAINTENANCE_FAILED, "maintenance_failures_total", "Steps of those rounds that failed.") \
 	X(RELOADS, "reloads_total", "Times that the configuration was reloaded.") \
 	X(RELOADS_FAILED, "reloads_failed_total", "Reloads refused for a bad configuration.")
 

@@ -38,6 +38,11 @@ struct route {
 int routes_find(struct exchange *exchange, const char *method, bool is_admin,
 		const struct route **out, struct diag *diag);
 
+/* route_admin.c */
+int route_forget(struct exchange *exchange, struct diag *diag);
+int route_backup(struct exchange *exchange, struct diag *diag);
+int route_check(struct exchange *exchange, struct diag *diag);
+
 /* route_binaries.c */
 int route_binaries(struct exchange *exchange, struct diag *diag);
 int route_binary(struct exchange *exchange, struct diag *diag);

@@ -402,9 +402,14 @@ int files_sweep(struct store *store, struct diag *diag)
 		bytes += file->is_named ? file->bytes : 0;
 		if (!sql.error && (!file->is_named || (limit && bytes > limit &&
 						       file->used < time(NULL) - CACHE_GRACE_S)))
-			unlinkat(dirfd(folder), file->name.text, 0);
+			store->files_removed += unlinkat(dirfd(folder), file->name.text, 0) == 0;
 	}
 	vec_free(&files);
 	closedir(folder);
 	return sql_end(&sql);
+}
+
+uint64_t store_files_removed(struct store *store)
+{
+	return store->files_removed;
 }

@@ -12,7 +12,7 @@
 /* A policy that owns its text, so that it can be copied. */
 struct policy {
 	struct store_policy limits; /* its drop_labels is NULL */
-	char drop_labels[1024];
+	char drop_labels[4096];
 };
 
 /* The label sets that store_admit() has seen, stored or on their way. */
@@ -46,6 +46,7 @@ struct store {
 	struct admissions admissions;
 	struct round round;
 	atomic_bool wants_sweep;
+	_Atomic uint64_t files_removed;
 };
 
 /* store_open() without the lock on the folder, and without clearing temporary files. */

@@ -51,7 +51,7 @@ struct store_options {
 int store_open(const struct store_options *options, struct store **out, struct diag *diag);
 void store_close(struct store *store);
 
-/* Copies *policy. -ENOMEM changes nothing. */
+/* Copies *policy. Failure changes nothing. */
 int store_set_policy(struct store *store, const struct store_policy *policy, struct diag *diag);
 
 /* Ingest */
@@ -269,6 +269,9 @@ int store_forget(struct store *store, const struct store_selection *selection,
 /* Does a bounded share of compaction, roll-up, retention and token expiry as of @now. 1 if
  * more is due at once, 0 if not, or an error. Call it from one thread. */
 int store_maintain(struct store *store, int64_t now, struct diag *diag);
+
+/* Rises whenever a local file is removed, so that whoever has files open can let go of them. */
+uint64_t store_files_removed(struct store *store);
 
 /* Writes one snapshot as a tar archive of a SQLite store's folder, and flushes. */
 int store_backup(struct store *store, struct writer *out, struct diag *diag);
