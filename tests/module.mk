@@ -5,6 +5,8 @@ UNIT_LIBS = $(LDADD) $(CMOCKA_LIBS)
 unit_tests =
 unit_tests += %D%/unit/demangle
 %C%_unit_demangle_LDADD = $(UNIT_LIBS)
+unit_tests += %D%/unit/store_faults
+%C%_unit_store_faults_LDADD = $(UNIT_LIBS) $(STORE_LIBS)
 unit_tests += %D%/unit/store
 %C%_unit_store_LDADD = $(UNIT_LIBS) $(STORE_LIBS)
 
@@ -23,7 +25,7 @@ AM_TESTS_ENVIRONMENT = export LBRD_BUILD='$(abs_top_builddir)';
 
 EXTRA_PROGRAMS = $(fuzzers)
 CLEANFILES += $(fuzzers)
-EXTRA_DIST += %D%/e2e %D%/fuzz %D%/programs %D%/stress %D%/unit/unit.h
+EXTRA_DIST += %D%/e2e %D%/fuzz %D%/programs %D%/stress %D%/unit/store_fixture.h %D%/unit/unit.h
 
 # Fuzzing needs everything compiled for it, so it has a build directory of its own.
 FUZZ_CC = clang-22

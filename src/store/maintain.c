@@ -57,8 +57,8 @@ static int tidy_next(struct store *store, int64_t now, struct diag *diag)
 			  diag);
 	if (ret <= 0)
 		round->series.count--;
-	/* Unless the fault is this series' own, the others would only meet it too. */
-	if (ret < 0 && ret != -EBADMSG)
+	/* The other series would only meet these too. */
+	if (ret == -EAGAIN || ret == -ENOSPC)
 		round->series.count = 0;
 	return ret < 0 ? ret : round->series.count > 0;
 }
