@@ -9,6 +9,10 @@
 	X(fdata) \
 	X(preagg) \
 	X(yaml) \
+	X(llvm_profgen) \
+	X(autofdo) \
+	X(call_graph) \
+	X(symbol_order) \
 	/* end */
 /* clang-format on */
 
