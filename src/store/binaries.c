@@ -53,6 +53,7 @@ int store_list_binaries(struct store *store, enum store_match match, const char 
 {
 	struct sql sql = sql_begin(store->db, SQL_LOOKUP, diag);
 	struct store_binary_list list = { 0 };
+	struct store_binary *current = NULL;
 	char last[ID_TEXT_SIZE + 2];
 
 	if (match != STORE_MATCH_NAME || text[0])
@@ -61,9 +62,14 @@ int store_list_binaries(struct store *store, enum store_match match, const char 
 		struct store_binary binary = { 0 };
 
 		sql_copy_text(&sql, 0, binary.id.text, sizeof(binary.id.text));
-		if ((list.count && id_equal(&list.items[list.count - 1].id, &binary.id)) ||
-		    sql_allocated(&sql, vec_push(&list, binary) == 0))
-			take_row(&sql, &list.items[list.count - 1]);
+		if (!current || !id_equal(&current->id, &binary.id)) {
+			if (vec_push(&list, binary) < 0) {
+				sql_allocated(&sql, false);
+				break;
+			}
+			current = &list.items[list.count - 1];
+		}
+		take_row(&sql, current);
 	}
 	if (sql_end(&sql) < 0)
 		vec_free(&list);

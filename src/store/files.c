@@ -1,6 +1,5 @@
 #include "store/files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,9 +15,7 @@
 #include "base/text.h"
 
 enum {
-	CHUNK_BYTES = 1 << 20,
-	/* A cached file that was just handed out must still be there to be opened. */
-	CACHE_GRACE_S = 60,
+	CHUNK_BYTES = 1 << 20
 };
 
 /* Short enough for the header of a tar archive. */
@@ -137,7 +134,7 @@ static int measure(const struct store_upload *upload, struct store_file *file, s
 int files_verify(const struct store_upload *opened, const struct store_file *file,
 		 struct diag *diag)
 {
-	struct store_file found;
+	struct store_file found = { 0 };
 	int ret = measure(opened, &found, diag);
 
 	if (ret == 0 && (found.bytes != file->bytes || found.hash != file->hash))
@@ -322,94 +319,4 @@ int files_open(struct store *store, const struct store_binary *binary, enum stor
 	}
 	*out = (struct store_upload){ .fd = fd, .path = path };
 	return 0;
-}
-
-struct local_file {
-	struct file_name name; /* first, so that it is the key */
-	int64_t used;
-	uint64_t bytes;
-	bool is_named;
-};
-
-struct local_files {
-	struct local_file *items;
-	size_t count, capacity;
-};
-
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(((const struct file_name *)a)->text, ((const struct file_name *)b)->text);
-}
-
-static int compare_recency(const void *a, const void *b)
-{
-	return COMPARE(((const struct local_file *)b)->used, ((const struct local_file *)a)->used);
-}
-
-static int list_folder(DIR *folder, struct local_files *out)
-{
-	for (struct dirent *entry; (entry = readdir(folder));) {
-		struct local_file file = { 0 };
-		size_t length = strlen(entry->d_name);
-		struct stat status;
-
-		if (length >= sizeof(file.name.text) ||
-		    fstatat(dirfd(folder), entry->d_name, &status, 0) < 0 ||
-		    !S_ISREG(status.st_mode))
-			continue;
-		memcpy(file.name.text, entry->d_name, length);
-		file.used = status.st_mtime;
-		file.bytes = (uint64_t)status.st_size;
-		if (vec_push(out, file) < 0)
-			return -ENOMEM;
-	}
-	vec_sort(out, compare_names);
-	return 0;
-}
-
-static void mark_named(struct sql *sql, struct local_files *files)
-{
-	sql_query(sql, "SELECT binary_id, hash FROM files");
-	while (files->count && sql_next(sql)) {
-		struct local_file *file;
-		struct file_name name;
-		struct id binary;
-
-		sql_copy_text(sql, 0, binary.text, sizeof(binary.text));
-		name = file_name(&binary, sql_get_uint(sql, 1));
-		file = bsearch(&name, files->items, files->count, sizeof(*file), compare_names);
-		if (file)
-			file->is_named = true;
-	}
-}
-
-int files_sweep(struct store *store, struct diag *diag)
-{
-	uint64_t limit = store->is_shared ? store_policy(store).limits.binary_cache_bytes : 0;
-	uint64_t bytes = 0;
-	DIR *folder = opendir(store->files_dir);
-	struct local_files files = { 0 };
-	struct sql sql;
-
-	if (!folder)
-		return errno == ENOENT ? 0 : diag_errno(diag, "cannot read %s", store->files_dir);
-	/* Being SQLite's only writer keeps out a file that has its name and not yet its row. */
-	sql = sql_begin(store->db, store->is_shared ? SQL_READ : SQL_DELETE, diag);
-	sql_allocated(&sql, list_folder(folder, &files) == 0);
-	mark_named(&sql, &files);
-	vec_sort(&files, compare_recency);
-	vec_foreach (file, &files) {
-		bytes += file->is_named ? file->bytes : 0;
-		if (!sql.error && (!file->is_named || (limit && bytes > limit &&
-						       file->used < time(NULL) - CACHE_GRACE_S)))
-			store->files_removed += unlinkat(dirfd(folder), file->name.text, 0) == 0;
-	}
-	vec_free(&files);
-	closedir(folder);
-	return sql_end(&sql);
-}
-
-uint64_t store_files_removed(struct store *store)
-{
-	return store->files_removed;
 }

@@ -31,6 +31,3 @@ int files_add(struct store *store, const struct store_upload *upload,
 
 /* Creates the folder for temporary files, if need be. */
 int files_prepare_temp_dir(struct store *store, struct diag *diag);
-
-/* Removes the files that no row names, and the least used of a cache that is too large. */
-int files_sweep(struct store *store, struct diag *diag);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "store/files.h"
 #include "store/rows.h"
+#include "store/sweep.h"
 
 /* One transaction's share: small enough not to hold up a flush, and for SQLite's reserve. */
 enum {
@@ -111,7 +111,7 @@ static int finish_deleting_files(struct store *store, struct sql *sql,
 		deleted->files++;
 		deleted->file_bytes += sql_get_uint(sql, 0);
 	}
-	return sql_end(sql) == 0 && deleted->files ? files_sweep(store, sql->diag) : sql->error;
+	return sql_end(sql) == 0 && deleted->files ? sweep_folder(store, sql->diag) : sql->error;
 }
 
 int store_forget(struct store *store, const struct store_selection *selection,
@@ -120,6 +120,10 @@ int store_forget(struct store *store, const struct store_selection *selection,
 	struct store_deleted deleted = { 0 };
 	int ret = delete_traces(store, selection, &deleted.traces, diag);
 
+	/* A roll-up may have moved some to a series that was done, or not yet there. From that
+	 * one they move no further. */
+	if (ret == 0)
+		ret = delete_traces(store, selection, &deleted.traces, diag);
 	if (ret == 0 && selection->binary && !(selection->labels && selection->labels[0]) &&
 	    !selection->since && !selection->until) {
 		struct sql sql = sql_begin(store->db, SQL_DELETE, diag);

@@ -4,8 +4,8 @@
  * is a sweep: one in each window, and one after a delete or a change of policy. A step that
  * fails is skipped, and comes up again in a later round.
  */
-#include "store/files.h"
 #include "store/forget.h"
+#include "store/sweep.h"
 #include "store/tidy.h"
 
 static int start_round(struct store *store, int64_t now, struct diag *diag)
@@ -71,8 +71,13 @@ static int apply_retention(struct store *store, int64_t now, struct diag *diag)
 
 static int sweep_files(struct store *store, int64_t now, struct diag *diag)
 {
+	int ret;
+
 	(void)now;
-	return store->round.is_sweep ? files_sweep(store, diag) : 0;
+	if (!store->round.is_sweep)
+		return 0;
+	ret = sweep_rows(store, diag);
+	return ret < 0 ? ret : sweep_folder(store, diag);
 }
 
 static int reclaim_space(struct store *store, int64_t now, struct diag *diag)

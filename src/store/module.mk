@@ -15,6 +15,7 @@ liblbrd_a_SOURCES += \
 	%D%/sql.c %D%/sql.h \
 	%D%/sqlite.c \
 	%D%/store.c %D%/store.h \
+	%D%/sweep.c %D%/sweep.h \
 	%D%/tidy.c %D%/tidy.h \
 	%D%/window.h
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/when.h"
 #include "store/internal.h"
 #include "trace/labels.h"
 
@@ -178,13 +179,6 @@ struct run row_fetch(struct sql *sql, const struct run_row *row)
 	return run;
 }
 
-int row_blame(const struct run_row *row, int error, struct diag *diag)
-{
-	return diag_wrap(diag, error, "binary %s, labels {%s}, since %" PRId64 " until %" PRId64,
-			 row->series->key.binary.text, row->series->labels, row->totals.since,
-			 row->totals.until);
-}
-
 size_t rows_spanned(const struct run_row *rows, size_t count, size_t *windows)
 {
 	const struct run_row *sum = &rows[0];
@@ -230,6 +224,14 @@ struct run_row rows_total(const struct run_row *rows, size_t count)
 	return total;
 }
 
+/* Says where the damage is, in the terms that `lbrctl forget` takes. */
+static void blame(const struct run_row *row, struct diag *diag)
+{
+	diag_prepend(diag, "binary %s, labels {%s}, since %s until %s",
+		     row->series->key.binary.text, row->series->labels,
+		     when_format(row->totals.since).text, when_format(row->totals.until).text);
+}
+
 /* A copy of the row's data, once that has proved sound. */
 static int fetch_checked(struct sql *sql, const struct run_row *row, struct run *out)
 {
@@ -245,8 +247,10 @@ static int fetch_checked(struct sql *sql, const struct run_row *row, struct run 
 	ret = run_check(&run, &traces, sql->diag);
 	if (ret == 0 && (traces != row->totals.traces || run.length != row->totals.bytes))
 		ret = diag_fail(sql->diag, -EBADMSG, "a stored run is damaged: its row disagrees");
-	if (ret < 0)
-		return row_blame(row, ret, sql->diag);
+	if (ret < 0) {
+		blame(row, sql->diag);
+		return ret;
+	}
 	copy = malloc(run.length);
 	if (!copy)
 		return diag_nomem(sql->diag);
@@ -264,7 +268,7 @@ static int merge_rows(struct sql *sql, const struct run_rows *rows, struct trace
 
 		while (next < rows->count && count < MERGE_RUNS && bytes < MERGE_BYTES) {
 			ret = fetch_checked(sql, &rows->items[next++], &runs[count]);
-			if (ret < 0)
+			if (ret != 0)
 				break;
 			bytes += runs[count++].length;
 		}

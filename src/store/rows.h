@@ -69,9 +69,6 @@ bool row_delete(struct sql *sql, const struct run_row *row);
 /* The row's data, valid until the next statement; empty if it is gone. */
 struct run row_fetch(struct sql *sql, const struct run_row *row);
 
-/* Puts the row's binary, labels and span before the description, and yields @error. */
-int row_blame(const struct run_row *row, int error, struct diag *diag);
-
 /* Given the rows from a sum on, how many of them it stands in for, itself included; 0 if it is
  * stale. *windows is how many of those are of TIER_WINDOW. */
 size_t rows_spanned(const struct run_row *rows, size_t count, size_t *windows);

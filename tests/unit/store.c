@@ -256,6 +256,10 @@ static void code_stays_and_a_companion_gives_way_to_a_richer_one(void **state)
 	replaced = path_of(f, &app.binary, STORE_CODE);
 	assert_int_equal(truncate(replaced, 2), 0);
 	assert_int_equal(check(f), -EBADMSG);
+	assert_int_equal(unlink(replaced), 0);
+	maintain(f);
+	assert_int_equal(add_file(f, "aa11", STORE_CODE, 1, "code"), !f->options.postgres);
+	assert_ok(check(f));
 	free(replaced);
 }
 
