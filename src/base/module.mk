@@ -13,6 +13,7 @@ liblbrd_a_SOURCES += \
 	%D%/path.c %D%/path.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/text.c %D%/text.h \
+	%D%/thread.c %D%/thread.h \
 	%D%/unix.c %D%/unix.h \
 	%D%/util.h \
 	%D%/vec.c %D%/vec.h \

@@ -100,6 +100,7 @@ struct command {
 /* In the order of --help. X(list) stands for `const struct command command_list`. */
 /* clang-format off */
 #define COMMANDS(X) \
+	X(push) \
 	X(convert) \
 	X(bat) \
 	/* end */

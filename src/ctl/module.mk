@@ -8,4 +8,6 @@ lbrctl_SOURCES = \
 	%D%/endpoint.c %D%/endpoint.h \
 	%D%/input.c %D%/input.h \
 	%D%/progress.c %D%/progress.h \
+	%D%/push.c \
+	%D%/sender.c %D%/sender.h \
 	%D%/main.c

@@ -27,15 +27,17 @@ struct socket_config {
 
 struct ingest_config {
 	uint64_t threads; /* 0 for one a core */
-	uint64_t memory_bytes;
 	uint64_t max_connections;
-	uint64_t max_batch_traces;
-	uint64_t max_upload_bytes;
-	uint64_t max_label_sets;
 	uint64_t idle_timeout_s;
 	uint64_t batch_timeout_s;
-	uint64_t max_age_s;
+	uint64_t batch_memory_bytes;
+	uint64_t map_memory_bytes;
+	uint64_t max_batch_traces;
+	uint64_t max_upload_bytes;
+	uint64_t max_uploads;
+	uint64_t max_past_s;
 	uint64_t max_future_s;
+	uint64_t flush_interval_s;
 };
 
 struct query_config {
@@ -72,7 +74,6 @@ struct config {
 	struct store_config store;
 
 	char store_dir[PATH_MAX];
-	uint64_t flush_interval_s;
 };
 
 /* What the command line says; either may be NULL. */

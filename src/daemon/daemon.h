@@ -22,9 +22,10 @@ struct daemon {
 	/* The settings at start. Use daemon_config() for those that a reload may change. */
 	struct config initial;
 
-	/* Listening and non-blocking. A module accepts on them, but main closes them. */
-	int listeners[ENDPOINT_COUNT];
 	struct store *store;
+	/* Listening and non-blocking. Other modules accept on them, but do not close them. */
+	int listeners[ENDPOINT_COUNT];
+	bool owns_socket[ENDPOINT_COUNT]; /* its path, which is not so for one from systemd */
 	struct cache *cache;
 	struct maintenance *maintenance;
 	struct ingest *ingest;
@@ -40,4 +41,15 @@ static inline void daemon_config(struct daemon *daemon, struct config *out)
 	pthread_mutex_lock(&daemon->config_lock);
 	*out = daemon->current;
 	pthread_mutex_unlock(&daemon->config_lock);
+}
+
+/* The part of them that ingest consults for every read. */
+static inline struct ingest_config daemon_limits(struct daemon *daemon)
+{
+	struct ingest_config limits;
+
+	pthread_mutex_lock(&daemon->config_lock);
+	limits = daemon->current.ingest;
+	pthread_mutex_unlock(&daemon->config_lock);
+	return limits;
 }

@@ -13,7 +13,8 @@
 	  "Connections turned away at the limit.") \
 	X(INGEST_TIMEOUTS, "ingest_timeouts_total", "Connections closed for taking too long.") \
 	X(INGEST_BYTES, "ingest_bytes_total", "Bytes read from senders.") \
-	X(INGEST_MEMORY, "ingest_memory_bytes", "Memory held by counts that are not stored yet.") \
+	X(BATCH_MEMORY, "batch_memory_bytes", "Memory held by open batches and connections.") \
+	X(MAP_MEMORY, "map_memory_bytes", "Memory held by counts that wait for a flush.") \
 	X(INGEST_PAUSES, "ingest_pauses_total", "Times that a sender had to wait for a flush.") \
 	X(RECORDS_RECEIVED, "records_received_total", "Records accepted, stored or not yet.") \
 	X(RECORDS_STORED, "records_stored_total", "Records stored.") \

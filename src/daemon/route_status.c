@@ -12,7 +12,8 @@ static const struct {
 	enum metric metric;
 } figures[] = {
 	{ "ingest", "connections", METRIC_INGEST_CONNECTIONS },
-	{ "ingest", "memory_bytes", METRIC_INGEST_MEMORY },
+	{ "ingest", "batch_memory_bytes", METRIC_BATCH_MEMORY },
+	{ "ingest", "map_memory_bytes", METRIC_MAP_MEMORY },
 	{ "ingest", "records_stored", METRIC_RECORDS_STORED },
 	{ "ingest", "batches_stored", METRIC_BATCHES_STORED },
 	{ "ingest", "batches_repeated", METRIC_BATCHES_REPEATED },

@@ -3,6 +3,7 @@ liblbrd_a_SOURCES += \
 	%D%/map.c %D%/map.h \
 	%D%/parser.c %D%/parser.h \
 	%D%/preagg.c %D%/preagg.h \
+	%D%/protocol.h \
 	%D%/run.c %D%/run.h \
 	%D%/scan.c %D%/scan.h \
 	%D%/set.c %D%/set.h \

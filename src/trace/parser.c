@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "trace/scan.h"
-#include "trace/words.h"
 
 enum {
 	BRANCH,
@@ -329,7 +328,7 @@ static int parse_event(struct parser *parser, struct word line, struct diag *dia
 	return 0;
 }
 
-static int refuse_word(struct word word, struct diag *diag)
+int parser_refuse_word(struct word word, struct diag *diag)
 {
 	if (memchr(word.text, '\0', word.length))
 		return diag_fail(diag, -EINVAL, "this is binary data or UTF-16, not UTF-8 text");
@@ -351,7 +350,7 @@ static int parse_line(struct parser *parser, struct word line, struct diag *diag
 	if (*letter.text == 'E')
 		return parse_event(parser, line, diag);
 	if ((uint8_t)*letter.text >= ARRAY_SIZE(shapes) || !shapes[(uint8_t)*letter.text].usage)
-		return refuse_word(letter, diag);
+		return parser_refuse_word(letter, diag);
 	record.shape = &shapes[(uint8_t)*letter.text];
 	record.is_return = *letter.text == 'R';
 	record.addresses[BRANCH] = record.shape->branch;
@@ -390,12 +389,12 @@ int parser_feed(struct parser *parser, const char **text, const char *end, struc
 	return ret;
 }
 
-int parser_refuse(struct parser *parser, const char **text, const char *end, struct diag *diag)
+void parser_expect(struct parser *parser, size_t records)
 {
-	struct word line = line_take(text, end);
+	struct diag ignored;
 
-	parser->lines++;
-	return refuse_word(word_take(&line), diag);
+	if (prepare_list(parser, &parser->own, TRACE_BRANCHES, &ignored) == 0)
+		(void)vec_reserve(parser->own.lists[TRACE_BRANCHES], records);
 }
 
 int parser_refuse_long(struct diag *diag)

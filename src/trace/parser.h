@@ -6,6 +6,7 @@
 #pragma once
 
 #include "trace/set.h"
+#include "trace/words.h"
 
 enum {
 	PARSER_MAX_LINE_BYTES = 16384,
@@ -54,8 +55,11 @@ struct parser {
  */
 int parser_feed(struct parser *parser, const char **text, const char *end, struct diag *diag);
 
-/* Steps over the line at which parser_feed() gave PARSER_AT_WORD, and says why it is bad. */
-int parser_refuse(struct parser *parser, const char **text, const char *end, struct diag *diag);
+/* Makes room for this many branch records of its own binary, if there is the memory. */
+void parser_expect(struct parser *parser, size_t records);
+
+/* Says why a line cannot start with @word. */
+int parser_refuse_word(struct word word, struct diag *diag);
 
 /* Says that a line is over PARSER_MAX_LINE_BYTES. */
 int parser_refuse_long(struct diag *diag);

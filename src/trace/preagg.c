@@ -101,8 +101,12 @@ static int parse_block(struct worker *worker, const char *text, size_t length, s
 	const char *end = text + length;
 	int ret = parser_feed(parser, &text, end, diag);
 
-	if (ret == PARSER_AT_WORD)
-		ret = parser_refuse(parser, &text, end, diag);
+	if (ret == PARSER_AT_WORD) {
+		struct word line = line_take(&text, end);
+
+		parser->lines++;
+		ret = parser_refuse_word(word_take(&line), diag);
+	}
 	if (ret == 0 && trace_set_compact(&parser->set, &worker->compacted) < 0)
 		ret = diag_nomem(diag);
 	return ret;

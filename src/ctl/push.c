@@ -1,0 +1,199 @@
+/* push.c - lbrctl push: reads every FILE first, so that a bad one leaves nothing counted, and then
+ * sends their sum. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "ctl/input.h"
+#include "ctl/sender.h"
+#include "trace/words.h"
+
+struct patience {
+	bool is_set;
+	uint64_t seconds;
+};
+
+struct settings {
+	const char *binary;
+	struct id id;
+	struct labels labels;
+	const char *token;
+	struct optional_time time;
+	uint64_t weight;
+	struct patience patience;
+};
+
+static int option_id(const char *value, void *field, struct diag *diag)
+{
+	return id_parse(value, strlen(value), field, diag);
+}
+
+static int option_label(const char *value, void *field, struct diag *diag)
+{
+	return labels_add_pair(field, value, diag);
+}
+
+static int option_token(const char *value, void *field, struct diag *diag)
+{
+	*(const char **)field = value;
+	return protocol_check_token(value, strlen(value), SENDER_TOKEN_MAX, diag);
+}
+
+static int option_patience(const char *value, void *field, struct diag *diag)
+{
+	struct patience *patience = field;
+
+	patience->is_set = true;
+	if (word_decimal((struct word){ value, strlen(value) }, &patience->seconds) < 0 ||
+	    patience->seconds > INT32_MAX)
+		return diag_fail(diag, -EINVAL, "'%s' is not a number of seconds", value);
+	return 0;
+}
+
+static const struct command_option options[] = {
+	{ "binary", 0, "ELF", "what was profiled; uploaded if the daemon lacks it", option_text,
+	  offsetof(struct settings, binary) },
+	{ "binary-id", 0, "ID", "the same by its id, with no upload", option_id,
+	  offsetof(struct settings, id) },
+	{ "label", 'l', "KEY=VALUE", "a label for these counts; may be repeated", option_label,
+	  offsetof(struct settings, labels) },
+	{ "id", 0, "TOKEN", "a push that repeats this token adds nothing", option_token,
+	  offsetof(struct settings, token) },
+	{ "time", 0, "WHEN", "when it was recorded (default: now)", option_when,
+	  offsetof(struct settings, time) },
+	{ "weight", 0, "N", "multiply the counts by N", option_positive,
+	  offsetof(struct settings, weight) },
+	{ "retry", 0, "SECONDS", "how long to try again while lbrd is busy or away (default: 30)",
+	  option_patience, offsetof(struct settings, patience) },
+	{ 0 },
+};
+
+struct push {
+	const struct settings *settings;
+	struct image *image;
+	struct id id; /* empty if the files must name their binaries */
+	struct trace_set traces;
+	uint64_t foreign;
+};
+
+static int identify(struct push *push, struct diag *diag)
+{
+	const struct settings *settings = push->settings;
+	int ret;
+
+	push->id = settings->id;
+	if (!settings->binary)
+		return 0;
+	if (*push->id.text)
+		return diag_fail(diag, -EUSAGE, "give --binary or --binary-id, not both");
+	ret = image_open(settings->binary, &push->image, diag);
+	if (ret < 0)
+		return diag_wrap(diag, ret, "%s", settings->binary);
+	push->id = image_id(push->image);
+	if (!*push->id.text)
+		return diag_fail(diag, -EINVAL,
+				 "%s: a debug file without a build-id names no binary",
+				 settings->binary);
+	return 0;
+}
+
+/* Records without any address say nothing of any binary, and are dropped. */
+static int refuse_unnamed(struct trace_set *set, const char *path, struct diag *diag)
+{
+	for (size_t i = 0; i < set->count; i++) {
+		struct trace_list *traces = &set->items[i]->traces;
+
+		if (*set->items[i]->key.binary.text)
+			continue;
+		vec_foreach (trace, traces)
+			if (trace_is_address(trace->branch) || trace_is_address(trace->from) ||
+			    trace_is_address(trace->to))
+				return diag_fail(
+					diag, -EUSAGE,
+					"%s has records that name no binary; give --binary ELF or --binary-id ID",
+					path);
+		traces->count = 0;
+	}
+	return 0;
+}
+
+static int read_file(struct push *push, const struct invocation *invocation, const char *path,
+		     struct diag *diag)
+{
+	struct input input = { .options = &invocation->input,
+			       .elf_path = push->settings->binary,
+			       .image = push->image,
+			       .id = *push->id.text ? &push->id : NULL };
+	struct input_result result = { 0 };
+	int ret = input_read(&input, path, &push->traces, &result, diag);
+
+	push->foreign += result.text.foreign;
+	input_result_free(&result);
+	return ret < 0 ? ret : refuse_unnamed(&push->traces, path, diag);
+}
+
+static void print_summary(const struct push *push, const struct push_totals *totals)
+{
+	if (totals->batches && totals->repeated == totals->batches)
+		fprintf(stderr, "these %" PRIu64 " traces were stored already", totals->traces);
+	else
+		fprintf(stderr, "pushed %" PRIu64 " traces", totals->traces);
+	if (push->foreign)
+		fprintf(stderr, "; left out %" PRIu64 " records of other binaries", push->foreign);
+	fputc('\n', stderr);
+}
+
+static int send_all(struct push *push, const struct endpoint *endpoint, struct diag *diag)
+{
+	const struct settings *settings = push->settings;
+	struct push_header header = { .token = settings->token,
+				      .labels = settings->labels,
+				      .has_time = settings->time.is_set,
+				      .time = settings->time.seconds,
+				      .weight = settings->weight };
+	struct sender sender = sender_for(endpoint);
+	struct push_totals totals = { 0 };
+	int ret = 0;
+
+	if (settings->patience.is_set)
+		sender.patience_s = (int64_t)settings->patience.seconds;
+	if (push->image)
+		ret = sender_upload(&sender, settings->binary, push->image, &push->id, diag);
+	if (ret > 0)
+		fprintf(stderr, "uploaded the binary %s\n", push->id.text);
+	if (ret >= 0)
+		ret = sender_push(&sender, &header, &push->traces, &totals, diag);
+	if (ret == 0)
+		print_summary(push, &totals);
+	sender_close(&sender);
+	return ret;
+}
+
+static int run(const struct invocation *invocation, struct diag *diag)
+{
+	struct push push = { .settings = invocation->settings };
+	int ret = identify(&push, diag);
+
+	for (size_t i = 0; ret == 0 && i < invocation->operand_count; i++)
+		ret = read_file(&push, invocation, invocation->operands[i], diag);
+	if (ret == 0 && push.foreign && !trace_set_size(&push.traces))
+		ret = diag_fail(diag, -ENODATA, "all %" PRIu64 " records are about other binaries",
+				push.foreign);
+	if (ret == 0)
+		ret = send_all(&push, &invocation->endpoint, diag);
+	trace_set_free(&push.traces);
+	image_close(push.image);
+	return ret;
+}
+
+const struct command command_push = {
+	.name = "push",
+	.operands = "FILE...",
+	.min_operands = 1,
+	.max_operands = OPERANDS_ANY,
+	.summary = "send recordings to the daemon",
+	.example = "push --binary ./app -l service=search perf.data",
+	.takes = TAKES_INPUT,
+	.options = options,
+	.settings_bytes = sizeof(struct settings),
+	.run = run,
+};

@@ -1,0 +1,306 @@
+#include "ctl/sender.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "binary/parts.h"
+#include "trace/preagg.h"
+
+enum {
+	/* A large program's profile is one batch, and so counts whole or not at all. */
+	BATCH_TRACES = 500000,
+	FIRST_PAUSE_MS = 20,
+	LONGEST_PAUSE_MS = 2000,
+	/* A daemon that was never reached may be restarting, but is more likely not there. */
+	FIRST_CONTACT_MS = 2000,
+	/* A daemon that is silent for this long is taken for gone. */
+	SILENCE_S = 300,
+};
+
+/* Writes a request, as often as it is called. Failures of @out are not its concern. */
+struct request {
+	int (*write)(const void *context, int fd, struct writer *out, struct diag *diag);
+	const void *context;
+};
+
+struct sender sender_for(const struct endpoint *endpoint)
+{
+	return (struct sender){ .endpoint = endpoint, .patience_s = SENDER_PATIENCE_S, .fd = -1 };
+}
+
+void sender_close(struct sender *sender)
+{
+	if (sender->fd >= 0)
+		close(sender->fd);
+	sender->fd = -1;
+}
+
+static int ensure_connected(struct sender *sender, struct diag *diag)
+{
+	const struct timeval silence = { .tv_sec = SILENCE_S };
+	int ret;
+
+	if (sender->fd >= 0)
+		return 0;
+	ret = endpoint_connect(sender->endpoint, SERVICE_INGEST, &sender->fd, diag);
+	if (ret < 0)
+		return ret;
+	sender->has_connected = true;
+	if (setsockopt(sender->fd, SOL_SOCKET, SO_RCVTIMEO, &silence, sizeof(silence)) < 0 ||
+	    setsockopt(sender->fd, SOL_SOCKET, SO_SNDTIMEO, &silence, sizeof(silence)) < 0)
+		return diag_errno(diag, "cannot set a timeout");
+	return 0;
+}
+
+/* Only one request is ever under way, so nothing follows its reply. */
+static int read_reply(struct sender *sender, struct diag *diag)
+{
+	char *reply = sender->reply, *feed = NULL;
+	size_t length = 0;
+
+	while (!feed && length < sizeof(sender->reply)) {
+		ssize_t got = read(sender->fd, reply + length, sizeof(sender->reply) - length);
+
+		if (got <= 0 && (got == 0 || errno != EINTR))
+			return diag_fail(diag, -EAGAIN, "lbrd broke off without a reply");
+		length += (size_t)MAX(got, 0);
+		feed = memchr(reply, '\n', length);
+	}
+	*(feed ? feed : reply + length - 1) = '\0';
+	if (feed && starts_with(reply, "OK"))
+		return 0;
+	if (feed && starts_with(reply, "ERROR"))
+		return diag_fail(diag, -EINVAL, "lbrd refuses it:%s", reply + strlen("ERROR"));
+	if (feed && starts_with(reply, "RETRY"))
+		return diag_fail(diag, -EAGAIN, "lbrd cannot take it now:%s",
+				 reply + strlen("RETRY"));
+	return diag_fail(diag, -EPROTO, "this is no reply of lbrd's ingest protocol: '%.60s'",
+			 reply);
+}
+
+static int attempt(struct sender *sender, const struct request *request, struct diag *diag)
+{
+	struct writer out = writer_to_fd(&sender->fd);
+	int ret = ensure_connected(sender, diag);
+
+	if (ret == 0)
+		ret = request->write(request->context, sender->fd, &out, diag);
+	if (ret == 0 && writer_flush(&out) == -ENOMEM)
+		ret = diag_nomem(diag);
+	/* A daemon that stopped reading may have said why. */
+	if (ret == 0 && out.error)
+		shutdown(sender->fd, SHUT_WR);
+	if (ret == 0)
+		ret = read_reply(sender, diag);
+	if (ret < 0 || out.error)
+		sender_close(sender);
+	writer_free(&out);
+	return ret;
+}
+
+static bool may_pass(int error)
+{
+	return error == -EAGAIN || error == -ENOENT || error == -ECONNREFUSED ||
+	       error == -ECONNRESET || error == -ETIMEDOUT;
+}
+
+static int exchange(struct sender *sender, const struct request *request, struct diag *diag)
+{
+	int64_t pause_ms = FIRST_PAUSE_MS;
+	int ret = attempt(sender, request, diag);
+
+	for (int64_t start_ms = clock_ms(); may_pass(ret); ret = attempt(sender, request, diag)) {
+		int64_t patience_ms = sender->patience_s * 1000;
+		/* Senders that failed together should not come back together. */
+		struct timespec pause =
+			clock_timespec(pause_ms * 500 + clock_us() % 500 * pause_ms);
+
+		if (!sender->has_connected && sender->patience_s <= SENDER_PATIENCE_S)
+			patience_ms = MIN(patience_ms, FIRST_CONTACT_MS);
+		if (clock_ms() - start_ms >= patience_ms)
+			break;
+		nanosleep(&pause, NULL);
+		pause_ms = MIN(2 * pause_ms, MIN(LONGEST_PAUSE_MS, patience_ms / 4));
+	}
+	return ret;
+}
+
+struct text {
+	const void *data;
+	size_t length;
+};
+
+static int write_text(const void *context, int fd, struct writer *out, struct diag *diag)
+{
+	const struct text *text = context;
+
+	(void)fd, (void)diag;
+	writer_bytes(out, text->data, text->length);
+	return 0;
+}
+
+int sender_request(struct sender *sender, const void *text, size_t length, struct diag *diag)
+{
+	return exchange(sender, &(struct request){ write_text, &(struct text){ text, length } },
+			diag);
+}
+
+struct batch {
+	const struct push_header *header;
+	const char *token;
+	uint64_t number;
+	const struct trace_key *key;
+	const struct trace *traces;
+	size_t count;
+};
+
+static int write_batch(const void *context, int fd, struct writer *out, struct diag *diag)
+{
+	const struct batch *batch = context;
+	const struct push_header *header = batch->header;
+
+	(void)fd, (void)diag;
+	writer_printf(out, "BEGIN binary=%s id=%s", batch->key->binary.text, batch->token);
+	if (batch->number)
+		writer_printf(out, "+%" PRIu64, batch->number);
+	if (header->has_time)
+		writer_printf(out, " time=%" PRId64, header->time);
+	if (header->weight)
+		writer_printf(out, " weight=%" PRIu64, header->weight);
+	labels_write_fields(&header->labels, out);
+	writer_text(out, "\n");
+	preagg_write(batch->key, batch->traces, batch->count, PREAGG_LBRD, out);
+	writer_text(out, "END\n");
+	return 0;
+}
+
+static int push_group(struct sender *sender, struct batch *batch, const struct trace_group *group,
+		      struct push_totals *totals, struct diag *diag)
+{
+	batch->key = &group->key;
+	for (size_t sent = 0; sent < group->traces.count; sent += batch->count, batch->number++) {
+		int ret;
+
+		batch->traces = group->traces.items + sent;
+		batch->count = MIN(group->traces.count - sent, BATCH_TRACES);
+		ret = exchange(sender, &(struct request){ write_batch, batch }, diag);
+		if (ret < 0)
+			return ret;
+		totals->batches++;
+		totals->traces += batch->count;
+		totals->repeated += starts_with(sender->reply, PROTOCOL_REPEATED);
+	}
+	return 0;
+}
+
+static int compare_groups(const void *a, const void *b)
+{
+	const struct trace_group *const *left = a, *const *right = b;
+
+	return memcmp(&(*left)->key, &(*right)->key, sizeof((*left)->key));
+}
+
+int sender_push(struct sender *sender, const struct push_header *header, struct trace_set *set,
+		struct push_totals *totals, struct diag *diag)
+{
+	struct batch batch = { .header = header, .token = header->token };
+	char token[2 * PUT_NUMBER_MAX];
+	uint64_t random[2];
+	int ret = 0;
+
+	if (!batch.token) {
+		if (getrandom(random, sizeof(random), 0) != sizeof(random))
+			return diag_errno(diag, "cannot make a token");
+		snprintf(token, sizeof(token), "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+		batch.token = token;
+	}
+	vec_sort(set, compare_groups);
+	for (size_t i = 0; ret == 0 && i < set->count; i++)
+		ret = push_group(sender, &batch, set->items[i], totals, diag);
+	if (ret < 0 && totals->batches)
+		diag_prepend(diag,
+			     "only %" PRIu64
+			     " batches are stored; push again with --id %s to add the rest",
+			     totals->batches, batch.token);
+	return ret;
+}
+
+struct upload {
+	const struct id *id;
+	char name[NAME_MAX + 1];
+	int fd;
+	off_t size;
+};
+
+static int write_upload(const void *context, int fd, struct writer *out, struct diag *diag)
+{
+	const struct upload *upload = context;
+
+	writer_printf(out, "UPLOAD %s %jd %s\n", upload->id->text, (intmax_t)upload->size,
+		      upload->name);
+	if (writer_flush(out) < 0)
+		return 0;
+	for (off_t offset = 0; offset < upload->size;) {
+		ssize_t sent = sendfile(fd, upload->fd, &offset, (size_t)(upload->size - offset));
+
+		if (sent == 0)
+			return diag_fail(diag, -EIO, "it shrank while it was being sent");
+		if (sent < 0 && errno != EINTR) {
+			int ret = diag_errno(diag, "cannot send it");
+
+			return ret == -EPIPE ? -EAGAIN : ret;
+		}
+	}
+	return 0;
+}
+
+static int upload_file(struct sender *sender, const char *path, const struct id *id,
+		       struct diag *diag)
+{
+	struct upload upload = { .id = id, .fd = open(path, O_RDONLY | O_CLOEXEC) };
+	struct stat status;
+	int ret;
+
+	snprintf(upload.name, sizeof(upload.name), "%s", basename(path));
+	text_sanitize(upload.name);
+	if (upload.fd < 0 || fstat(upload.fd, &status) < 0) {
+		ret = diag_errno(diag, "cannot open it");
+	} else {
+		upload.size = status.st_size;
+		ret = exchange(sender, &(struct request){ write_upload, &upload }, diag);
+	}
+	if (upload.fd >= 0)
+		close(upload.fd);
+	return ret < 0 ? diag_wrap(diag, ret, "cannot upload %s", path) : 1;
+}
+
+int sender_upload(struct sender *sender, const char *path, const struct image *image,
+		  const struct id *id, struct diag *diag)
+{
+	char question[ID_TEXT_SIZE + sizeof(struct parts_text) + 8];
+	int length = snprintf(question, sizeof(question), "HAVE %s %s\n", id->text,
+			      parts_format(parts_of(image)).text);
+	int ret = sender_request(sender, question, (size_t)length, diag);
+
+	if (ret < 0 || strcmp(sender->reply, "OK yes") == 0)
+		return ret;
+	return upload_file(sender, path, id, diag);
+}
+
+int sender_offer(const struct endpoint *endpoint, const char *path, const struct image *image,
+		 const struct id *id, struct diag *diag)
+{
+	struct sender sender = sender_for(endpoint);
+	int ret = sender_upload(&sender, path, image, id, diag);
+
+	sender_close(&sender);
+	return ret;
+}

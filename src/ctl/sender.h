@@ -1,0 +1,66 @@
+/* sender.h - the client of the ingest protocol.
+ *
+ * It connects when it has to. After RETRY or a broken connection it waits, for longer each time,
+ * and sends the same request again; a batch has a token, so that cannot count it twice.
+ *
+ * Every call fails with -EINVAL if the daemon answers ERROR, -EAGAIN if it still answers RETRY or
+ * breaks off when patience runs out, or as endpoint_connect() does.
+ */
+#pragma once
+
+#include "binary/image.h"
+#include "ctl/endpoint.h"
+#include "trace/labels.h"
+#include "trace/protocol.h"
+#include "trace/set.h"
+
+enum {
+	SENDER_PATIENCE_S = 30,
+	/* Leaves room for the number of a batch. */
+	SENDER_TOKEN_MAX = PROTOCOL_TOKEN_SIZE - 24,
+};
+
+struct sender {
+	const struct endpoint *endpoint;
+	int64_t patience_s; /* for one request; 0 tries it once */
+	int fd;
+	bool has_connected;
+	char reply[1024]; /* the latest, without its line feed */
+};
+
+/* What the batches of one push have in common. */
+struct push_header {
+	const char *token; /* or NULL for a random one */
+	struct labels labels;
+	bool has_time;
+	int64_t time;
+	uint64_t weight; /* 0 means 1 */
+};
+
+struct push_totals {
+	uint64_t batches, traces;
+	uint64_t repeated; /* of those batches, how many were stored already */
+};
+
+struct sender sender_for(const struct endpoint *endpoint);
+void sender_close(struct sender *sender);
+
+/* Sends one whole request, such as a batch from BEGIN to END, and waits for its OK. */
+int sender_request(struct sender *sender, const void *text, size_t length, struct diag *diag);
+
+/*
+ * Sorts the groups of @set, which all name their binary, and sends each as one or more batches.
+ * The first batch has the header's token and the others TOKEN+1, TOKEN+2 and so on, so the same
+ * set gets the same tokens. @totals counts what was stored, after a failure too.
+ */
+int sender_push(struct sender *sender, const struct push_header *header, struct trace_set *set,
+		struct push_totals *totals, struct diag *diag);
+
+/* Uploads the ELF file at @path, open as @image, unless the daemon has all that it would add to
+ * @id. 1 if it did, and 0 if there was no need. */
+int sender_upload(struct sender *sender, const char *path, const struct image *image,
+		  const struct id *id, struct diag *diag);
+
+/* The same, on a connection of its own. */
+int sender_offer(const struct endpoint *endpoint, const char *path, const struct image *image,
+		 const struct id *id, struct diag *diag);

@@ -1,0 +1,337 @@
+#include "daemon/config.h"
+
+#include <ini.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "trace/words.h"
+
+#define DEFAULT_FILE "/etc/lbrd/lbrd.conf"
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define GIB ((uint64_t)1 << 30)
+#define TIB ((uint64_t)1 << 40)
+#define DAY ((uint64_t)86400)
+#define CENTURY (36500 * DAY)
+
+enum {
+	MAX_LINE_BYTES = 16384
+};
+
+struct setting {
+	const char *section, *key;
+	int (*parse)(const struct setting *setting, const char *text, void *field,
+		     struct diag *diag);
+	size_t offset, size;
+	const char *fallback;
+	uint64_t min, max; /* of a number */
+	bool is_fixed;	   /* only a restart changes it */
+};
+
+/* A row that ends in a NULL name follows the last. */
+struct unit {
+	const char *name;
+	uint64_t factor;
+};
+
+static const struct unit no_units[] = { { "", 1 }, { 0 } };
+static const struct unit size_units[] = {
+	{ "", 1 },	{ "B", 1 },    { "K", KIB },   { "KB", KIB },  { "KiB", KIB },
+	{ "M", MIB },	{ "MB", MIB }, { "MiB", MIB }, { "G", GIB },   { "GB", GIB },
+	{ "GiB", GIB }, { "T", TIB },  { "TB", TIB },  { "TiB", TIB }, { 0 },
+};
+static const struct unit time_units[] = {
+	{ "", 1 },     { "s", 1 },   { "m", 60 },      { "min", 60 },
+	{ "h", 3600 }, { "d", DAY }, { "w", 7 * DAY }, { 0 },
+};
+
+static int parse_scaled(const struct setting *setting, const char *text, const struct unit *units,
+			const char *example, uint64_t *out, struct diag *diag)
+{
+	struct word digits = { text, strspn(text, "0123456789") };
+	const char *suffix = text + digits.length + strspn(text + digits.length, " \t");
+	const struct unit *unit = units;
+	uint64_t value = COUNT_MAX;
+
+	while (unit->name && strcasecmp(unit->name, suffix) != 0)
+		unit++;
+	if (!unit->name || word_decimal(digits, &value) == -EINVAL)
+		return diag_fail(diag, -EINVAL, "'%.80s' is not %s", text, example);
+	value = count_multiply(value, unit->factor);
+	if (value < setting->min || value > setting->max)
+		return diag_fail(diag, -ERANGE, "'%.80s' is not from %" PRIu64 " to %" PRIu64 "%s",
+				 text, setting->min, setting->max,
+				 units[1].name ? units[1].name : "");
+	*out = value;
+	return 0;
+}
+
+static int parse_number(const struct setting *setting, const char *text, void *field,
+			struct diag *diag)
+{
+	return parse_scaled(setting, text, no_units, "a whole number", field, diag);
+}
+
+static int parse_bytes(const struct setting *setting, const char *text, void *field,
+		       struct diag *diag)
+{
+	return parse_scaled(setting, text, size_units, "a size such as 512K, 64M or 2G", field,
+			    diag);
+}
+
+static int parse_seconds(const struct setting *setting, const char *text, void *field,
+			 struct diag *diag)
+{
+	return parse_scaled(setting, text, time_units, "a time such as 30s, 5m, 12h or 7d", field,
+			    diag);
+}
+
+static int parse_text(const struct setting *setting, const char *text, void *field,
+		      struct diag *diag)
+{
+	if (strlen(text) >= setting->size)
+		return diag_fail(diag, -ERANGE, "it is longer than %zu bytes", setting->size - 1);
+	/* The padding lets config_keep_fixed() compare bytes. */
+	memset(field, 0, setting->size);
+	memcpy(field, text, strlen(text));
+	return 0;
+}
+
+static int parse_path(const struct setting *setting, const char *text, void *field,
+		      struct diag *diag)
+{
+	if (*text != '/')
+		return diag_fail(diag, -EINVAL, "'%.80s' is not an absolute path", text);
+	return parse_text(setting, text, field, diag);
+}
+
+static int parse_log_level(const struct setting *setting, const char *text, void *field,
+			   struct diag *diag)
+{
+	(void)setting;
+	for (uint64_t level = 0; level < LOG_LEVEL_COUNT; level++) {
+		if (strcasecmp(text, log_level_names[level]) == 0) {
+			*(uint64_t *)field = level;
+			return 0;
+		}
+	}
+	return diag_fail(diag, -EINVAL, "'%.80s' is not error, warning, info or debug", text);
+}
+
+#define FIELD(member) \
+	.offset = offsetof(struct config, member), .size = sizeof(((struct config *)0)->member)
+
+/* lbrd.conf(5) explains each row and etc/lbrd.conf shows it; a test checks both. */
+/* clang-format off */
+static const struct setting settings[] = {
+	{ "daemon", "log_level", parse_log_level, FIELD(log_level), .fallback = "info" },
+	{ "daemon", "socket_dir", parse_path, FIELD(socket_dir), .fallback = "/run/lbrd",
+	  .is_fixed = true },
+
+	{ "ingest", "group", parse_text, FIELD(sockets[ENDPOINT_INGEST].group),
+	  .fallback = "lbrd-agent", .is_fixed = true },
+	{ "ingest", "threads", parse_number, FIELD(ingest.threads),
+	  .fallback = "0", .max = PARALLEL_MAX_WORKERS, .is_fixed = true },
+	{ "ingest", "max_connections", parse_number, FIELD(ingest.max_connections),
+	  .fallback = "4096", .min = 1, .max = 1000000 },
+	{ "ingest", "idle_timeout", parse_seconds, FIELD(ingest.idle_timeout_s),
+	  .fallback = "10m", .min = 1, .max = 365 * DAY },
+	{ "ingest", "batch_timeout", parse_seconds, FIELD(ingest.batch_timeout_s),
+	  .fallback = "10m", .min = 1, .max = 365 * DAY },
+	{ "ingest", "batch_memory", parse_bytes, FIELD(ingest.batch_memory_bytes),
+	  .fallback = "192M", .min = MIB, .max = TIB },
+	{ "ingest", "map_memory", parse_bytes, FIELD(ingest.map_memory_bytes),
+	  .fallback = "96M", .min = 64 * KIB, .max = TIB },
+	{ "ingest", "max_batch_traces", parse_number, FIELD(ingest.max_batch_traces),
+	  .fallback = "2000000", .min = 1, .max = 100000000 },
+	{ "ingest", "max_upload", parse_bytes, FIELD(ingest.max_upload_bytes),
+	  .fallback = "16G", .max = TIB },
+	{ "ingest", "max_uploads", parse_number, FIELD(ingest.max_uploads),
+	  .fallback = "32", .min = 1, .max = 10000 },
+	{ "ingest", "max_past", parse_seconds, FIELD(ingest.max_past_s),
+	  .fallback = "3650d", .min = 60, .max = CENTURY },
+	{ "ingest", "max_future", parse_seconds, FIELD(ingest.max_future_s),
+	  .fallback = "1d", .max = CENTURY },
+
+	{ "query", "group", parse_text, FIELD(sockets[ENDPOINT_QUERY].group),
+	  .fallback = "lbrd-reader", .is_fixed = true },
+	{ "query", "workers", parse_number, FIELD(query.workers),
+	  .fallback = "4", .min = 1, .max = 64, .is_fixed = true },
+	{ "query", "max_exports", parse_number, FIELD(query.max_exports),
+	  .fallback = "64", .min = 1, .max = 100000 },
+	{ "query", "max_connections", parse_number, FIELD(query.max_connections),
+	  .fallback = "256", .min = 1, .max = 100000 },
+	{ "query", "timeout", parse_seconds, FIELD(query.timeout_s),
+	  .fallback = "30s", .min = 1, .max = 3600 },
+	{ "query", "cache", parse_bytes, FIELD(query.cache_bytes), .fallback = "1G", .max = TIB },
+
+	{ "symbols", "folders", parse_text, FIELD(symbols.folders), .fallback = "" },
+	{ "symbols", "debuginfod", parse_text, FIELD(symbols.debuginfod), .fallback = "",
+	  .is_fixed = true },
+
+	{ "store", "dir", parse_path, FIELD(store_dir), .fallback = "/var/lib/lbrd",
+	  .is_fixed = true },
+	{ "store", "flush_interval", parse_seconds, FIELD(ingest.flush_interval_s),
+	  .fallback = "5s", .min = 1, .max = 3600 },
+	{ "store", "postgres", parse_text, FIELD(store.postgres), .fallback = "", .is_fixed = true },
+	{ "store", "drop_labels", parse_text, FIELD(store.drop_labels), .fallback = "" },
+	{ "store", "retention", parse_seconds, FIELD(store.retention_s),
+	  .fallback = "0", .max = CENTURY },
+	{ "store", "max_size", parse_bytes, FIELD(store.max_bytes),
+	  .fallback = "0", .max = 1024 * TIB },
+	{ "store", "token_lifetime", parse_seconds, FIELD(store.token_lifetime_s),
+	  .fallback = "7d", .max = CENTURY },
+	{ "store", "max_label_sets", parse_number, FIELD(store.max_label_sets),
+	  .fallback = "1000", .max = 100000000 },
+	{ "store", "max_binaries", parse_number, FIELD(store.max_binaries),
+	  .fallback = "100000", .max = 100000000 },
+	{ "store", "binary_cache", parse_bytes, FIELD(store.binary_cache_bytes),
+	  .fallback = "10G", .max = 1024 * TIB },
+};
+/* clang-format on */
+
+#define foreach_setting(setting) \
+	for (const struct setting *setting = settings; \
+	     (setting) < settings + ARRAY_SIZE(settings); (setting)++)
+
+static int apply(const struct setting *setting, const char *text, struct config *config,
+		 struct diag *diag)
+{
+	int ret = setting->parse(setting, text, (char *)config + setting->offset, diag);
+
+	return ret < 0 ? diag_wrap(diag, ret, "[%s] %s", setting->section, setting->key) : 0;
+}
+
+struct reading {
+	FILE *file;
+	struct config *config;
+	int line;
+	int error; /* of that line, after which no more are read */
+	struct diag *diag;
+};
+
+/* inih would take the rest of a line that is too long, or has a NUL, for something else. */
+static char *read_line(char *buffer, int size, void *argument)
+{
+	struct reading *reading = argument;
+
+	if (reading->error || !fgets(buffer, size, reading->file))
+		return NULL;
+	reading->line++;
+	if (strchr(buffer, '\n') || (feof(reading->file) && *buffer))
+		return buffer;
+	reading->error =
+		diag_fail(reading->diag, -EINVAL,
+			  "the line is over %d bytes long, or is not UTF-8 text", MAX_LINE_BYTES);
+	return NULL;
+}
+
+static bool is_named(const char *text, const char *name)
+{
+	struct word word = word_trim((struct word){ text, strlen(text) });
+
+	return word.length == strlen(name) && strncasecmp(word.text, name, word.length) == 0;
+}
+
+static int apply_named(struct reading *reading, const char *section, const char *key,
+		       const char *value)
+{
+	const struct setting *elsewhere = NULL;
+
+	foreach_setting(setting)
+	{
+		if (!is_named(key, setting->key))
+			continue;
+		if (is_named(section, setting->section))
+			return apply(setting, value, reading->config, reading->diag);
+		elsewhere = setting;
+	}
+	if (elsewhere)
+		return diag_fail(reading->diag, -EINVAL, "'%s' is a setting of [%s], not of [%s]",
+				 key, elsewhere->section, section);
+	return diag_fail(reading->diag, -EINVAL, "[%s] has no setting '%.80s' (see lbrd.conf(5))",
+			 section, key);
+}
+
+static int on_setting(void *argument, const char *section, const char *key, const char *value)
+{
+	struct reading *reading = argument;
+
+	reading->error = apply_named(reading, section, key, value);
+	return reading->error == 0;
+}
+
+static int read_file(const char *path, bool may_be_missing, struct config *config,
+		     struct diag *diag)
+{
+	static char comment_starts[] = ";#";
+	struct reading reading = { .file = fopen(path, "re"), .config = config, .diag = diag };
+	int bad_line, ret = 0;
+
+	if (!reading.file)
+		return errno == ENOENT && may_be_missing ? 0
+							 : diag_errno(diag, "cannot open %s", path);
+	/* An indented line is a setting like any other. */
+	ini_allow_multiline = false;
+	ini_inline_comment_prefixes = comment_starts;
+	ini_max_line = MAX_LINE_BYTES + sizeof("\r\n");
+	bad_line = ini_parse_stream(read_line, &reading, on_setting, &reading);
+	if (ferror(reading.file))
+		ret = diag_errno(diag, "cannot read %s", path);
+	else if (reading.error && (!bad_line || bad_line == reading.line))
+		ret = diag_wrap(diag, reading.error, "%s: line %d", path, reading.line);
+	else if (bad_line)
+		ret = diag_fail(diag, -EINVAL, "%s: line %d: expected [SECTION] or KEY = VALUE",
+				path, bad_line);
+	fclose(reading.file);
+	return ret;
+}
+
+static int use_dir(const char *dir, struct config *config, struct diag *diag)
+{
+	static const struct setting folder = { .size = PATH_MAX };
+	int ret = parse_text(&folder, dir, config->socket_dir, diag);
+
+	if (ret < 0)
+		return diag_wrap(diag, ret, "--dir");
+	memcpy(config->store_dir, config->socket_dir, sizeof(config->store_dir));
+	return 0;
+}
+
+int config_load(const struct config_source *source, struct config *out, struct diag *diag)
+{
+	struct config config = { 0 };
+	int ret = 0;
+
+	foreach_setting(setting) if (ret == 0) ret =
+		apply(setting, setting->fallback, &config, diag);
+	/* A daemon in a folder of its own is its owner's alone, unless a file says otherwise. */
+	if (source->dir)
+		memset(config.sockets, 0, sizeof(config.sockets));
+	if (ret == 0 && (source->file || !source->dir))
+		ret = read_file(source->file ? source->file : DEFAULT_FILE, !source->file, &config,
+				diag);
+	if (ret == 0 && source->dir)
+		ret = use_dir(source->dir, &config, diag);
+	if (ret == 0)
+		*out = config;
+	return ret;
+}
+
+void config_keep_fixed(struct config *fresh, const struct config *running)
+{
+	foreach_setting(setting)
+	{
+		const char *kept = (const char *)running + setting->offset;
+		char *field = (char *)fresh + setting->offset;
+
+		if (!setting->is_fixed || memcmp(field, kept, setting->size) == 0)
+			continue;
+		log_warn("[%s] %s changes only with a restart", setting->section, setting->key);
+		memcpy(field, kept, setting->size);
+	}
+}

@@ -1,0 +1,276 @@
+#include "daemon/flusher.h"
+
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "daemon/metrics.h"
+
+enum {
+	/* While more batches are on their way, a flush is followed by a pause this many times as
+	 * long, up to a limit. That bounds the share of the time that flushing takes. */
+	LINGER_FACTOR = 12,
+	LINGER_MAX_US = 200000,
+	/* For a ticket and its claim. */
+	TICKET_BYTES = 256,
+};
+
+struct shard {
+	pthread_mutex_t lock;
+	struct tally tally;
+	size_t bytes;
+	uint64_t generation;
+	struct mailbox *mailbox;
+};
+
+struct flusher {
+	struct daemon *daemon;
+	struct claims *claims;
+	struct thread thread;
+	atomic_size_t bytes; /* in the shards and in the flush under way */
+	bool is_failing;
+
+	pthread_mutex_t lock; /* over what follows */
+	pthread_cond_t changed;
+	int64_t oldest_us; /* when the shards stopped being empty; 0 while they are */
+	int expected;
+	bool is_hurried, is_pressed, is_stopping;
+
+	size_t shard_count;
+	struct shard shards[];
+};
+
+static void account(struct flusher *flusher, int64_t bytes)
+{
+	flusher->bytes += (size_t)bytes;
+	metric_add(METRIC_MAP_MEMORY, bytes);
+}
+
+static void note_addition(struct flusher *flusher)
+{
+	bool is_pressed = flusher->bytes >= daemon_limits(flusher->daemon).map_memory_bytes / 2;
+
+	pthread_mutex_lock(&flusher->lock);
+	if (!flusher->oldest_us || is_pressed)
+		pthread_cond_signal(&flusher->changed);
+	if (!flusher->oldest_us)
+		flusher->oldest_us = clock_us();
+	flusher->is_pressed |= is_pressed;
+	pthread_mutex_unlock(&flusher->lock);
+}
+
+int flusher_add(struct flusher *flusher, size_t index, const struct delivery *delivery,
+		struct ticket *ticket, struct ticket *earlier)
+{
+	struct shard *shard = &flusher->shards[index];
+	size_t grown = 0;
+	int ret;
+
+	pthread_mutex_lock(&shard->lock);
+	ret = tally_add(&shard->tally, delivery, &grown);
+	if (ret == 0)
+		metric_add(METRIC_RECORDS_RECEIVED, (int64_t)ticket->records);
+	if (ret == 0 && earlier && earlier->generation == shard->generation) {
+		earlier->records += ticket->records;
+		ret = 1;
+	} else if (ret == 0) {
+		ticket->generation = shard->generation;
+		STAILQ_INSERT_TAIL(&shard->tally.tickets, ticket, in_holder);
+		grown += TICKET_BYTES;
+	}
+	shard->bytes += grown;
+	account(flusher, (int64_t)grown);
+	pthread_mutex_unlock(&shard->lock);
+	note_addition(flusher);
+	return ret;
+}
+
+void flusher_hurry(struct flusher *flusher)
+{
+	pthread_mutex_lock(&flusher->lock);
+	if (!flusher->is_hurried && flusher->oldest_us) {
+		flusher->is_hurried = true;
+		pthread_cond_signal(&flusher->changed);
+	}
+	pthread_mutex_unlock(&flusher->lock);
+}
+
+void flusher_expect(struct flusher *flusher, int change)
+{
+	pthread_mutex_lock(&flusher->lock);
+	flusher->expected += change;
+	if (!flusher->expected && flusher->is_hurried)
+		pthread_cond_signal(&flusher->changed);
+	pthread_mutex_unlock(&flusher->lock);
+}
+
+bool flusher_is_full(struct flusher *flusher, const struct ingest_config *limits)
+{
+	if (flusher->bytes < limits->map_memory_bytes)
+		return false;
+	/* A reload may have lowered the limit since the last addition. */
+	flusher_hurry(flusher);
+	return true;
+}
+
+/* Empties the shards into @all, and adds the memory that they held to *bytes. */
+static int collect(struct flusher *flusher, struct tally *all, size_t *bytes)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < flusher->shard_count; i++) {
+		struct shard *shard = &flusher->shards[i];
+		struct tally taken;
+
+		tally_init(&taken);
+		pthread_mutex_lock(&shard->lock);
+		tally_move(&taken, &shard->tally);
+		*bytes += shard->bytes;
+		shard->bytes = 0;
+		shard->generation++;
+		pthread_mutex_unlock(&shard->lock);
+		if (tally_absorb(all, &taken) < 0)
+			ret = -ENOMEM;
+	}
+	return ret;
+}
+
+static void report(struct flusher *flusher, int error, const struct diag *diag)
+{
+	/* Losing the race for a token to another daemon says nothing about the store. */
+	bool is_failing = error < 0 && error != -EEXIST;
+
+	metric_add(error < 0 ? METRIC_FLUSHES_FAILED : METRIC_FLUSHES, 1);
+	metric_set(METRIC_FLUSH_FAILING, is_failing);
+	if (is_failing)
+		log_error("cannot store counts: %s; senders are told to retry", diag->text);
+	else if (flusher->is_failing)
+		log_info("counts are being stored again");
+	flusher->is_failing = is_failing;
+}
+
+static void settle(struct flusher *flusher, struct ticket *ticket, int error,
+		   const struct diag *diag)
+{
+	if (error == 0)
+		metric_add(METRIC_RECORDS_STORED, (int64_t)ticket->records);
+	else if (ticket->kind == TICKET_STREAM)
+		metric_add(METRIC_STREAM_RECORDS_LOST, (int64_t)ticket->records);
+	/* Whatever kept a shared flush out of the store, it is not this sender's fault. */
+	ticket_judge_error(ticket, error == 0 || error == STORE_IN_DOUBT ? error : -EAGAIN, diag);
+	claims_settle(flusher->claims, ticket, error == 0 ? &ticket->token.digest : NULL);
+}
+
+static void flush(struct flusher *flusher)
+{
+	struct ticket *ticket;
+	struct tally tally;
+	struct diag diag;
+	size_t bytes = 0;
+	int ret;
+
+	tally_init(&tally);
+	ret = collect(flusher, &tally, &bytes) < 0 ? diag_nomem(&diag) : 0;
+	if (!STAILQ_EMPTY(&tally.tickets)) {
+		if (ret == 0)
+			ret = tally_commit(&tally, flusher->daemon->store, &diag);
+		report(flusher, ret, &diag);
+	}
+	tally_drop_counts(&tally);
+	account(flusher, -(int64_t)bytes);
+	while ((ticket = ticket_list_pop(&tally.tickets)))
+		settle(flusher, ticket, ret, &diag);
+	for (size_t i = 0; i < flusher->shard_count; i++)
+		mailbox_wake(flusher->shards[i].mailbox);
+}
+
+/* When the next flush is due; INT64_MAX while there is nothing to flush. */
+static int64_t due_us(const struct flusher *flusher, int64_t linger_until_us)
+{
+	if (flusher->is_stopping || flusher->is_pressed)
+		return 0;
+	if (flusher->is_hurried)
+		return flusher->expected ? linger_until_us : 0;
+	if (!flusher->oldest_us)
+		return INT64_MAX;
+	return flusher->oldest_us +
+	       (int64_t)daemon_limits(flusher->daemon).flush_interval_s * 1000000;
+}
+
+/* Returns false if this flush is the last. */
+static bool await_flush(struct flusher *flusher, int64_t linger_until_us)
+{
+	bool goes_on;
+
+	pthread_mutex_lock(&flusher->lock);
+	for (int64_t due; (due = due_us(flusher, linger_until_us)) > clock_us();) {
+		struct timespec until = clock_timespec(due);
+
+		if (due == INT64_MAX)
+			pthread_cond_wait(&flusher->changed, &flusher->lock);
+		else
+			pthread_cond_timedwait(&flusher->changed, &flusher->lock, &until);
+	}
+	flusher->oldest_us = 0;
+	flusher->is_hurried = flusher->is_pressed = false;
+	goes_on = !flusher->is_stopping;
+	pthread_mutex_unlock(&flusher->lock);
+	return goes_on;
+}
+
+static void *run(void *flusher)
+{
+	int64_t linger_until_us = 0;
+
+	for (bool goes_on = true; goes_on;) {
+		int64_t start_us, end_us;
+
+		goes_on = await_flush(flusher, linger_until_us);
+		start_us = clock_us();
+		flush(flusher);
+		end_us = clock_us();
+		linger_until_us = end_us + MIN(LINGER_FACTOR * (end_us - start_us), LINGER_MAX_US);
+	}
+	return NULL;
+}
+
+int flusher_start(struct daemon *daemon, struct claims *claims, struct mailbox *const *mailboxes,
+		  size_t count, struct flusher **out, struct diag *diag)
+{
+	struct flusher *flusher = calloc(1, sizeof(*flusher) + count * sizeof(struct shard));
+	int ret;
+
+	if (!flusher)
+		return diag_nomem(diag);
+	flusher->daemon = daemon;
+	flusher->claims = claims;
+	flusher->shard_count = count;
+	pthread_mutex_init(&flusher->lock, NULL);
+	thread_cond_init(&flusher->changed);
+	for (size_t i = 0; i < count; i++) {
+		pthread_mutex_init(&flusher->shards[i].lock, NULL);
+		tally_init(&flusher->shards[i].tally);
+		flusher->shards[i].mailbox = mailboxes[i];
+	}
+	ret = thread_start(&flusher->thread, "flusher", run, flusher, diag);
+	if (ret < 0) {
+		flusher_stop(flusher);
+		return ret;
+	}
+	*out = flusher;
+	return 0;
+}
+
+void flusher_stop(struct flusher *flusher)
+{
+	if (!flusher)
+		return;
+	pthread_mutex_lock(&flusher->lock);
+	flusher->is_stopping = true;
+	pthread_cond_signal(&flusher->changed);
+	pthread_mutex_unlock(&flusher->lock);
+	thread_join(&flusher->thread);
+	pthread_cond_destroy(&flusher->changed);
+	free(flusher);
+}

@@ -1,0 +1,21 @@
+/* ingest.h - the module that takes senders' connections and stores what they bring.
+ *
+ *   acceptor -> loop -> session -> batch or stream -> shard -> flusher -> store
+ *                  ^                                              |
+ *                  +------------------ ticket <-------------------+
+ */
+#pragma once
+
+#include "daemon/daemon.h"
+
+int ingest_start(struct daemon *daemon, struct diag *diag);
+
+/* Stores all that senders have sent so far, and answers those that listen. */
+void ingest_stop(struct daemon *daemon);
+
+/* Serves a connected, non-blocking stream socket, or turns it away at the limit. Either way it
+ * takes @fd. Any thread may call it. */
+void ingest_adopt(struct ingest *ingest, int fd);
+
+/* Whether every event loop has run since the last call. */
+bool ingest_is_responsive(struct ingest *ingest);

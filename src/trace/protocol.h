@@ -1,0 +1,26 @@
+/* protocol.h - what both ends of the ingest protocol must agree on beyond its records. */
+#pragma once
+
+#include "base/diag.h"
+
+/* The reply to a batch whose token is stored. */
+#define PROTOCOL_REPEATED "OK stored already"
+
+enum {
+	PROTOCOL_TOKEN_SIZE = 256
+};
+
+/* A token is 1 to @max_length ASCII characters other than space and controls. */
+static inline int protocol_check_token(const char *token, size_t length, size_t max_length,
+				       struct diag *diag)
+{
+	size_t good = 0;
+
+	while (good < length && token[good] > ' ' && token[good] < 0x7f)
+		good++;
+	if (!length || good < length || length > max_length)
+		return diag_fail(diag, -EINVAL,
+				 "a token is 1 to %zu printable ASCII characters, without spaces",
+				 max_length);
+	return 0;
+}
