@@ -30,6 +30,7 @@ include src/render/module.mk
 include src/store/module.mk
 include src/daemon/module.mk
 include src/ctl/module.mk
+include bench/module.mk
 include etc/module.mk
 include man/module.mk
 include systemd/module.mk

@@ -1,1 +1,2 @@
 dist_man_MANS =
+dist_man_MANS += %D%/lbrd.8 %D%/lbrd.conf.5 %D%/lbrd-protocol.7

@@ -1,0 +1,163 @@
+/*
+ * ingest.c - measures how fast lbrd acknowledges batches.
+ *
+ *	bench/ingest SOCKET FILE [SENDERS [SECONDS [LABEL_SETS]]]
+ *
+ * Each sender has one connection, on which it sends FILE as one batch with a fresh token, again and
+ * again, without waiting for replies. The clock runs until the last OK has come, so only what is
+ * on disk counts. Any other reply fails the run. The result is one line of JSON.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/thread.h"
+#include "base/unix.h"
+
+#define BINARY_ID "be9c4be9c4be9c40"
+
+struct load {
+	const char *socket_path;
+	const char *records;
+	size_t length;
+	long senders, label_sets;
+	int64_t start_us, end_us;
+};
+
+struct sender {
+	const struct load *load;
+	long index;
+	int fd;
+	struct thread writer, reader;
+	uint64_t sent, acknowledged;
+	struct diag refusal; /* the first reply that is no OK; else empty */
+};
+
+static void *write_batches(void *argument)
+{
+	struct sender *sender = argument;
+	const struct load *load = sender->load;
+
+	do {
+		uint64_t number =
+			sender->sent++ * (uint64_t)load->senders + (uint64_t)sender->index;
+		char begin[160];
+		int length = snprintf(begin, sizeof(begin),
+				      "BEGIN binary=" BINARY_ID " id=%" PRId64 "-%" PRIu64
+				      " label.set=%" PRIu64 "\n",
+				      load->start_us, number, number % (uint64_t)load->label_sets);
+
+		if (file_write_all(sender->fd, begin, (size_t)length) < 0 ||
+		    file_write_all(sender->fd, load->records, load->length) < 0 ||
+		    file_write_all(sender->fd, "END\n", 4) < 0)
+			break;
+	} while (clock_us() < load->end_us);
+	shutdown(sender->fd, SHUT_WR);
+	return NULL;
+}
+
+static void *read_replies(void *argument)
+{
+	struct sender *sender = argument;
+	FILE *replies = fdopen(dup(sender->fd), "r");
+	char line[1024];
+
+	while (replies && fgets(line, sizeof(line), replies)) {
+		if (starts_with(line, "OK"))
+			sender->acknowledged++;
+		else if (!*sender->refusal.text)
+			diag_set(&sender->refusal, "%.700s", line);
+	}
+	if (replies)
+		fclose(replies);
+	return NULL;
+}
+
+static int start_sender(struct sender *sender, struct diag *diag)
+{
+	int ret;
+
+	sender->fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	if (sender->fd < 0 || (errno = -unix_connect(sender->fd, sender->load->socket_path)))
+		return diag_errno(diag, "cannot connect to %s", sender->load->socket_path);
+	ret = thread_start(&sender->writer, "writer", write_batches, sender, diag);
+	return ret < 0 ? ret : thread_start(&sender->reader, "reader", read_replies, sender, diag);
+}
+
+static int run_senders(const struct load *load, uint64_t *batches, struct diag *diag)
+{
+	struct sender *senders = calloc((size_t)load->senders, sizeof(*senders));
+	long started = 0;
+	int ret = senders ? 0 : diag_nomem(diag);
+
+	for (; ret == 0 && started < load->senders; started++) {
+		senders[started] = (struct sender){ .load = load, .index = started };
+		ret = start_sender(&senders[started], diag);
+	}
+	while (started) {
+		struct sender *sender = &senders[--started];
+
+		thread_join(&sender->writer);
+		thread_join(&sender->reader);
+		*batches += sender->acknowledged;
+		if (ret == 0 && sender->acknowledged != sender->sent)
+			ret = diag_fail(diag, -EIO, "a batch was not acknowledged: %s",
+					*sender->refusal.text ? sender->refusal.text : "no reply");
+	}
+	free(senders);
+	return ret;
+}
+
+static int map_records(const char *path, struct load *load, uint64_t *lines, struct diag *diag)
+{
+	int fd = open(path, O_RDONLY);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return diag_errno(diag, "cannot open %s", path);
+	load->length = (size_t)status.st_size;
+	load->records = mmap(NULL, load->length, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (load->records == MAP_FAILED)
+		return diag_errno(diag, "cannot map %s", path);
+	close(fd);
+	for (size_t i = 0; i < load->length; i++)
+		*lines += load->records[i] == '\n';
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct load load = { .senders = argc > 3 ? strtol(argv[3], NULL, 10) : 4,
+			     .label_sets = argc > 5 ? strtol(argv[5], NULL, 10) : 1 };
+	double seconds = argc > 4 ? strtod(argv[4], NULL) : 3;
+	uint64_t lines = 0, batches = 0;
+	struct diag diag;
+	int ret;
+
+	if (argc < 3 || argc > 6 || load.senders < 1 || load.label_sets < 1) {
+		fputs("Usage: ingest SOCKET FILE [SENDERS [SECONDS [LABEL_SETS]]]\n", stderr);
+		return 2;
+	}
+	signal(SIGPIPE, SIG_IGN);
+	load.socket_path = argv[1];
+	ret = map_records(argv[2], &load, &lines, &diag);
+	load.start_us = clock_us();
+	load.end_us = load.start_us + (int64_t)(seconds * 1e6);
+	if (ret < 0 || run_senders(&load, &batches, &diag) < 0) {
+		fprintf(stderr, "ingest: %s\n", diag.text);
+		return 1;
+	}
+	seconds = (double)(clock_us() - load.start_us) / 1e6;
+	printf("{\"batches\": %" PRIu64 ", \"lines\": %" PRIu64
+	       ", \"seconds\": %.3f, \"lines_per_second\": %.0f}\n",
+	       batches, batches * lines, seconds, (double)(batches * lines) / seconds);
+	return 0;
+}

@@ -1,0 +1,2 @@
+# Built with the tests, so that it cannot rot.
+check_PROGRAMS += %D%/ingest
