@@ -101,7 +101,12 @@ struct command {
 /* clang-format off */
 #define COMMANDS(X) \
 	X(push) \
+	X(export) \
 	X(convert) \
+	X(add) \
+	X(id) \
+	X(list) \
+	X(status) \
 	X(bat) \
 	/* end */
 /* clang-format on */

@@ -1,13 +1,19 @@
 bin_PROGRAMS += lbrctl
 lbrctl_SOURCES = \
+	%D%/add.c \
 	%D%/arguments.c %D%/arguments.h \
-	%D%/client.c %D%/client.h \
 	%D%/bat.c \
+	%D%/client.c %D%/client.h \
 	%D%/command.h \
 	%D%/convert.c \
 	%D%/endpoint.c %D%/endpoint.h \
+	%D%/export.c \
+	%D%/id.c \
 	%D%/input.c %D%/input.h \
+	%D%/list.c \
+	%D%/main.c \
 	%D%/progress.c %D%/progress.h \
 	%D%/push.c \
+	%D%/query.c %D%/query.h \
 	%D%/sender.c %D%/sender.h \
-	%D%/main.c
+	%D%/status.c

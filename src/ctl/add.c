@@ -1,0 +1,76 @@
+#include <stdio.h>
+
+#include "base/text.h"
+#include "ctl/command.h"
+#include "ctl/sender.h"
+
+struct settings {
+	struct id binary; /* empty unless given */
+};
+
+static int parse_id(const char *value, void *field, struct diag *diag)
+{
+	return id_parse(value, strlen(value), field, diag);
+}
+
+static const struct command_option options[] = {
+	{ "binary-id", 0, "ID", "the binary that a debug file without a build-id belongs to",
+	  parse_id, offsetof(struct settings, binary) },
+	{ 0 },
+};
+
+static int add_file(struct sender *sender, const struct settings *settings, char *path,
+		    struct diag *diag)
+{
+	struct image *image;
+	struct id id;
+	int ret = image_open(path, &image, diag);
+
+	if (ret < 0)
+		return diag_wrap(diag, -EINVAL, "%s", path);
+	id = *settings->binary.text ? settings->binary : image_id(image);
+	if (*id.text)
+		ret = sender_upload(sender, path, image, &id, diag);
+	else
+		ret = diag_fail(diag, -EINVAL,
+				"%s: a debug file without a build-id needs --binary-id", path);
+	image_close(image);
+	if (ret < 0)
+		return ret;
+	text_sanitize(path);
+	printf("%s  %s  %s\n", id.text, ret ? "added" : "known", path);
+	return 0;
+}
+
+/* A file that is refused does not keep the others out. */
+static int run(const struct invocation *invocation, struct diag *diag)
+{
+	struct sender sender = sender_for(&invocation->endpoint);
+	size_t count = invocation->operand_count, refused = 0;
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && i < count; i++) {
+		ret = add_file(&sender, invocation->settings, invocation->operands[i], diag);
+		if (ret == -EINVAL && count > 1) {
+			fprintf(stderr, "lbrctl: %s\n", diag->text);
+			refused++;
+			ret = 0;
+		}
+	}
+	sender_close(&sender);
+	if (ret == 0 && refused)
+		return diag_fail(diag, -EINVAL, "%zu of %zu files were not added", refused, count);
+	return ret;
+}
+
+const struct command command_add = {
+	.name = "add",
+	.operands = "ELF...",
+	.min_operands = 1,
+	.max_operands = OPERANDS_ANY,
+	.summary = "upload binaries or their debug files",
+	.example = "add ./server ./server.debug",
+	.options = options,
+	.settings_bytes = sizeof(struct settings),
+	.run = run,
+};

@@ -1,0 +1,129 @@
+#include <stdio.h>
+
+#include "ctl/query.h"
+
+static const char *text_of(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text ? text : "-";
+}
+
+static bool has(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+/* What an export can use, or what it lacks. */
+static const char *state_of(const json_t *binary)
+{
+	if (!has(binary, "has_code"))
+		return has(binary, "has_symbols") ? "debug only" : "no file";
+	if (!has(binary, "has_symbols"))
+		return "stripped";
+	if (has(binary, "bolted"))
+		return has(binary, "has_bat") ? "bolted" : "no BAT";
+	return has(binary, "has_relocations") ? "relocs" : "symbols";
+}
+
+static void print_totals(const json_t *object)
+{
+	printf("%8" JSON_INTEGER_FORMAT " %15" JSON_INTEGER_FORMAT "  %-20s  %-20s  ",
+	       json_integer_value(json_object_get(object, "batches")),
+	       json_integer_value(json_object_get(object, "count")), text_of(object, "first_batch"),
+	       text_of(object, "last_batch"));
+}
+
+static void print_heading(int width, const char *first, const char *second, const char *last)
+{
+	printf("%-*s  %-10s %8s %15s  %-20s  %-20s  %s\n", width, first, second, "BATCHES", "COUNT",
+	       "FIRST", "LAST", last);
+}
+
+static int id_width(const json_t *binary)
+{
+	return (int)strlen(text_of(binary, "id"));
+}
+
+static void print_binary(const json_t *binary, int width)
+{
+	printf("%-*s  %-10s ", width, text_of(binary, "id"), state_of(binary));
+	print_totals(binary);
+	puts(text_of(binary, "name"));
+}
+
+static void print_all(const json_t *binaries)
+{
+	json_t *binary;
+	size_t index;
+	int width = 0;
+
+	json_array_foreach (binaries, index, binary)
+		width = MAX(width, id_width(binary));
+	print_heading(width, "ID", "FILE", "NAME");
+	json_array_foreach (binaries, index, binary)
+		print_binary(binary, width);
+}
+
+static void print_series(const json_t *all)
+{
+	const char *key;
+	json_t *series, *value;
+	size_t index;
+
+	putchar('\n');
+	print_heading(8, "KIND", "EVENT", "LABELS");
+	json_array_foreach (all, index, series) {
+		json_t *labels = json_object_get(series, "labels");
+		const char *separator = "";
+
+		printf("%-8s  %-10s ", text_of(series, "kind"), text_of(series, "event"));
+		print_totals(series);
+		json_object_foreach (labels, key, value) {
+			printf("%s%s=%s", separator, key, text_of(labels, key));
+			separator = " ";
+		}
+		puts(*separator ? "" : "-");
+	}
+}
+
+static void print_one(const json_t *binary)
+{
+	print_heading(id_width(binary), "ID", "FILE", "NAME");
+	print_binary(binary, id_width(binary));
+	if (json_array_size(json_object_get(binary, "series")))
+		print_series(json_object_get(binary, "series"));
+}
+
+static int run(const struct invocation *invocation, struct diag *diag)
+{
+	struct writer target = { 0 };
+	json_t *answer = NULL;
+	int ret = 0;
+
+	writer_text(&target, invocation->operand_count ? "/v1/binaries/" : "/v1/binaries");
+	if (invocation->operand_count)
+		ret = query_add_binary(&target, invocation, invocation->operands[0], false, diag);
+	if (ret == 0)
+		ret = query_add_options(&target, invocation, diag);
+	if (ret == 0)
+		ret = client_json(&invocation->endpoint, SERVICE_QUERY, "GET", &target, &answer,
+				  diag);
+	if (ret == 0 && invocation->json)
+		query_print_json(answer);
+	else if (ret == 0)
+		(invocation->operand_count ? print_one : print_all)(answer);
+	json_decref(answer);
+	writer_free(&target);
+	return ret;
+}
+
+const struct command command_list = {
+	.name = "list",
+	.operands = "[BINARY]",
+	.max_operands = 1,
+	.summary = "list the stored binaries, or the label sets of one",
+	.example = "list --since 24h -l service=web",
+	.takes = TAKES_SELECTORS | TAKES_JSON,
+	.run = run,
+};
