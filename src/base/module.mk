@@ -7,6 +7,7 @@ liblbrd_a_SOURCES += \
 	%D%/diag.c %D%/diag.h \
 	%D%/file.c %D%/file.h \
 	%D%/id.c %D%/id.h \
+	%D%/json.c %D%/json.h \
 	%D%/outfile.c %D%/outfile.h \
 	%D%/log.c %D%/log.h \
 	%D%/parallel.c %D%/parallel.h \

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "base/json.h"
 #include "base/text.h"
 
 enum {
@@ -29,7 +30,7 @@ static const struct status {
 	{ 500, "Internal Server Error", { 0 } },
 };
 
-static int status_of_error(int error)
+int reply_status_of(int error)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
 		for (size_t j = 0; j < ARRAY_SIZE(statuses[i].errors); j++)
@@ -162,21 +163,9 @@ struct writer *reply_body(struct reply *reply, const char *media_type)
 	return &reply->body;
 }
 
-static int write_json_piece(const char *text, size_t length, void *writer)
-{
-	writer_bytes(writer, text, length);
-	return 0;
-}
-
 int reply_json(struct reply *reply, json_t *value, struct diag *diag)
 {
-	struct writer *body = reply_body(reply, "application/json");
-	int ret = json_dump_callback(value, write_json_piece, body,
-				     JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-
-	json_decref(value);
-	writer_text(body, "\n");
-	return ret < 0 ? diag_nomem(diag) : 0;
+	return json_write(value, reply_body(reply, "application/json"), diag);
 }
 
 bool reply_is_abandoned(const struct reply *reply)
@@ -201,7 +190,7 @@ static void send_error(struct reply *reply, int error, const struct diag *cause)
 	/* Whoever chose a status also chose the headers that go with it. */
 	if (!reply->status) {
 		writer_free(&reply->headers);
-		reply->status = status_of_error(error);
+		reply->status = reply_status_of(error);
 	}
 	if (reply->status == 503)
 		reply_header(reply, "Retry-After", "1");

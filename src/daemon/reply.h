@@ -37,6 +37,9 @@ struct writer *reply_body(struct reply *reply, const char *media_type);
 /* Makes @value the body, and takes its reference. NULL means that memory ran out. */
 int reply_json(struct reply *reply, json_t *value, struct diag *diag);
 
+/* The status that stands for a negative errno. */
+int reply_status_of(int error);
+
 /* Whether the client has hung up, or the daemon has because it is stopping. */
 bool reply_is_abandoned(const struct reply *reply);
 

@@ -1,22 +1,15 @@
 /* What is stored, as JSON: a list of binaries, or one binary with its label sets. */
+#include "base/json.h"
 #include "base/when.h"
 #include "daemon/binaries.h"
 #include "daemon/routes.h"
 #include "daemon/selection.h"
-
-/* Each function here that makes a value gives NULL when memory runs out. So does json_pack() for
- * an argument that is NULL, and it frees the others. */
 
 static const char *const kind_names[] = {
 	[TRACE_BRANCHES] = "branches",
 	[TRACE_SAMPLES] = "samples",
 	[TRACE_MEMORY] = "memory",
 };
-
-static json_t *json_count(uint64_t count)
-{
-	return json_integer((json_int_t)MIN(count, COUNT_MAX));
-}
 
 static json_t *json_time(const struct store_totals *totals, int64_t when)
 {
@@ -41,15 +34,6 @@ static json_t *with_totals(json_t *object, const struct store_totals *totals)
 	if (json_object_update_new(object, more) == 0)
 		return object;
 	json_decref(object);
-	return NULL;
-}
-
-/* Takes @array and @item, and returns the longer array. */
-static json_t *appended(json_t *array, json_t *item)
-{
-	if (json_array_append_new(array, item) == 0)
-		return array;
-	json_decref(array);
 	return NULL;
 }
 
@@ -110,7 +94,7 @@ static json_t *describe_binaries(const struct store_binary_list *binaries,
 				store_totals_add(&totals, &series->items[next].totals);
 		}
 		if (lists_all || totals.runs)
-			array = appended(array, describe_binary(binary, &totals));
+			array = json_appended(array, describe_binary(binary, &totals));
 	}
 	return array;
 }
@@ -155,7 +139,7 @@ static json_t *describe_in_full(const struct store_binary *binary,
 
 	vec_foreach (series, list) {
 		store_totals_add(&totals, &series->totals);
-		array = appended(array, describe_series(series));
+		array = json_appended(array, describe_series(series));
 	}
 	object = describe_binary(binary, &totals);
 	if (json_object_set_new(object, "series", array) == 0)
