@@ -108,6 +108,9 @@ struct command {
 	X(list) \
 	X(status) \
 	X(bat) \
+	X(forget) \
+	X(backup) \
+	X(check) \
 	/* end */
 /* clang-format on */
 

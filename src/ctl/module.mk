@@ -2,12 +2,15 @@ bin_PROGRAMS += lbrctl
 lbrctl_SOURCES = \
 	%D%/add.c \
 	%D%/arguments.c %D%/arguments.h \
+	%D%/backup.c \
 	%D%/bat.c \
+	%D%/check.c \
 	%D%/client.c %D%/client.h \
 	%D%/command.h \
 	%D%/convert.c \
 	%D%/endpoint.c %D%/endpoint.h \
 	%D%/export.c \
+	%D%/forget.c \
 	%D%/id.c \
 	%D%/input.c %D%/input.h \
 	%D%/list.c \

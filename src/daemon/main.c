@@ -23,14 +23,21 @@ enum {
 	EXIT_USAGE = 2
 };
 
+enum task {
+	TASK_SERVE,
+	TASK_CHECK_CONFIG,
+	TASK_MIGRATE,
+};
+
 static const char usage[] =
-	"Usage: lbrd [-c FILE] [--dir DIR] [--check-config]\n"
+	"Usage: lbrd [-c FILE] [--dir DIR] [--check-config | --migrate]\n"
 	"\n"
 	"Sums and stores branch profiles for BOLT. Runs in the foreground.\n"
 	"\n"
 	"  -c, --config FILE  the settings (default: /etc/lbrd/lbrd.conf; none with --dir)\n"
 	"      --dir DIR      keep the store and the sockets in DIR (default: $LBRD_DIR)\n"
 	"      --check-config check the settings and exit\n"
+	"      --migrate      copy the SQLite store into the configured PostgreSQL and exit\n"
 	"  -h, --help         show this text\n"
 	"      --version      show the version\n";
 
@@ -160,13 +167,29 @@ static int run(struct daemon *daemon, const struct config_source *source, struct
 	return ret;
 }
 
+static int migrate(const struct config *config, struct diag *diag)
+{
+	struct store_options options = maintenance_store_options(config);
+	int ret;
+
+	umask(077);
+	ret = store_migrate(&options, diag);
+	if (ret == 0)
+		log_info("all of the store in %s is now in PostgreSQL", options.dir);
+	return ret;
+}
+
 /* Returns -1 to go on, or the status to exit with. */
-static int parse_arguments(int argc, char **argv, struct config_source *source, bool *only_checks)
+static int parse_arguments(int argc, char **argv, struct config_source *source, enum task *task)
 {
 	static const struct option options[] = {
-		{ "config", required_argument, NULL, 'c' }, { "dir", required_argument, NULL, 'd' },
-		{ "check-config", no_argument, NULL, 'k' }, { "help", no_argument, NULL, 'h' },
-		{ "version", no_argument, NULL, 'v' },	    { 0 },
+		{ "config", required_argument, NULL, 'c' },
+		{ "dir", required_argument, NULL, 'd' },
+		{ "check-config", no_argument, NULL, 'k' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'v' },
+		{ "migrate", no_argument, NULL, 'm' },
+		{ 0 },
 	};
 	const char *dir = getenv("LBRD_DIR");
 	int option;
@@ -181,7 +204,8 @@ static int parse_arguments(int argc, char **argv, struct config_source *source, 
 			source->file = optarg;
 		if (option == 'd')
 			source->dir = optarg;
-		*only_checks |= option == 'k';
+		if (option == 'k' || (option == 'm' && *task == TASK_SERVE))
+			*task = option == 'k' ? TASK_CHECK_CONFIG : TASK_MIGRATE;
 	}
 	if (option == -1 && optind == argc && (!source->dir || *source->dir))
 		return -1;
@@ -193,15 +217,17 @@ int main(int argc, char **argv)
 {
 	static struct daemon daemon = { .config_lock = PTHREAD_MUTEX_INITIALIZER };
 	struct config_source source = { 0 };
-	bool only_checks = false;
+	enum task task = TASK_SERVE;
 	struct diag diag;
-	int ret = parse_arguments(argc, argv, &source, &only_checks);
+	int ret = parse_arguments(argc, argv, &source, &task);
 
 	if (ret >= 0)
 		return ret;
 	log_open();
 	ret = config_load(&source, &daemon.initial, &diag);
-	if (ret == 0 && !only_checks)
+	if (ret == 0 && task == TASK_MIGRATE)
+		ret = migrate(&daemon.initial, &diag);
+	if (ret == 0 && task == TASK_SERVE)
 		ret = run(&daemon, &source, &diag);
 	if (ret < 0)
 		log_error("%s", diag.text);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "daemon/cache.h"
 #include "daemon/metrics.h"
 
@@ -15,7 +16,7 @@ enum {
 
 struct maintenance {
 	struct daemon *daemon;
-	pthread_t thread;
+	struct thread thread;
 	sem_t stop;
 	struct config config;
 	struct store_config applied;
@@ -106,16 +107,8 @@ int maintenance_start(struct daemon *daemon, struct diag *diag)
 	maintenance->daemon = daemon;
 	maintenance->applied = daemon->initial.store;
 	sem_init(&maintenance->stop, 0, 0);
-	errno = pthread_create(&maintenance->thread, NULL, maintain, maintenance);
-	if (errno) {
-		int ret = diag_errno(diag, "cannot start the maintenance thread");
-
-		free(maintenance);
-		return ret;
-	}
-	pthread_setname_np(maintenance->thread, "maintenance");
 	daemon->maintenance = maintenance;
-	return 0;
+	return thread_start(&maintenance->thread, "maintenance", maintain, maintenance, diag);
 }
 
 void maintenance_stop(struct daemon *daemon)
@@ -125,7 +118,7 @@ void maintenance_stop(struct daemon *daemon)
 	if (!maintenance)
 		return;
 	sem_post(&maintenance->stop);
-	pthread_join(maintenance->thread, NULL);
+	thread_join(&maintenance->thread);
 	sem_destroy(&maintenance->stop);
 	free(maintenance);
 	daemon->maintenance = NULL;

@@ -1,0 +1,68 @@
+#include <stdio.h>
+
+#include "ctl/query.h"
+
+static json_int_t number_in(const json_t *object, const char *name)
+{
+	return json_integer_value(json_object_get(object, name));
+}
+
+static void summarize(const json_t *deleted)
+{
+	const char *since = json_string_value(json_object_get(deleted, "since"));
+	const char *until = json_string_value(json_object_get(deleted, "until"));
+
+	if (since && until)
+		fprintf(stderr, "forgot %lld batches, from %s to %s\n",
+			number_in(deleted, "batches"), since, until);
+	else
+		fputs("forgot no traces: no stored window lies wholly inside the selection\n",
+		      stderr);
+	if (number_in(deleted, "files"))
+		fprintf(stderr, "forgot the binary's files, %lld bytes\n",
+			number_in(deleted, "file_bytes"));
+}
+
+static int build_target(struct writer *target, const struct invocation *invocation,
+			struct diag *diag)
+{
+	const struct selectors *selectors = &invocation->selectors;
+	int ret = 0;
+
+	if (!invocation->operand_count && !selectors->labels.count && !selectors->since.is_set &&
+	    !selectors->until.is_set)
+		return diag_fail(diag, -EUSAGE, "say what to forget: a binary, labels or times");
+	writer_text(target, invocation->operand_count ? "/v1/binaries/" : "/v1");
+	if (invocation->operand_count)
+		ret = query_add_binary(target, invocation, invocation->operands[0], false, diag);
+	writer_text(target, "/forget");
+	return ret < 0 ? ret : query_add_options(target, invocation, diag);
+}
+
+static int run(const struct invocation *invocation, struct diag *diag)
+{
+	struct writer target = { 0 };
+	json_t *deleted = NULL;
+	int ret = build_target(&target, invocation, diag);
+
+	if (ret == 0)
+		ret = client_json(&invocation->endpoint, SERVICE_ADMIN, "POST", &target, &deleted,
+				  diag);
+	if (ret == 0 && invocation->json)
+		query_print_json(deleted);
+	else if (ret == 0)
+		summarize(deleted);
+	json_decref(deleted);
+	writer_free(&target);
+	return ret;
+}
+
+const struct command command_forget = {
+	.name = "forget",
+	.operands = "[BINARY]",
+	.max_operands = 1,
+	.summary = "delete stored traces by binary, label or time",
+	.example = "forget server -l service=canary --until 30d",
+	.takes = TAKES_SELECTORS | TAKES_JSON,
+	.run = run,
+};
