@@ -20,6 +20,7 @@ PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.35])
 PKG_CHECK_MODULES([SERVICE], [inih libsystemd])
 PKG_CHECK_MODULES([DEBUGINFOD], [libdebuginfod >= 0.188])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
+AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([lbrd needs uthash])])
 
 AC_ARG_WITH([postgres],
 	[AS_HELP_STRING([--with-postgres], [the PostgreSQL store @<:@if libpq is found@:>@])],
