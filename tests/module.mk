@@ -14,6 +14,7 @@ unit_tests += %D%/unit/store
 e2e_tests =
 e2e_tests += %D%/e2e/judges.py
 e2e_tests += %D%/e2e/units.py
+e2e_tests += %D%/e2e/full_store.py %D%/e2e/postgres.py %D%/e2e/storage.py
 e2e_tests += %D%/e2e/toolchain.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME

@@ -1,0 +1,173 @@
+"""The store in PostgreSQL: the tests that SQLite passes, several daemons at once, and the move."""
+import os
+import random
+import signal
+import subprocess
+import threading
+import time
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+
+import cluster
+import fixtures
+import harness
+import storage
+from harness import batch, wait_until
+from storage import APP, DAY, LIB, push, records, total
+
+# The number of times that the fleet loses a daemon; at every third it loses the database too.
+FAULTS = int(os.environ.get("LBRD_FLEET_FAULTS", 3))
+SENDERS = 50
+
+server = None
+
+
+def setUpModule():
+    global server
+    server = unittest.enterModuleContext(cluster.Cluster())
+
+
+def offer(daemon, data):
+    """The reply's first word; "" if there was none."""
+    try:
+        with daemon.ingest() as ingest:
+            return ingest.ask(data).partition(" ")[0]
+    except OSError:
+        return ""
+
+
+class PostgreSQL(storage.AnyStore, harness.TestCase):
+    def setUp(self):
+        self.conninfo = server.create_database()
+
+    def start_store(self, settings=""):
+        return self.start_daemon(f"[store]\npostgres = {self.conninfo}\n{settings}")
+
+    def test_the_interface(self):
+        harness.run(harness.BUILD / "tests/unit/store", env={"LBRD_TEST_POSTGRES": self.conninfo})
+
+    def test_senders_retry_while_the_database_is_away_and_its_crash_loses_nothing(self):
+        daemon = self.start_store()
+        push(daemon, [batch(APP, records(1), "id=before")])
+        server.stop("immediate")
+        try:
+            late = self.start_store()
+            for each in (daemon, late):
+                self.assertEqual(offer(each, batch(APP, records(2), "id=during")), "RETRY")
+                self.assertEqual(offer(each, batch(APP, records(2))), "RETRY")
+                self.assertEqual(each.get("/v1/binaries").status, 503)
+                self.assertNotIn(cluster.PASSWORD, each.lbrctl("status").text + each.log())
+        finally:
+            server.start()
+        for each in (daemon, late):
+            wait_until(lambda: offer(each, batch(APP, records(2), "id=during")) == "OK")
+        self.assertEqual(total(late), 3)
+
+    def test_no_message_shows_the_password(self):
+        secret, host = cluster.PASSWORD, str(server.home).replace("/", "%2F")
+        for conninfo in (
+            self.conninfo.replace("user=lbrd", "user=stranger"),
+            self.conninfo.replace("password=", "password=two "),
+            self.conninfo.replace("password=", "password='"),
+            f"postgresql://lbrd:{secret}%zz@{host}/x",
+            f"postgresql://lbrd:x@{secret}@{host}/x",
+            f"postgresql://lbrd:{secret}/x@{host}/x",
+        ):
+            config = self.write("conf", f"[store]\npostgres = {conninfo}\n")
+            refusal = harness.run(harness.LBRD, "--dir", self.tmp, "-c", config, status=1).stderr
+            self.assertIn("PostgreSQL", refusal)
+            self.assertNotIn(secret, refusal)
+
+        daemon = self.start_store()
+        daemon.configure(f"[store]\npostgres = {self.conninfo} sslmode=disable\n")
+        daemon.signal(signal.SIGHUP)
+        daemon.await_metric("lbrd_reloads_total", 1)
+        pages = [daemon.get(path).text for path in ("/", "/v1/status", "/metrics", "/healthz")]
+        self.assertNotIn(secret, "".join(pages) + daemon.log())
+
+    def test_a_fleet_counts_each_batch_once(self):
+        program, now = fixtures.machine(), int(time.time())
+        lines = program.exact.read_text().splitlines(True)
+        binary = harness.lbrctl("id", program.elf).text.split()[0]
+        daemons = [self.start_store("drop_labels = rack\n") for _ in range(3)]
+        daemons[0].lbrctl("add", program.elf)
+        done, sent = threading.Event(), []
+
+        def deliver(data, chance):
+            while (reply := offer(chance.choice(daemons), data)) != "OK":
+                self.assertIn(reply, ("", "RETRY"))
+                time.sleep(0.02)
+
+        def send(sender):
+            chance = random.Random(sender)
+            while not done.is_set():
+                data = batch(binary, "".join(chance.sample(lines, 20)), f"id={sender}-{chance.random()}",
+                             f"time={now - chance.choice((0, 2, 9)) * DAY - chance.randrange(7200)}",
+                             f"label.rack={sender % 3}")
+                sent.append(data)
+                twin = pool.submit(deliver, data, random.Random(chance.random()))
+                deliver(data, chance)
+                twin.result()
+
+        with ThreadPoolExecutor(2 * SENDERS) as pool:
+            senders = [pool.submit(send, sender) for sender in range(SENDERS)]
+            try:
+                for fault in range(FAULTS):
+                    goal = len(sent) + 2 * SENDERS
+                    wait_until(lambda: len(sent) >= goal or any(sender.done() for sender in senders))
+                    daemons[fault % 3].kill()
+                    if fault % 3 == 1:
+                        server.stop("immediate")
+                        server.start()
+                    daemons[fault % 3].start()
+            finally:
+                done.set()
+            for sender in senders:
+                sender.result()
+
+        alone = self.start_daemon()
+        push(alone, sent)
+        want = alone.lbrctl("export", program.elf).stdout
+        for daemon in daemons:
+            wait_until(lambda: daemon.get("/v1/binaries").status == 200)
+            self.assertSameLines(daemon.lbrctl("export", binary).stdout, want)
+            self.assertEqual(daemon.get(f"/v1/binaries/{binary}").json()["batches"], len(sent))
+        daemons[0].lbrctl("check")
+
+    def test_a_move_from_sqlite_can_be_interrupted_and_run_again(self):
+        old, program = self.start_daemon(), fixtures.machine()
+        old.lbrctl("push", "--binary", program.elf, program.exact)
+        batches = [batch(APP, records(1), "id=a"), batch(LIB, records(2), "id=b", "label.zone=b")]
+        push(old, batches)
+        move = [harness.LBRD, "--dir", old.dir, "-c", self.write("conf", f"[store]\npostgres = {self.conninfo}\n"),
+                "--migrate"]
+        self.assertIn("in use", harness.run(*move, status=1).stderr)
+        old.stop()
+
+        new = self.start_store()
+        server.sql(self.conninfo, "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS"
+                   " 'BEGIN PERFORM pg_sleep(100); RETURN NEW; END';"
+                   " CREATE TRIGGER stall BEFORE INSERT ON runs FOR EACH ROW WHEN (NEW.traces = 2)"
+                   " EXECUTE FUNCTION stall()")
+        stalled = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        with subprocess.Popen(move, env=harness.environment()) as interrupted:
+            wait_until(lambda: server.sql(self.conninfo, f"SELECT pid {stalled}"))
+            interrupted.kill()
+        server.sql(self.conninfo, f"SELECT pg_terminate_backend(pid) {stalled}; DROP TRIGGER stall ON runs")
+        self.assertEqual((total(new), total(new, LIB)), (1, 0))
+
+        harness.run(*move)
+        harness.run(*move)
+        push(new, batches)
+        self.assertEqual((total(new), total(new, LIB)), (1, 2))
+        self.assertSameLines(new.lbrctl("export", program.elf.name).stdout, program.answer(program.exact))
+
+        old.start()
+        old.lbrctl("check")
+        push(old, [batch(APP, records(1))])
+        old.stop()
+        self.assertIn("changed since", harness.run(*move, status=1).stderr)
+
+
+if __name__ == "__main__":
+    harness.main()
