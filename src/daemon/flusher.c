@@ -28,7 +28,8 @@ struct flusher {
 	struct daemon *daemon;
 	struct claims *claims;
 	struct thread thread;
-	atomic_size_t bytes; /* in the shards and in the flush under way */
+	atomic_size_t bytes;	      /* in the shards and in the flush under way */
+	atomic_size_t bytes_flushing; /* the second of those */
 	bool is_failing;
 
 	pthread_mutex_t lock; /* over what follows */
@@ -49,7 +50,8 @@ static void account(struct flusher *flusher, int64_t bytes)
 
 static void note_addition(struct flusher *flusher)
 {
-	bool is_pressed = flusher->bytes >= daemon_limits(flusher->daemon).map_memory_bytes / 2;
+	size_t half = daemon_limits(flusher->daemon).map_memory_bytes / 2;
+	bool is_pressed = flusher->bytes >= flusher->bytes_flushing + half;
 
 	pthread_mutex_lock(&flusher->lock);
 	if (!flusher->oldest_us || is_pressed)
@@ -114,8 +116,7 @@ bool flusher_is_full(struct flusher *flusher, const struct ingest_config *limits
 	return true;
 }
 
-/* Empties the shards into @all, and adds the memory that they held to *bytes. */
-static int collect(struct flusher *flusher, struct tally *all, size_t *bytes)
+static int empty_shards(struct flusher *flusher, struct tally *all)
 {
 	int ret = 0;
 
@@ -126,7 +127,7 @@ static int collect(struct flusher *flusher, struct tally *all, size_t *bytes)
 		tally_init(&taken);
 		pthread_mutex_lock(&shard->lock);
 		tally_move(&taken, &shard->tally);
-		*bytes += shard->bytes;
+		flusher->bytes_flushing += shard->bytes;
 		shard->bytes = 0;
 		shard->generation++;
 		pthread_mutex_unlock(&shard->lock);
@@ -167,18 +168,18 @@ static void flush(struct flusher *flusher)
 	struct ticket *ticket;
 	struct tally tally;
 	struct diag diag;
-	size_t bytes = 0;
 	int ret;
 
 	tally_init(&tally);
-	ret = collect(flusher, &tally, &bytes) < 0 ? diag_nomem(&diag) : 0;
+	ret = empty_shards(flusher, &tally) < 0 ? diag_nomem(&diag) : 0;
 	if (!STAILQ_EMPTY(&tally.tickets)) {
 		if (ret == 0)
 			ret = tally_commit(&tally, flusher->daemon->store, &diag);
 		report(flusher, ret, &diag);
 	}
 	tally_drop_counts(&tally);
-	account(flusher, -(int64_t)bytes);
+	account(flusher, -(int64_t)flusher->bytes_flushing);
+	flusher->bytes_flushing = 0;
 	while ((ticket = ticket_list_pop(&tally.tickets)))
 		settle(flusher, ticket, ret, &diag);
 	for (size_t i = 0; i < flusher->shard_count; i++)

@@ -27,12 +27,14 @@ static uint32_t tag_of(uint64_t hash, uint32_t mask)
 	return (uint32_t)(hash >> 32) & ~mask;
 }
 
-static void hash_stride(const struct trace_map *map, const struct trace *traces, size_t count,
-			uint64_t *hashes)
+/* Also fetches the slots that they will need, and traces for a later stride. */
+static inline void hash_stride(const struct trace_map *map, const struct trace *traces,
+			       size_t count, uint64_t *restrict hashes)
 {
 	for (size_t i = 0; i < count; i++) {
 		hashes[i] = hash_key(&traces[i], map->seed);
 		__builtin_prefetch(&map->slots[hashes[i] & (map->slot_count - 1)]);
+		__builtin_prefetch(&traces[i + (size_t)2 * STRIDE]);
 	}
 }
 

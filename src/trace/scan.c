@@ -21,6 +21,7 @@ enum {
 	LOOKAHEAD_BYTES = 2 + 64 + 16,
 	ADDRESS_DIGITS = 16,
 	COUNT_DIGITS = 8,
+	PREFETCH_AHEAD = 32,
 };
 
 static u8x16 load_vector(const char *at)
@@ -59,7 +60,7 @@ static uint64_t hex_digit_bits(const char *at)
 }
 
 /* @digits is 1 to 16. Whatever follows them is converted too, and shifted out. */
-static uint64_t hex_value(const char *at, unsigned digits)
+static uint64_t hex_value(const char *at, uint64_t digits)
 {
 	u8x16 bytes = load_vector(at);
 	u16x8 nibbles = (u16x8)((bytes + ((u8x16)((s8x16)bytes > '9') & 9)) & 15);
@@ -81,64 +82,98 @@ static uint64_t bcd_values(uint64_t digits)
 	return digits - (digits >> 16 & 0x0000ffff0000ffff) * (65536 - 10000);
 }
 
-static unsigned take_lowest(uint64_t *bits)
+/* Where a line's four fields end, counted from the first of them. */
+struct fields {
+	const char *line;
+	uint64_t ends[4];
+};
+
+static inline uint64_t take_lowest(uint64_t *bits)
 {
 	/* The last bit stands in for any that are missing, and makes a field too long. */
-	unsigned index = (unsigned)__builtin_ctzll(*bits | (uint64_t)1 << 63);
+	uint64_t index = (unsigned)__builtin_ctzll(*bits | (uint64_t)1 << 63);
 
 	*bits &= *bits - 1;
 	return index;
 }
 
-/* Returns the next line, or NULL. */
-static inline const char *scan_line(const char *line, struct trace *out)
+static inline struct fields find_fields(const char *line)
 {
 	const char *at = line + 2;
-	uint64_t ends = ~(hex_digit_bits(at) | hex_digit_bits(at + 16) << 16 |
-			  hex_digit_bits(at + 32) << 32 | hex_digit_bits(at + 48) << 48);
-	unsigned end0 = take_lowest(&ends), end1 = take_lowest(&ends);
-	unsigned end2 = take_lowest(&ends), end3 = take_lowest(&ends);
-	unsigned digits1 = end1 - end0 - 1, digits2 = end2 - end1 - 1, digits3 = end3 - end2 - 1;
-	uint64_t is_return = line[0] == 'R', if_b = -(uint64_t)(line[0] == 'B');
-	uint64_t branch, third, fourth, counts;
+	uint64_t others = ~(hex_digit_bits(at) | hex_digit_bits(at + 16) << 16 |
+			    hex_digit_bits(at + 32) << 32 | hex_digit_bits(at + 48) << 48);
+	struct fields fields = { .line = line };
 
-	if (unlikely(((end0 - 1) | (digits1 - 1) | (digits2 - 1)) >= ADDRESS_DIGITS ||
-		     digits3 - 1 >= COUNT_DIGITS || line[1] != ' ' || at[end0] != ' ' ||
-		     at[end1] != ' ' || at[end2] != ' '))
-		return NULL;
-	if (unlikely(at[end3] != '\n') && (at[end3] != '\r' || at[++end3] != '\n'))
-		return NULL;
-	branch = hex_value(at, end0);
-	third = hex_value(at + end1 + 1, digits2);
-	fourth = hex_value(at + end2 + 1, digits3);
+	fields.ends[0] = take_lowest(&others);
+	fields.ends[1] = take_lowest(&others);
+	fields.ends[2] = take_lowest(&others);
+	fields.ends[3] = take_lowest(&others);
+	return fields;
+}
+
+/* All but the line's end is checked here. */
+static inline bool convert(const struct fields *fields, struct trace *out)
+{
+	const char *line = fields->line, *at = line + 2;
+	const uint64_t *ends = fields->ends;
+	uint64_t digits1 = ends[1] - ends[0] - 1, digits2 = ends[2] - ends[1] - 1;
+	uint64_t digits3 = ends[3] - ends[2] - 1;
+	uint64_t is_return = line[0] == 'R', if_b = -(uint64_t)(line[0] == 'B');
+	uint64_t branch, third, counts;
+
+	if (unlikely(((ends[0] - 1) | (digits1 - 1) | (digits2 - 1)) >= ADDRESS_DIGITS ||
+		     digits3 - 1 >= COUNT_DIGITS || line[1] != ' ' || at[ends[0]] != ' ' ||
+		     at[ends[1]] != ' ' || at[ends[2]] != ' '))
+		return false;
+	branch = hex_value(at, ends[0]);
+	third = hex_value(at + ends[1] + 1, digits2);
 	/* The count in the low half, and the mispredicts in the high one. */
-	counts = fourth << (32 & if_b) | (third & if_b);
+	counts = hex_value(at + ends[2] + 1, digits3) << (32 & if_b) | (third & if_b);
 	if (unlikely(!is_bcd(counts) || (third & if_b) >> 32 ||
 		     (is_return & !trace_is_address(branch))))
-		return NULL;
+		return false;
 	counts = bcd_values(counts);
 	*out = (struct trace){
 		.branch = branch,
-		.from = hex_value(at + end0 + 1, digits1),
+		.from = hex_value(at + ends[0] + 1, digits1),
 		.to = third | if_b,
 		.count = (uint32_t)counts,
 		.mispreds = counts >> 32,
 		.is_return = is_return,
 	};
-	return at + end3 + 1;
+	return true;
+}
+
+/* The start of the next line, or NULL if this one does not end after its fourth field. */
+static inline const char *line_after(const struct fields *fields)
+{
+	const char *at = fields->line + 2 + fields->ends[3];
+
+	if (likely(at[0] == '\n'))
+		return at + 1;
+	return at[0] == '\r' && at[1] == '\n' ? at + 2 : NULL;
 }
 
 size_t scan_branches(const char **text, const char *end, struct trace *out, size_t room)
 {
 	static const bool is_taken[256] = { ['T'] = true, ['R'] = true, ['B'] = true };
-	const char *line = *text, *next;
+	struct fields fields, ahead;
+	const char *next;
 	size_t count = 0;
 
-	while (count < room && end - line >= LOOKAHEAD_BYTES && is_taken[(uint8_t)*line] &&
-	       (next = scan_line(line, &out[count]))) {
-		line = next;
-		count++;
+	if (end - *text < LOOKAHEAD_BYTES || !is_taken[(uint8_t) * *text])
+		return 0;
+	/* Finding a line's fields has to wait for the line before. Converting that one meanwhile
+	 * keeps the processor busy. */
+	for (fields = find_fields(*text); count < room; fields = ahead, count++) {
+		next = line_after(&fields);
+		if (unlikely(!next || end - next < LOOKAHEAD_BYTES))
+			break;
+		ahead = find_fields(next);
+		__builtin_prefetch(&out[count + PREFETCH_AHEAD], 1);
+		if (unlikely(!is_taken[(uint8_t)*fields.line] || !convert(&fields, &out[count])))
+			break;
 	}
-	*text = line;
+	*text = fields.line;
 	return count;
 }
