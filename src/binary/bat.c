@@ -36,7 +36,18 @@ static bool has_right_parent(const struct binary *binary, const struct function 
 	return !is_named || !parent->symbol;
 }
 
-/* Branch entries mark branches, `lock` prefixes and the nops of probes. */
+/* Whether a block can end before @offset: there the function ends, the next entry lies, or the
+ * jump or padding that BOLT added. */
+static bool ends_block(const struct bat_entry *next, enum arch arch,
+		       const struct function *function, uint32_t offset)
+{
+	return offset >= function->size || (next && next->output_offset == offset) ||
+	       insn_is_branch(insn_decode(arch, function->code + offset, 0).kind) ||
+	       insn_is_nop(arch, function->code + offset);
+}
+
+/* Branch entries mark branches, `lock` prefixes, the nops of probes, and the last instruction of
+ * a block that falls through. */
 static bool fits_code(const struct bat *bat, const struct bat_map *map, enum arch arch,
 		      const struct function *function)
 {
@@ -49,7 +60,9 @@ static bool fits_code(const struct bat *bat, const struct bat_map *map, enum arc
 			continue;
 		code = function->code + entry->output_offset;
 		insn = insn_decode(arch, code, 0);
-		if (!insn_is_branch(insn.kind) && insn.length != 1 && !insn_is_nop(arch, code))
+		if (!insn_is_branch(insn.kind) && insn.length != 1 && !insn_is_nop(arch, code) &&
+		    !ends_block(i + 1 < map->entry_count ? entry + 1 : NULL, arch, function,
+				entry->output_offset + insn.length))
 			return false;
 	}
 	return true;
