@@ -13,6 +13,7 @@ unit_tests += %D%/unit/store
 # Python files that drive the built programs; see e2e/harness.py.
 e2e_tests =
 e2e_tests += %D%/e2e/judges.py
+e2e_tests += %D%/e2e/remote.py
 e2e_tests += %D%/e2e/units.py
 e2e_tests += %D%/e2e/full_store.py %D%/e2e/postgres.py %D%/e2e/storage.py
 e2e_tests += %D%/e2e/toolchain.py

@@ -1,20 +1,23 @@
 liblbrd_a_SOURCES += \
-	%D%/clock.h \
+	%D%/address.c %D%/address.h \
 	%D%/arena.c %D%/arena.h \
 	%D%/bitmap.h \
+	%D%/clock.h \
 	%D%/cursor.h \
 	%D%/demangle.c %D%/demangle.h \
 	%D%/diag.c %D%/diag.h \
 	%D%/file.c %D%/file.h \
 	%D%/id.c %D%/id.h \
 	%D%/json.c %D%/json.h \
-	%D%/outfile.c %D%/outfile.h \
 	%D%/log.c %D%/log.h \
+	%D%/outfile.c %D%/outfile.h \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/path.c %D%/path.h \
+	%D%/relay.c %D%/relay.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/text.c %D%/text.h \
 	%D%/thread.c %D%/thread.h \
+	%D%/tls.c %D%/tls.h \
 	%D%/unix.c %D%/unix.h \
 	%D%/util.h \
 	%D%/vec.c %D%/vec.h \

@@ -53,6 +53,18 @@ static const struct {
 	  { "dir", 0, "DIR",
 	    "the daemon's folder (default: $LBRD_DIR, or " ENDPOINT_DEFAULT_DIR ")", option_text,
 	    IN_INVOCATION(endpoint.dir) } },
+	{ 0,
+	  { "server", 0, "HOST[:PORT]", "a daemon's ingest port instead (default: $LBRD_SERVER)",
+	    option_text, IN_INVOCATION(endpoint.server) } },
+	{ 0,
+	  { "tls-cert", 0, "FILE", "our certificate, for --server (default: $LBRD_TLS_CERT)",
+	    option_text, IN_INVOCATION(endpoint.tls.certificate) } },
+	{ 0,
+	  { "tls-key", 0, "FILE", "its key (default: $LBRD_TLS_KEY)", option_text,
+	    IN_INVOCATION(endpoint.tls.key) } },
+	{ 0,
+	  { "tls-ca", 0, "FILE", "who may vouch for the server (default: $LBRD_TLS_CA)",
+	    option_text, IN_INVOCATION(endpoint.tls.authorities) } },
 	{ 0, { "help", 'h', NULL, "show this help", option_switch, IN_ARGUMENTS(wants_help) } },
 	{ 0,
 	  { "version", 0, NULL, "show the version", option_switch, IN_ARGUMENTS(wants_version) } },
@@ -280,6 +292,8 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct d
 		ret = read_options(arguments, argc, argv, diag);
 	if (ret < 0 || arguments->wants_help || arguments->wants_version)
 		return ret;
+	if (endpoint_check(&arguments->invocation.endpoint, diag) < 0)
+		return -EUSAGE;
 	return take_operands(arguments, argv + optind, (size_t)(argc - optind), diag);
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/unix.h"
+#include "ctl/tunnel.h"
 
 static const struct {
 	const char *socket_name;
@@ -57,10 +58,59 @@ static int connect_local(const char *dir, enum service service, int *out, struct
 	return ret;
 }
 
+/* The address of the ingest port, which leaves room for the query port after it. */
+static int parse_server(const char *server, struct address *out, struct diag *diag)
+{
+	int ret = address_parse(server, ADDRESS_INGEST_PORT, out, diag);
+
+	if (ret == 0 && out->port == UINT16_MAX)
+		return diag_fail(diag, -EINVAL, "%s leaves no port for queries", server);
+	return ret;
+}
+
+static int connect_remote(const struct endpoint *endpoint, const char *server, enum service service,
+			  int *fd, struct diag *diag)
+{
+	const struct tls_files files = {
+		.certificate = setting(endpoint->tls.certificate, "LBRD_TLS_CERT"),
+		.key = setting(endpoint->tls.key, "LBRD_TLS_KEY"),
+		.authorities = setting(endpoint->tls.authorities, "LBRD_TLS_CA"),
+	};
+	struct address address;
+	int ret;
+
+	if (parse_server(server, &address, diag) < 0)
+		return diag_wrap(diag, -EDESTADDRREQ, "LBRD_SERVER");
+	if (service == SERVICE_ADMIN)
+		return diag_fail(
+			diag, -EOPNOTSUPP,
+			"this command works only on the daemon's own machine, not through %s",
+			server);
+	address.port += service == SERVICE_QUERY;
+	ret = tunnel_open(&address, &files, fd, diag);
+	if (ret < 0)
+		return diag_wrap(diag, ret, "cannot %s %s, port %u", services[service].right,
+				 address.host, address.port);
+	return 0;
+}
+
+int endpoint_check(const struct endpoint *endpoint, struct diag *diag)
+{
+	struct address address;
+
+	if (endpoint->dir && endpoint->server)
+		return diag_fail(diag, -EINVAL, "give --dir or --server, not both");
+	return endpoint->server ? parse_server(endpoint->server, &address, diag) : 0;
+}
+
 int endpoint_connect(const struct endpoint *endpoint, enum service service, int *fd,
 		     struct diag *diag)
 {
 	const char *dir = setting(endpoint->dir, "LBRD_DIR");
+	const char *server = setting(endpoint->server, "LBRD_SERVER");
 
+	/* An option goes before the environment, and there a folder before a server. */
+	if (server && (endpoint->server || !dir))
+		return connect_remote(endpoint, server, service, fd, diag);
 	return connect_local(dir ? dir : ENDPOINT_DEFAULT_DIR, service, fd, diag);
 }

@@ -1,7 +1,7 @@
 /* endpoint.h - where the daemon is, and how to reach each of its services. */
 #pragma once
 
-#include "base/diag.h"
+#include "base/tls.h"
 
 #define ENDPOINT_DEFAULT_DIR "/run/lbrd"
 
@@ -13,12 +13,17 @@ enum service {
 
 /* What the command line said. Members that are NULL come from the environment or the default. */
 struct endpoint {
-	const char *dir;
+	const char *dir, *server;
+	struct tls_files tls;
 };
+
+/* -EINVAL if the options contradict each other, or name no address. */
+int endpoint_check(const struct endpoint *endpoint, struct diag *diag);
 
 /*
  * Sets *fd to a connected, blocking stream socket, which the caller closes. -EACCES if this user
- * may not use the service; -ENOENT or -ECONNREFUSED if no daemon is there.
+ * may not use the service; -ENOENT or -ECONNREFUSED if no daemon is there; -ENOKEY if our
+ * certificate is missing or cannot be used.
  */
 int endpoint_connect(const struct endpoint *endpoint, enum service service, int *fd,
 		     struct diag *diag);

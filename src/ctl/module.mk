@@ -19,4 +19,5 @@ lbrctl_SOURCES = \
 	%D%/push.c \
 	%D%/query.c %D%/query.h \
 	%D%/sender.c %D%/sender.h \
-	%D%/status.c
+	%D%/status.c \
+	%D%/tunnel.c %D%/tunnel.h

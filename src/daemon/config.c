@@ -169,6 +169,17 @@ static const struct setting settings[] = {
 	  .fallback = "30s", .min = 1, .max = 3600 },
 	{ "query", "cache", parse_bytes, FIELD(query.cache_bytes), .fallback = "1G", .max = TIB },
 
+	{ "remote", "ingest", parse_text, FIELD(remote.ingest), .fallback = "", .is_fixed = true },
+	{ "remote", "query", parse_text, FIELD(remote.query), .fallback = "", .is_fixed = true },
+	{ "remote", "certificate", parse_text, FIELD(remote.certificate), .fallback = "" },
+	{ "remote", "key", parse_text, FIELD(remote.key), .fallback = "" },
+	{ "remote", "client_ca", parse_text, FIELD(remote.client_ca), .fallback = "" },
+	{ "remote", "crl", parse_text, FIELD(remote.crl), .fallback = "" },
+	{ "remote", "push_unit", parse_text, FIELD(remote.push_unit), .fallback = "lbrd-agent" },
+	{ "remote", "read_unit", parse_text, FIELD(remote.read_unit), .fallback = "lbrd-reader" },
+	{ "remote", "max_connections", parse_number, FIELD(remote.max_connections),
+	  .fallback = "4096", .min = 1, .max = 100000 },
+
 	{ "symbols", "folders", parse_text, FIELD(symbols.folders), .fallback = "" },
 	{ "symbols", "debuginfod", parse_text, FIELD(symbols.debuginfod), .fallback = "",
 	  .is_fixed = true },

@@ -64,6 +64,13 @@ struct store_config {
 	uint64_t binary_cache_bytes;
 };
 
+struct remote_config {
+	char ingest[CONFIG_NAME_SIZE], query[CONFIG_NAME_SIZE]; /* addresses; or empty */
+	char certificate[PATH_MAX], key[PATH_MAX], client_ca[PATH_MAX], crl[PATH_MAX];
+	char push_unit[CONFIG_NAME_SIZE], read_unit[CONFIG_NAME_SIZE];
+	uint64_t max_connections;
+};
+
 struct config {
 	char socket_dir[PATH_MAX];
 	uint64_t log_level; /* enum log_level */
@@ -71,6 +78,7 @@ struct config {
 	struct ingest_config ingest;
 	struct query_config query;
 	struct symbols_config symbols;
+	struct remote_config remote;
 	struct store_config store;
 
 	char store_dir[PATH_MAX];

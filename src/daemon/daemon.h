@@ -30,6 +30,7 @@ struct daemon {
 	struct maintenance *maintenance;
 	struct ingest *ingest;
 	struct http *http;
+	struct remote *remote;
 
 	pthread_mutex_t config_lock;
 	struct config current;

@@ -1,12 +1,12 @@
 #include "daemon/download.h"
 
 #include <elfutils/debuginfod.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/path.h"
 
 #define FILE_HEADER "X-DEBUGINFOD-FILE:"
 
@@ -34,20 +34,11 @@ int download_start(struct daemon *daemon, struct diag *diag)
 	return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-	(void)status;
-	(void)type;
-	(void)place;
-	remove(path);
-	return 0;
-}
-
 /* The store keeps what is of use. The library's cache would hold a second copy, and would hide a
  * file that is published soon after a miss. */
 static void finish(void)
 {
-	nftw(cache_path, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	path_remove_tree(cache_path);
 	pthread_mutex_unlock(&lock);
 }
 

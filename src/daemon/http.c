@@ -11,7 +11,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "daemon/cache.h"
 #include "daemon/metrics.h"
 #include "daemon/routes.h"
@@ -54,8 +56,7 @@ struct http {
 	struct event_base *base;
 	struct event *stop, *trim;
 	struct server query, admin;
-	pthread_t thread;
-	bool is_running;
+	struct thread loop;
 	sem_t turns;		    /* of the heavy requests that may compute at once */
 	atomic_uint heavy_requests; /* waiting, computing or sending */
 };
@@ -107,6 +108,26 @@ static const char *method_name(const struct evhttp_request *request)
 	return method == EVHTTP_REQ_POST ? "POST" : "";
 }
 
+/* A web page can point its own name at a loopback port, and then read from it. The name shows. */
+static bool is_misdirected(const struct connection *connection, const struct config *config)
+{
+	const char *host =
+		evhttp_find_header(evhttp_request_get_input_headers(connection->request), "Host");
+	struct address address;
+	struct ucred peer;
+	struct diag diag;
+
+	if (!*config->remote.query || *config->remote.certificate || !host)
+		return false;
+	/* What came through that port was relayed by this process. */
+	if (getsockopt(bufferevent_getfd(connection->stream), SOL_SOCKET, SO_PEERCRED, &peer,
+		       &(socklen_t){ sizeof(peer) }) == 0 &&
+	    peer.pid != getpid())
+		return false;
+	return address_parse(host, 0, &address, &diag) < 0 ||
+	       (!address_is_numeric(address.host) && strcasecmp(address.host, "localhost") != 0);
+}
+
 static int dispatch(const struct connection *connection, struct exchange *exchange,
 		    struct diag *diag)
 {
@@ -116,6 +137,9 @@ static int dispatch(const struct connection *connection, struct exchange *exchan
 	int ret = request_parse(&exchange->request, evhttp_uri_get_path(uri),
 				evhttp_uri_get_query(uri), diag);
 
+	if (is_misdirected(connection, &exchange->daemon->initial))
+		ret = diag_fail(diag, -EINVAL,
+				"without TLS, the host must be localhost or an address");
 	if (ret == 0)
 		ret = routes_find(exchange, method_name(connection->request), server->is_admin,
 				  &route, diag);
@@ -393,9 +417,7 @@ int http_start(struct daemon *daemon, struct diag *diag)
 	    server_start(&http->query, http, ENDPOINT_QUERY) < 0 ||
 	    server_start(&http->admin, http, ENDPOINT_ADMIN) < 0)
 		return diag_nomem(diag);
-	errno = pthread_create(&http->thread, NULL, run_loop, http->base);
-	http->is_running = !errno;
-	return errno ? diag_errno(diag, "cannot start the HTTP server") : 0;
+	return thread_start(&http->loop, "http", run_loop, http->base, diag);
 }
 
 void http_stop(struct daemon *daemon)
@@ -404,10 +426,9 @@ void http_stop(struct daemon *daemon)
 
 	if (!http)
 		return;
-	if (http->is_running) {
+	if (http->stop)
 		event_active(http->stop, 0, 0);
-		pthread_join(http->thread, NULL);
-	}
+	thread_join(&http->loop);
 	server_hang_up(&http->query);
 	server_hang_up(&http->admin);
 	server_free(&http->query);

@@ -81,6 +81,18 @@ static int new_socket(struct diag *diag)
 	return fd < 0 ? diag_errno(diag, "cannot make a socket") : fd;
 }
 
+int listeners_connect(const struct daemon *daemon, enum endpoint endpoint, struct diag *diag)
+{
+	struct socket_path path = path_of(daemon, endpoint);
+	int fd = new_socket(diag), ret = fd < 0 ? 0 : unix_connect(fd, path.text);
+
+	if (ret == 0)
+		return fd;
+	close(fd);
+	errno = -ret;
+	return diag_errno(diag, "cannot connect to %s", path.text);
+}
+
 /* Removes what a daemon that was killed has left, and nothing else. */
 static int remove_stale(const char *path, struct diag *diag)
 {

@@ -18,6 +18,7 @@
 #include "daemon/listeners.h"
 #include "daemon/maintenance.h"
 #include "daemon/metrics.h"
+#include "daemon/remote.h"
 
 enum {
 	EXIT_USAGE = 2
@@ -65,6 +66,7 @@ static const struct {
 	{ maintenance_start, maintenance_stop },
 	{ ingest_start, ingest_stop },
 	{ http_start, http_stop },
+	{ remote_start, remote_stop },
 };
 
 static void put_in_force(struct daemon *daemon, const struct config *config)
@@ -85,6 +87,9 @@ static void reload(struct daemon *daemon, const struct config_source *source)
 	ret = config_load(source, &config, &diag);
 	if (ret == 0) {
 		config_keep_fixed(&config, &daemon->initial);
+		ret = remote_reload(daemon, &config, &diag);
+	}
+	if (ret == 0) {
 		put_in_force(daemon, &config);
 		log_info("reloaded the configuration");
 	} else {
@@ -225,6 +230,8 @@ int main(int argc, char **argv)
 		return ret;
 	log_open();
 	ret = config_load(&source, &daemon.initial, &diag);
+	if (ret == 0)
+		ret = remote_check(&daemon.initial, &diag);
 	if (ret == 0 && task == TASK_MIGRATE)
 		ret = migrate(&daemon.initial, &diag);
 	if (ret == 0 && task == TASK_SERVE)

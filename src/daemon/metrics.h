@@ -50,6 +50,9 @@
 	X(MAINTENANCE_ROUNDS, "maintenance_rounds_total", \
 	  "Rounds of merging, roll-up and retention.") \
 	X(MAINTENANCE_FAILED, "maintenance_failures_total", "Steps of those rounds that failed.") \
+	X(REMOTE_CONNECTIONS, "remote_connections", "Open TCP connections.") \
+	X(REMOTE_REFUSED, "remote_connections_refused_total", \
+	  "TCP connections turned away for their certificate, or at the limit.") \
 	X(RELOADS, "reloads_total", "Times that the configuration was reloaded.") \
 	X(RELOADS_FAILED, "reloads_failed_total", "Reloads refused for a bad configuration.")
 

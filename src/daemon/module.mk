@@ -5,6 +5,7 @@ liblbrd_a_SOURCES += \
 	%D%/download.c %D%/download.h \
 	%D%/http.c %D%/http.h \
 	%D%/maintenance.c %D%/maintenance.h \
+	%D%/remote.c %D%/remote.h \
 	%D%/reply.c %D%/reply.h \
 	%D%/request.c %D%/request.h \
 	%D%/route_admin.c \

@@ -36,6 +36,7 @@ SANITIZER_REPORT = re.compile(r"^SUMMARY: \w+Sanitizer|^==\d+==ERROR|: runtime e
 def environment(extra=None):
     """The caller's environment, less what would lead a test to anything it has not set up."""
     outside = ("LBRD_DIR", "DEBUGINFOD_URLS", "NOTIFY_SOCKET", "WATCHDOG_USEC", "JOURNAL_STREAM")
+    outside += ("LBRD_SERVER", "LBRD_TLS_CERT", "LBRD_TLS_KEY", "LBRD_TLS_CA")
     kept = {name: value for name, value in os.environ.items() if name not in outside}
     return kept | {name: str(value) for name, value in (extra or {}).items()}
 

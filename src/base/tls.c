@@ -1,0 +1,141 @@
+#include "base/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+
+#include "base/clock.h"
+
+enum {
+	READ_AHEAD_BYTES = 128 << 10
+};
+
+/* The first error in the thread's queue is the cause, and those after it are its effects. */
+static const char *take_reason(void)
+{
+	unsigned long error = ERR_get_error();
+	const char *reason = ERR_SYSTEM_ERROR(error) ? strerrordesc_np(ERR_GET_REASON(error))
+						     : ERR_reason_error_string(error);
+
+	ERR_clear_error();
+	return reason ? reason : "unknown TLS error";
+}
+
+static int cannot_load(const char *what, const char *path, struct diag *diag)
+{
+	return diag_fail(diag, -ENOKEY, "cannot load the %s %s: %s", what, path, take_reason());
+}
+
+static int load_files(SSL_CTX *context, const struct tls_files *files, struct diag *diag)
+{
+	const char *key = files->key ? files->key : files->certificate;
+	X509_STORE *trust = SSL_CTX_get_cert_store(context);
+
+	if (key && !SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM))
+		return cannot_load("key", key, diag);
+	if (files->certificate && !SSL_CTX_use_certificate_chain_file(context, files->certificate))
+		return cannot_load("certificate", files->certificate, diag);
+	if (key && !SSL_CTX_check_private_key(context)) {
+		ERR_clear_error();
+		return diag_fail(diag, -ENOKEY, "the key in %s is not the certificate's", key);
+	}
+	if (files->authorities ? !X509_STORE_load_file(trust, files->authorities)
+			       : !X509_STORE_set_default_paths(trust))
+		return cannot_load("authorities in",
+				   files->authorities ? files->authorities : "the system", diag);
+	if (files->revocations && (!X509_STORE_load_file(trust, files->revocations) ||
+				   !X509_STORE_set_flags(trust, X509_V_FLAG_CRL_CHECK)))
+		return cannot_load("revocation list", files->revocations, diag);
+	return 0;
+}
+
+int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out, struct diag *diag)
+{
+	static const unsigned char session_owner[] = "lbrd";
+	SSL_CTX *context;
+	int ret;
+
+	/* A relay's thread may outlive main(), so the library must too. */
+	OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
+	context = SSL_CTX_new(is_server ? TLS_server_method() : TLS_client_method());
+	if (!context)
+		return diag_fail(diag, -ENOMEM, "cannot set up TLS: %s", take_reason());
+	/* Earlier versions cannot close one direction, which is how a plain stream ends. */
+	SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+	SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+	/* Both protocols mark the end of what counts, so they notice a cut themselves. */
+	SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET);
+	SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE);
+	SSL_CTX_set_read_ahead(context, 1);
+	SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD_BYTES);
+	/* No session is resumed, so each connection's certificate is checked afresh. The one
+	 * ticket only tells the client that it passed. */
+	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+	SSL_CTX_set_session_id_context(context, session_owner, sizeof(session_owner));
+	SSL_CTX_set_num_tickets(context, 1);
+	/* An encrypted key fails, where the default would be to ask at the terminal. */
+	SSL_CTX_set_default_passwd_cb_userdata(context, (void *)"");
+	ret = load_files(context, files, diag);
+	if (ret < 0)
+		SSL_CTX_free(context);
+	else
+		*out = context;
+	return ret;
+}
+
+short tls_wanted_events(const SSL *ssl, int result)
+{
+	int error = SSL_get_error(ssl, result);
+
+	if (error == SSL_ERROR_WANT_READ)
+		return POLLIN;
+	return error == SSL_ERROR_WANT_WRITE ? POLLOUT : 0;
+}
+
+static int explain_failure(const SSL *ssl, struct diag *diag)
+{
+	long verdict = SSL_get_verify_result(ssl);
+	unsigned long error = ERR_peek_error();
+	const char *reason = take_reason();
+
+	if (verdict != X509_V_OK)
+		return diag_fail(diag, -EACCES, "its certificate is not accepted: %s",
+				 X509_verify_cert_error_string(verdict));
+	if (!error || ERR_SYSTEM_ERROR(error))
+		return diag_fail(diag, -ECONNRESET, "it hung up during the TLS handshake");
+	if (ERR_GET_REASON(error) >= SSL_AD_REASON_OFFSET)
+		return diag_fail(diag, -EACCES, "it does not accept our certificate: %s", reason);
+	return diag_fail(diag, -EACCES, "the TLS handshake failed: %s", reason);
+}
+
+/* In TLS 1.3 a client is done before the server has seen its certificate. */
+static int step(SSL *ssl, bool *is_done)
+{
+	int result = SSL_do_handshake(ssl);
+	char byte;
+
+	*is_done = result == 1;
+	if (result != 1 || SSL_is_server(ssl))
+		return result;
+	result = SSL_peek(ssl, &byte, 1);
+	*is_done = result > 0 || SSL_SESSION_has_ticket(SSL_get_session(ssl));
+	return result;
+}
+
+int tls_handshake(SSL *ssl, int64_t deadline_ms, int cancel_fd, struct diag *diag)
+{
+	for (;;) {
+		bool is_done;
+		int result = step(ssl, &is_done);
+		struct pollfd fds[] = { { SSL_get_fd(ssl), tls_wanted_events(ssl, result), 0 },
+					{ cancel_fd, POLLIN, 0 } };
+		int64_t left_ms = deadline_ms - clock_ms();
+
+		if (is_done)
+			return 0;
+		if (!fds[0].events)
+			return explain_failure(ssl, diag);
+		if (left_ms <= 0 || poll(fds, ARRAY_SIZE(fds), (int)left_ms) == 0 || fds[1].revents)
+			return diag_fail(diag, -ETIMEDOUT, "the TLS handshake took too long");
+	}
+}

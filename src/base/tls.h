@@ -1,0 +1,32 @@
+/* tls.h - TLS 1.3 with certificates on both sides, over non-blocking sockets. */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "base/diag.h"
+
+/* Paths of PEM files. */
+struct tls_files {
+	const char *certificate; /* ours, followed by its intermediates; or NULL */
+	const char *key;	 /* NULL if it is in the certificate's file */
+	const char *authorities; /* that may vouch for the peer; NULL for the system's */
+	const char *revocations; /* a list from each of those; or NULL */
+};
+
+/* A context that demands a valid certificate of the peer. The caller calls SSL_CTX_free().
+ * -ENOKEY if a file cannot be used. */
+int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out,
+		    struct diag *diag);
+
+/*
+ * Finishes the handshake by @deadline_ms (base/clock.h), unless @cancel_fd becomes readable; that
+ * may be -1. A client also waits to hear whether the server takes its certificate.
+ *
+ *   -EACCES      one side does not accept the other
+ *   -ECONNRESET  the peer hung up
+ *   -ETIMEDOUT
+ */
+int tls_handshake(SSL *ssl, int64_t deadline_ms, int cancel_fd, struct diag *diag);
+
+/* After a call on @ssl gave @result: the poll() events to wait for, or 0 if it failed for good. */
+short tls_wanted_events(const SSL *ssl, int result);
