@@ -17,6 +17,7 @@ e2e_tests += %D%/e2e/remote.py
 e2e_tests += %D%/e2e/units.py
 e2e_tests += %D%/e2e/full_store.py %D%/e2e/postgres.py %D%/e2e/storage.py
 e2e_tests += %D%/e2e/toolchain.py
+e2e_tests += %D%/e2e/views.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =

@@ -19,6 +19,7 @@ liblbrd_a_SOURCES += \
 	%D%/thread.c %D%/thread.h \
 	%D%/tls.c %D%/tls.h \
 	%D%/unix.c %D%/unix.h \
+	%D%/url.c %D%/url.h \
 	%D%/util.h \
 	%D%/vec.c %D%/vec.h \
 	%D%/when.c %D%/when.h \

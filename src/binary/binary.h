@@ -61,6 +61,7 @@ struct binary {
 	struct image *companion;	/* a debug file or a less stripped copy; or NULL */
 	struct bat *bat;		/* NULL unless the file is BOLTed */
 	bool has_relocations;		/* in either file */
+	uint64_t hot_start, hot_end;	/* the symbols around BOLT's hot text; or 0 */
 	VEC(struct function) functions; /* by address */
 	VEC(struct symbol) symbols;	/* by address */
 	struct binary_state *state;

@@ -135,6 +135,10 @@ static int read_sorted(struct binary *binary, const struct section *table)
 			ret = note_marker(binary->state, &symbol);
 		else if (!is_hot_text_marker(&symbol))
 			binary->symbols.items[binary->symbols.count++] = symbol;
+		else if (strcmp(symbol.name, "__hot_start") == 0)
+			binary->hot_start = symbol.address;
+		else
+			binary->hot_end = symbol.address;
 	}
 	free(order);
 	return ret;

@@ -1,6 +1,5 @@
 #include "ctl/client.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -11,27 +10,6 @@ enum {
 	BUFFER_BYTES = 256 << 10,
 	MAX_HEADERS = 200,
 };
-
-void client_escape(struct writer *target, const char *text)
-{
-	for (; *text; text++) {
-		if (isalnum((unsigned char)*text) || strchr("-._~", *text))
-			writer_bytes(target, text, 1);
-		else
-			writer_printf(target, "%%%02X", (unsigned char)*text);
-	}
-}
-
-void client_add_parameter(struct writer *target, const char *name, const char *value)
-{
-	writer_text(target,
-		    target->length && memchr(target->data, '?', target->length) ? "&" : "?");
-	client_escape(target, name);
-	if (value) {
-		writer_text(target, "=");
-		client_escape(target, value);
-	}
-}
 
 static int malformed(struct diag *diag)
 {

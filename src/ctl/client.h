@@ -6,16 +6,8 @@
 
 #include <jansson.h>
 
-#include "base/writer.h"
+#include "base/url.h"
 #include "ctl/endpoint.h"
-
-/* A request's target is built in a memory writer: the path first, then its parameters. */
-
-/* Appends @text with all that has a meaning in a URL escaped. */
-void client_escape(struct writer *target, const char *text);
-
-/* Appends NAME=VALUE, or only NAME if @value is NULL. */
-void client_add_parameter(struct writer *target, const char *name, const char *value);
 
 /* Zeroed, it may be closed. */
 struct response {

@@ -107,6 +107,10 @@ struct command {
 	X(id) \
 	X(list) \
 	X(status) \
+	X(top) \
+	X(annotate) \
+	X(heatmap) \
+	X(diff) \
 	X(bat) \
 	X(forget) \
 	X(backup) \

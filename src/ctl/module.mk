@@ -1,6 +1,7 @@
 bin_PROGRAMS += lbrctl
 lbrctl_SOURCES = \
 	%D%/add.c \
+	%D%/annotate.c \
 	%D%/arguments.c %D%/arguments.h \
 	%D%/backup.c \
 	%D%/bat.c \
@@ -8,9 +9,11 @@ lbrctl_SOURCES = \
 	%D%/client.c %D%/client.h \
 	%D%/command.h \
 	%D%/convert.c \
+	%D%/diff.c \
 	%D%/endpoint.c %D%/endpoint.h \
 	%D%/export.c \
 	%D%/forget.c \
+	%D%/heatmap.c \
 	%D%/id.c \
 	%D%/input.c %D%/input.h \
 	%D%/list.c \
@@ -20,4 +23,6 @@ lbrctl_SOURCES = \
 	%D%/query.c %D%/query.h \
 	%D%/sender.c %D%/sender.h \
 	%D%/status.c \
-	%D%/tunnel.c %D%/tunnel.h
+	%D%/top.c \
+	%D%/tunnel.c %D%/tunnel.h \
+	%D%/viewer.c %D%/viewer.h

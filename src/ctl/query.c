@@ -76,11 +76,21 @@ int query_add_binary(struct writer *target, const struct invocation *invocation,
 	int ret = identify(invocation, binary, uploads, &id, &binary, diag);
 
 	if (ret == 0)
-		client_escape(target, binary);
+		url_escape(target, binary);
 	return ret;
 }
 
-static int add_labels(struct writer *target, const struct text_list *pairs, struct diag *diag)
+static void add_selector(struct writer *target, const char *prefix, const char *name,
+			 const char *value)
+{
+	url_add_parameter(target, prefix, NULL);
+	url_escape(target, name);
+	writer_text(target, "=");
+	url_escape(target, value);
+}
+
+static int add_labels(struct writer *target, const char *prefix, const struct text_list *pairs,
+		      struct diag *diag)
 {
 	struct labels labels = { 0 };
 	struct label label;
@@ -92,13 +102,13 @@ static int add_labels(struct writer *target, const struct text_list *pairs, stru
 		char name[sizeof("label.") + LABEL_KEY_SIZE];
 
 		snprintf(name, sizeof(name), "label.%s", label.key);
-		client_add_parameter(target, name, label.value);
+		add_selector(target, prefix, name, label.value);
 	}
 	return 0;
 }
 
-static int add_selectors(struct writer *target, const struct selectors *selectors,
-			 struct diag *diag)
+int query_add_selectors(struct writer *target, const char *prefix,
+			const struct selectors *selectors, struct diag *diag)
 {
 	const struct optional_time *since = &selectors->since, *until = &selectors->until;
 
@@ -107,10 +117,10 @@ static int add_selectors(struct writer *target, const struct selectors *selector
 				 when_format(until->seconds).text,
 				 when_format(since->seconds).text);
 	if (since->is_set)
-		client_add_parameter(target, "since", when_format(since->seconds).text);
+		add_selector(target, prefix, "since", when_format(since->seconds).text);
 	if (until->is_set)
-		client_add_parameter(target, "until", when_format(until->seconds).text);
-	return add_labels(target, &selectors->labels, diag);
+		add_selector(target, prefix, "until", when_format(until->seconds).text);
+	return add_labels(target, prefix, &selectors->labels, diag);
 }
 
 /* Of an option that is repeated the last counts, as it does without a daemon. */
@@ -123,18 +133,18 @@ static void add_export_options(struct writer *target, const struct invocation *i
 			if (strcmp(given->name, option->name) == 0)
 				last = given;
 		if (last)
-			client_add_parameter(target, last->name, last->value);
+			url_add_parameter(target, last->name, last->value);
 	}
 }
 
 int query_add_options(struct writer *target, const struct invocation *invocation, struct diag *diag)
 {
-	int ret = add_selectors(target, &invocation->selectors, diag);
+	int ret = query_add_selectors(target, "", &invocation->selectors, diag);
 
 	add_export_options(target, invocation);
 	if (ret < 0 || !invocation->onto)
 		return ret;
-	client_add_parameter(target, "onto", "");
+	url_add_parameter(target, "onto", "");
 	return query_add_binary(target, invocation, invocation->onto, true, diag);
 }
 

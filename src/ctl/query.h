@@ -12,6 +12,10 @@
 int query_add_binary(struct writer *target, const struct invocation *invocation, const char *binary,
 		     bool uploads, struct diag *diag);
 
+/* Appends the parameters for @selectors, each with @prefix before its name. */
+int query_add_selectors(struct writer *target, const char *prefix,
+			const struct selectors *selectors, struct diag *diag);
+
 /* Appends the parameters for the selectors, the export options and --onto, whose file is
  * uploaded likewise. */
 int query_add_options(struct writer *target, const struct invocation *invocation,

@@ -12,11 +12,13 @@ liblbrd_a_SOURCES += \
 	%D%/route_binaries.c \
 	%D%/route_profile.c \
 	%D%/route_status.c \
+	%D%/route_views.c \
 	%D%/routes.c %D%/routes.h \
 	%D%/selection.c %D%/selection.h \
 	%D%/sources.c %D%/sources.h \
 	%D%/symbols.c %D%/symbols.h \
-	%D%/variants.c %D%/variants.h
+	%D%/variants.c %D%/variants.h \
+	%D%/viewing.c %D%/viewing.h
 
 # The ingest side, and what both sides share.
 liblbrd_a_SOURCES += \

@@ -24,15 +24,23 @@ static void add_summary(struct reply *reply, const struct writer *text, unsigned
 	}
 }
 
-static int send_export(struct reply *reply, const struct sources *sources,
-		       const struct export_job *job, struct diag *diag)
+void route_describe(struct reply *reply, const struct sources *sources,
+		    const struct export_job *job)
 {
 	reply_header(reply, "Lbrd-Since", "%s", when_format(sources->totals.since).text);
 	reply_header(reply, "Lbrd-Until", "%s", when_format(sources->totals.until).text);
+	add_summary(reply, &sources->notes, MAX_NOTE_LINES);
+	if (!job)
+		return;
 	reply_header(reply, "Lbrd-Misfit-Percent", "%.3f", fit_misfit_percent(&job->fit));
 	reply_header(reply, "Lbrd-Density", "%.1f", job->density);
-	add_summary(reply, &sources->notes, MAX_NOTE_LINES);
 	add_summary(reply, &job->summary, MAX_SUMMARY_LINES);
+}
+
+static int send_export(struct reply *reply, const struct sources *sources,
+		       const struct export_job *job, struct diag *diag)
+{
+	route_describe(reply, sources, job);
 	return export_write(job, reply_body(reply, job->request.options.format->media_type), diag);
 }
 

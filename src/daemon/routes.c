@@ -4,12 +4,27 @@
 #include "render/options.h"
 
 #define ROUTE_PROFILE (ROUTE_HEAVY | ROUTE_SELECTS | ROUTE_EXPORTS)
+#define ROUTE_VIEW (ROUTE_HEAVY | ROUTE_SELECTS)
+
+#define VIEW_PARAMETERS "format width color samples event "
+#define TOP_PARAMETERS VIEW_PARAMETERS "sort limit max-misfit "
 
 static const struct route routes[] = {
 	{ "GET", "/v1/binaries", ROUTE_SELECTS, NULL, route_binaries },
 	{ "GET", "/v1/binaries/*", ROUTE_SELECTS, NULL, route_binary },
 	{ "GET", "/v1/binaries/*/profile", ROUTE_PROFILE, "onto", route_profile },
 	{ "GET", "/v1/profile", ROUTE_PROFILE, "onto", route_profile },
+	{ "GET", "/v1/binaries/*/top", ROUTE_VIEW, TOP_PARAMETERS, route_top },
+	{ "GET", "/v1/top", ROUTE_VIEW, TOP_PARAMETERS, route_top },
+	{ "GET", "/v1/binaries/*/diff", ROUTE_VIEW | ROUTE_COMPARES, TOP_PARAMETERS "base",
+	  route_diff },
+	{ "GET", "/v1/diff", ROUTE_VIEW | ROUTE_COMPARES, TOP_PARAMETERS "base", route_diff },
+	{ "GET", "/v1/binaries/*/annotate", ROUTE_VIEW, VIEW_PARAMETERS "function",
+	  route_annotate },
+	{ "GET", "/v1/annotate", ROUTE_VIEW, VIEW_PARAMETERS "function", route_annotate },
+	{ "GET", "/v1/binaries/*/heatmap", ROUTE_VIEW, VIEW_PARAMETERS "block-size",
+	  route_heatmap },
+	{ "GET", "/v1/heatmap", ROUTE_VIEW, VIEW_PARAMETERS "block-size", route_heatmap },
 	{ "POST", "/v1/binaries/*/forget", ROUTE_ADMIN | ROUTE_SELECTS, NULL, route_forget },
 	{ "POST", "/v1/forget", ROUTE_ADMIN | ROUTE_SELECTS, NULL, route_forget },
 	{ "GET", "/v1/backup", ROUTE_ADMIN, NULL, route_backup },
@@ -39,12 +54,19 @@ static bool is_export_option(const char *name)
 	return false;
 }
 
+static bool is_base_selector(const char *name)
+{
+	return starts_with(name, ROUTE_BASE_PREFIX) &&
+	       selection_takes(name + strlen(ROUTE_BASE_PREFIX));
+}
+
 static int check_parameters(const struct route *route, const struct request *request,
 			    struct diag *diag)
 {
 	vec_foreach (parameter, &request->parameters) {
 		if (is_listed(route->parameters, parameter->name) ||
 		    ((route->flags & ROUTE_SELECTS) && selection_takes(parameter->name)) ||
+		    ((route->flags & ROUTE_COMPARES) && is_base_selector(parameter->name)) ||
 		    ((route->flags & ROUTE_EXPORTS) && is_export_option(parameter->name)))
 			continue;
 		return diag_fail(diag, -EINVAL, "unknown parameter '%.80s'; see lbrd-http(7)",

@@ -18,11 +18,14 @@ struct exchange {
 };
 
 enum route_flags {
-	ROUTE_ADMIN = 1 << 0,	/* served on admin.sock alone */
-	ROUTE_HEAVY = 1 << 1,	/* reads traces or binaries, and waits its turn with the exports */
-	ROUTE_SELECTS = 1 << 2, /* takes since, until and label.KEY */
-	ROUTE_EXPORTS = 1 << 3, /* takes the options of render/options.h */
+	ROUTE_ADMIN = 1 << 0,	 /* served on admin.sock alone */
+	ROUTE_HEAVY = 1 << 1,	 /* reads traces or binaries, and waits its turn with the exports */
+	ROUTE_SELECTS = 1 << 2,	 /* takes since, until and label.KEY */
+	ROUTE_EXPORTS = 1 << 3,	 /* takes the options of render/options.h */
+	ROUTE_COMPARES = 1 << 4, /* takes the selectors again, after "base." */
 };
+
+#define ROUTE_BASE_PREFIX "base."
 
 struct route {
 	const char *method; /* "GET", which covers HEAD, or "POST" */
@@ -50,7 +53,19 @@ int route_binary(struct exchange *exchange, struct diag *diag);
 /* route_profile.c */
 int route_profile(struct exchange *exchange, struct diag *diag);
 
+/* Says in headers what a reply is made of and, if there is a @job, how well that fits. */
+struct sources;
+struct export_job;
+void route_describe(struct reply *reply, const struct sources *sources,
+		    const struct export_job *job);
+
 /* route_status.c */
 int route_status(struct exchange *exchange, struct diag *diag);
 int route_metrics(struct exchange *exchange, struct diag *diag);
 int route_health(struct exchange *exchange, struct diag *diag);
+
+/* route_views.c */
+int route_top(struct exchange *exchange, struct diag *diag);
+int route_diff(struct exchange *exchange, struct diag *diag);
+int route_annotate(struct exchange *exchange, struct diag *diag);
+int route_heatmap(struct exchange *exchange, struct diag *diag);

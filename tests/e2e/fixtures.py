@@ -139,3 +139,20 @@ def sqlite(*flags, **options):
     """Debian's SQLite, linked statically: about 2,500 functions."""
     sources, input = [TOOLS / "workloads/sqlite_main.c"], (PROGRAMS / "library.sql").read_bytes()
     return build("sqlite", sources, "gcc", "-l:libsqlite3.a", "-lm", *flags, input=input, **options)
+
+
+def hostile():
+    """C with a function and a section whose names are full of markup and control characters."""
+    name = b"<script>document.title='owned'</script><img src=x onerror=\"x\">&amp;%s\x1b]0;x\x07\x9b\xff\xef\xbf\xbf"
+    source = """
+        __attribute__((noinline, section("odd"))) int work(int n) { return n < 2 ? n : work(n - 1) * work(n - 2); }
+        int main(int argc, char **argv) { return work(argc + 15); }
+    """
+    plain = build("plain", {"plain.c": source}, "gcc", "-O1")
+
+    def make(path):
+        stand_in = "w" * len(name)
+        run("objcopy", f"--redefine-sym=work={stand_in}", "--rename-section=odd=<i>\x1b\"'", plain.elf, path)
+        path.write_bytes(path.read_bytes().replace(stand_in.encode(), name))
+
+    return Program(cached("<b>hostile", [plain.elf, name], make))

@@ -1,0 +1,10 @@
+/* url.h - builds a URL in a memory writer: the path first, then its parameters. */
+#pragma once
+
+#include "base/writer.h"
+
+/* Appends @text with all that has a meaning in a URL escaped. */
+void url_escape(struct writer *target, const char *text);
+
+/* Appends NAME=VALUE, or only NAME if @value is NULL. */
+void url_add_parameter(struct writer *target, const char *name, const char *value);

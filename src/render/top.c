@@ -1,0 +1,225 @@
+#include "render/top.h"
+
+#include "base/json.h"
+#include "binary/bat.h"
+#include "binary/insn.h"
+#include "render/names.h"
+#include "render/terminal.h"
+
+enum {
+	NUMBER_COLUMNS = 8
+};
+
+static bool is_call_at(const struct binary *binary, const struct function *function,
+		       uint32_t offset)
+{
+	return offset < function->size &&
+	       insn_is_call(insn_decode(binary->image->arch, function->code + offset,
+					function->address + offset)
+				    .kind);
+}
+
+/* Tells a recursive call from a loop that begins with the function. */
+static bool calls_from(const struct profile *profile, const struct place *place)
+{
+	const struct profile_function *entry = &profile->functions.items[place->function];
+	const struct binary *binary = entry->binary;
+	const struct bat *bat = profile->is_translated ? binary->bat : NULL;
+	const struct bat_map *map = bat_map_of(bat, profile_function_index(entry));
+
+	if (!map)
+		return is_call_at(binary, entry->function, place->offset);
+	for (;; map = &bat->maps.items[map->next_fragment]) {
+		const struct bat_entry *entries = bat_entries(bat, map);
+
+		for (uint32_t i = 0; map->function != FUNCTION_NONE && i < map->entry_count; i++)
+			if (entries[i].input_offset == place->offset &&
+			    is_call_at(binary, &binary->functions.items[map->function],
+				       entries[i].output_offset))
+				return true;
+		if (map->next_fragment == BAT_NONE)
+			return false;
+	}
+}
+
+/* @rows are those of the profile's functions. */
+static bool is_call(const struct profile *profile, const struct top_row *rows,
+		    const struct edge *edge)
+{
+	uint32_t from = edge->from.function, to = edge->to.function;
+
+	if (to == PLACE_EXTERNAL || edge->to.offset ||
+	    rows[to].function != profile->functions.items[to].function)
+		return false;
+	return from == PLACE_EXTERNAL || rows[from].function != rows[to].function ||
+	       calls_from(profile, &edge->from);
+}
+
+static void add(struct top_row *row, enum measure measure, uint64_t value)
+{
+	row->values[measure] = count_add(row->values[measure], value);
+}
+
+static void count_edges(const struct profile *profile, struct top_row *rows)
+{
+	vec_foreach (edge, &profile->edges) {
+		if (profile->kind == TRACE_SAMPLES)
+			add(&rows[edge->from.function], MEASURE_SAMPLES, edge->count);
+		else if (edge->from.function != PLACE_EXTERNAL)
+			add(&rows[edge->from.function], MEASURE_MISPREDICTS, edge->mispreds);
+		if (is_call(profile, rows, edge))
+			add(&rows[edge->to.function], MEASURE_CALLS, edge->count);
+	}
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+	const struct top_row *a = left, *b = right;
+
+	return COMPARE((uintptr_t)a->function, (uintptr_t)b->function);
+}
+
+static int compare_highest_first(const void *left, const void *right)
+{
+	const struct top_row *a = left, *b = right;
+	int order = COMPARE(b->rank_value, a->rank_value);
+
+	return order ? order : COMPARE(a->function->address, b->function->address);
+}
+
+/* Sums the rows of each function's parts, and drops the functions that have nothing to rank. */
+static void merge_rows(struct top *top)
+{
+	struct top_row *rows = top->rows.items;
+	size_t kept = 0;
+
+	vec_sort(&top->rows, compare_functions);
+	for (size_t i = 0; i < top->rows.count;) {
+		struct top_row sum = { .binary = rows[i].binary, .function = rows[i].function };
+
+		for (; i < top->rows.count && rows[i].function == sum.function; i++)
+			for (enum measure each = 0; each < MEASURE_COUNT; each++)
+				add(&sum, each, rows[i].values[each]);
+		for (enum measure each = 0; each < MEASURE_COUNT; each++)
+			top->totals[each] += (double)sum.values[each];
+		sum.rank_value = sum.values[top->measure];
+		if (sum.rank_value)
+			rows[kept++] = sum;
+	}
+	top->rows.count = kept;
+}
+
+int top_make(struct top *top, const struct export_job *job, enum measure measure, struct diag *diag)
+{
+	const struct profile *profile = &job->profile;
+
+	if (job->kind == TRACE_SAMPLES && measure != MEASURE_BYTES)
+		return diag_fail(diag, -EINVAL, "plain samples do not show %s",
+				 measure_names[measure]);
+	top->measure = job->kind == TRACE_SAMPLES ? MEASURE_SAMPLES : measure;
+	if (vec_reserve(&top->rows, profile->functions.count + 1) < 0)
+		return diag_nomem(diag);
+	vec_foreach (entry, &profile->functions)
+		top->rows.items[top->rows.count++] = (struct top_row){
+			.binary = entry->binary,
+			.function = function_whole(entry->binary, entry->function),
+			.values[MEASURE_BYTES] = entry->executed_bytes < (double)COUNT_MAX
+							 ? (uint64_t)entry->executed_bytes
+							 : COUNT_MAX,
+		};
+	count_edges(profile, top->rows.items);
+	merge_rows(top);
+	vec_sort(&top->rows, compare_highest_first);
+	return 0;
+}
+
+void top_free(struct top *top)
+{
+	vec_free(&top->rows);
+}
+
+uint64_t top_row_size(const struct top_row *row)
+{
+	const struct function *part = row->function;
+	uint64_t bytes = 0;
+
+	do {
+		bytes += part->size;
+		part = &row->binary->functions.items[part->next_relative];
+	} while (part != row->function);
+	return bytes;
+}
+
+const char *top_unit(const struct top *top)
+{
+	return top->measure == MEASURE_BYTES ? "bytes executed" : measure_names[top->measure];
+}
+
+static bool shows(const struct top *top, enum measure measure)
+{
+	return (measure == MEASURE_SAMPLES) == (top->measure == MEASURE_SAMPLES);
+}
+
+static void write_text(const struct top *top, const struct view_options *options,
+		       struct writer *out)
+{
+	double total = top->totals[top->measure], reached = 0;
+	bool is_sampled = top->measure == MEASURE_SAMPLES;
+	struct demangle_buffer name;
+
+	terminal_ink(options, INK_BOLD, out);
+	writer_printf(out, " SHARE   CUMUL%s    SIZE  ",
+		      is_sampled ? " SAMPLES" : "   BYTES   CALLS MISPRED");
+	terminal_end_line(options, 0, "FUNCTION", out);
+	for (size_t i = 0; i < MIN(top->rows.count, options->limit); i++) {
+		const struct top_row *row = &top->rows.items[i];
+
+		reached += (double)row->rank_value;
+		terminal_ink(options, heat_grade(row->rank_value, top->rows.items->rank_value),
+			     out);
+		writer_printf(out, "%6s", figure_share((double)row->rank_value, total).text);
+		terminal_ink(options, INK_PLAIN, out);
+		writer_printf(out, "%8s", figure_share(reached, total).text);
+		for (enum measure each = 0; each < MEASURE_COUNT; each++)
+			if (shows(top, each))
+				writer_printf(out, "%8s",
+					      figure_count((double)row->values[each]).text);
+		writer_printf(out, "%8s  ", figure_count((double)top_row_size(row)).text);
+		terminal_end_line(options, (size_t)NUMBER_COLUMNS * (is_sampled ? 4 : 6),
+				  function_title(row->function, DEMANGLE_FULL, &name), out);
+	}
+}
+
+static json_t *describe_row(const struct top *top, const struct top_row *row)
+{
+	struct demangle_buffer name;
+	json_t *object = json_pack(
+		"{ss so so so sf}", "name", function_title(row->function, DEMANGLE_FULL, &name),
+		"symbol", json_printable(row->function->name), "address",
+		json_address(row->function->address), "size", json_count(top_row_size(row)),
+		"percent", percent_of((double)row->rank_value, top->totals[top->measure]));
+
+	for (enum measure each = 0; each < MEASURE_COUNT; each++) {
+		if (shows(top, each) && json_object_set_new(object, measure_names[each],
+							    json_count(row->values[each])) < 0) {
+			json_decref(object);
+			return NULL;
+		}
+	}
+	return object;
+}
+
+int top_write(const struct top *top, const struct view_options *options, struct writer *out,
+	      struct diag *diag)
+{
+	json_t *array;
+
+	if (options->format == VIEW_TEXT) {
+		write_text(top, options, out);
+		return 0;
+	}
+	array = json_array();
+	for (size_t i = 0; i < MIN(top->rows.count, options->limit); i++)
+		array = json_appended(array, describe_row(top, &top->rows.items[i]));
+	return json_write(array, out, diag);
+}

@@ -1,0 +1,249 @@
+"""top, annotate, heatmap and diff, judged by perf2bolt, llvm-bolt-heatmap and objdump."""
+import os
+import pty
+import re
+import subprocess
+import termios
+from collections import Counter
+from xml.etree import ElementTree
+
+import bolt
+import fixtures
+import harness
+from harness import run
+
+CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+COLOR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class Views(harness.TestCase):
+    def setUp(self):
+        self.daemon = self.start_daemon()
+
+    def push(self, program, *options, text=None):
+        profile = program.exact if text is None else self.write("profile", text)
+        self.daemon.lbrctl("push", "--binary", program.elf, *options, profile)
+        return program
+
+    def show(self, *args):
+        return self.daemon.lbrctl(*args, "--json").json()
+
+    def top(self, program, *options):
+        return {row["symbol"]: row for row in self.show("top", program.elf, "-n", "0", *options)}
+
+
+class Top(Views):
+    def test_calls_and_mispredictions_are_those_of_perf2bolt(self):
+        program = fixtures.machine("clang-22")
+        self.daemon.lbrctl("push", "--binary", program.elf, program.perf_data)
+        calls, mispredicts = Counter(), Counter()
+        for (source, target), counts in bolt.Fdata(program.answer(program.perf_data)).branches.items():
+            calls[target.name] += counts.count if target.offset == 0 else 0
+            mispredicts[source.name] += counts.mispredicts
+        for measure, want in (("calls", calls), ("mispredicts", mispredicts)):
+            rows = self.top(program, "--sort", measure)
+            self.assertEqual({name: row[measure] for name, row in rows.items()},
+                             {name: count for name, count in want.items() if count and name != "[unknown]"})
+            self.assertEqual([row[measure] for row in rows.values()], sorted(want[name] for name in rows)[::-1])
+
+    def test_cold_parts_count_for_their_function(self):
+        program = self.push(fixtures.machine())
+        self.assertIn(".cold", run("nm", program.elf).text)
+        before, after = self.top(program), self.top(self.push(program.bolted()))
+        self.assertFalse([name for name in [*before, *after] if ".cold" in name])
+        self.assertAlmostEqual(sum(row["percent"] for row in before.values()), 100)
+        self.assertEqual(*({row["name"].split("/")[0] for row in rows.values() if row["calls"] > 100}
+                           for rows in (before, after)))
+
+    def test_a_loop_to_the_first_instruction_is_no_call(self):
+        program = self.push(fixtures.build("loop", {"loop.s": """
+            .globl main
+            .type main, @function
+            main: mov $5, %edi; call spin; xor %eax, %eax; ret
+            .size main, . - main
+            .type spin, @function
+            spin: dec %edi; jnz spin; ret
+            .size spin, . - spin
+            .section .note.GNU-stack, ""
+        """}))
+        for each in (program, self.push(program.bolted())):
+            self.assertEqual(self.top(each)["spin/1"]["calls"], 1)
+
+    def test_names_are_demangled(self):
+        self.push(fixtures.shapes())
+        self.assertIn("geometry::Square::area() const\n", self.daemon.lbrctl("top").text)
+
+    def test_traces_of_another_build_are_refused(self):
+        program = self.push(fixtures.machine(), text=fixtures.machine("gcc", "-O1").exact.read_text())
+        self.assertIn("do not fit", self.daemon.lbrctl("top", status=1).stderr)
+        self.assertTrue(self.top(program, "--max-misfit", "100"))
+
+    def test_bad_values_are_wrong_usage(self):
+        for words in ("top --sort size", "top -n -1", "top --color loud", "heatmap --block-size 100",
+                      "heatmap --format png", "heatmap --format svg --json", "diff", "annotate"):
+            self.daemon.lbrctl(*words.split(), status=2)
+        self.assertEqual(self.daemon.get("/v1/top?format=svg").status, 400)
+
+
+class Annotate(Views):
+    def test_counts_and_odds_are_those_of_the_traces(self):
+        programs = fixtures.machine(), fixtures.machine().bolted(), fixtures.machine(fixtures.AARCH64_GCC)
+        for program in map(self.push, programs):
+            rows = [line.split() for line in program.exact.read_text().splitlines()]
+            traces = [(*(int(field, 16) for field in row[1:4]), int(row[4])) for row in rows if row[0] != "B"]
+            runs = [(start, end, count) for _, start, end, count in traces if end < 1 << 32]
+            lines = self.show("annotate", program.elf, "interpret")["instructions"]
+            self.assertGreater(len(lines), 20)
+            for line in lines:
+                address = int(line["address"], 16)
+                self.assertEqual(line["count"], sum(count for start, end, count in runs if start <= address <= end))
+                if "taken" in line["note"]:
+                    self.assertEqual(line["branch"]["taken"], sum(t[3] for t in traces if t[0] == address))
+                    self.assertEqual(line["branch"]["taken"] + line["branch"]["not_taken"], line["count"])
+
+    def test_instructions_are_those_of_objdump(self):
+        program = self.push(fixtures.build("odd", {"odd.c": r"""
+            int counter;
+            int main(int argc, char **argv) {
+                if (argc > 9)
+                    __asm__("vpternlogd $1, %zmm1, %zmm2, %zmm3; vpdpbusd %zmm1, %zmm2, %zmm3");
+                __atomic_fetch_add(&counter, 1, __ATOMIC_SEQ_CST);
+                return 0;
+            }"""}))
+        lines = self.show("annotate", "main")["instructions"]
+        listing = run("objdump", "--no-show-raw-insn", "--disassemble=main", program.elf).text
+        self.assertEqual([line["address"][2:] for line in lines], re.findall(r"^ +(\w+):", listing, re.M))
+        self.assertRegex("\n".join(line["text"] for line in lines), r"(?m)^(\.byte 0x62, 0xf2|vpdpbusd)")
+        self.assertTrue([line for line in lines if line["text"].startswith("lock ")])
+
+    def test_a_function_is_found_by_any_of_its_names(self):
+        program = self.push(fixtures.shapes())
+        symbol = "_ZNK8geometry6Square4areaEv"
+        address = int(self.top(program)[symbol]["address"], 16)
+        for name in (symbol, "geometry::Square::area() const", "geometry::Square::area", "Square::area",
+                     hex(address + 1)):
+            self.assertEqual(self.show("annotate", name)["symbol"], symbol)
+        self.assertIn("no function 'quare::area'", self.daemon.lbrctl("annotate", "quare::area", status=1).stderr)
+
+    def test_an_ambiguous_name_lists_the_candidates(self):
+        self.push(fixtures.machine())
+        self.assertEqual(self.show("annotate", "interpret")["symbol"], "interpret/1")
+        self.assertRegex(self.daemon.lbrctl("annotate", "step", status=1).stderr,
+                         r"step/1 in \w+\.c; 0x\w+ step/2 in \w+\.c")
+        self.assertEqual(self.show("annotate", "step/2")["symbol"], "step/2")
+
+
+class Heatmap(Views):
+    def assertSameAsBolt(self, program, profile, *options):
+        out = self.tmp / "heat"
+        run("llvm-bolt-heatmap-22", program.elf, "-pa", "-p", profile, "-o", out, *options)
+        for format, suffix in (("csv", ".csv"), ("sections-csv", "-section-hotness.csv")):
+            self.assertSameLines(self.daemon.lbrctl("heatmap", program.elf, "--format", format, *options).stdout,
+                                 out.with_name(out.name + suffix).read_bytes())
+
+    def test_tables_equal_those_of_llvm_bolt_heatmap(self):
+        for program in map(self.push, (fixtures.machine(), fixtures.machine().bolted(), fixtures.shapes())):
+            self.assertSameAsBolt(program, program.exact)
+        self.assertSameAsBolt(program, program.exact, "--block-size=4K")
+
+    def test_odd_runs_are_treated_as_bolt_treats_them(self):
+        text = "F 1100 1180 7\nF 1180 1100 9\nF 1100 21100 5\nF 900000 900100 2\nF 7f0000000000 7f0000000010 4\n"
+        self.assertSameAsBolt(self.push(fixtures.machine(), text=text), self.tmp / "profile")
+
+    def test_working_set_needs_no_binary(self):
+        runs = "F 1000 1010 90\nF 2000 2010 9\nF 400000 400040 1\n"
+        self.daemon.lbrctl("push", "--binary-id", "abcd", self.write("profile", runs))
+        sets = {(row["unit_bytes"], row["percent"]): row["units"] for row in self.show("heatmap")["working_set"]}
+        self.assertEqual([sets[4096, percent] for percent in (50, 90, 100)], [1, 2, 3])
+        self.assertEqual((sets[64, 100], sets[2 << 20, 100]), (4, 2))
+        self.assertIn("where nothing ran", self.daemon.lbrctl("heatmap").text)
+        self.assertIn("need the binary", self.daemon.lbrctl("heatmap", "--format", "sections-csv", status=1).stderr)
+
+
+class Diff(Views):
+    def setUp(self):
+        super().setUp()
+        self.program = fixtures.machine()
+        self.addresses = {row[2]: row[0] for row in map(str.split, run("nm", self.program.elf).text.splitlines())
+                          if len(row) == 3}
+
+    def sample(self, *options, **counts):
+        self.push(self.program, *options, text="".join(f"S {self.addresses[n]} {c}\n" for n, c in counts.items()))
+
+    def changes(self, *options):
+        answer = self.show("diff", *options)
+        return answer["overlap_percent"], {row["name"]: row["change"] for row in answer["functions"]}
+
+    def test_two_times(self):
+        self.sample("--time", "5h", main=3, interpret=1)
+        self.sample(main=10, fibonacci=10)
+        want = 50, {"fibonacci": 50, "interpret": -25, "main": -25}
+        self.assertEqual(self.changes("--since", "1h"), want)
+        self.assertEqual(self.changes("--since", "1h", "--base-since", "6h", "--base-until", "4h"), want)
+        self.assertIn("base: ", self.daemon.lbrctl("diff", "--since", "9h", status=1).stderr)
+
+    def test_two_label_sets(self):
+        self.sample("-l", "zone=a", "-l", "tier=web", main=1)
+        self.sample("-l", "zone=a", "-l", "tier=db", fibonacci=1)
+        self.sample("-l", "zone=b", "-l", "tier=web", main=1, interpret=3)
+        self.assertEqual(self.changes("-l", "tier=web", "-l", "zone=b", "--base-label", "zone=a"),
+                         (25, {"interpret": 75, "main": -75}))
+
+    def test_two_builds(self):
+        other = self.push(fixtures.machine("gcc", "-no-pie", "-falign-functions=64"))
+        overlap, _ = self.changes(self.push(self.program).elf, other.elf, "--sort", "calls")
+        self.assertGreater(overlap, 99)
+
+    def test_plain_samples_work_in_every_view(self):
+        self.sample(main=3, interpret=1)
+        self.assertEqual([(row["name"], row["samples"]) for row in self.show("top")], [("main", 3), ("interpret", 1)])
+        self.assertEqual([line["count"] for line in self.show("annotate", "main")["instructions"][:2]], [3, 0])
+        self.assertEqual(self.show("heatmap")["buckets"], 2)
+        self.assertIn("do not show calls", self.daemon.lbrctl("top", "--sort", "calls", status=1).stderr)
+
+
+class Terminal(Views):
+    COMMANDS = ("top",), ("annotate", "main"), ("heatmap",), ("diff", "--base-since", "1h")
+
+    def on_terminal(self, *args, env=None):
+        reader, writer = pty.openpty()
+        termios.tcsetwinsize(writer, (24, 80))
+        with subprocess.Popen([harness.LBRCTL, "--dir", self.daemon.dir, *args], stdout=writer,
+                              stderr=subprocess.DEVNULL,
+                              env=harness.environment({"TERM": "xterm", "NO_COLOR": "", **(env or {})})):
+            os.close(writer)
+            text = b""
+            try:
+                while piece := os.read(reader, 1 << 16):
+                    text += piece
+            except OSError:  # how a terminal says that it was closed
+                os.close(reader)
+        return text.decode().replace("\r\n", "\n")
+
+    def test_no_control_character_passes(self):
+        self.push(fixtures.hostile())
+        for command in self.COMMANDS:
+            result = self.daemon.lbrctl(*command)
+            self.assertNotRegex(result.text + result.stderr, CONTROL)
+            self.assertNotRegex(COLOR.sub("", self.on_terminal(*command)), CONTROL)
+            self.assertNotIn("\\u001", self.daemon.lbrctl(*command, "--json").text.lower())
+        self.assertIn("<script>", self.daemon.lbrctl("top").text)
+
+    def test_color_and_width_follow_the_terminal(self):
+        self.push(fixtures.hostile())
+        for command in self.COMMANDS:
+            self.assertRegex(self.on_terminal(*command), COLOR)
+            self.assertNotRegex(self.on_terminal(*command, env={"NO_COLOR": "1"}), COLOR)
+            self.assertRegex(self.daemon.lbrctl(*command, "--color", "always").text, COLOR)
+        self.assertEqual(max(map(len, self.on_terminal("top", "--color", "never").splitlines())), 80)
+
+    def test_markup_stays_text_in_a_picture(self):
+        self.push(fixtures.hostile())
+        self.daemon.lbrctl("heatmap", "--block-size", "16", "-o", self.tmp / "map.svg")
+        picture = ElementTree.parse(self.tmp / "map.svg").getroot()
+        self.assertEqual({each.tag.split("}")[1] for each in picture.iter()}, {"svg", "rect", "path", "title", "text"})
+        self.assertIn("<script>", "".join(picture.itertext()))
+
+
+if __name__ == "__main__":
+    harness.main()
