@@ -42,7 +42,10 @@ static int read_bat(struct binary *binary, struct diag *diag)
 	const struct section *section = bat_section(binary);
 	int ret = bat_read(section->bytes, section->bytes ? section->size : 0, &binary->bat, diag);
 
-	return ret < 0 ? ret : bat_attach(binary->bat, binary, diag);
+	if (ret < 0)
+		return ret;
+	image_release(section->bytes, section->size);
+	return bat_attach(binary->bat, binary, diag);
 }
 
 static int analyse(struct binary *binary, struct diag *diag)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -14,9 +15,8 @@
 #define HASH_PIECE_BYTES ((uint64_t)1 << 20)
 
 struct image_file {
-	Elf *elf; /* owns the mapping */
-	const uint8_t *bytes;
-	uint8_t *padded_copy; /* stands in for the mapping if code lies at its very end */
+	uint8_t *bytes; /* the mapping, with IMAGE_CODE_SLACK after the file */
+	Elf *elf;
 	VEC(struct sort_pair) by_address; /* allocated sections: address, index */
 };
 
@@ -74,21 +74,36 @@ static int map_file(struct image *image, int fd, struct diag *diag)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct image_file *file = image->file;
 	struct stat status;
+	void *bytes;
 
 	if (fstat(fd, &status) < 0)
 		return diag_errno(diag, "cannot read the file");
 	if (!S_ISREG(status.st_mode))
 		return diag_fail(diag, -ENOEXEC, "not a regular file");
+	if (status.st_size < (off_t)sizeof(Elf64_Ehdr))
+		return diag_fail(diag, -ENOEXEC, "not an ELF file: it has %lld bytes",
+				 (long long)status.st_size);
+	image->file_size = (size_t)status.st_size;
+	/* Zeros first and the file over them, since a file's pages end with the file. */
+	bytes = mmap(NULL, image->file_size + IMAGE_CODE_SLACK, PROT_READ,
+		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	file->bytes = bytes == MAP_FAILED ? NULL : bytes;
+	if (!file->bytes ||
+	    mmap(bytes, image->file_size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED)
+		return diag_errno(diag, "cannot map the file");
 	pthread_once(&once, start_libelf);
-	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	file->elf = elf_memory(bytes, image->file_size);
 	if (!file->elf)
-		return diag_fail(diag, -ENOEXEC, "not a readable ELF file: %s", elf_errmsg(-1));
-	if (elf_kind(file->elf) != ELF_K_ELF)
-		return diag_fail(diag, -ENOEXEC, "not an ELF file");
-	file->bytes = (const uint8_t *)elf_rawfile(file->elf, &image->file_size);
-	if (!file->bytes || elf_cntl(file->elf, ELF_C_FDDONE) < 0)
-		return diag_fail(diag, -EIO, "cannot map the file: %s", elf_errmsg(-1));
-	return 0;
+		return malformed(diag, "%s", elf_errmsg(-1));
+	return elf_kind(file->elf) == ELF_K_ELF ? 0 : diag_fail(diag, -ENOEXEC, "not an ELF file");
+}
+
+void image_release(const uint8_t *bytes, size_t size)
+{
+	size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)bytes % page;
+
+	if (size > skipped + page)
+		madvise((void *)(bytes + skipped), (size - skipped) / page * page, MADV_DONTNEED);
 }
 
 static int read_header(struct image *image, struct diag *diag)
@@ -174,24 +189,6 @@ static int read_section(struct image *image, size_t index, struct diag *diag)
 	return 0;
 }
 
-/* Gives decoders their slack. Linkers put other sections last, so the copy is all but unused. */
-static int pad_code(struct image *image)
-{
-	struct image_file *file = image->file;
-	bool is_tight = false;
-
-	vec_foreach (section, &image->sections)
-		is_tight |= section_is_code(section) && has_bytes(section) &&
-			    image->file_size - section->offset - section->size < IMAGE_CODE_SLACK;
-	if (!is_tight)
-		return 0;
-	file->padded_copy = calloc(1, image->file_size + IMAGE_CODE_SLACK);
-	if (!file->padded_copy)
-		return -ENOMEM;
-	file->bytes = memcpy(file->padded_copy, file->bytes, image->file_size);
-	return 0;
-}
-
 static int read_sections(struct image *image, struct diag *diag)
 {
 	struct image_file *file = image->file;
@@ -207,7 +204,7 @@ static int read_sections(struct image *image, struct diag *diag)
 		if (ret < 0)
 			return ret;
 	}
-	if (pad_code(image) < 0 || sort_pairs(file->by_address.items, file->by_address.count) < 0)
+	if (sort_pairs(file->by_address.items, file->by_address.count) < 0)
 		return diag_nomem(diag);
 	vec_foreach (section, &image->sections) {
 		section->bytes = has_bytes(section) ? file->bytes + section->offset : NULL;
@@ -320,7 +317,8 @@ void image_close(struct image *image)
 		return;
 	if (image->file) {
 		elf_end(image->file->elf);
-		free(image->file->padded_copy);
+		if (image->file->bytes)
+			munmap(image->file->bytes, image->file_size + IMAGE_CODE_SLACK);
 		vec_free(&image->file->by_address);
 		free(image->file);
 	}
@@ -338,12 +336,13 @@ static int hash_piece(void *context, size_t index, unsigned worker)
 {
 	struct hashing *hashing = context;
 	const struct section *section = hashing->section;
-	uint64_t start = index * HASH_PIECE_BYTES;
-	uint64_t hash = XXH3_64bits_withSeed(section->bytes + start,
-					     MIN(HASH_PIECE_BYTES, section->size - start),
-					     section->address + start);
+	uint64_t start = index * HASH_PIECE_BYTES,
+		 size = MIN(HASH_PIECE_BYTES, section->size - start);
+	uint64_t hash =
+		XXH3_64bits_withSeed(section->bytes + start, size, section->address + start);
 
 	(void)worker;
+	image_release(section->bytes + start, size);
 	__atomic_fetch_add(&hashing->sum, hash, __ATOMIC_RELAXED);
 	return 0;
 }

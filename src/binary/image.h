@@ -71,6 +71,10 @@ const struct section *image_section_at(const struct image *image, uint64_t addre
 /* The string at @offset in the string table that is section @table, or "". */
 const char *image_string(const struct image *image, uint32_t table, uint64_t offset);
 
+/* Says that these bytes of a section will not be read again soon, so they need not count as the
+ * process's memory. They stay readable. */
+void image_release(const uint8_t *bytes, size_t size);
+
 bool section_is_code(const struct section *section);
 
 const char *arch_name(enum arch arch);

@@ -220,6 +220,7 @@ static void sweep_sections(struct sweep *sweep, const struct image *image, bool 
 			!is_dynamic && section_is_code(&image->sections.items[section->info]);
 		parallel_for(howmany(relocation_count(section), TASK_RELOCATIONS),
 			     sweep_relocations, &job);
+		image_release(section->bytes, relocation_count(section) * sizeof(Elf64_Rela));
 	}
 }
 

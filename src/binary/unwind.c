@@ -173,6 +173,7 @@ int unwind_read_frames(const struct image *image, struct frame_list *frames, str
 	if (!section || !section->bytes)
 		return 0;
 	ret = read_entries(section, &unsorted, diag);
+	image_release(section->bytes, section->size);
 	if (ret == 0 && sort_frames(&unsorted, frames) < 0)
 		ret = diag_nomem(diag);
 	vec_free(&unsorted);
