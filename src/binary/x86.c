@@ -13,6 +13,7 @@ enum {
 	ROW_MEMORY,
 	ROW_LEA,
 	ROW_GROUP5,
+	ROW_XBEGIN,
 	ROW_CALL,
 	ROW_CONDITIONAL,
 	ROW_JUMP,
@@ -32,6 +33,7 @@ const uint8_t x86_kinds[][16] = {
 	[ROW_MEMORY] = { EIGHT(INSN_PLAIN), EIGHT(INSN_USE_ADDRESS) },
 	[ROW_LEA] = { EIGHT(INSN_PLAIN), EIGHT(INSN_LOAD_ADDRESS) },
 	[ROW_GROUP5] = { GROUP5(INSN_PLAIN), GROUP5(INSN_USE_ADDRESS) },
+	[ROW_XBEGIN] = { [7] = INSN_CONDITIONAL, EIGHT(INSN_USE_ADDRESS) },
 	[ROW_CALL] = { EIGHT(INSN_CALL), EIGHT(INSN_CALL) },
 	[ROW_CONDITIONAL] = { EIGHT(INSN_CONDITIONAL), EIGHT(INSN_CONDITIONAL) },
 	[ROW_JUMP] = { EIGHT(INSN_JUMP), EIGHT(INSN_JUMP) },
@@ -58,7 +60,8 @@ const uint8_t x86_modrm_lengths[256] = {
 #define Tb { 2, 0xff, X86_TEST, ROW_MEMORY }
 #define Tz { 5, 0xff, X86_TEST | X86_SIZED, ROW_MEMORY }
 #define LE { 1, 0xff, 0, ROW_LEA }
-#define G5 { 1, 0xff, 0, ROW_GROUP5 }
+#define G5 { 1, 0xff, X86_INDIRECT, ROW_GROUP5 }
+#define Xz { 5, 0xff, X86_SIZED, ROW_XBEGIN }    /* mov, but for one ModRM */
 #define CA { 5, 0, X86_SIZED, ROW_CALL }
 #define Cb { 2, 0, X86_SHORT, ROW_CONDITIONAL }
 #define Cz { 5, 0, X86_SIZED, ROW_CONDITIONAL }
@@ -84,7 +87,7 @@ const struct x86_opcode x86_opcodes[2 * 256] = {
 	/* 90 */ __, __, __, __, __, __, __, __, __, __, xx, __, __, __, __, __,
 	/* a0 */ xx, xx, xx, xx, __, __, __, __, Ib, Iz, __, __, __, __, __, __,
 	/* b0 */ Ib, Ib, Ib, Ib, Ib, Ib, Ib, Ib, Iv, Iv, Iv, Iv, Iv, Iv, Iv, Iv,
-	/* c0 */ Mb, Mb, Rw, R_, xx, xx, Mb, Mz, Ie, __, Rw, R_, __, Ib, xx, R_,
+	/* c0 */ Mb, Mb, Rw, R_, xx, xx, Mb, Xz, Ie, __, Rw, R_, __, Ib, xx, R_,
 	/* d0 */ M_, M_, M_, M_, xx, xx, xx, __, M_, M_, M_, M_, M_, M_, M_, M_,
 	/* e0 */ Cb, Cb, Cb, Cb, Ib, Ib, Ib, Ib, CA, Jz, xx, Jb, __, __, __, __,
 	/* f0 */ xx, __, xx, xx, U_, __, Tb, Tz, __, __, __, __, __, __, M_, G5,

@@ -20,6 +20,7 @@ enum {
 	X86_TEST = 4,	      /* f6, f7: only /0 and /1 have the immediate */
 	X86_SHORT = 8,	      /* its displacement is one byte */
 	X86_SIZED = 16,	      /* a 66 prefix makes its immediate two bytes */
+	X86_INDIRECT = 32,    /* it may branch through its operand */
 	X86_ESCAPED = 256,    /* added to the index of an opcode after 0f */
 	X86_RIP_RELATIVE = 8, /* added to the ModRM's reg field to give a column of x86_kinds */
 };
@@ -55,7 +56,7 @@ x86_decode_operands(const uint8_t *code, uint64_t address, unsigned at, struct x
 		address + length +
 		(uint64_t)((int64_t)((uint64_t)displacement << unused_bits) >> unused_bits);
 
-	target &= -(uint64_t)(is_relative | !opcode.modrm_mask);
+	target &= -(uint64_t)(is_relative | !(opcode.flags & X86_INDIRECT));
 	return (struct insn){ target, (uint8_t)length, x86_kinds[opcode.operand][column] };
 }
 
