@@ -3,6 +3,10 @@
 #   %C%_unit_NAME_LDADD = $(UNIT_LIBS)
 UNIT_LIBS = $(LDADD) $(CMOCKA_LIBS)
 unit_tests =
+unit_tests += %D%/unit/base
+%C%_unit_base_LDADD = $(UNIT_LIBS)
+unit_tests += %D%/unit/insn
+%C%_unit_insn_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/demangle
 %C%_unit_demangle_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/store_faults
@@ -12,6 +16,8 @@ unit_tests += %D%/unit/store
 
 # Python files that drive the built programs; see e2e/harness.py.
 e2e_tests =
+e2e_tests += %D%/e2e/engine.py
+e2e_tests += %D%/e2e/bolted.py
 e2e_tests += %D%/e2e/judges.py
 e2e_tests += %D%/e2e/remote.py
 e2e_tests += %D%/e2e/units.py
@@ -21,6 +27,7 @@ e2e_tests += %D%/e2e/views.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =
+fuzzers += %D%/fuzz/elf %D%/fuzz/unwind %D%/fuzz/bat
 
 check_PROGRAMS += $(unit_tests)
 TESTS += $(unit_tests) $(e2e_tests)

@@ -5,6 +5,9 @@
 #include "binary/insn.h"
 #include "binary/state.h"
 
+/* How many more of a fragment's entries may miss a branch than hit one. */
+#define MAX_MERGED_BLOCKS 4
+
 static bool has_name(const struct binary *binary, const struct function *function, const char *name,
 		     size_t length)
 {
@@ -36,36 +39,30 @@ static bool has_right_parent(const struct binary *binary, const struct function 
 	return !is_named || !parent->symbol;
 }
 
-/* Whether a block can end before @offset: there the function ends, the next entry lies, or the
- * jump or padding that BOLT added. */
-static bool ends_block(const struct bat_entry *next, enum arch arch,
-		       const struct function *function, uint32_t offset)
-{
-	return offset >= function->size || (next && next->output_offset == offset) ||
-	       insn_is_branch(insn_decode(arch, function->code + offset, 0).kind) ||
-	       insn_is_nop(arch, function->code + offset);
-}
-
-/* Branch entries mark branches, `lock` prefixes, the nops of probes, and the last instruction of
- * a block that falls through. */
+/* Every entry is at an instruction. That says nothing on AArch64, but the entries in the middle of
+ * blocks are also at calls, except where BOLT has merged blocks. */
 static bool fits_code(const struct bat *bat, const struct bat_map *map, enum arch arch,
 		      const struct function *function)
 {
-	for (uint32_t i = 0; i < map->entry_count; i++) {
-		const struct bat_entry *entry = &bat_entries(bat, map)[i];
-		const uint8_t *code;
-		struct insn insn;
+	const struct bat_entry *entry = bat_entries(bat, map), *end = entry + map->entry_count;
+	size_t hits = 0, misses = 0;
 
-		if (!entry->is_branch || entry->output_offset >= function->size)
-			continue;
-		code = function->code + entry->output_offset;
-		insn = insn_decode(arch, code, 0);
-		if (!insn_is_branch(insn.kind) && insn.length != 1 && !insn_is_nop(arch, code) &&
-		    !ends_block(i + 1 < map->entry_count ? entry + 1 : NULL, arch, function,
-				entry->output_offset + insn.length))
+	for (uint32_t at = 0; entry < end && entry->output_offset < function->size;) {
+		struct insn insn = insn_decode(arch, function->code + at, 0);
+
+		if (!insn.length)
+			return true;
+		if (entry->output_offset < at)
 			return false;
+		for (; entry < end && entry->output_offset == at; entry++) {
+			bool is_inner = entry->is_branch && entry + 1 < end && entry[1].is_branch;
+
+			hits += entry->is_branch && insn_is_branch(insn.kind);
+			misses += is_inner && !insn_is_branch(insn.kind) && insn.length > 1;
+		}
+		at += insn.length;
 	}
-	return true;
+	return misses <= hits + MAX_MERGED_BLOCKS;
 }
 
 static int check_map(const struct bat *bat, const struct bat_map *map, const struct binary *binary,

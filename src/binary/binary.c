@@ -50,10 +50,13 @@ static int read_bat(struct binary *binary, struct diag *diag)
 
 static int analyse(struct binary *binary, struct diag *diag)
 {
+	const struct section *eh_frame = image_section_named(binary->image, ".eh_frame");
 	struct binary_state *state = binary->state;
 	struct frame_list frames = { 0 };
-	int ret = unwind_read_frames(binary->image, &frames, diag);
+	int ret = unwind_read_frames(eh_frame, &frames, diag);
 
+	if (frames.count)
+		image_release(eh_frame->bytes, eh_frame->size);
 	if (ret == 0)
 		ret = symbols_read(binary, diag);
 	if (ret == 0 && (functions_discover(binary, &frames) < 0 || fragments_link(binary) < 0))
@@ -146,18 +149,18 @@ uint32_t binary_function_at(const struct binary *binary, uint64_t address)
 }
 
 /* All int3, or nops, zeros and jumps forward within it. */
-static bool is_padding(const struct function *function)
+static bool is_padding(enum arch arch, const struct function *function)
 {
-	uint32_t at = function->size;
+	uint32_t at = function->size, unit = arch == ARCH_X86_64 ? 1 : 4;
 
-	while (at < function->max_size && function->code[at] == 0xcc)
+	while (arch == ARCH_X86_64 && at < function->max_size && function->code[at] == 0xcc)
 		at++;
 	while (at < function->max_size) {
-		struct insn insn = insn_decode(ARCH_X86_64, function->code + at, at);
+		struct insn insn = insn_decode(arch, function->code + at, at);
 
-		if (!function->code[at])
-			at++;
-		else if (insn.length && insn_is_nop(ARCH_X86_64, function->code + at))
+		if (memcmp(function->code + at, "\0\0\0", unit) == 0)
+			at += unit;
+		else if (insn.length && insn_is_nop(arch, function->code + at))
 			at += insn.length;
 		else if (insn.kind == INSN_JUMP && insn.target > at &&
 			 insn.target <= function->max_size)
@@ -178,8 +181,7 @@ int binary_owns_padding(const struct binary *binary, uint32_t index)
 		return -ENOMEM;
 	if (bitmap_next(references->entries, first + function->size, end) < end)
 		return false;
-	return binary->has_relocations || binary->image->arch != ARCH_X86_64 ||
-	       is_padding(function);
+	return binary->has_relocations || is_padding(binary->image->arch, function);
 }
 
 /* The function of the symbol @name with that @file, if one is given, and @number. */

@@ -98,9 +98,12 @@ static bool place_labels(struct builder *builder)
 			return false;
 	label_referenced(builder, builder->references->entries, builder->entries);
 	label_referenced(builder, builder->references->labels, builder->addressed);
-	vec_foreach (member, &builder->family)
-		unwind_landing_pads(builder->binary->image, member->function->address,
-				    member->function->lsda, label_landing_pad, builder);
+	vec_foreach (member, &builder->family) {
+		uint64_t lsda = member->function->lsda;
+
+		unwind_landing_pads(lsda ? image_section_at(builder->binary->image, lsda) : NULL,
+				    member->function->address, lsda, label_landing_pad, builder);
+	}
 	vec_foreach (table, &builder->tables.tables) {
 		uint64_t *also = table->owner == function ? builder->addressed : builder->entries;
 

@@ -127,12 +127,15 @@ static void take_code_relocation(struct sweep *sweep, const struct relocation *e
 	     section, entry->target);
 }
 
-static void take_data_relocation(struct sweep *sweep, const struct relocation *entry,
-				 bool is_pointer)
+static void take_data_relocation(struct sweep *sweep, const struct relocation *entry)
 {
 	const struct section *section = locate(sweep, &sweep->data, entry->place);
+	const struct image *image = sweep->binary->image;
+	bool is_offset = image->arch == ARCH_AARCH64 && entry->type == R_AARCH64_PREL32;
 
-	if (is_pointer)
+	/* Where the loader relocates a pointer, BOLT heeds only that; and not at all if it is
+	 * packed. */
+	if (is_offset || (image->is_fixed && is_absolute(image->arch, entry->type)))
 		mark_code(sweep, sweep->references->labels, entry->target);
 	if (section)
 		mark(sweep->references->relocated, section, entry->place);
@@ -161,34 +164,12 @@ static int sweep_relocations(void *context, size_t task, unsigned worker)
 			if (entry.type == relative)
 				mark_code(&sweep, sweep.references->entries, entry.target);
 		} else if (!job->patches_code) {
-			take_data_relocation(&sweep, &entry, is_absolute(arch, entry.type));
+			take_data_relocation(&sweep, &entry);
 		} else if (is_absolute(arch, entry.type)) {
 			take_code_relocation(&sweep, &entry);
 		}
 	}
 	return 0;
-}
-
-static void take_packed_relocation(struct sweep *sweep, uint64_t place)
-{
-	const struct section *section = locate(sweep, &sweep->data, place);
-
-	if (section && section->size - (place - section->address) >= 8)
-		mark_code(sweep, sweep->references->entries,
-			  load_u64(section->bytes + (place - section->address)));
-}
-
-/* RELR: an even word is a place, and an odd one a bitmap of the 63 words that follow. */
-static void sweep_packed_relocations(struct sweep *sweep, const struct section *section)
-{
-	for (uint64_t at = 0, next = 0; at + 8 <= section->size; at += 8) {
-		uint64_t word = load_u64(section->bytes + at);
-		uint64_t first = word & 1 ? next : word;
-
-		for (uint64_t bits = word & 1 ? word >> 1 : 1; bits; bits &= bits - 1)
-			take_packed_relocation(sweep, first + 8 * (uint64_t)__builtin_ctzll(bits));
-		next = first + (word & 1 ? 63 * 8 : 8);
-	}
 }
 
 /* Whether the linker's relocations in @section can tell of addresses inside functions. */
@@ -212,8 +193,7 @@ static void sweep_sections(struct sweep *sweep, const struct image *image, bool 
 
 		if (!section->bytes || is_dynamic != !!(section->flags & SHF_ALLOC))
 			continue;
-		if (is_dynamic && section->type == SHT_RELR)
-			sweep_packed_relocations(sweep, section);
+
 		if (!is_dynamic && !tells_of_code(image, section))
 			continue;
 		job.patches_code =

@@ -164,26 +164,23 @@ static int sort_frames(const struct frame_list *unsorted, struct frame_list *fra
 	return ret;
 }
 
-int unwind_read_frames(const struct image *image, struct frame_list *frames, struct diag *diag)
+int unwind_read_frames(const struct section *section, struct frame_list *frames, struct diag *diag)
 {
-	const struct section *section = image_section_named(image, ".eh_frame");
 	struct frame_list unsorted = { 0 };
 	int ret;
 
 	if (!section || !section->bytes)
 		return 0;
 	ret = read_entries(section, &unsorted, diag);
-	image_release(section->bytes, section->size);
 	if (ret == 0 && sort_frames(&unsorted, frames) < 0)
 		ret = diag_nomem(diag);
 	vec_free(&unsorted);
 	return ret;
 }
 
-void unwind_landing_pads(const struct image *image, uint64_t address, uint64_t lsda,
+void unwind_landing_pads(const struct section *section, uint64_t address, uint64_t lsda,
 			 void (*found)(void *context, uint64_t pad), void *context)
 {
-	const struct section *section = lsda ? image_section_at(image, lsda) : NULL;
 	uint64_t base = address, length;
 	struct cursor cursor;
 	uint8_t encoding;

@@ -15,10 +15,11 @@ struct frame_list {
 	size_t count, capacity;
 };
 
-/* Fills the empty @frames, by address, with one frame for each start. Entries in an unknown
- * dialect are passed over; broken framing is -ENOEXEC. */
-int unwind_read_frames(const struct image *image, struct frame_list *frames, struct diag *diag);
+/* Fills the empty @frames from .eh_frame, which may be NULL: one for each start, by address.
+ * Entries in an unknown dialect are passed over; broken framing is -ENOEXEC. */
+int unwind_read_frames(const struct section *section, struct frame_list *frames, struct diag *diag);
 
-/* Calls found() with each landing pad of the function at @address, as far as its table is sound. */
-void unwind_landing_pads(const struct image *image, uint64_t address, uint64_t lsda,
+/* Calls found() with each landing pad of the function at @address, as far as its table is sound.
+ * @section is the one that holds @lsda, or NULL. */
+void unwind_landing_pads(const struct section *section, uint64_t address, uint64_t lsda,
 			 void (*found)(void *context, uint64_t pad), void *context);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "ctl/command.h"
+#include "ctl/local.h"
 
 struct settings {
 	const char *symbols;
@@ -14,8 +15,7 @@ struct settings {
 };
 
 static const struct command_option options[] = {
-	{ "symbols", 0, "FILE", "the debug or unstripped file of a stripped ELF", option_text,
-	  offsetof(struct settings, symbols) },
+	LOCAL_SYMBOLS_OPTION(offsetof(struct settings, symbols)),
 	{ "quiet", 'q', NULL, "only check the section; do not list the maps", option_switch,
 	  offsetof(struct settings, is_quiet) },
 	{ 0 },
@@ -132,15 +132,14 @@ static int run(const struct invocation *invocation, struct diag *diag)
 	struct binary *binary = NULL;
 	int fd = STDOUT_FILENO;
 	struct writer out = writer_to_fd(&fd);
-	int ret = binary_open(path, settings->symbols, &binary, diag);
+	int ret = local_open(path, settings->symbols, &binary, diag);
 
 	if (ret == 0 && !binary->bat)
 		ret = diag_fail(diag, -ENODATA,
-				"it is not BOLTed, so it has no address translation");
+				"%s: it is not BOLTed, so it has no address translation", path);
 	if (ret == 0)
 		ret = check_encoding(binary, diag);
-	if (ret < 0)
-		diag_prepend(diag, "%s", path);
+
 	for (size_t i = 1; ret == 0 && i < invocation->operand_count; i++)
 		ret = translate(binary, invocation->operands[i], &out, diag);
 	if (ret == 0 && invocation->operand_count == 1 && !settings->is_quiet)

@@ -1,8 +1,11 @@
 /* convert.c - lbrctl convert: an export straight from files, with no daemon. */
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/outfile.h"
+#include "base/parallel.h"
 #include "ctl/input.h"
+#include "ctl/local.h"
 #include "render/export.h"
 
 struct settings {
@@ -14,67 +17,106 @@ struct settings {
 static const struct command_option options[] = {
 	{ "profile", 'p', "FILE", "what was recorded; may be repeated", option_list,
 	  offsetof(struct settings, profiles) },
-	{ "symbols", 0, "FILE", "the debug or unstripped file of a stripped ELF", option_text,
-	  offsetof(struct settings, symbols) },
+	LOCAL_SYMBOLS_OPTION(offsetof(struct settings, symbols)),
 	{ "original", 0, "ELF", "what a BOLTed ELF was made from; --onto needs it", option_text,
 	  offsetof(struct settings, original) },
 	{ 0 },
 };
 
 struct conversion {
+	const struct invocation *invocation;
+	struct image *image; /* for reading the profiles while the binary is being opened */
 	struct binary *binary, *original, *onto;
 	struct trace_set traces;
 	struct export_source source;
 };
 
-static int open_binary(const char *path, const char *symbols, struct binary **out,
-		       struct diag *diag)
+static int open_binaries(struct conversion *conversion, struct diag *diag)
 {
-	int ret = path ? binary_open(path, symbols, out, diag) : 0;
+	const struct invocation *invocation = conversion->invocation;
+	const struct settings *settings = invocation->settings;
+	int ret = local_open(invocation->operands[0], settings->symbols, &conversion->binary, diag);
 
-	if (ret < 0 && symbols)
-		return diag_wrap(diag, ret, "%s with %s", path, symbols);
-	return ret < 0 ? diag_wrap(diag, ret, "%s", path) : 0;
+	if (ret == 0 && settings->original)
+		ret = local_open(settings->original, NULL, &conversion->original, diag);
+	if (ret == 0 && invocation->onto)
+		ret = local_open(invocation->onto, NULL, &conversion->onto, diag);
+	return ret;
 }
 
-static int read_profile(struct conversion *conversion, const struct invocation *invocation,
-			const char *path, struct diag *diag)
+static int read_profiles(struct conversion *conversion, struct diag *diag)
 {
+	const struct invocation *invocation = conversion->invocation;
+	const struct settings *settings = invocation->settings;
 	struct input input = { .options = &invocation->input,
 			       .elf_path = invocation->operands[0],
-			       .image = conversion->binary->image,
+			       .image = conversion->image,
 			       .id = &conversion->source.id };
-	struct input_result result = { 0 };
-	int ret = input_read(&input, path, &conversion->traces, &result, diag);
+	int ret = 0;
 
-	input_result_free(&result);
+	conversion->source.id = image_id(conversion->image);
+	for (size_t i = 0; ret == 0 && i < settings->profiles.count; i++) {
+		struct input_result result = { 0 };
+
+		ret = input_read(&input, settings->profiles.items[i], &conversion->traces, &result,
+				 diag);
+		input_result_free(&result);
+	}
 	return ret;
 }
 
-static int read_inputs(struct conversion *conversion, const struct invocation *invocation,
-		       struct diag *diag)
-{
-	const struct settings *settings = invocation->settings;
-	const char *path = invocation->operands[0];
-	int ret = open_binary(path, settings->symbols, &conversion->binary, diag);
+struct step {
+	int (*run)(struct conversion *conversion, struct diag *diag);
+	struct conversion *conversion;
+	struct diag diag;
+	int result;
+};
 
-	if (ret == 0)
-		ret = open_binary(settings->original, NULL, &conversion->original, diag);
-	if (ret == 0)
-		ret = open_binary(invocation->onto, NULL, &conversion->onto, diag);
+static int run_step(void *steps, size_t index, unsigned worker)
+{
+	struct step *step = (struct step *)steps + index;
+
+	(void)worker;
+	step->result = step->run(step->conversion, &step->diag);
+	return step->result;
+}
+
+/* A pipe may flow for hours and cannot be read again, so it waits until all else is known good. */
+static bool are_all_files(const struct text_list *paths)
+{
+	struct stat status;
+
+	vec_foreach (path, paths)
+		if (strcmp(*path, "-") == 0 || stat(*path, &status) < 0 || !S_ISREG(status.st_mode))
+			return false;
+	return true;
+}
+
+static int read_inputs(struct conversion *conversion, struct diag *diag)
+{
+	const struct settings *settings = conversion->invocation->settings;
+	const char *path = conversion->invocation->operands[0];
+	struct step steps[] = { { .run = open_binaries, .conversion = conversion },
+				{ .run = read_profiles, .conversion = conversion } };
+	int ret = image_open(path, &conversion->image, diag);
+
 	if (ret < 0)
-		return ret;
-	conversion->source = (struct export_source){
-		.name = basename(path),
-		.id = image_id(conversion->binary->image),
-		.binary = conversion->binary,
-		.original = conversion->original,
-		.traces = &conversion->traces,
-	};
-	vec_foreach (profile, &settings->profiles)
-		if (ret == 0)
-			ret = read_profile(conversion, invocation, *profile, diag);
-	return ret;
+		return diag_wrap(diag, ret, "%s", path);
+	if (are_all_files(&settings->profiles))
+		parallel_for(ARRAY_SIZE(steps), run_step, steps);
+	else if (run_step(steps, 0, 0) == 0)
+		run_step(steps, 1, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		if (steps[i].result < 0) {
+			*diag = steps[i].diag;
+			return steps[i].result;
+		}
+	}
+	conversion->source.name = basename(path);
+	conversion->source.binary = conversion->binary;
+	conversion->source.original = conversion->original;
+	conversion->source.traces = &conversion->traces;
+	return 0;
 }
 
 static int write_output(const struct conversion *conversion, const struct invocation *invocation,
@@ -100,7 +142,7 @@ static int write_output(const struct conversion *conversion, const struct invoca
 static int run(const struct invocation *invocation, struct diag *diag)
 {
 	const struct settings *settings = invocation->settings;
-	struct conversion conversion = { 0 };
+	struct conversion conversion = { .invocation = invocation };
 	struct outfile file;
 	int ret;
 
@@ -108,13 +150,14 @@ static int run(const struct invocation *invocation, struct diag *diag)
 		return diag_fail(diag, -EUSAGE, "name a profile with -p FILE");
 	ret = outfile_open(&file, invocation->output, diag);
 	if (ret == 0)
-		ret = read_inputs(&conversion, invocation, diag);
+		ret = read_inputs(&conversion, diag);
 	if (ret == 0)
 		ret = write_output(&conversion, invocation, &file, diag);
 	trace_set_free(&conversion.traces);
 	binary_close(conversion.onto);
 	binary_close(conversion.original);
 	binary_close(conversion.binary);
+	image_close(conversion.image);
 	outfile_close(&file);
 	return ret;
 }

@@ -1,4 +1,5 @@
 /* lbrctl - the command-line client of lbrd. Each command has a file of its own. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -25,12 +26,21 @@ static int run(struct arguments *arguments, int argc, char **argv, struct diag *
 	return ret;
 }
 
+/* A fresh page costs more than most of what is done with it, so freed memory is kept for reuse. */
+static void tune_allocator(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+	mallopt(M_TRIM_THRESHOLD, 256 << 20);
+	mallopt(M_TOP_PAD, 4 << 20);
+}
+
 int main(int argc, char **argv)
 {
 	struct arguments arguments = { 0 };
 	struct diag diag;
 	int ret;
 
+	tune_allocator();
 	signal(SIGPIPE, SIG_IGN);
 	ret = run(&arguments, argc, argv, &diag);
 	if (ret < 0)

@@ -17,6 +17,7 @@ lbrctl_SOURCES = \
 	%D%/id.c \
 	%D%/input.c %D%/input.h \
 	%D%/list.c \
+	%D%/local.c %D%/local.h \
 	%D%/main.c \
 	%D%/progress.c %D%/progress.h \
 	%D%/push.c \

@@ -27,7 +27,7 @@ static bool reaches_block(struct worker *worker, const struct source *source,
 	to = cfg_block_at(cfg, target->offset);
 	is_guessed = cfg->blocks[from].flags & BLOCK_GUESSES_TABLE;
 	/* Only relocations reveal the targets of a table that no jump was matched to. */
-	if (is_jump && (!cfg->blocks[from].successor_count ||
+	if (is_jump && ((cfg->blocks[from].flags & BLOCK_ENDS_IN_UNKNOWN_JUMP) ||
 			(is_guessed && !worker->binary->has_relocations)))
 		return true;
 	return cfg->blocks[to].start == target->offset &&

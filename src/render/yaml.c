@@ -9,7 +9,7 @@ struct yaml {
 	const struct export_job *job;
 	struct writer *out;
 	uint64_t *entered;		/* by function: the counts of all branches to its start */
-	VEC(struct sort_pair) arrivals; /* function << 32 | offset; count, from other functions */
+	VEC(struct sort_pair) arrivals; /* function << 32 | offset; count, of calls */
 	VEC(struct bat_block) blocks;	/* of the function at hand, by input offset */
 };
 
@@ -43,6 +43,12 @@ static void write_string(struct writer *out, const char *text)
 	writer_text(out, "\"");
 }
 
+/* Any other edge is a call, even a jump to the function's own start. */
+static bool is_successor(const struct edge *edge)
+{
+	return edge->to.function == edge->from.function && edge->to.offset;
+}
+
 static int count_arrivals(struct yaml *yaml)
 {
 	const struct profile *profile = &yaml->job->profile;
@@ -55,7 +61,7 @@ static int count_arrivals(struct yaml *yaml)
 
 		if (to != PLACE_EXTERNAL && !edge->to.offset)
 			yaml->entered[to] = count_add(yaml->entered[to], edge->count);
-		if (to != PLACE_EXTERNAL && to != edge->from.function &&
+		if (to != PLACE_EXTERNAL && !is_successor(edge) &&
 		    vec_push(&yaml->arrivals,
 			     (struct sort_pair){ to << 32 | edge->to.offset, edge->count }) < 0)
 			return -ENOMEM;
@@ -121,11 +127,6 @@ static uint32_t entry_number(const struct yaml *yaml, const struct place *target
 		    target->offset)
 			return i + 1;
 	return 0;
-}
-
-static bool is_successor(const struct edge *edge)
-{
-	return edge->to.function == edge->from.function && edge->to.offset;
 }
 
 /* Writes `succ` or `calls` from the edges of one block. */
