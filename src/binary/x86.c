@@ -161,8 +161,16 @@ static struct x86_opcode find_opcode(const uint8_t *code, unsigned *at)
 static struct insn ask_capstone(const uint8_t *code, uint64_t address)
 {
 	const cs_insn *insn = disasm_decode(ARCH_X86_64, code, MAX_LENGTH, address);
+	struct insn result = { 0, insn ? (uint8_t)insn->size : 0, INSN_PLAIN };
 
-	return (struct insn){ 0, insn ? (uint8_t)insn->size : 0, INSN_PLAIN };
+	for (size_t i = 0; insn && i < insn->detail->x86.op_count; i++) {
+		const cs_x86_op *operand = &insn->detail->x86.operands[i];
+
+		if (operand->type == X86_OP_MEM && operand->mem.base == X86_REG_RIP)
+			result = (struct insn){ address + insn->size + (uint64_t)operand->mem.disp,
+						result.length, INSN_USE_ADDRESS };
+	}
+	return result;
 }
 
 struct insn x86_decode_rare(const uint8_t *code, uint64_t address)
