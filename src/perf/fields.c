@@ -172,7 +172,7 @@ static void note_word(struct fields *fields, struct scan *scan, struct span word
 	uint32_t task;
 	bool is_number = is_hex(word, &address);
 
-	if (is_number && columns >= ADDRESS_COLUMNS) {
+	if (is_number && columns > ADDRESS_COLUMNS) {
 		if (!scan->has_padded_address)
 			fields->address_count = 0;
 		scan->has_padded_address = true;

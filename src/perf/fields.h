@@ -5,7 +5,7 @@
  *	comm pid/tid [cpu] misc time: period event: addr sym (dso) ... ip sym (dso) brstack
  *
  * Commands and symbols may hold spaces or look like numbers, so the CPU, the time and the event
- * serve as landmarks, and an address is known by being padded to 16 columns.
+ * serve as landmarks, and an address is known by its 16 columns after a blank.
  */
 #pragma once
 

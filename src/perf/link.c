@@ -1,5 +1,6 @@
 #include "perf/link.h"
 
+#include "binary/insn.h"
 #include "perf/origin.h"
 
 /* What became of an object. The one for number 0 stands for no file. */
@@ -139,26 +140,50 @@ static int bind_objects(struct linker *linker, struct diag *diag)
 			continue;
 		ret = target ? origin_likeness(binding->object, session->source->modified, target)
 			     : bind_to_disk(session, binding);
+		binding->likeness = MAX(ret, 0);
+		/* For holds_return(). */
+		if (ret == LIKE_NOT && target && target->image->is_bolted)
+			ret = origin_find(binding->object, session->source->modified,
+					  &binding->origin);
 		if (ret < 0)
 			return diag_nomem(diag);
-		binding->likeness = ret;
 	}
 	return target ? bind_to_target(linker, diag) : 0;
 }
 
-/* The link-time address of @place, if that is code of @owner's binary. Segments may share a page
- * of the file but never a byte, so the offset decides. */
-static uint64_t address_in(const struct linker *linker, const struct binding *owner, uint64_t place)
+/* Segments may share a page of the file but never a byte, so the offset decides. */
+static uint64_t link_address(const struct image *image, uint64_t place)
 {
-	const struct binding *binding = binding_of(linker, place);
 	uint64_t offset = place_offset(place);
 
-	if (!binding->image || (binding != owner && !id_equal(&binding->id, &owner->id)))
-		return TRACE_UNKNOWN;
-	vec_foreach (segment, &binding->image->segments)
+	vec_foreach (segment, &image->segments)
 		if (segment->is_executable && offset - segment->offset < segment->file_size)
 			return segment->address + (offset - segment->offset);
 	return TRACE_UNKNOWN;
+}
+
+static bool is_same_binary(const struct binding *a, const struct binding *b)
+{
+	return a->image && b->image && (a == b || id_equal(&a->id, &b->id));
+}
+
+/* The link-time address of @place, if that is code of @owner's binary. */
+static uint64_t address_in(const struct linker *linker, const struct binding *owner, uint64_t place)
+{
+	const struct binding *binding = binding_of(linker, place);
+
+	return is_same_binary(binding, owner) ? link_address(binding->image, place) : TRACE_UNKNOWN;
+}
+
+static bool holds_return(const struct linker *linker, uint64_t place)
+{
+	const struct image *image = binding_of(linker, place)->origin.image;
+	uint64_t address = image ? link_address(image, place) : TRACE_UNKNOWN;
+	const struct section *section = address ? image_section_at(image, address) : NULL;
+
+	return section && section_is_code(section) && section->bytes &&
+	       insn_decode(image->arch, section->bytes + (address - section->address), address)
+			       .kind == INSN_RETURN;
 }
 
 static struct trace_group *group_of(struct linker *linker, const struct binding *binding,
@@ -189,6 +214,10 @@ static int link_branch(struct linker *linker, struct binding *owner, const struc
 		trace.to = TRACE_NONE;
 	if (trace.to != TRACE_NONE)
 		trace.to = address_in(linker, owner, trace.to);
+	/* BAT gives a call its continuation only from a known return, and most CPUs record no
+	 * types. */
+	if (trace.branch == TRACE_UNKNOWN && owner->image->is_bolted)
+		trace.is_return |= holds_return(linker, slot->key[0]);
 	if (trace.is_return && trace.branch == TRACE_UNKNOWN) {
 		if (trace.to == TRACE_NONE)
 			return FATE_KEPT;
@@ -215,8 +244,7 @@ static int link_branches(struct linker *linker, const struct stack_counts *count
 		struct binding *owner = binding_of(linker, slot->key[1]);
 		int fate = link_branch(linker, owner, slot);
 
-		if (fate >= 0 && source != owner &&
-		    !(owner->image && source->image && id_equal(&source->id, &owner->id))) {
+		if (fate >= 0 && source != owner && !is_same_binary(source, owner)) {
 			int other = link_branch(linker, source, slot);
 
 			if (other < 0 || !owner->object ||

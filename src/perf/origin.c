@@ -166,7 +166,7 @@ static enum likeness like_by_name(const struct object *object,
 
 	if (strcmp(name, recorded) == 0)
 		return LIKE_NAME;
-	if (target->ignores_build_id && starts_with(name, recorded) && name[length] == '.')
+	if (starts_with(name, recorded) && name[length] == '.')
 		return LIKE_STEM;
 	return LIKE_NOT;
 }
@@ -214,7 +214,7 @@ int origin_likeness(const struct object *object, struct timespec ended,
 		return has_id || by_name ? LIKE_OTHER_BUILD : LIKE_NOT;
 	if (has_id)
 		return by_name ? LIKE_BUILD_ID_AND_NAME : LIKE_BUILD_ID;
-	return (int)by_name;
+	return by_name == LIKE_STEM && !target->ignores_build_id ? LIKE_NOT : (int)by_name;
 }
 
 static uint64_t image_span(const struct image *image)
