@@ -7,6 +7,8 @@ unit_tests += %D%/unit/base
 %C%_unit_base_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/insn
 %C%_unit_insn_LDADD = $(UNIT_LIBS)
+unit_tests += %D%/unit/tasks
+%C%_unit_tasks_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/demangle
 %C%_unit_demangle_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/store_faults
@@ -22,12 +24,14 @@ e2e_tests += %D%/e2e/judges.py
 e2e_tests += %D%/e2e/remote.py
 e2e_tests += %D%/e2e/units.py
 e2e_tests += %D%/e2e/full_store.py %D%/e2e/postgres.py %D%/e2e/storage.py
+e2e_tests += %D%/e2e/recordings.py
 e2e_tests += %D%/e2e/toolchain.py
 e2e_tests += %D%/e2e/views.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =
 fuzzers += %D%/fuzz/elf %D%/fuzz/unwind %D%/fuzz/bat
+fuzzers += %D%/fuzz/recording
 
 check_PROGRAMS += $(unit_tests)
 TESTS += $(unit_tests) $(e2e_tests)

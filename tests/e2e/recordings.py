@@ -138,7 +138,8 @@ class RealPerf(harness.TestCase):
             want = lbrctl("convert", forks(), "-p", data).stdout
             for fields in ((), ("-F", "pid,event,ip,dso"), ("-G", "-F", "comm,tid,event,ip")):
                 with self.subTest(options=options, fields=fields):
-                    self.assertEqual(lbrctl("convert", forks(), "-p", "-", input=script(data, *SHOW, *fields)).stdout, want)
+                    text = script(data, *SHOW, *fields)
+                    self.assertEqual(lbrctl("convert", forks(), "-p", "-", input=text).stdout, want)
 
 
 class MadeToOrder(harness.TestCase):
@@ -171,7 +172,8 @@ class MadeToOrder(harness.TestCase):
 
     def test_addresses_are_right_for_any_layout_of_segments(self):
         layouts = [(fixtures.LLD, 4096), (("-no-pie",), 4096), ((*fixtures.LLD, "-Wl,-z,max-page-size=65536"), 65536),
-                   (("-Wl,-z,max-page-size=2097152",), 4096), (("-Wl,-Ttext-segment=0x10000", "-shared", "-Wl,-Bsymbolic"), 4096)]
+                   (("-Wl,-z,max-page-size=2097152",), 4096),
+                   (("-Wl,-Ttext-segment=0x10000", "-shared", "-Wl,-Bsymbolic"), 4096)]
         for flags, page in layouts:
             with self.subTest(flags):
                 tiny, recording = Tiny(*flags), Recording()
@@ -300,7 +302,8 @@ class MadeToOrder(harness.TestCase):
         listed, mapped = Recording(), Recording()
         listed.load(10, self.tiny.elf, BIAS, "/gone/tiny", build_id="ab" * 20)
         (address, offset, _), = code_segments(self.tiny.elf)
-        mapped.mmap(10, "/gone/tiny", BIAS + address, 4096, offset, identity=b"\x14\0\0\0" + b"\xab" * 20, misc=USER | 1 << 14)
+        mapped.mmap(10, "/gone/tiny", BIAS + address, 4096, offset,
+                    identity=b"\x14\0\0\0" + b"\xab" * 20, misc=USER | 1 << 14)
         for recording in (listed, mapped):
             recording.sample(10, self.tiny.loop())
             self.assertRegex(self.convert(recording.file(), status=1).stderr, f"another build.*{'ab' * 20}")
@@ -380,7 +383,8 @@ class MadeToOrder(harness.TestCase):
         (address, offset, _), = code_segments(self.tiny.elf)
         mmap = f"PERF_RECORD_MMAP 10/10: [{BIAS + address:#x}(0x1000) @ {offset:#x}]: x /gone/tiny"
         endings = ("P/-/-/0", "-/-/-/12/", "PN/X/A/3/COND/-", "P/-/-/0//NON_SPEC_CORRECT_PATH")
-        heads = ("10", "10/11", "tmux: server 10 [003] 5.000001: 7 cycles:u: 1234 add (/bin/x)", "Worker 1 10 cycles:u:")
+        heads = ("10", "10/11", "tmux: server 10 [003] 5.000001: 7 cycles:u: 1234 add (/bin/x)",
+                 "Worker 1 10 cycles:u:")
         lines = [head + "".join(f"  {source:#x}/{target:#x}/{ending}" for source, target in self.tiny.loop())
                  for head, ending in zip(heads, endings)]
         text = "\r\n".join(["\ufeff# a comment", mmap, "", *lines, ""])

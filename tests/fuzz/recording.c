@@ -1,0 +1,91 @@
+/* recording.c - perf.data and perf script text, as a mapped file and as a stream. */
+#include <assert.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "fuzz.h"
+#include "perf/data.h"
+#include "perf/link.h"
+#include "perf/script.h"
+#include "perf/summary.h"
+
+static const struct recording_target *this_program(void)
+{
+	static struct recording_target target = { .path = "/proc/self/exe" };
+	struct image *image;
+	struct diag diag;
+
+	if (!target.image) {
+		if (image_open(target.path, &image, &diag) < 0 || !image->build_id.text[0])
+			abort();
+		target.image = image;
+		target.id = image->build_id;
+	}
+	return &target;
+}
+
+/* Returns the summary, which is empty after a failure. */
+static struct writer read_source(struct source *source, enum recording_format format)
+{
+	struct recording_options options = { .target = this_program(), .keeps_partial = true };
+	struct recording_report report = { 0 };
+	struct trace_set traces = { 0 };
+	struct writer summary = { 0 };
+	struct session session;
+	struct diag diag;
+
+	session_init(&session, source, &options, &report);
+	if ((format == RECORDING_DATA ? data_read : script_read)(&session, &diag) == 0) {
+		/* Every object is taken for this program, so no path in the input is opened. */
+		vec_foreach (object, &session.objects.all)
+			(*object)->identity.build_id = options.target->id;
+		if (link_session(&session, &traces, &diag) == 0)
+			summary_write(&report, "input", &summary);
+	}
+	session_free(&session);
+	recording_report_free(&report);
+	trace_set_free(&traces);
+	return summary;
+}
+
+static struct writer read_as_stream(const uint8_t *data, size_t size, enum recording_format format)
+{
+	int fd = memfd_create("input", 0);
+	struct writer summary;
+	struct source source;
+	struct diag diag;
+
+	/* A file that is not at its start is read like a pipe. */
+	if (fd < 0 || lseek(fd, 1, SEEK_SET) < 0 || file_write_all(fd, data, size) < 0 ||
+	    lseek(fd, 1, SEEK_SET) < 0 || source_open(&source, fd, &diag) < 0)
+		abort();
+	summary = read_source(&source, format);
+	source_close(&source);
+	close(fd);
+	return summary;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	enum recording_format format = recording_probe(data, size);
+	/* The fuzzer's own copy stands in for a mapping, so that a read past its end is seen. */
+	struct source mapped = { .data = data,
+				 .length = size,
+				 .has_ended = true,
+				 .is_mapped = true,
+				 .size = size,
+				 .buffer = (uint8_t *)data,
+				 .released = SIZE_MAX };
+	struct writer whole, streamed;
+
+	if (format == RECORDING_NONE)
+		return 0;
+	whole = read_source(&mapped, format);
+	streamed = read_as_stream(data, size, format);
+	if (format == RECORDING_SCRIPT)
+		assert(strcmp(writer_string(&whole), writer_string(&streamed)) == 0);
+	writer_free(&whole);
+	writer_free(&streamed);
+	return 0;
+}
