@@ -159,7 +159,8 @@ void tasks_exit(struct tasks *tasks, uint32_t tid)
 		return;
 	task->has_exited = true;
 	queue_if_finished(tasks, task);
-	while (tasks->exited_count > EXITED_KEPT) {
+	/* Forgetting a thread may queue its process, so an exit can add two. */
+	for (int i = 0; i < 2 && tasks->exited_count > EXITED_KEPT; i++) {
 		task = TAILQ_FIRST(&tasks->exited);
 		reset_task(tasks, task);
 		HASH_DEL(tasks->by_id, task);
