@@ -20,6 +20,7 @@ lbrctl_SOURCES = \
 	%D%/local.c %D%/local.h \
 	%D%/main.c \
 	%D%/progress.c %D%/progress.h \
+	%D%/spool.c %D%/spool.h \
 	%D%/push.c \
 	%D%/query.c %D%/query.h \
 	%D%/sender.c %D%/sender.h \

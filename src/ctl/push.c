@@ -2,9 +2,10 @@
  * sends their sum. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "ctl/input.h"
-#include "ctl/sender.h"
+#include "ctl/spool.h"
 #include "trace/words.h"
 
 struct patience {
@@ -20,6 +21,8 @@ struct settings {
 	struct optional_time time;
 	uint64_t weight;
 	struct patience patience;
+	const char *spool;
+	uint64_t spool_max_mb;
 };
 
 static int option_id(const char *value, void *field, struct diag *diag)
@@ -64,6 +67,10 @@ static const struct command_option options[] = {
 	  offsetof(struct settings, weight) },
 	{ "retry", 0, "SECONDS", "how long to try again while lbrd is busy or away (default: 30)",
 	  option_patience, offsetof(struct settings, patience) },
+	{ "spool", 0, "DIR", "send what waits in DIR, and leave there what lbrd cannot take",
+	  option_text, offsetof(struct settings, spool) },
+	{ "spool-limit", 0, "MB", "the most that may wait there (default: 512)", option_positive,
+	  offsetof(struct settings, spool_max_mb) },
 	{ 0 },
 };
 
@@ -73,6 +80,8 @@ struct push {
 	struct id id; /* empty if the files must name their binaries */
 	struct trace_set traces;
 	uint64_t foreign;
+	VEC(struct input_result) results; /* of each file; they name the binaries that ran */
+	struct spool *spool;
 };
 
 static int identify(struct push *push, struct diag *diag)
@@ -127,7 +136,10 @@ static int read_file(struct push *push, const struct invocation *invocation, con
 	int ret = input_read(&input, path, &push->traces, &result, diag);
 
 	push->foreign += result.text.foreign;
-	input_result_free(&result);
+	if (vec_push(&push->results, result) < 0) {
+		input_result_free(&result);
+		return diag_nomem(diag);
+	}
 	return ret < 0 ? ret : refuse_unnamed(&push->traces, path, diag);
 }
 
@@ -142,27 +154,79 @@ static void print_summary(const struct push *push, const struct push_totals *tot
 	fputc('\n', stderr);
 }
 
+/* The counts are worth sending even if their binary cannot follow, so that is only a warning. */
+static int offer_binary(struct push *push, struct sender *sender, const char *path,
+			const char *name, const struct id *id, struct diag *diag)
+{
+	int ret = *sender->outage.text ? 0 : sender_upload_named(sender, path, name, id, diag);
+
+	if (ret > 0)
+		fprintf(stderr, "uploaded the binary %s\n", id->text);
+	if (sender_gives_up(sender, ret, diag))
+		ret = spool_keep_binary(push->spool, path, name, id, diag);
+	else if (ret < 0 && (ret != -EINVAL || push->image))
+		return ret;
+	if (ret < 0)
+		fprintf(stderr, "warning: %s\n", diag->text);
+	return 0;
+}
+
+static int offer_binaries(struct push *push, struct sender *sender, struct diag *diag)
+{
+	const char *path = push->settings->binary;
+	int ret = 0;
+
+	if (*push->id.text)
+		return path ? offer_binary(push, sender, path, basename(path), &push->id, diag) : 0;
+	vec_foreach (result, &push->results)
+		vec_foreach (binary, &result->recording.binaries)
+			if (ret == 0 && binary->file)
+				ret = offer_binary(push, sender, binary->file,
+						   basename(binary->path), &binary->id, diag);
+	return ret;
+}
+
+/* Sends what waits, or finds that the daemon is still away. */
+static int use_spool(struct push *push, struct sender *sender, struct diag *diag)
+{
+	const struct settings *settings = push->settings;
+	uint64_t max_mb = settings->spool_max_mb ? settings->spool_max_mb : SPOOL_DEFAULT_MAX_MB;
+	int ret = spool_open(settings->spool, count_multiply(max_mb, 1 << 20), &push->spool, diag);
+
+	if (ret < 0)
+		return ret;
+	sender->keep = spool_keep_batch;
+	sender->keeper = push->spool;
+	ret = spool_send(push->spool, sender, diag);
+	return push->results.count && sender_gives_up(sender, ret, diag) ? 0 : ret;
+}
+
 static int send_all(struct push *push, const struct endpoint *endpoint, struct diag *diag)
 {
 	const struct settings *settings = push->settings;
+	/* What waits in a spool must not get the time of its arrival. */
 	struct push_header header = { .token = settings->token,
+				      .has_any_binaries = !*push->id.text,
 				      .labels = settings->labels,
-				      .has_time = settings->time.is_set,
-				      .time = settings->time.seconds,
+				      .has_time = settings->time.is_set || settings->spool,
+				      .time = settings->time.is_set ? settings->time.seconds
+								    : time(NULL),
 				      .weight = settings->weight };
 	struct sender sender = sender_for(endpoint);
 	struct push_totals totals = { 0 };
-	int ret = 0;
+	int ret;
 
 	if (settings->patience.is_set)
 		sender.patience_s = (int64_t)settings->patience.seconds;
-	if (push->image)
-		ret = sender_upload(&sender, settings->binary, push->image, &push->id, diag);
-	if (ret > 0)
-		fprintf(stderr, "uploaded the binary %s\n", push->id.text);
-	if (ret >= 0)
-		ret = sender_push(&sender, &header, &push->traces, &totals, diag);
+	ret = settings->spool ? use_spool(push, &sender, diag) : 0;
 	if (ret == 0)
+		ret = offer_binaries(push, &sender, diag);
+	if (ret == 0)
+		ret = sender_push(&sender, &header, &push->traces, &totals, diag);
+	if (ret == 0 && totals.kept)
+		fprintf(stderr, "%" PRIu64 " batches wait in the spool: %s\n", totals.kept,
+			sender.outage.text);
+	else if (ret == 0 && push->results.count)
 		print_summary(push, &totals);
 	sender_close(&sender);
 	return ret;
@@ -171,8 +235,11 @@ static int send_all(struct push *push, const struct endpoint *endpoint, struct d
 static int run(const struct invocation *invocation, struct diag *diag)
 {
 	struct push push = { .settings = invocation->settings };
-	int ret = identify(&push, diag);
+	int ret;
 
+	if (!invocation->operand_count && !push.settings->spool)
+		return diag_fail(diag, -EUSAGE, "push needs FILE...");
+	ret = identify(&push, diag);
 	for (size_t i = 0; ret == 0 && i < invocation->operand_count; i++)
 		ret = read_file(&push, invocation, invocation->operands[i], diag);
 	if (ret == 0 && push.foreign && !trace_set_size(&push.traces))
@@ -180,6 +247,10 @@ static int run(const struct invocation *invocation, struct diag *diag)
 				push.foreign);
 	if (ret == 0)
 		ret = send_all(&push, &invocation->endpoint, diag);
+	spool_close(push.spool);
+	vec_foreach (result, &push.results)
+		input_result_free(result);
+	vec_free(&push.results);
 	trace_set_free(&push.traces);
 	image_close(push.image);
 	return ret;
@@ -188,7 +259,6 @@ static int run(const struct invocation *invocation, struct diag *diag)
 const struct command command_push = {
 	.name = "push",
 	.operands = "FILE...",
-	.min_operands = 1,
 	.max_operands = OPERANDS_ANY,
 	.summary = "send recordings to the daemon",
 	.example = "push --binary ./app -l service=search perf.data",

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -169,6 +170,10 @@ static int write_batch(const void *context, int fd, struct writer *out, struct d
 
 	(void)fd, (void)diag;
 	writer_printf(out, "BEGIN binary=%s id=%s", batch->key->binary.text, batch->token);
+	if (header->has_any_binaries)
+		writer_printf(
+			out, "+%08" PRIx32,
+			(uint32_t)XXH3_64bits(&batch->key->binary, sizeof(batch->key->binary)));
 	if (batch->number)
 		writer_printf(out, "+%" PRIu64, batch->number);
 	if (header->has_time)
@@ -182,21 +187,58 @@ static int write_batch(const void *context, int fd, struct writer *out, struct d
 	return 0;
 }
 
+bool sender_gives_up(struct sender *sender, int error, const struct diag *diag)
+{
+	if (sender->keep && error < 0 && error != -EINVAL && !*sender->outage.text)
+		sender->outage = *diag;
+	return *sender->outage.text;
+}
+
+static int keep_batch(struct sender *sender, const struct batch *batch, struct diag *diag)
+{
+	struct writer text = { 0 };
+	int ret;
+
+	write_batch(batch, -1, &text, diag);
+	ret = text.error ? diag_nomem(diag)
+			 : sender->keep(sender->keeper, text.data, text.length, diag);
+	writer_free(&text);
+	return ret;
+}
+
+static int push_batch(struct sender *sender, const struct batch *batch, struct push_totals *totals,
+		      struct diag *diag)
+{
+	int ret = *sender->outage.text
+			  ? 0
+			  : exchange(sender, &(struct request){ write_batch, batch }, diag);
+
+	if (sender_gives_up(sender, ret, diag)) {
+		ret = keep_batch(sender, batch, diag);
+		totals->kept += ret == 0;
+	} else if (ret == 0) {
+		totals->batches++;
+		totals->traces += batch->count;
+		totals->repeated += starts_with(sender->reply, PROTOCOL_REPEATED);
+	}
+	return ret;
+}
+
 static int push_group(struct sender *sender, struct batch *batch, const struct trace_group *group,
 		      struct push_totals *totals, struct diag *diag)
 {
+	if (batch->header->has_any_binaries && batch->key &&
+	    !id_equal(&batch->key->binary, &group->key.binary))
+		batch->number = 0;
 	batch->key = &group->key;
 	for (size_t sent = 0; sent < group->traces.count; sent += batch->count, batch->number++) {
 		int ret;
 
 		batch->traces = group->traces.items + sent;
 		batch->count = MIN(group->traces.count - sent, BATCH_TRACES);
-		ret = exchange(sender, &(struct request){ write_batch, batch }, diag);
+		ret = push_batch(sender, batch, totals, diag);
 		if (ret < 0)
 			return ret;
-		totals->batches++;
-		totals->traces += batch->count;
-		totals->repeated += starts_with(sender->reply, PROTOCOL_REPEATED);
 	}
 	return 0;
 }
@@ -262,14 +304,14 @@ static int write_upload(const void *context, int fd, struct writer *out, struct 
 	return 0;
 }
 
-static int upload_file(struct sender *sender, const char *path, const struct id *id,
-		       struct diag *diag)
+static int upload_file(struct sender *sender, const char *path, const char *name,
+		       const struct id *id, struct diag *diag)
 {
 	struct upload upload = { .id = id, .fd = open(path, O_RDONLY | O_CLOEXEC) };
 	struct stat status;
 	int ret;
 
-	snprintf(upload.name, sizeof(upload.name), "%s", basename(path));
+	snprintf(upload.name, sizeof(upload.name), "%s", name);
 	text_sanitize(upload.name);
 	if (upload.fd < 0 || fstat(upload.fd, &status) < 0) {
 		ret = diag_errno(diag, "cannot open it");
@@ -282,8 +324,8 @@ static int upload_file(struct sender *sender, const char *path, const struct id 
 	return ret < 0 ? diag_wrap(diag, ret, "cannot upload %s", path) : 1;
 }
 
-int sender_upload(struct sender *sender, const char *path, const struct image *image,
-		  const struct id *id, struct diag *diag)
+static int upload_if_lacking(struct sender *sender, const char *path, const char *name,
+			     const struct image *image, const struct id *id, struct diag *diag)
 {
 	char question[ID_TEXT_SIZE + sizeof(struct parts_text) + 8];
 	int length = snprintf(question, sizeof(question), "HAVE %s %s\n", id->text,
@@ -292,7 +334,26 @@ int sender_upload(struct sender *sender, const char *path, const struct image *i
 
 	if (ret < 0 || strcmp(sender->reply, "OK yes") == 0)
 		return ret;
-	return upload_file(sender, path, id, diag);
+	return upload_file(sender, path, name, id, diag);
+}
+
+int sender_upload(struct sender *sender, const char *path, const struct image *image,
+		  const struct id *id, struct diag *diag)
+{
+	return upload_if_lacking(sender, path, basename(path), image, id, diag);
+}
+
+int sender_upload_named(struct sender *sender, const char *path, const char *name,
+			const struct id *id, struct diag *diag)
+{
+	struct image *image;
+	int ret = image_open(path, &image, diag);
+
+	if (ret < 0)
+		return diag_wrap(diag, -EINVAL, "%s", path);
+	ret = upload_if_lacking(sender, path, name, image, id, diag);
+	image_close(image);
+	return ret;
 }
 
 int sender_offer(const struct endpoint *endpoint, const char *path, const struct image *image,

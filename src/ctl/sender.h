@@ -25,12 +25,17 @@ struct sender {
 	int64_t patience_s; /* for one request; 0 tries it once */
 	int fd;
 	bool has_connected;
-	char reply[1024]; /* the latest, without its line feed */
+	/* If set, takes the batches that the daemon cannot: the first such, and all after it. */
+	int (*keep)(void *keeper, const void *text, size_t length, struct diag *diag);
+	void *keeper;
+	struct diag outage; /* why they go there; empty until then */
+	char reply[1024];   /* the latest, without its line feed */
 };
 
 /* What the batches of one push have in common. */
 struct push_header {
-	const char *token; /* or NULL for a random one */
+	const char *token;     /* or NULL for a random one */
+	bool has_any_binaries; /* the files chose them, so another time they may be others */
 	struct labels labels;
 	bool has_time;
 	int64_t time;
@@ -40,6 +45,7 @@ struct push_header {
 struct push_totals {
 	uint64_t batches, traces;
 	uint64_t repeated; /* of those batches, how many were stored already */
+	uint64_t kept;	   /* further batches, which went to keep() */
 };
 
 struct sender sender_for(const struct endpoint *endpoint);
@@ -51,7 +57,9 @@ int sender_request(struct sender *sender, const void *text, size_t length, struc
 /*
  * Sorts the groups of @set, which all name their binary, and sends each as one or more batches.
  * The first batch has the header's token and the others TOKEN+1, TOKEN+2 and so on, so the same
- * set gets the same tokens. @totals counts what was stored, after a failure too.
+ * set gets the same tokens. With has_any_binaries, each binary's begin anew, at TOKEN+HASH of its
+ * id, so they do not depend on which others there are. @totals counts what was stored, after a
+ * failure too.
  */
 int sender_push(struct sender *sender, const struct push_header *header, struct trace_set *set,
 		struct push_totals *totals, struct diag *diag);
@@ -61,6 +69,14 @@ int sender_push(struct sender *sender, const struct push_header *header, struct 
 int sender_upload(struct sender *sender, const char *path, const struct image *image,
 		  const struct id *id, struct diag *diag);
 
-/* The same, on a connection of its own. */
+/* The same for a file that is not open, and that is to be known as @name. -EINVAL if it is no
+ * ELF file. */
+int sender_upload_named(struct sender *sender, const char *path, const char *name,
+			const struct id *id, struct diag *diag);
+
+/* Whether keep() takes over after this failure, which @diag describes. */
+bool sender_gives_up(struct sender *sender, int error, const struct diag *diag);
+
+/* As sender_upload(), on a connection of its own. */
 int sender_offer(const struct endpoint *endpoint, const char *path, const struct image *image,
 		 const struct id *id, struct diag *diag);

@@ -17,7 +17,7 @@ enum {
 };
 
 struct reader {
-	struct session *session;
+	struct replay *replay;
 	struct header header;
 	struct order order;
 	ZSTD_DCtx *zstd;
@@ -66,7 +66,7 @@ static struct file_identity read_identity(const uint8_t *bytes, uint16_t misc)
 	return identity;
 }
 
-static int apply_mmap(struct session *session, struct perf_event_header header, struct cursor *body,
+static int apply_mmap(struct replay *replay, struct perf_event_header header, struct cursor *body,
 		      struct diag *diag)
 {
 	unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
@@ -90,10 +90,10 @@ static int apply_mmap(struct session *session, struct perf_event_header header, 
 	event.path = cursor_string(body);
 	if (body->failed || !is_code || (mode && mode != PERF_RECORD_MISC_USER))
 		return 0;
-	return session_mmap(session, &event, diag);
+	return replay_mmap(replay, &event, diag);
 }
 
-static int apply_task(struct session *session, struct perf_event_header header, struct cursor *body,
+static int apply_task(struct replay *replay, struct perf_event_header header, struct cursor *body,
 		      struct diag *diag)
 {
 	uint32_t pid = (uint32_t)cursor_uint(body, 4), parent = (uint32_t)cursor_uint(body, 4);
@@ -101,21 +101,21 @@ static int apply_task(struct session *session, struct perf_event_header header, 
 	bool is_real = cursor_uint(body, 8) && !(header.misc & PERF_RECORD_MISC_FORK_EXEC);
 
 	if (header.type == PERF_RECORD_FORK)
-		return session_fork(session, pid, tid, parent, is_real, diag);
-	tasks_exit(&session->tasks, tid);
+		return replay_fork(replay, pid, tid, parent, is_real, diag);
+	tasks_exit(&replay->tasks, tid);
 	return 0;
 }
 
-static int apply_comm(struct session *session, struct perf_event_header header, struct cursor *body,
+static int apply_comm(struct replay *replay, struct perf_event_header header, struct cursor *body,
 		      struct diag *diag)
 {
 	uint32_t pid = (uint32_t)cursor_uint(body, 4), tid = (uint32_t)cursor_uint(body, 4);
 
-	return session_comm(session, pid, tid, header.misc & PERF_RECORD_MISC_COMM_EXEC, diag);
+	return replay_comm(replay, pid, tid, header.misc & PERF_RECORD_MISC_COMM_EXEC, diag);
 }
 
 /* Takes the records that take_record() queues besides samples. */
-static int apply_record(struct session *session, const uint8_t *record, uint64_t offset,
+static int apply_record(struct replay *replay, const uint8_t *record, uint64_t offset,
 			struct diag *diag)
 {
 	struct perf_event_header header = record_header(record);
@@ -123,11 +123,11 @@ static int apply_record(struct session *session, const uint8_t *record, uint64_t
 	int ret;
 
 	if (header.type == PERF_RECORD_COMM)
-		ret = apply_comm(session, header, &body, diag);
+		ret = apply_comm(replay, header, &body, diag);
 	else if (header.type == PERF_RECORD_FORK || header.type == PERF_RECORD_EXIT)
-		ret = apply_task(session, header, &body, diag);
+		ret = apply_task(replay, header, &body, diag);
 	else
-		ret = apply_mmap(session, header, &body, diag);
+		ret = apply_mmap(replay, header, &body, diag);
 	if (body.failed)
 		return damaged(offset, "a record is too short for its type", diag);
 	return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, offset) : 0;
@@ -138,9 +138,9 @@ static int take_record(struct reader *reader, const uint8_t *record, bool bytes_
 		       struct diag *diag)
 {
 	struct perf_event_header header = record_header(record);
-	struct recording_report *report = reader->session->report;
+	struct recording_report *report = reader->replay->report;
 	const struct layouts *layouts = &reader->header.layouts;
-	uint64_t offset = reader->session->source->offset;
+	uint64_t offset = reader->replay->source->offset;
 	struct queued queued;
 	int ret;
 
@@ -190,7 +190,7 @@ static int take_unpacked(struct reader *reader, struct diag *diag)
 		int ret;
 
 		if (!is_sound(header))
-			return damaged(reader->session->source->offset,
+			return damaged(reader->replay->source->offset,
 				       "no record in the compressed data", diag);
 		if (end - at < header.size)
 			break;
@@ -209,7 +209,7 @@ static int take_compressed(struct reader *reader, const uint8_t *record, struct 
 {
 	struct perf_event_header header = record_header(record);
 	struct cursor body = cursor_over(record + HEADER_BYTES, header.size - HEADER_BYTES);
-	uint64_t offset = reader->session->source->offset;
+	uint64_t offset = reader->replay->source->offset;
 	ZSTD_inBuffer packed = { .size = header.type == RECORD_COMPRESSED2 ? cursor_uint(&body, 8)
 									   : cursor_left(&body) };
 	bool may_hold_more = true;
@@ -248,7 +248,7 @@ static uint64_t trailing_bytes(const uint8_t *record, struct perf_event_header h
 /* -ENODATA, undescribed, at the end of the input; -EILSEQ where no record starts. */
 static int read_record(struct reader *reader, struct diag *diag)
 {
-	struct source *source = reader->session->source;
+	struct source *source = reader->replay->source;
 	struct perf_event_header header;
 	uint64_t trailing;
 	int ret = source->length < UINT16_MAX ? source_fill(source, UINT16_MAX, diag) : 0;
@@ -276,7 +276,7 @@ static int read_record(struct reader *reader, struct diag *diag)
 /* -ENODATA if the records break off. */
 static int read_records(struct reader *reader, struct diag *diag)
 {
-	const struct source *source = reader->session->source;
+	const struct source *source = reader->replay->source;
 	uint64_t start = source->offset;
 	int ret = 0;
 
@@ -306,8 +306,8 @@ static int read_records(struct reader *reader, struct diag *diag)
 
 static int read_all(struct reader *reader, struct diag *diag)
 {
-	struct session *session = reader->session;
-	bool is_mapped = session->source->is_mapped;
+	struct replay *replay = reader->replay;
+	bool is_mapped = replay->source->is_mapped;
 	struct diag feature_diag;
 	int features = 0, ret = header_read(&reader->header, diag);
 
@@ -315,7 +315,7 @@ static int read_all(struct reader *reader, struct diag *diag)
 		return ret;
 	/* Knowing the CPU saves work. But a cut in the records is the better thing to report. */
 	if (is_mapped) {
-		session->cpu = reader->header.is_pipe_mode ? CPU_UNKNOWN : CPU_OTHER;
+		replay->cpu = reader->header.is_pipe_mode ? CPU_UNKNOWN : CPU_OTHER;
 		features = header_read_features(&reader->header, &feature_diag);
 	}
 	ret = read_records(reader, diag);
@@ -326,18 +326,18 @@ static int read_all(struct reader *reader, struct diag *diag)
 		ret = features;
 	}
 	if (ret == -ENODATA)
-		ret = session_cut(session, diag);
+		ret = replay_cut(replay, diag);
 	return ret < 0 ? ret : order_finish(&reader->order, diag);
 }
 
-int data_read(struct session *session, struct diag *diag)
+int data_read(struct replay *replay, struct diag *diag)
 {
-	struct reader reader = { .session = session,
-				 .header = { .session = session },
-				 .order = { .session = session, .apply = apply_record } };
+	struct reader reader = { .replay = replay,
+				 .header = { .replay = replay },
+				 .order = { .replay = replay, .apply = apply_record } };
 	int ret = read_all(&reader, diag);
 
-	if (ret == 0 && reader.has_auxtrace && !session->report->sample_count)
+	if (ret == 0 && reader.has_auxtrace && !replay->report->sample_count)
 		ret = diag_fail(diag, -ENOTSUP,
 				"the recording holds a hardware trace and no samples; "
 				"make some with perf inject --itrace=i100usl --strip");

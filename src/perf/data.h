@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "perf/session.h"
+#include "perf/replay.h"
 
 bool data_probe(const uint8_t *data, size_t length);
 
-/* Feeds the whole of the session's source to it, and has it counted. */
-int data_read(struct session *session, struct diag *diag);
+/* Feeds the whole of the replay's source to it, and has it counted. */
+int data_read(struct replay *replay, struct diag *diag);

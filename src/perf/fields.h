@@ -31,7 +31,7 @@ struct fields {
 /* @line has no line ending. */
 void fields_split(struct span line, struct fields *out);
 
-/* Parses "0xFROM/0xTO/FLAGS..." entries, as a session's parse_stack(). */
+/* Parses "0xFROM/0xTO/FLAGS..." entries, as a replay's parse_stack(). */
 int fields_parse_stack(const char *text, size_t length, struct branch *branches);
 
 static inline size_t span_length(struct span span)

@@ -69,7 +69,7 @@ static int read_build_ids(struct header *header, struct cursor *rows, struct dia
 
 		take_build_id_row(rows, &id, &path);
 		if (id.text[0])
-			ret = objects_list_id(&header->session->objects, path, &id, diag);
+			ret = objects_list_id(&header->replay->objects, path, &id, diag);
 	}
 	return rows->failed ? malformed("the table of build-ids", diag) : ret;
 }
@@ -84,8 +84,8 @@ static const char *take_sized_string(struct cursor *cursor)
 
 static void name_event(struct header *header, int event, const char *name)
 {
-	if (name[0] && event >= 0 && (size_t)event < header->session->events.count)
-		memcpy(header->session->events.items[event].name,
+	if (name[0] && event >= 0 && (size_t)event < header->replay->events.count)
+		memcpy(header->replay->events.items[event].name,
 		       event_named(name, strlen(name)).name, TRACE_EVENT_SIZE);
 }
 
@@ -94,7 +94,7 @@ static int read_event_names(struct header *header, struct cursor *cursor, struct
 	uint64_t count = cursor_uint(cursor, sizeof(uint32_t));
 	uint64_t attr_bytes = cursor_uint(cursor, sizeof(uint32_t));
 
-	for (int event = 0; event < (int)MIN(count, SESSION_MAX_EVENTS) && !cursor->failed;
+	for (int event = 0; event < (int)MIN(count, REPLAY_MAX_EVENTS) && !cursor->failed;
 	     event++) {
 		uint64_t id_count;
 
@@ -113,7 +113,7 @@ static int read_feature(struct header *header, uint64_t feature, struct cursor *
 	case FEATURE_BUILD_ID:
 		return read_build_ids(header, cursor, diag);
 	case FEATURE_CPUID:
-		session_set_cpu(header->session, take_sized_string(cursor));
+		replay_set_cpu(header->replay, take_sized_string(cursor));
 		return 0;
 	case FEATURE_EVENT_DESC:
 		return read_event_names(header, cursor, diag);
@@ -137,7 +137,7 @@ static int get_section(struct source *source, struct file_section section, const
 
 int header_read_features(struct header *header, struct diag *diag)
 {
-	struct source *source = header->session->source;
+	struct source *source = header->replay->source;
 	struct file_section row = { header->data_end, sizeof(row) }, section;
 	const uint8_t *bytes;
 
@@ -163,7 +163,7 @@ int header_read_features(struct header *header, struct diag *diag)
 
 static int read_file_event(struct header *header, struct file_section row, struct diag *diag)
 {
-	struct source *source = header->session->source;
+	struct source *source = header->replay->source;
 	size_t attr_bytes =
 		MIN(row.size - sizeof(struct file_section), sizeof(struct perf_event_attr));
 	uint8_t attr[sizeof(struct perf_event_attr)];
@@ -178,14 +178,14 @@ static int read_file_event(struct header *header, struct file_section row, struc
 	ret = ids.size ? get_section(source, ids, &bytes, diag) : 0;
 	if (ret < 0)
 		return ret;
-	ret = layouts_add(&header->layouts, header->session, attr, attr_bytes, bytes,
+	ret = layouts_add(&header->layouts, header->replay, attr, attr_bytes, bytes,
 			  ids.size / sizeof(uint64_t), diag);
 	return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, row.offset) : 0;
 }
 
 static int read_file_header(struct header *header, struct diag *diag)
 {
-	struct source *source = header->session->source;
+	struct source *source = header->replay->source;
 	struct file_header file;
 	const uint8_t *bytes;
 	int ret = get_section(source, (struct file_section){ 0, sizeof(file) }, &bytes, diag);
@@ -220,7 +220,7 @@ static int read_file_header(struct header *header, struct diag *diag)
 
 int header_read(struct header *header, struct diag *diag)
 {
-	struct source *source = header->session->source;
+	struct source *source = header->replay->source;
 	const uint8_t *bytes;
 	int ret = get_section(source, (struct file_section){ 0, PIPE_HEADER_BYTES }, &bytes, diag);
 
@@ -246,7 +246,7 @@ static int take_attr(struct header *header, struct cursor *body, struct diag *di
 
 	if (!attr || attr_bytes < PERF_ATTR_SIZE_VER0)
 		return malformed("the description of an event", diag);
-	return layouts_add(&header->layouts, header->session, attr, attr_bytes, body->at,
+	return layouts_add(&header->layouts, header->replay, attr, attr_bytes, body->at,
 			   cursor_left(body) / sizeof(uint64_t), diag);
 }
 

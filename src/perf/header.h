@@ -22,7 +22,7 @@ enum {
 };
 
 struct header {
-	struct session *session;
+	struct replay *replay;
 	struct layouts layouts;
 	bool is_pipe_mode;
 	uint64_t data_end; /* UINT64_MAX in pipe mode, and if perf did not finish the file */

@@ -96,7 +96,7 @@ static int add_id(struct layouts *layouts, uint64_t id, int event, struct diag *
 	return diag_nomem(diag);
 }
 
-int layouts_add(struct layouts *layouts, struct session *session, const uint8_t *attr,
+int layouts_add(struct layouts *layouts, struct replay *replay, const uint8_t *attr,
 		size_t attr_bytes, const uint8_t *ids, size_t id_count, struct diag *diag)
 {
 	struct layout layout = { 0 };
@@ -111,7 +111,7 @@ int layouts_add(struct layouts *layouts, struct session *session, const uint8_t 
 	     (!layout.id_at && layout.attr.sample_type != layouts->all.items[0].attr.sample_type)))
 		return diag_fail(diag, -EINVAL, "the samples of its events cannot be told apart");
 	named = event_from_attr(&layout.attr);
-	ret = session_add_event(session, &named, diag);
+	ret = replay_add_event(replay, &named, diag);
 	if (ret == 0 && vec_push(&layouts->all, layout) < 0)
 		return diag_nomem(diag);
 	for (size_t i = 0; i < id_count && ret == 0; i++)

@@ -13,14 +13,14 @@ struct layout {
 	uint16_t time_from_end; /* in records that are not samples; 0 if they have no time */
 };
 
-/* The layout at index N is that of the session's event N. A zeroed one is empty. */
+/* The layout at index N is that of the replay's event N. A zeroed one is empty. */
 struct layouts {
 	VEC(struct layout) all;
 	struct event_id *by_id;
 };
 
 /* Adds an event, from a perf_event_attr of any version and the ids that its records carry. */
-int layouts_add(struct layouts *layouts, struct session *session, const uint8_t *attr,
+int layouts_add(struct layouts *layouts, struct replay *replay, const uint8_t *attr,
 		size_t attr_bytes, const uint8_t *ids, size_t id_count, struct diag *diag);
 void layouts_free(struct layouts *layouts);
 

@@ -17,7 +17,7 @@ struct binding {
 };
 
 struct linker {
-	struct session *session;
+	struct replay *replay;
 	struct trace_set *traces;
 	struct binding *bindings; /* by object number */
 	size_t binding_count;
@@ -31,27 +31,27 @@ static struct binding *binding_of(const struct linker *linker, uint64_t place)
 
 static void mark_running(struct linker *linker)
 {
-	const struct session *session = linker->session;
+	const struct replay *replay = linker->replay;
 
-	for (size_t worker = 0; worker < SESSION_MAX_WORKERS; worker++)
-		tally_foreach (slot, &session->workers[worker].counts.tally)
+	for (size_t worker = 0; worker < REPLAY_MAX_WORKERS; worker++)
+		hits_foreach (slot, &replay->workers[worker].counts.hits)
 			binding_of(linker, slot->key[0])->has_run =
 				binding_of(linker, slot->key[1])->has_run = true;
-	tally_foreach (slot, &session->samples) {
+	hits_foreach (slot, &replay->samples) {
 		binding_of(linker, slot->key[1])->has_run = true;
-		linker->has_other_events |= !event_is_memory(&session->events.items[slot->key[0]]);
+		linker->has_other_events |= !event_is_memory(&replay->events.items[slot->key[0]]);
 	}
-	tally_foreach (slot, &session->accesses)
+	hits_foreach (slot, &replay->accesses)
 		binding_of(linker, slot->key[1])->has_run = true;
-	vec_foreach (event, &session->events)
+	vec_foreach (event, &replay->events)
 		linker->has_other_events |= event->has_stacks;
 	linker->bindings[0].has_run = false;
 }
 
-static int bind_to_disk(const struct session *session, struct binding *binding)
+static int bind_to_disk(const struct replay *replay, struct binding *binding)
 {
-	const struct id *only = session->options->only_id;
-	int fate = origin_find(binding->object, session->source->modified, &binding->origin);
+	const struct id *only = replay->options->only_id;
+	int fate = origin_find(binding->object, replay->source->modified, &binding->origin);
 
 	if (fate < 0)
 		return fate;
@@ -100,7 +100,7 @@ static int no_target(const struct recording_target *target, const struct binding
 /* Of the objects that resemble the target, only the most alike are taken for it. */
 static int bind_to_target(struct linker *linker, struct diag *diag)
 {
-	const struct recording_target *target = linker->session->options->target;
+	const struct recording_target *target = linker->replay->options->target;
 	const struct binding *best = &linker->bindings[0];
 
 	for (size_t i = 1; i < linker->binding_count; i++)
@@ -127,23 +127,23 @@ static int bind_to_target(struct linker *linker, struct diag *diag)
 
 static int bind_objects(struct linker *linker, struct diag *diag)
 {
-	const struct session *session = linker->session;
-	const struct recording_target *target = session->options->target;
+	const struct replay *replay = linker->replay;
+	const struct recording_target *target = replay->options->target;
 
 	linker->bindings[0].fate = FATE_UNMAPPED;
 	for (size_t i = 1; i < linker->binding_count; i++) {
 		struct binding *binding = &linker->bindings[i];
 		int ret;
 
-		binding->object = session->objects.all.items[i - 1];
+		binding->object = replay->objects.all.items[i - 1];
 		if (!binding->has_run)
 			continue;
-		ret = target ? origin_likeness(binding->object, session->source->modified, target)
-			     : bind_to_disk(session, binding);
+		ret = target ? origin_likeness(binding->object, replay->source->modified, target)
+			     : bind_to_disk(replay, binding);
 		binding->likeness = MAX(ret, 0);
 		/* For holds_return(). */
 		if (ret == LIKE_NOT && target && target->image->is_bolted)
-			ret = origin_find(binding->object, session->source->modified,
+			ret = origin_find(binding->object, replay->source->modified,
 					  &binding->origin);
 		if (ret < 0)
 			return diag_nomem(diag);
@@ -196,14 +196,14 @@ static struct trace_group *group_of(struct linker *linker, const struct binding 
 }
 
 /* Adds the trace as @owner's binary sees it. Returns its fate there, or -ENOMEM. */
-static int link_branch(struct linker *linker, struct binding *owner, const struct tally_slot *slot)
+static int link_branch(struct linker *linker, struct binding *owner, const struct hit *slot)
 {
 	struct trace trace;
 
 	if (!owner->image)
 		return (int)owner->fate;
 	/* Only in translated code can a doubled branch pass for a run, as perf2bolt found. */
-	if (!stack_trace(slot, linker->session->cpu == CPU_SKYLAKE && owner->image->is_bolted,
+	if (!stack_trace(slot, linker->replay->cpu == CPU_SKYLAKE && owner->image->is_bolted,
 			 &trace))
 		return FATE_SKYLAKE;
 	trace.branch = address_in(linker, owner, trace.branch);
@@ -239,7 +239,7 @@ static int link_branches(struct linker *linker, const struct stack_counts *count
 {
 	for (size_t fate = 0; fate < FATE_COUNT; fate++)
 		linker->bindings[0].counts.branches[fate] += counts->lost[fate];
-	tally_foreach (slot, &counts->tally) {
+	hits_foreach (slot, &counts->hits) {
 		struct binding *source = binding_of(linker, slot->key[0]);
 		struct binding *owner = binding_of(linker, slot->key[1]);
 		int fate = link_branch(linker, owner, slot);
@@ -260,9 +260,9 @@ static int link_branches(struct linker *linker, const struct stack_counts *count
 	return 0;
 }
 
-static int link_sample(struct linker *linker, struct binding *owner, const struct tally_slot *slot)
+static int link_sample(struct linker *linker, struct binding *owner, const struct hit *slot)
 {
-	const struct event *event = &linker->session->events.items[slot->key[0]];
+	const struct event *event = &linker->replay->events.items[slot->key[0]];
 	struct trace trace = { .from = address_in(linker, owner, slot->key[1]),
 			       .count = slot->count };
 	struct trace_group *group;
@@ -289,7 +289,7 @@ static bool is_loaded(const struct image *image, uint64_t address)
 }
 
 /* Code and data are loaded with one bias, so their distance is the same at link time. */
-static int link_access(struct linker *linker, const struct tally_slot *slot)
+static int link_access(struct linker *linker, const struct hit *slot)
 {
 	const struct binding *owner = binding_of(linker, slot->key[1]);
 	uint64_t instruction = address_in(linker, owner, slot->key[1]);
@@ -299,7 +299,7 @@ static int link_access(struct linker *linker, const struct tally_slot *slot)
 	struct trace_group *group;
 
 	if (instruction == TRACE_UNKNOWN || !is_loaded(owner->image, trace.to) ||
-	    !event_is_memory(&linker->session->events.items[slot->key[0]]))
+	    !event_is_memory(&linker->replay->events.items[slot->key[0]]))
 		return 0;
 	group = group_of(linker, owner, TRACE_MEMORY, "");
 	return group ? vec_push(&group->traces, trace) : -ENOMEM;
@@ -307,12 +307,12 @@ static int link_access(struct linker *linker, const struct tally_slot *slot)
 
 static int link_counts(struct linker *linker)
 {
-	const struct session *session = linker->session;
+	const struct replay *replay = linker->replay;
 
-	for (size_t worker = 0; worker < SESSION_MAX_WORKERS; worker++)
-		if (link_branches(linker, &session->workers[worker].counts) < 0)
+	for (size_t worker = 0; worker < REPLAY_MAX_WORKERS; worker++)
+		if (link_branches(linker, &replay->workers[worker].counts) < 0)
 			return -ENOMEM;
-	tally_foreach (slot, &session->samples) {
+	hits_foreach (slot, &replay->samples) {
 		struct binding *owner = binding_of(linker, slot->key[1]);
 		int fate = link_sample(linker, owner, slot);
 
@@ -320,7 +320,7 @@ static int link_counts(struct linker *linker)
 			return fate;
 		owner->counts.samples[fate] += slot->count;
 	}
-	tally_foreach (slot, &session->accesses)
+	hits_foreach (slot, &replay->accesses)
 		if (link_access(linker, slot) < 0)
 			return -ENOMEM;
 	return trace_set_normalize(linker->traces);
@@ -338,8 +338,8 @@ static int compare_bindings(const void *left, const void *right)
 
 static int add_row(struct linker *linker, const struct binding *binding)
 {
-	const struct recording_target *target = linker->session->options->target;
-	struct recording_report *report = linker->session->report;
+	const struct recording_target *target = linker->replay->options->target;
+	struct recording_report *report = linker->replay->report;
 	struct recording_binary row = { .path = strdup(binding->object->path),
 					.id = binding->id,
 					.traces_id = binding->traces_id };
@@ -358,7 +358,7 @@ static int add_row(struct linker *linker, const struct binding *binding)
 /* Sorts the bindings, so that those of one binary share a row. */
 static int fill_report(struct linker *linker)
 {
-	struct recording_report *report = linker->session->report;
+	struct recording_report *report = linker->replay->report;
 	const struct binding *previous = NULL;
 
 	recording_counts_add(&report->elsewhere, &linker->bindings[0].counts);
@@ -380,11 +380,11 @@ static int fill_report(struct linker *linker)
 	return 0;
 }
 
-int link_session(struct session *session, struct trace_set *traces, struct diag *diag)
+int link_traces(struct replay *replay, struct trace_set *traces, struct diag *diag)
 {
-	struct linker linker = { .session = session,
+	struct linker linker = { .replay = replay,
 				 .traces = traces,
-				 .binding_count = session->objects.all.count + 1 };
+				 .binding_count = replay->objects.all.count + 1 };
 	int ret;
 
 	linker.bindings = calloc(linker.binding_count, sizeof(*linker.bindings));

@@ -1,7 +1,7 @@
-/* link.h - gives what a session counted to binaries, at their link-time addresses. */
+/* link.h - gives what a replay counted to binaries, at their link-time addresses. */
 #pragma once
 
-#include "perf/session.h"
+#include "perf/replay.h"
 
-/* Adds to @traces and completes the session's report. The batch must have been counted. */
-int link_session(struct session *session, struct trace_set *traces, struct diag *diag);
+/* Adds to @traces and completes the replay's report. The batch must have been counted. */
+int link_traces(struct replay *replay, struct trace_set *traces, struct diag *diag);

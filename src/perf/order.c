@@ -96,17 +96,17 @@ static int deliver(struct order *order, uint64_t time, struct diag *diag)
 		if (record->time > time)
 			continue;
 		ret = record->is_sample
-			      ? session_sample(order->session, sample, diag)
-			      : order->apply(order->session, sample->stack, sample->position, diag);
+			      ? replay_sample(order->replay, sample, diag)
+			      : order->apply(order->replay, sample->stack, sample->position, diag);
 	}
 	free(pairs);
-	return ret < 0 ? ret : session_count(order->session, diag);
+	return ret < 0 ? ret : replay_count(order->replay, diag);
 }
 
 /* Delivers the records up to and including @time. */
 static int flush(struct order *order, uint64_t time, struct diag *diag)
 {
-	struct source *source = order->session->source;
+	struct source *source = order->replay->source;
 	int ret = deliver(order, time, diag);
 	size_t kept = 0;
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "perf/session.h"
+#include "perf/replay.h"
 
 enum {
 	ORDER_MAX_RECORDS = 1 << 21,
@@ -30,9 +30,9 @@ struct chunk {
 };
 
 struct order {
-	struct session *session;
-	/* Hands a record that is no sample to the session. */
-	int (*apply)(struct session *session, const uint8_t *record, uint64_t offset,
+	struct replay *replay;
+	/* Hands a record that is no sample to the replay. */
+	int (*apply)(struct replay *replay, const uint8_t *record, uint64_t offset,
 		     struct diag *diag);
 	VEC(struct queued) queue;
 	VEC(struct chunk) chunks; /* the first busy_count are in use; the last of them is filling */

@@ -21,12 +21,12 @@ bool recording_has_kept(const struct recording_report *report)
 	return false;
 }
 
-static int check_usable(const struct session *session, enum recording_format format,
+static int check_usable(const struct replay *replay, enum recording_format format,
 			struct diag *diag)
 {
-	if (!session->report->sample_count)
+	if (!replay->report->sample_count)
 		return diag_fail(diag, -ENODATA, "the recording holds no samples");
-	if (!session->objects.all.count)
+	if (!replay->objects.all.count)
 		return diag_fail(
 			diag, -ENODATA, "the recording holds no mmap events%s",
 			format == RECORDING_SCRIPT
@@ -39,18 +39,18 @@ int recording_read(struct source *source, enum recording_format format,
 		   const struct recording_options *options, struct trace_set *traces,
 		   struct recording_report *report, struct diag *diag)
 {
-	struct session session;
+	struct replay replay;
 	int ret;
 
-	session_init(&session, source, options, report);
-	ret = format == RECORDING_DATA ? data_read(&session, diag) : script_read(&session, diag);
+	replay_init(&replay, source, options, report);
+	ret = format == RECORDING_DATA ? data_read(&replay, diag) : script_read(&replay, diag);
 	if (ret == 0)
-		ret = check_usable(&session, format, diag);
+		ret = check_usable(&replay, format, diag);
 	if (ret == 0)
-		ret = link_session(&session, traces, diag);
+		ret = link_traces(&replay, traces, diag);
 	if (ret == 0 && !recording_has_kept(report))
 		ret = diag_fail(diag, -ENODATA, "nothing in the recording could be kept");
-	session_free(&session);
+	replay_free(&replay);
 	return ret;
 }
 

@@ -1,6 +1,6 @@
 /* recording.h - turns what perf recorded into traces for each binary.
  *
- * data.c reads perf.data and script.c reads `perf script` text. Both feed a session, which follows
+ * data.c reads perf.data and script.c reads `perf script` text. Both feed a replay, which follows
  * each process's mappings (tasks.h) and counts by file and file offset (stacks.h). Only at the end
  * are the files looked for (origin.h) and the distinct counts given link-time addresses (link.h),
  * so memory follows the amount of code that ran and not the length of the recording.

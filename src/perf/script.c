@@ -19,7 +19,7 @@ enum frame_style {
 };
 
 struct reader {
-	struct session *session;
+	struct replay *replay;
 	uint64_t line;
 	/* With a call chain, a sample goes on for several lines. */
 	struct sample sample;
@@ -121,7 +121,7 @@ static int take_mmap(struct reader *reader, struct span span, struct diag *diag)
 	if (!reader->mapped_count || reader->mapped_pid != event.pid)
 		reader->mapped_count = MIN(reader->mapped_count + 1, 2);
 	reader->mapped_pid = event.pid;
-	return session_mmap(reader->session, &event, diag);
+	return replay_mmap(reader->replay, &event, diag);
 }
 
 /* "[ exec]: NAME:PID/TID" */
@@ -133,12 +133,12 @@ static int take_comm(struct reader *reader, struct span span, struct diag *diag)
 
 	if (!take_pid_and_tid(&ids, "/", &pid, &tid))
 		return malformed("the comm event", diag);
-	return session_comm(reader->session, pid, tid, span_take(&span, " exec"), diag);
+	return replay_comm(reader->replay, pid, tid, span_take(&span, " exec"), diag);
 }
 
 static int take_record(struct reader *reader, const struct fields *fields, struct diag *diag)
 {
-	struct session *session = reader->session;
+	struct replay *replay = reader->replay;
 	struct span span = fields->record;
 	uint32_t pid, tid, parent;
 	uint64_t count;
@@ -151,12 +151,12 @@ static int take_record(struct reader *reader, const struct fields *fields, struc
 		if (!take_pid_and_tid(&span, ":", &pid, &tid) || !span_take(&span, "):(") ||
 		    !span_take_id(&span, &parent))
 			return malformed("the fork event", diag);
-		return session_fork(session, pid, tid, parent, !fields->is_at_time_zero, diag);
+		return replay_fork(replay, pid, tid, parent, !fields->is_at_time_zero, diag);
 	}
 	if (span_take(&span, "EXIT(") && take_pid_and_tid(&span, ":", &pid, &tid))
-		tasks_exit(&session->tasks, tid);
+		tasks_exit(&replay->tasks, tid);
 	else if (span_take(&span, "LOST lost ") && span_take_decimal(&span, &count))
-		session->report->overrun_count += count;
+		replay->report->overrun_count += count;
 	return 0;
 }
 
@@ -169,7 +169,7 @@ static int choose_task(struct reader *reader, const struct fields *fields, struc
 				 "the sample does not name its process; add pid to perf script -F");
 	reader->sample.task = fields->task_count ? fields->tasks[0] : reader->mapped_pid;
 	for (size_t i = 1; i < fields->task_count &&
-			   !tasks_space(&reader->session->tasks, reader->sample.task, &pid);
+			   !tasks_space(&reader->replay->tasks, reader->sample.task, &pid);
 	     i++)
 		reader->sample.task = fields->tasks[i];
 	return 0;
@@ -178,16 +178,16 @@ static int choose_task(struct reader *reader, const struct fields *fields, struc
 static int choose_event(struct reader *reader, struct span name, struct diag *diag)
 {
 	static const char unnamed[] = "samples";
-	struct session *session = reader->session;
-	size_t count = session->events.count;
+	struct replay *replay = reader->replay;
+	size_t count = replay->events.count;
 	struct event event = name.at ? event_named(name.at, span_length(name))
 				     : event_named(unnamed, strlen(unnamed));
 
 	for (size_t tried = 0; tried < count; tried++, reader->event = (reader->event + 1) % count)
-		if (strcmp(session->events.items[reader->event].name, event.name) == 0)
+		if (strcmp(replay->events.items[reader->event].name, event.name) == 0)
 			return 0;
 	reader->event = count;
-	return session_add_event(session, &event, diag);
+	return replay_add_event(replay, &event, diag);
 }
 
 static void attach_stack(struct reader *reader, struct span stack)
@@ -207,7 +207,7 @@ static int close_sample(struct reader *reader, struct diag *diag)
 		return diag_fail(diag, -EINVAL,
 				 "a call chain does not name its files; "
 				 "add dso to perf script -F, or pass -G");
-	return session_sample(reader->session, &reader->sample, diag);
+	return replay_sample(reader->replay, &reader->sample, diag);
 }
 
 static int open_sample(struct reader *reader, const struct fields *fields, struct diag *diag)
@@ -243,9 +243,9 @@ static bool names_file(struct span frame, const struct object *object)
 /* The address that the number of a frame stands for, or 0. */
 static uint64_t frame_address(struct reader *reader, struct span frame, uint64_t number)
 {
-	struct session *session = reader->session;
+	struct replay *replay = reader->replay;
 	uint32_t pid;
-	const struct space *space = tasks_space(&session->tasks, reader->sample.task, &pid);
+	const struct space *space = tasks_space(&replay->tasks, reader->sample.task, &pid);
 	uint64_t as_address = 0, as_offset = 0;
 
 	for (size_t i = 0; space && i < space->count; i++) {
@@ -255,7 +255,7 @@ static uint64_t frame_address(struct reader *reader, struct span frame, uint64_t
 		bool holds_offset = number - place_offset(place) < mapping->size;
 
 		if (!(holds_address || holds_offset) ||
-		    !names_file(frame, session->objects.all.items[place_object(place) - 1]))
+		    !names_file(frame, replay->objects.all.items[place_object(place) - 1]))
 			continue;
 		as_address = holds_address ? number : as_address;
 		as_offset =
@@ -307,7 +307,7 @@ static int take_line(struct reader *reader, struct span line, struct diag *diag)
 		char cpuid[64];
 
 		snprintf(cpuid, sizeof(cpuid), "%.*s", (int)span_length(rest), rest.at);
-		session_set_cpu(reader->session, cpuid);
+		replay_set_cpu(reader->replay, cpuid);
 	}
 	span_skip_blanks(&rest);
 	if (rest.at == rest.end || is_comment(line))
@@ -328,12 +328,12 @@ static int take_line(struct reader *reader, struct span line, struct diag *diag)
 /* Takes the whole lines among the next BATCH_BYTES or so. */
 static int take_lines(struct reader *reader, struct diag *diag)
 {
-	struct source *source = reader->session->source;
+	struct source *source = reader->replay->source;
 	uint64_t end = source->offset + BATCH_BYTES;
 	int ret = 0;
 
 	while (ret == 0 && source->offset < end &&
-	       reader->session->batch.count < SESSION_MAX_BATCH - 1) {
+	       reader->replay->batch.count < REPLAY_MAX_BATCH - 1) {
 		const char *at = (const char *)source->data;
 		const char *newline = memchr(at, '\n', MIN(source->length, SCRIPT_MAX_LINE_BYTES));
 
@@ -352,20 +352,20 @@ static int take_lines(struct reader *reader, struct diag *diag)
 	}
 	if (ret < 0)
 		return diag_wrap(diag, ret, "line %" PRIu64, reader->line);
-	ret = session_count(reader->session, diag);
+	ret = replay_count(reader->replay, diag);
 	source_release(source, source->offset);
 	return ret;
 }
 
-int script_read(struct session *session, struct diag *diag)
+int script_read(struct replay *replay, struct diag *diag)
 {
-	struct reader reader = { .session = session };
-	struct source *source = session->source;
+	struct reader reader = { .replay = replay };
+	struct source *source = replay->source;
 	uint64_t before;
 	int ret;
 
-	session->parse_stack = fields_parse_stack;
-	session->cpu = CPU_OTHER;
+	replay->parse_stack = fields_parse_stack;
+	replay->cpu = CPU_OTHER;
 	do {
 		before = source->offset;
 		ret = source_fill(source, SCRIPT_MAX_LINE_BYTES, diag);
@@ -375,7 +375,7 @@ int script_read(struct session *session, struct diag *diag)
 	if (ret == 0 && source->length) {
 		diag_set(diag, "line %" PRIu64 ", offset %" PRIu64 ": the recording is cut short",
 			 reader.line + 1, source->offset);
-		ret = session_cut(session, diag);
+		ret = replay_cut(replay, diag);
 	}
 	return ret < 0 ? ret : close_sample(&reader, diag);
 }

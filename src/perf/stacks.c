@@ -49,7 +49,7 @@ count_branches(struct stack_counts *counts, const struct stack *stack, bool mark
 {
 	const struct branch *branch = stack->branches, *end = branch + stack->depth;
 	uint64_t run_end = TRACE_NONE, no_runs = stack->is_filtered ? TRACE_NONE : 0;
-	struct tally tally = counts->tally;
+	struct hits hits = counts->hits;
 	struct mapping recent = { 0 };
 	size_t newer_count = 0;
 
@@ -73,16 +73,16 @@ count_branches(struct stack_counts *counts, const struct stack *stack, bool mark
 			source = place_of(stack->space, source, &recent);
 		}
 		age = marks_age ? age_mark(newer_count++) : 0;
-		tally_add(&tally, source | age | flags << PREDICTION_SHIFT,
-			  target | flags >> BRANCH_TYPE_SHIFT << TYPE_SHIFT, run_end, 1);
+		hits_add(&hits, source | age | flags << PREDICTION_SHIFT,
+			 target | flags >> BRANCH_TYPE_SHIFT << TYPE_SHIFT, run_end, 1);
 		run_end = source | no_runs;
 	}
-	counts->tally.room = tally.room;
+	counts->hits.room = hits.room;
 }
 
 int stack_count(struct stack_counts *counts, const struct stack *stack)
 {
-	int ret = tally_reserve(&counts->tally, stack->depth);
+	int ret = hits_reserve(&counts->hits, stack->depth);
 
 	if (ret < 0)
 		return ret;
@@ -93,7 +93,7 @@ int stack_count(struct stack_counts *counts, const struct stack *stack)
 	return 0;
 }
 
-bool stack_trace(const struct tally_slot *slot, bool fixes_skylake, struct trace *out)
+bool stack_trace(const struct hit *slot, bool fixes_skylake, struct trace *out)
 {
 	enum age age = fixes_skylake ? slot->key[0] >> AGE_SHIFT & 3 : AGE_ANY;
 	uint64_t type = slot->key[1] >> TYPE_SHIFT;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "perf/hits.h"
 #include "perf/recording.h"
-#include "perf/tally.h"
 #include "perf/tasks.h"
 
 enum {
@@ -25,7 +25,7 @@ enum {
 
 /* What one thread has counted. A zeroed one is empty. */
 struct stack_counts {
-	struct tally tally;
+	struct hits hits;
 	uint64_t lost[FATE_COUNT];
 };
 
@@ -37,12 +37,12 @@ struct stack {
 	bool may_be_skylake; /* the CPU is one, or is not known yet */
 };
 
-/* Fails as tally_reserve() does, and then counts nothing. */
+/* Fails as hits_reserve() does, and then counts nothing. */
 int stack_count(struct stack_counts *counts, const struct stack *stack);
 
-/* The trace in a slot of the tally, with places as its addresses. Returns false for one that
+/* The trace in a slot of the table, with places as its addresses. Returns false for one that
  * @fixes_skylake drops. */
-bool stack_trace(const struct tally_slot *slot, bool fixes_skylake, struct trace *out);
+bool stack_trace(const struct hit *slot, bool fixes_skylake, struct trace *out);
 
 static inline bool is_kernel_address(uint64_t address)
 {

@@ -32,18 +32,18 @@ static struct writer read_source(struct source *source, enum recording_format fo
 	struct recording_report report = { 0 };
 	struct trace_set traces = { 0 };
 	struct writer summary = { 0 };
-	struct session session;
+	struct replay replay;
 	struct diag diag;
 
-	session_init(&session, source, &options, &report);
-	if ((format == RECORDING_DATA ? data_read : script_read)(&session, &diag) == 0) {
+	replay_init(&replay, source, &options, &report);
+	if ((format == RECORDING_DATA ? data_read : script_read)(&replay, &diag) == 0) {
 		/* Every object is taken for this program, so no path in the input is opened. */
-		vec_foreach (object, &session.objects.all)
+		vec_foreach (object, &replay.objects.all)
 			(*object)->identity.build_id = options.target->id;
-		if (link_session(&session, &traces, &diag) == 0)
+		if (link_traces(&replay, &traces, &diag) == 0)
 			summary_write(&report, "input", &summary);
 	}
-	session_free(&session);
+	replay_free(&replay);
 	recording_report_free(&report);
 	trace_set_free(&traces);
 	return summary;

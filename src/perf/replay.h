@@ -1,7 +1,7 @@
-/* session.h - takes the events of one recording in the order in which they happened.
+/* replay.h - takes the events of one recording in the order in which they happened.
  *
  * Branch stacks wait in a batch, each with a snapshot of its process's mappings, and are then
- * counted on several cores. Until session_count() their bytes must stay where they are.
+ * counted on several cores. Until replay_count() their bytes must stay where they are.
  *
  * Threads: one caller.
  */
@@ -10,9 +10,9 @@
 #include "perf/stacks.h"
 
 enum {
-	SESSION_MAX_WORKERS = 8, /* each has a tally of its own */
-	SESSION_MAX_EVENTS = 4096,
-	SESSION_MAX_BATCH = 1 << 16, /* so many stacks are counted without being asked */
+	REPLAY_MAX_WORKERS = 8, /* each has a table of its own */
+	REPLAY_MAX_EVENTS = 4096,
+	REPLAY_MAX_BATCH = 1 << 16, /* so many stacks are counted without being asked */
 };
 
 struct event {
@@ -21,7 +21,7 @@ struct event {
 };
 
 struct sample {
-	const void *stack; /* struct branch, or what the session's parse_stack() takes */
+	const void *stack; /* struct branch, or what the replay's parse_stack() takes */
 	uint64_t position; /* for parse_stack() */
 	uint64_t ip, data_address;
 	uint32_t stack_bytes;
@@ -59,7 +59,7 @@ enum cpu_kind {
 	CPU_OTHER,
 };
 
-struct session {
+struct replay {
 	const struct recording_options *options;
 	struct recording_report *report;
 	struct source *source;
@@ -71,35 +71,34 @@ struct session {
 	 * their number, or -EINVAL; positions are then line numbers. */
 	int (*parse_stack)(const char *text, size_t length, struct branch *branches);
 	VEC(struct waiting_stack) batch;
-	struct worker workers[SESSION_MAX_WORKERS];
-	struct tally samples;  /* (event, place, 0) */
-	struct tally accesses; /* (event, place, data address as a distance from the instruction) */
+	struct worker workers[REPLAY_MAX_WORKERS];
+	struct hits samples;  /* (event, place, 0) */
+	struct hits accesses; /* (event, place, data address as a distance from the instruction) */
 };
 
-void session_init(struct session *session, struct source *source,
-		  const struct recording_options *options, struct recording_report *report);
-void session_free(struct session *session);
+void replay_init(struct replay *replay, struct source *source,
+		 const struct recording_options *options, struct recording_report *report);
+void replay_free(struct replay *replay);
 
 /* Adds an event, whose number is the count before. */
-int session_add_event(struct session *session, const struct event *event, struct diag *diag);
+int replay_add_event(struct replay *replay, const struct event *event, struct diag *diag);
 struct event event_named(const char *name, size_t length);
 bool event_is_memory(const struct event *event);
 
 /* Takes perf's "vendor,family,model,stepping". */
-void session_set_cpu(struct session *session, const char *cpuid);
+void replay_set_cpu(struct replay *replay, const char *cpuid);
 
 /* Takes executable mappings only. */
-int session_mmap(struct session *session, const struct mmap_event *event, struct diag *diag);
+int replay_mmap(struct replay *replay, const struct mmap_event *event, struct diag *diag);
 
 /* @is_real is false for the forks that perf makes up for tasks that were running already. */
-int session_fork(struct session *session, uint32_t pid, uint32_t tid, uint32_t parent, bool is_real,
-		 struct diag *diag);
-int session_comm(struct session *session, uint32_t pid, uint32_t tid, bool is_exec,
-		 struct diag *diag);
-int session_sample(struct session *session, const struct sample *sample, struct diag *diag);
+int replay_fork(struct replay *replay, uint32_t pid, uint32_t tid, uint32_t parent, bool is_real,
+		struct diag *diag);
+int replay_comm(struct replay *replay, uint32_t pid, uint32_t tid, bool is_exec, struct diag *diag);
+int replay_sample(struct replay *replay, const struct sample *sample, struct diag *diag);
 
 /* Counts the stacks that wait, and reports progress. */
-int session_count(struct session *session, struct diag *diag);
+int replay_count(struct replay *replay, struct diag *diag);
 
 /* Call with the description of a cut in @diag. Returns 0 if the options allow for one. */
-int session_cut(struct session *session, struct diag *diag);
+int replay_cut(struct replay *replay, struct diag *diag);

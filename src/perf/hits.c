@@ -1,4 +1,4 @@
-#include "perf/tally.h"
+#include "perf/hits.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -14,12 +14,12 @@ static size_t key_limit(size_t slot_count)
 	return slot_count / (slot_count < SPARSE_SLOTS ? 8 : 2);
 }
 
-int tally_grow(struct tally *tally, size_t keys)
+int hits_grow(struct hits *hits, size_t keys)
 {
-	size_t wanted = key_limit(tally->slot_count) - tally->room + keys;
-	struct tally larger = { .slot_count = FIRST_SLOTS };
+	size_t wanted = key_limit(hits->slot_count) - hits->room + keys;
+	struct hits larger = { .slot_count = FIRST_SLOTS };
 
-	if (wanted > TALLY_MAX_KEYS)
+	if (wanted > HITS_MAX_KEYS)
 		return -E2BIG;
 	while (key_limit(larger.slot_count) < wanted)
 		larger.slot_count *= larger.slot_count < SPARSE_SLOTS ? 16 : 2;
@@ -31,16 +31,16 @@ int tally_grow(struct tally *tally, size_t keys)
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 	if (larger.slots == MAP_FAILED)
 		return -ENOMEM;
-	tally_foreach (slot, tally)
-		tally_add(&larger, slot->key[0], slot->key[1], slot->key[2], slot->count);
-	tally_free(tally);
-	*tally = larger;
+	hits_foreach (slot, hits)
+		hits_add(&larger, slot->key[0], slot->key[1], slot->key[2], slot->count);
+	hits_free(hits);
+	*hits = larger;
 	return 0;
 }
 
-void tally_free(struct tally *tally)
+void hits_free(struct hits *hits)
 {
-	if (tally->slots)
-		munmap(tally->slots, tally->slot_count * sizeof(*tally->slots));
-	*tally = (struct tally){ 0 };
+	if (hits->slots)
+		munmap(hits->slots, hits->slot_count * sizeof(*hits->slots));
+	*hits = (struct hits){ 0 };
 }
