@@ -1,7 +1,7 @@
 # Installed in $(sysconfdir)/lbrd. A file there is the operator's: it is never replaced, and is
 # removed only if it is unchanged.
 configurations =
-configurations += %D%/lbrd.conf
+configurations += %D%/lbrd.conf %D%/collect.conf
 
 EXTRA_DIST += $(configurations)
 

@@ -25,6 +25,7 @@ e2e_tests += %D%/e2e/remote.py
 e2e_tests += %D%/e2e/units.py
 e2e_tests += %D%/e2e/full_store.py %D%/e2e/postgres.py %D%/e2e/storage.py
 e2e_tests += %D%/e2e/recordings.py
+e2e_tests += %D%/e2e/collect.py
 e2e_tests += %D%/e2e/toolchain.py
 e2e_tests += %D%/e2e/views.py
 

@@ -190,7 +190,7 @@ static int send_binary(const char *path, struct entry entry, struct sender *send
 }
 
 static int send_entry(struct spool *spool, struct entry *entry, struct sender *sender,
-		      struct diag *diag)
+		      size_t *batches, struct diag *diag)
 {
 	char *path = path_join(spool->dir, entry->name);
 	struct diag refusal;
@@ -201,6 +201,7 @@ static int send_entry(struct spool *spool, struct entry *entry, struct sender *s
 	ret = entry->is_batch ? send_batch(path, sender, diag)
 			      : send_binary(path, *entry, sender, diag);
 	free(path);
+	*batches += ret == 0 && entry->is_batch;
 	if (ret == 0)
 		return remove_entry(spool, entry, NULL, diag);
 	refusal = *diag;
@@ -212,14 +213,11 @@ int spool_send(struct spool *spool, struct sender *sender, struct diag *diag)
 	size_t batches = 0;
 	int ret = 0;
 
-	vec_foreach (entry, &spool->entries) {
-		if (ret < 0 || !entry->name[0])
-			continue;
-		ret = send_entry(spool, entry, sender, diag);
-		batches += ret == 0 && entry->is_batch;
-	}
+	vec_foreach (entry, &spool->entries)
+		if (ret == 0 && entry->name[0])
+			ret = send_entry(spool, entry, sender, &batches, diag);
 	if (batches)
-		fprintf(stderr, "took %zu batches from the spool\n", batches);
+		fprintf(stderr, "sent %zu batches from the spool\n", batches);
 	return ret;
 }
 

@@ -1,0 +1,228 @@
+"""Recordings through the daemon: lbrctl push, its spool, and lbrd-collect."""
+import os
+import re
+import shutil
+import socket
+import subprocess
+import threading
+import time
+import unittest
+
+import bolt
+import fixtures
+import harness
+from bolt import Fdata
+from harness import lbrctl, run
+from perfdata import ADDR, Event, Recording
+from recordings import BIAS, OTHER_BIAS, PLAIN, Tiny, can_record, counted, forks
+
+AGENT = harness.SOURCE / "systemd/lbrd-collect"
+DAY_S = 24 * 3600
+
+
+class Case(harness.TestCase):
+    def setUp(self):
+        self.daemon, self.tiny = self.start_daemon(), Tiny()
+
+    def push(self, recording, *options, **run_options):
+        return self.daemon.lbrctl("push", self.write("perf.data", recording.file()), *options, **run_options).stderr
+
+    def stored(self, binary, *options):
+        return set(self.daemon.lbrctl("export", binary, "--format", "preagg", *options).text.splitlines())
+
+    def recording_of(self, *elves, **options):
+        recording = Recording()
+        for pid, elf in enumerate(elves, 10):
+            recording.load(pid, elf, BIAS, **options)
+            recording.sample(pid, self.tiny.loop())
+        return recording
+
+
+class Push(Case):
+    def test_one_push_gives_the_program_and_its_libraries(self):
+        program = fixtures.machine()
+        self.daemon.lbrctl("push", "-", input=program.perf_data.read_bytes())
+        self.assertSameLines(self.daemon.lbrctl("export", "machine").stdout, program.answer(program.perf_data))
+        self.assertTrue(self.stored("libc.so.6"))
+
+    def test_a_branch_between_two_binaries_is_external_to_each(self):
+        tiny, other, recording = self.tiny, Tiny("-Wl,--build-id=md5"), Recording()
+        recording.load(10, tiny.elf, BIAS)
+        recording.load(10, other.elf, OTHER_BIAS)
+        recording.sample(10, [(OTHER_BIAS + other.leave_leaf, BIAS + tiny.after_call),
+                              (BIAS + tiny.call_leaf, OTHER_BIAS + other.leaf)])
+        self.push(recording)
+        self.assertEqual(self.stored(tiny.elf), {f"B {tiny.call_leaf:x} 0 1 0", f"B 0 {tiny.after_call:x} 1 0"})
+        self.assertEqual(self.stored(other.elf),
+                         {f"T 0 {other.leaf:x} {other.leave_leaf:x} 1", f"B {other.leave_leaf:x} 0 1 0"})
+
+    def test_a_push_can_be_narrowed_to_one_binary(self):
+        recording = self.recording_of(self.tiny.elf, Tiny("-Wl,--build-id=md5").elf)
+        self.push(recording, "--binary-id", self.tiny.build_id)
+        self.push(recording, "--binary", self.tiny.elf)
+        self.assertEqual(self.stored("tiny"), self.tiny.turns(2))
+
+    def test_a_repeated_token_adds_nothing_even_if_a_file_has_gone(self):
+        first = shutil.copy(Tiny("-Wl,--build-id=0x0001020304050607").elf, self.tmp / "first")
+        recording = self.recording_of(first, self.tiny.elf)
+        self.push(recording, "--id", "once")
+        os.remove(first)
+        self.assertEqual(counted(self.push(recording, "--id", "once"), "the file is missing"), 3)
+        self.assertEqual(self.stored("tiny"), self.tiny.turns(1))
+
+    def test_a_file_that_is_not_the_one_recorded_is_not_used(self):
+        path = shutil.copy(self.tiny.elf, self.tmp / "app")
+        by_id, by_inode = self.recording_of(path, build_id=self.tiny.build_id), self.recording_of(path, inode=True)
+        os.replace(shutil.copy(Tiny("-Wl,--build-id=md5").elf, self.tmp / "new"), path)
+        for recording in (by_id, by_inode):
+            self.assertEqual(counted(self.push(recording, status=1), "the file on disk is not the one"), 3)
+        self.assertNotIn("app", self.daemon.lbrctl("list").text)
+
+    def test_bolted_variants_go_by_inode(self):
+        one, other = fixtures.machine().bolted(), fixtures.machine().bolted("-reorder-blocks=reverse")
+        branch, target = re.search(r"^T ([1-9a-f]\w*) ([1-9a-f]\w*) ", one.exact.read_text(), re.M).groups()
+        path, recording = shutil.copy(one.elf, self.tmp / "app"), Recording()
+        recording.load(10, path, BIAS, inode=True, build_id=one.build_id)
+        recording.sample(10, [(BIAS + int(branch, 16), BIAS + int(target, 16))])
+        self.push(recording)
+        os.replace(shutil.copy(other.elf, self.tmp / "new"), path)
+        self.assertEqual(counted(self.push(recording, status=1), "the file on disk is not the one"), 1)
+        self.assertEqual(self.stored(one.elf), {f"B {branch} {target} 1 0"})
+        self.daemon.lbrctl("export", other.elf, status=1)
+
+    def test_a_bolted_file_that_the_recording_cannot_confirm_gets_what_fits_it(self):
+        program = fixtures.machine().bolted()
+        self.assertIn("cannot confirm", self.daemon.lbrctl("push", program.perf_data).stderr)
+        self.assertSameLines(self.daemon.lbrctl("export", program.elf).stdout,
+                             lbrctl("convert", program.elf, "-p", program.perf_data).stdout)
+
+    def test_a_deleted_file_is_reached_through_its_process(self):
+        path = shutil.copy(fixtures.build("waits", {"waits.c": "int getchar(void); int main() { getchar(); }"}).elf,
+                           self.tmp / "waits")
+        main = int(re.search(r"(\w+) T main", run("nm", path).text)[1], 16)
+        with subprocess.Popen(path, stdin=subprocess.PIPE) as process:
+            recording = Recording(PLAIN)
+            recording.load(process.pid, path, BIAS, f"{path} (deleted)", inode=True)
+            recording.sample(process.pid, ip=BIAS + main)
+            os.remove(path)
+            self.push(recording)
+        self.assertEqual(self.daemon.lbrctl("export", "waits").text, "no_lbr cpu-clock:\n1 main 0 1\n")
+
+    def test_memory_samples_are_stored(self):
+        recording = Recording(Event("mem-loads:u", Event().fields | ADDR))
+        recording.load(10, self.tiny.elf, BIAS)
+        recording.sample(10, self.tiny.loop(), ip=BIAS + self.tiny.load, address=BIAS + self.tiny.counter + 8)
+        self.push(recording)
+        self.assertRegex(self.daemon.lbrctl("export", "tiny").text, r"\n4 main \w+ 4 counter 8 1\n$")
+
+
+class Spool(Case):
+    def setUp(self):
+        super().setUp()
+        self.spool = self.tmp / "spool"
+        self.options = ("--spool", self.spool, "--retry", "0")
+
+    def drain(self, **options):
+        return self.daemon.lbrctl("push", *self.options, **options).stderr
+
+    def test_batches_and_binaries_wait_and_keep_their_time_and_labels(self):
+        path, then = shutil.copy(self.tiny.elf, self.tmp / "my app"), int(time.time()) - 7200
+        self.daemon.stop()
+        for _ in range(2):
+            summary = self.push(self.recording_of(path), *self.options, "--time", then, "-l", "zone=a")
+            self.assertIn("wait in the spool", summary)
+        os.remove(path)
+        self.drain(status=1)
+        self.daemon.start()
+        self.push(self.recording_of(self.tiny.elf), *self.options)
+        self.drain()
+        self.assertEqual(self.stored("my app", "--until", then + 600, "-l", "zone=a"), self.tiny.turns(2))
+        self.assertEqual(self.stored("my app"), self.tiny.turns(3))
+        self.assertEqual(list(self.spool.iterdir()), [])
+
+    def test_a_batch_whose_reply_was_lost_counts_once(self):
+        def relay_all_but_the_last_reply():
+            with server.accept()[0] as client, client.makefile("rb") as lines, self.daemon.ingest() as ingest:
+                client.sendall(ingest.ask(lines.readline()).encode() + b"\n")
+                replies.append(ingest.ask(b"".join(iter(lines.readline, b"END\n")) + b"END\n"))
+
+        self.daemon.lbrctl("add", self.tiny.elf)
+        replies, server = [], self.enterContext(socket.socket(socket.AF_UNIX))
+        server.bind(str(self.tmp / "ingest.sock"))
+        server.listen()
+        relay = threading.Thread(target=relay_all_but_the_last_reply, daemon=True)
+        relay.start()
+        data = self.recording_of(self.tiny.elf).file()
+        self.assertIn("wait in the spool", lbrctl("--dir", self.tmp, "push", *self.options, "-", input=data).stderr)
+        relay.join()
+        self.assertRegex(replies[0], "^OK")
+        self.assertIn("sent 1 ", self.drain())
+        self.assertEqual(self.stored("tiny"), self.tiny.turns(1))
+
+    def test_a_full_spool_drops_binaries_and_then_the_oldest_batches(self):
+        self.daemon.stop()
+        self.push(self.recording_of(self.tiny.elf), *self.options)
+        for event in "abc":
+            text = f"E {event}\n" + "".join(f"S {address:x} 1\n" for address in range(0x10000, 0x10000 + 40000))
+            summary = self.daemon.lbrctl("push", *self.options, "--spool-limit", "1", "--binary-id", "abcd", "-",
+                                         input=text).stderr
+        self.assertRegex(summary, r"\.elf: the spool is full\n.*0\.batch: the spool is full\n.*1\.batch: ")
+        self.assertEqual([path.read_text().split("\n")[1] for path in sorted(self.spool.iterdir())], ["E b", "E c"])
+
+    def test_what_is_too_old_or_damaged_is_dropped_and_other_files_are_left(self):
+        self.daemon.stop()
+        for _ in range(3):
+            self.push(self.recording_of(self.tiny.elf), *self.options)
+        old, damaged, _ = sorted(self.spool.glob("*.batch"))
+        os.truncate(damaged, 50)
+        (self.spool / "notes").touch()
+        for path in (old, self.spool / "notes"):
+            os.utime(path, (0, time.time() - 3 * DAY_S - 60))
+        self.daemon.start()
+        self.assertRegex(self.drain(), "three days\n.*cut short\nsent 1 ")
+        self.assertEqual(self.stored("tiny"), self.tiny.turns(1))
+        self.assertEqual(os.listdir(self.spool), ["notes"])
+
+
+@unittest.skipUnless(can_record(), "this kernel does not let perf record")
+class Agent(Case):
+    def collect(self, *args, settings="", **options):
+        """Runs the agent with a perf that leaves a copy of its latest recording in self.tmp."""
+        perf = self.write("perf", f"""#!/bin/bash
+            set -o pipefail
+            {shutil.which("perf")} "$@" | tee {self.tmp}/copy""")
+        perf.chmod(0o755)
+        config = self.write("collect.conf", (harness.SOURCE / "etc/collect.conf").read_text() + f"""
+            SPOOL={self.tmp}/spool LABELS=('zone=a b') PUSH_OPTIONS=(--retry 0)
+            {settings}""")
+        env = {"LBRD_DIR": self.daemon.dir, "PATH": f"{self.tmp}:{harness.BUILD}:{os.environ['PATH']}"}
+        return run(AGENT, "-c", config, *args, env=env, **options).stderr
+
+    def test_the_counts_are_those_of_perf2bolt_across_an_outage(self):
+        def collect():
+            self.collect(forks(), settings="PERF_EVENT=(-e cpu-clock:u)")
+            return bolt.perf2bolt(forks(), self.tmp / "copy", "-ba").split(b"\n", 1)[1]
+
+        self.daemon.stop()
+        want = collect() + collect()
+        self.daemon.start()
+        want += collect()
+        self.collect("-s")
+        self.assertEqual(Fdata(self.daemon.lbrctl("export", "forks", "-l", "zone=a b").stdout).samples,
+                         Fdata(want).samples)
+
+    def test_it_finds_an_event_and_records_for_its_share(self):
+        with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as busy:
+            try:
+                log = self.collect(settings=f"SHARE_PERCENT=10 PERIOD_SECONDS=3 PERF_TARGET=(--pid {busy.pid})")
+            finally:
+                busy.kill()
+        self.assertRegex(log, r"(?s)recording with -e .* kept\n.*pushed")
+        self.assertIn("-- sleep 0.30", run("perf", "report", "-i", self.tmp / "copy", "--header-only").text)
+
+    def test_bad_settings_are_named(self):
+        self.assertIn("SHARE_PERCENT is '200'", self.collect(settings="SHARE_PERCENT=200", status=1))
+
+
+if __name__ == "__main__":
+    harness.main()
