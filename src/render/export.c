@@ -1,6 +1,7 @@
 #include "render/export.h"
 
 #include "profile/resolve.h"
+#include "render/carry.h"
 #include "render/choice.h"
 
 /* Keeps the traces that fit for a raw format. All of a branch's traces without a run are one. */
@@ -96,9 +97,11 @@ static int add_source(struct export_job *job, const struct export_source *source
 				"%.1f%% of the counts do not fit %s, and --max-misfit allows %g%%; "
 				"were they taken on another build?",
 				fit_misfit_percent(&fit), source->name, limit);
+	describe_source(job, source, traces->count, &fit);
+	if (ret == 0 && job->request.onto)
+		ret = carry_profile(job, source, &profile, diag);
 	if (ret == 0 && add_profile(job, &profile) < 0)
 		ret = diag_nomem(diag);
-	describe_source(job, source, traces->count, &fit);
 	fit_add(&job->fit, &fit);
 	profile_free(&profile);
 	return ret;
@@ -121,7 +124,7 @@ static int check_request(const struct export_request *request, struct diag *diag
 		return diag_fail(diag, -EINVAL,
 				 "%s holds traces as recorded, so --impute does not apply",
 				 format->name);
-	return 0;
+	return request->onto ? carry_check(request, diag) : 0;
 }
 
 static int check_substance(struct export_job *job, struct diag *diag)
@@ -171,6 +174,8 @@ int export_prepare(const struct export_request *request, struct export_job **out
 		ret = choice_make(job, diag);
 	for (size_t i = 0; ret == 0 && i < request->source_count; i++)
 		ret = add_source(job, &request->sources[i], diag);
+	if (ret == 0 && request->onto)
+		ret = carry_finish(job, diag);
 	if (ret == 0)
 		ret = check_substance(job, diag);
 	if (ret == 0 && format->check)

@@ -2,6 +2,7 @@ liblbrd_a_SOURCES += \
 	%D%/annotate.c \
 	%D%/autofdo.c \
 	%D%/call_graph.c \
+	%D%/carry.c %D%/carry.h \
 	%D%/choice.c %D%/choice.h \
 	%D%/code.c %D%/code.h \
 	%D%/code_text.c \

@@ -72,6 +72,8 @@ const struct export_option export_option_table[] = {
 	  parse_percent, FIELD(max_misfit_percent) },
 	{ "min-density", "DENSITY", "0", "fail if the profile is thinner; BOLT advises 60",
 	  parse_density, FIELD(min_density) },
+	{ "min-match", "PERCENT", "25", "with --onto, fail if less of the profile matches",
+	  parse_percent, FIELD(min_match_percent) },
 	{ "impute", NULL, NULL, "estimate the run after each branch that has none", parse_switch,
 	  FIELD(impute) },
 	{ "samples", NULL, NULL, "use plain samples although there are branches", parse_switch,

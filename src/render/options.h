@@ -10,6 +10,7 @@ struct export_options {
 	const struct format *format;
 	double max_misfit_percent;
 	double min_density;
+	double min_match_percent;
 	bool impute;
 	bool samples;	   /* use plain samples although there are branches */
 	const char *event; /* use this event's plain samples; or NULL */

@@ -1,0 +1,320 @@
+/* align.c - pairs the surest blocks first, and lets each pair vouch for its neighbours.
+ *
+ * A node is compared only with those that share a rare key with it or lie next to the partner of a
+ * neighbour, and is looked at again only when a neighbour has found a partner.
+ */
+#include "match/align.h"
+
+#include "match/likeness.h"
+
+enum {
+	/* A key that more open nodes share proposes none of them. */
+	MAX_NODES_PER_KEY = 8,
+	MAX_CANDIDATES = 48,
+};
+
+/* The lead over the runner-up, without which a match is ambiguous. */
+#define MIN_LEAD 0.015F
+
+static const struct pass {
+	float min_score;
+	bool is_exclusive;
+} passes[] = {
+	{ 0.74F, true }, { 0.65F, true }, { 0.55F, true }, { 0.7F, false },
+	{ 0.6F, false }, { 0.45F, true }, { 0.5F, false },
+};
+
+struct aligner {
+	struct graph *graphs;
+	uint32_t own_count;
+	const struct pass *pass;
+	VEC(struct sort_pair) indices[SIDE_COUNT]; /* the keys of the open nodes */
+	/* A ring of the new nodes to look at, each at most once. */
+	uint32_t *queue;
+	uint64_t *queued;
+	size_t next, waiting;
+};
+
+/* The nodes of `side` that one of the other side might be. */
+struct candidates {
+	const struct aligner *aligner;
+	enum side side;
+	uint32_t nodes[MAX_CANDIDATES];
+	size_t count;
+};
+
+struct choice {
+	uint32_t node;
+	struct likeness likeness;
+	float runner_up;
+};
+
+static bool is_open(const struct aligner *aligner, enum side side, uint32_t index)
+{
+	const struct node *node = &aligner->graphs[side].nodes.items[index];
+
+	if (node->flags & NODE_TRIVIAL)
+		return false;
+	if (side == OLD && !aligner->pass->is_exclusive)
+		return true;
+	return node->partner == NODE_NONE && (side == NEW || index < aligner->own_count);
+}
+
+static void propose(struct candidates *candidates, uint32_t index)
+{
+	if (index == NODE_NONE || candidates->count == MAX_CANDIDATES ||
+	    !is_open(candidates->aligner, candidates->side, index))
+		return;
+	for (size_t i = 0; i < candidates->count; i++)
+		if (candidates->nodes[i] == index)
+			return;
+	candidates->nodes[candidates->count++] = index;
+}
+
+/* Calls visit() for what follows @index: its successors, and where each of those forks. */
+static void visit_after(const struct graph *graph, uint32_t index,
+			void (*visit)(void *context, uint32_t index), void *context)
+{
+	span_foreach (arc, graph->arcs, likeness_few(graph->nodes.items[index].arcs)) {
+		uint32_t landing = graph_landing(graph, arc);
+
+		if (landing == NODE_NONE)
+			continue;
+		visit(context, landing);
+		if (graph->nodes.items[landing].fork != landing)
+			visit(context, graph->nodes.items[landing].fork);
+	}
+}
+
+/* Likewise for its predecessors, and for those of the straight ones among them. */
+static void visit_before(const struct graph *graph, uint32_t index,
+			 void (*visit)(void *context, uint32_t index), void *context)
+{
+	span_foreach (source, graph->sources, likeness_few(graph->nodes.items[index].sources)) {
+		const struct node *from = &graph->nodes.items[graph->arcs.items[*source].from];
+
+		visit(context, graph->arcs.items[*source].from);
+		if (from->shape == SHAPE_STRAIGHT && from->sources.count == 1)
+			visit(context,
+			      graph->arcs.items[graph->sources.items[from->sources.first]].from);
+	}
+}
+
+static void propose_visited(void *candidates, uint32_t index)
+{
+	propose(candidates, index);
+}
+
+static uint32_t partner_for(const struct candidates *candidates, uint32_t index)
+{
+	const struct graph *graph = &candidates->aligner->graphs[!candidates->side];
+
+	return index == NODE_NONE ? NODE_NONE : graph->nodes.items[index].partner;
+}
+
+static void propose_after_partner(void *context, uint32_t index)
+{
+	struct candidates *candidates = context;
+	uint32_t partner = partner_for(candidates, index);
+
+	if (partner != NODE_NONE)
+		visit_after(&candidates->aligner->graphs[candidates->side], partner,
+			    propose_visited, candidates);
+}
+
+static void propose_before_partner(void *context, uint32_t index)
+{
+	struct candidates *candidates = context;
+	uint32_t partner = partner_for(candidates, index);
+
+	if (partner != NODE_NONE)
+		visit_before(&candidates->aligner->graphs[candidates->side], partner,
+			     propose_visited, candidates);
+}
+
+static void propose_by_key(struct candidates *candidates, uint64_t key)
+{
+	__auto_type index = &candidates->aligner->indices[candidates->side];
+	size_t end = count_up_to(index->items, index->count, key, key);
+
+	if (end > MAX_NODES_PER_KEY && index->items[end - MAX_NODES_PER_KEY - 1].key == key)
+		return;
+	for (; end && index->items[end - 1].key == key; end--)
+		propose(candidates, (uint32_t)index->items[end - 1].value);
+}
+
+static void gather(struct candidates *candidates, uint32_t index)
+{
+	const struct graph *graph = &candidates->aligner->graphs[!candidates->side];
+	const struct graph *other = &candidates->aligner->graphs[candidates->side];
+
+	if (!index)
+		propose(candidates, 0);
+	visit_before(graph, index, propose_after_partner, candidates);
+	visit_after(graph, index, propose_before_partner, candidates);
+	for (int step = -1; step <= 1; step += 2) {
+		uint32_t partner = partner_for(candidates, likeness_beside(graph, index, step));
+
+		if (partner != NODE_NONE)
+			propose(candidates, likeness_beside(other, partner, -step));
+	}
+	span_foreach (key, graph->keys, graph->nodes.items[index].keys)
+		propose_by_key(candidates, *key);
+}
+
+/* The best node of @side for the node @index of the other one. */
+static struct choice choose(const struct aligner *aligner, enum side side, uint32_t index)
+{
+	struct candidates candidates = { .aligner = aligner, .side = side };
+	struct choice choice = { .node = NODE_NONE };
+
+	gather(&candidates, index);
+	for (size_t i = 0; i < candidates.count; i++) {
+		uint32_t other = candidates.nodes[i];
+		struct likeness likeness = side == OLD ? likeness_of(aligner->graphs, other, index)
+						       : likeness_of(aligner->graphs, index, other);
+
+		/* A block that never ran has no odds to lend, so of two alike the other is better.
+		 */
+		if (!aligner->pass->is_exclusive &&
+		    aligner->graphs[OLD].nodes.items[other].count == 0)
+			likeness.score -= 2 * MIN_LEAD;
+		choice.runner_up =
+			MAX(choice.runner_up, MIN(likeness.score, choice.likeness.score));
+		if (likeness.score > choice.likeness.score) {
+			choice.node = other;
+			choice.likeness = likeness;
+		}
+	}
+	return choice;
+}
+
+static bool is_clear(const struct choice *choice)
+{
+	return choice->likeness.score >= choice->runner_up + MIN_LEAD;
+}
+
+static void enqueue(void *context, uint32_t index)
+{
+	struct aligner *aligner = context;
+
+	if (index == NODE_NONE || bitmap_has(aligner->queued, index) ||
+	    !is_open(aligner, NEW, index))
+		return;
+	bitmap_add(aligner->queued, index);
+	aligner->queue[(aligner->next + aligner->waiting++) % aligner->graphs[NEW].nodes.count] =
+		index;
+}
+
+static uint32_t dequeue(struct aligner *aligner)
+{
+	uint32_t index = aligner->queue[aligner->next];
+
+	aligner->next = (aligner->next + 1) % aligner->graphs[NEW].nodes.count;
+	aligner->waiting--;
+	aligner->queued[index / 64] &= ~((uint64_t)1 << index % 64);
+	return index;
+}
+
+static void consider(struct aligner *aligner, uint32_t index)
+{
+	struct graph *graph = &aligner->graphs[NEW];
+	struct node *node = &graph->nodes.items[index];
+	struct choice choice = choose(aligner, OLD, index);
+
+	if (choice.likeness.score < aligner->pass->min_score)
+		return;
+	if (aligner->pass->is_exclusive) {
+		struct choice back;
+
+		if (!is_clear(&choice))
+			return;
+		back = choose(aligner, NEW, choice.node);
+		if (back.node == index ? !is_clear(&back)
+				       : back.likeness.score + MIN_LEAD > choice.likeness.score)
+			return;
+		aligner->graphs[OLD].nodes.items[choice.node].partner = index;
+	}
+	node->partner = choice.node;
+	node->is_exclusive = aligner->pass->is_exclusive;
+	node->is_crossed = choice.likeness.is_crossed;
+	visit_after(graph, index, enqueue, aligner);
+	visit_before(graph, index, enqueue, aligner);
+	enqueue(aligner, likeness_beside(graph, index, 1));
+	enqueue(aligner, likeness_beside(graph, index, -1));
+}
+
+static int make_index(struct aligner *aligner, enum side side)
+{
+	const struct graph *graph = &aligner->graphs[side];
+	__auto_type index = &aligner->indices[side];
+
+	index->count = 0;
+	if (vec_reserve(index, graph->keys.count) < 0)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < graph->nodes.count; i++)
+		if (is_open(aligner, side, i))
+			span_foreach (key, graph->keys, graph->nodes.items[i].keys)
+				index->items[index->count++] = (struct sort_pair){ *key, i };
+	return sort_pairs(index->items, index->count);
+}
+
+static int run_pass(struct aligner *aligner)
+{
+	if (aligner->pass->is_exclusive && !aligner->own_count)
+		return 0;
+	for (uint32_t i = 0; i < aligner->graphs[NEW].nodes.count; i++)
+		enqueue(aligner, i);
+	if (aligner->waiting && (make_index(aligner, OLD) < 0 || make_index(aligner, NEW) < 0))
+		return -ENOMEM;
+	while (aligner->waiting)
+		consider(aligner, dequeue(aligner));
+	return 0;
+}
+
+/* Judges each pair again, now that its neighbours have their partners too. */
+static void review(struct graph *graphs)
+{
+	for (uint32_t i = 0; i < graphs[NEW].nodes.count; i++) {
+		struct node *node = &graphs[NEW].nodes.items[i];
+		struct likeness likeness;
+
+		if (node->partner == NODE_NONE)
+			continue;
+		likeness = likeness_of(graphs, node->partner, i);
+		node->is_crossed = likeness.is_crossed;
+		node->confidence = MIN(likeness.score, 1);
+	}
+}
+
+int align(struct graph *graphs, uint32_t own_count)
+{
+	struct aligner aligner = { .graphs = graphs, .own_count = own_count };
+	int ret;
+
+	if (!graphs[OLD].nodes.count || !graphs[NEW].nodes.count)
+		return 0;
+	aligner.queue = calloc(graphs[NEW].nodes.count, sizeof(*aligner.queue));
+	aligner.queued = bitmap_new(graphs[NEW].nodes.count);
+	ret = aligner.queue && aligner.queued ? 0 : -ENOMEM;
+	for (aligner.pass = passes; ret == 0 && aligner.pass < passes + ARRAY_SIZE(passes);
+	     aligner.pass++)
+		ret = run_pass(&aligner);
+	review(graphs);
+	vec_free(&aligner.indices[OLD]);
+	vec_free(&aligner.indices[NEW]);
+	free(aligner.queue);
+	free(aligner.queued);
+	return ret;
+}
+
+void align_equal(struct graph *graphs)
+{
+	for (uint32_t i = 0; i < graphs[NEW].nodes.count; i++) {
+		struct node *node = &graphs[NEW].nodes.items[i];
+
+		node->partner = graphs[OLD].nodes.items[i].partner = i;
+		node->is_exclusive = true;
+		node->confidence = 1;
+	}
+}

@@ -1,0 +1,91 @@
+/* carrier.h - what the files that write the new profile share.
+ *
+ * Threads: a task changes only its own worker, and what belongs to its own routine.
+ */
+#pragma once
+
+#include "base/parallel.h"
+#include "match/ledger.h"
+
+/* What a function of the new profile should add up to. */
+struct outcome {
+	uint32_t function;
+	double entries; /* the counts of all edges to its offset 0 */
+	double executed_bytes;
+};
+
+struct worker {
+	const struct carrier *carrier;
+	struct token_memo *memo;
+	struct graph graphs[SIDE_COUNT];
+	struct edge_list edges; /* whose places index the new binary's functions */
+	VEC(struct outcome) outcomes;
+	bool is_out_of_memory;
+};
+
+struct carrier {
+	struct ledger ledger;
+	struct pairing pairing;
+	/* By old function: the new one with the same code and blocks, or FUNCTION_NONE. */
+	uint32_t *twins;
+	float *matched_shares; /* by old head: how much of its count lies on matched blocks */
+	struct worker workers[PARALLEL_MAX_WORKERS];
+};
+
+/* Whether a pair's function is the same as before, so that its edges need only be copied. */
+static inline bool carrier_is_copied(const struct carrier *carrier, uint32_t old)
+{
+	return carrier->twins[old] != FUNCTION_NONE &&
+	       (!carrier->ledger.is_translated || carrier->ledger.kind == TRACE_SAMPLES);
+}
+
+static inline void worker_add_edge(struct worker *worker, struct edge edge)
+{
+	worker->is_out_of_memory |= vec_push(&worker->edges, edge) < 0;
+}
+
+static inline void worker_add_outcome(struct worker *worker, struct outcome outcome)
+{
+	worker->is_out_of_memory |= vec_push(&worker->outcomes, outcome) < 0;
+}
+
+/* copy.c: sets the twins of the old routine @head if its partner is the same. 0 or -ENOMEM. */
+int copy_find_twins(struct carrier *carrier, uint32_t head);
+
+/* Where an edge from another routine to the old @place goes now; false if that is unknown. */
+bool copy_place(const struct carrier *carrier, struct place place, struct place *out);
+
+/* Writes the edges of an old routine that has twins. */
+void copy_routine(struct worker *worker, uint32_t head);
+
+/* Writes the entries of the old function @head from outside the binary. */
+void copy_entries(struct worker *worker, uint32_t head);
+
+/* Carries the memory samples of twins whose objects have not moved. How many are left, or
+ * -ENOMEM. */
+ptrdiff_t copy_accesses(const struct carrier *carrier, const struct profile *old,
+			struct profile *new);
+
+/* emit.c: write the worker's new graph, once it is inferred or, for samples, aligned. */
+void emit_branches(struct worker *worker);
+void emit_samples(struct worker *worker);
+
+/* rebuild.c: writes a profile for the partner of the old routine @head. 0 or -ENOMEM. */
+int rebuild_pair(struct worker *worker, uint32_t head, float *matched_share);
+
+/* Writes one for the new routine @head, which had none and is called @entries times. Its code may
+ * have come out of the @donor_count old routines in @donors. 0 or -ENOMEM. */
+int rebuild_newcomer(struct worker *worker, uint32_t head, double entries, const uint32_t *donors,
+		     size_t donor_count);
+
+/* newcomers.c: finds those routines among the callees in the workers' edges, and rebuilds them.
+ * How many there were, or -ENOMEM. */
+ptrdiff_t newcomers_rebuild(struct carrier *carrier);
+
+/* report.c: adds the weights, once all routines are carried. */
+void report_weigh(const struct carrier *carrier, struct match_report *report);
+
+static inline uint64_t count_of(double amount)
+{
+	return amount >= (double)COUNT_MAX ? COUNT_MAX : (uint64_t)(amount + 0.5);
+}

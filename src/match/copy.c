@@ -1,0 +1,161 @@
+/* copy.c - routines that have not changed keep their edges. */
+#include "match/carrier.h"
+
+static bool cfg_equal(const struct cfg *a, const struct cfg *b)
+{
+	if (a->block_count != b->block_count)
+		return false;
+	for (uint32_t i = 0; i < a->block_count; i++) {
+		const struct block *x = &a->blocks[i], *y = &b->blocks[i];
+		/* Unknown jumps share one list, which need not be compared for each. */
+		bool is_repeat = i && x->first_successor == x[-1].first_successor &&
+				 y->first_successor == y[-1].first_successor &&
+				 x->successor_count == x[-1].successor_count;
+
+		if (x->start != y->start || x->last != y->last ||
+		    x->successor_count != y->successor_count)
+			return false;
+		if (x->successor_count && !is_repeat &&
+		    memcmp(a->successors + x->first_successor, b->successors + y->first_successor,
+			   x->successor_count * sizeof(uint32_t)) != 0)
+			return false;
+	}
+	return true;
+}
+
+static bool same_sizes(const struct binary *old, uint32_t old_head, const struct binary *new,
+		       uint32_t new_head)
+{
+	uint32_t twin = new_head;
+
+	routine_foreach (member, old, old_head) {
+		if (twin == FUNCTION_NONE ||
+		    old->functions.items[member].size != new->functions.items[twin].size)
+			return false;
+		twin = routine_next(new, new_head, twin);
+	}
+	return twin == FUNCTION_NONE;
+}
+
+int copy_find_twins(struct carrier *carrier, uint32_t head)
+{
+	const struct binary *old = carrier->pairing.binaries[OLD];
+	const struct binary *new = carrier->pairing.binaries[NEW];
+	uint32_t partner = carrier->pairing.partners[OLD][head], twin = partner;
+
+	/* A PLT slot holds its own number, which is no change. */
+	if (!same_sizes(old, head, new, partner) ||
+	    (!(function_is_plt(&old->functions.items[head]) &&
+	       function_is_plt(&new->functions.items[partner])) &&
+	     routine_hash(old, head) != routine_hash(new, partner)))
+		return 0;
+	/* The same code is cut into other blocks if its jump tables or its entries differ. */
+	routine_foreach (member, old, head) {
+		const struct cfg *old_cfg = binary_cfg(old, member),
+				 *new_cfg = binary_cfg(new, twin);
+
+		if (!old_cfg || !new_cfg)
+			return -ENOMEM;
+		if (!cfg_equal(old_cfg, new_cfg))
+			return 0;
+		twin = routine_next(new, partner, twin);
+	}
+	twin = partner;
+	routine_foreach (member, old, head) {
+		carrier->twins[member] = twin;
+		twin = routine_next(new, partner, twin);
+	}
+	return 0;
+}
+
+bool copy_place(const struct carrier *carrier, struct place place, struct place *out)
+{
+	*out = place;
+	if (place.function == PLACE_EXTERNAL)
+		return true;
+	out->function = carrier->twins[place.function];
+	if (out->function == FUNCTION_NONE && !place.offset)
+		out->function = carrier->pairing.partners[OLD][place.function];
+	return out->function != FUNCTION_NONE;
+}
+
+/* The same call may have another callee now, so a direct branch goes where the new code says. */
+static bool find_target(const struct carrier *carrier, const struct edge *old, struct edge *new)
+{
+	const struct binary *binary = carrier->pairing.binaries[NEW];
+	const struct function *function = &binary->functions.items[new->from.function];
+	struct insn insn = insn_decode(binary->image->arch, function->code + new->from.offset,
+				       function->address + new->from.offset);
+
+	if (old->to.function == PLACE_EXTERNAL) {
+		new->to = old->to;
+		return true;
+	}
+	if (!insn_is_direct(insn.kind))
+		return insn_is_branch(insn.kind) && copy_place(carrier, old->to, &new->to);
+	new->to = code_place(binary, insn.target);
+	return true;
+}
+
+void copy_routine(struct worker *worker, uint32_t head)
+{
+	const struct carrier *carrier = worker->carrier;
+	const struct ledger *ledger = &carrier->ledger;
+
+	routine_foreach (member, ledger->binary, head) {
+		const struct account *account = &ledger->accounts[member];
+		uint32_t twin = carrier->twins[member];
+		uint32_t limit = carrier->pairing.binaries[NEW]->functions.items[twin].max_size;
+
+		span_foreach (old, ledger->edges, account->edges) {
+			struct edge edge = *old;
+
+			edge.from.function = old->from.function == member ? twin : PLACE_EXTERNAL;
+			edge.to.function = old->to.function == member ? twin : PLACE_EXTERNAL;
+			if (edge.from.offset < limit &&
+			    edge.to.offset * (edge.to.function == twin) < limit &&
+			    (ledger->kind == TRACE_SAMPLES || old->to.function == member ||
+			     find_target(carrier, old, &edge)))
+				worker_add_edge(worker, edge);
+		}
+		worker_add_outcome(worker,
+				   (struct outcome){ twin, member == head ? account->entries : 0,
+						     account->executed_bytes });
+	}
+}
+
+void copy_entries(struct worker *worker, uint32_t head)
+{
+	const struct carrier *carrier = worker->carrier;
+
+	span_foreach (old, carrier->ledger.edges, carrier->ledger.accounts[head].edges) {
+		struct edge edge = *old;
+
+		edge.to.function = carrier->pairing.partners[OLD][head];
+		if (old->from.function == PLACE_EXTERNAL && !old->to.offset)
+			worker_add_edge(worker, edge);
+	}
+}
+
+ptrdiff_t copy_accesses(const struct carrier *carrier, const struct profile *old,
+			struct profile *new)
+{
+	const struct binary *const *binaries = carrier->pairing.binaries;
+
+	vec_foreach (access, &old->accesses) {
+		const struct symbol *object =
+			binary_object_at(binaries[NEW], access->object->address);
+		uint32_t twin =
+			old->is_translated
+				? FUNCTION_NONE
+				: carrier->twins[access->function - binaries[OLD]->functions.items];
+
+		if (twin != FUNCTION_NONE && object && object->size == access->object->size &&
+		    strcmp(object->name, access->object->name) == 0 &&
+		    vec_push(&new->accesses,
+			     (struct access){ &binaries[NEW]->functions.items[twin], access->offset,
+					      object, access->object_offset, access->count }) < 0)
+			return -ENOMEM;
+	}
+	return (ptrdiff_t)(old->accesses.count - new->accesses.count);
+}

@@ -1,0 +1,396 @@
+#include "match/graph.h"
+
+#include "match/hash.h"
+
+enum {
+	/* How far a chain of trivial or straight nodes is followed. It may be a loop. */
+	MAX_CHAIN = 8,
+	MAX_LABEL_KEYS = 4,
+	BITS_PER_LABEL = 6,
+};
+
+/* Reads one block after another. */
+struct reader {
+	struct graph *graph;
+	const struct pairing *pairing;
+	enum side side;
+	uint32_t head;
+	struct token_memo *memo;
+	const struct member *member;
+	struct walk walk;
+	bool is_out_of_memory;
+};
+
+/* What the instructions of the block so far add up to. */
+struct reading {
+	struct node *node;
+	uint32_t index;
+	const struct block *block;
+	uint64_t hashes[LEVEL_COUNT];
+	uint32_t previous[LEVEL_COUNT];
+	bool has_substance, has_condition, is_inverse, has_ended;
+};
+
+uint32_t graph_node_at(const struct graph *graph, struct place place)
+{
+	vec_foreach (member, &graph->members)
+		if (member->function == place.function && place.offset < member->cfg->size)
+			return member->first_node + cfg_block_at(member->cfg, place.offset);
+	return NODE_NONE;
+}
+
+struct arc *graph_arc(const struct graph *graph, uint32_t from, uint32_t to)
+{
+	const struct node *node = &graph->nodes.items[from];
+	struct span arcs = node->arcs;
+
+	if (node->shape == SHAPE_SWITCH) {
+		size_t below = count_up_to(graph->arcs.items + arcs.first, arcs.count, to, to);
+
+		arcs = (struct span){ arcs.first + (uint32_t)below - 1, below > 0 };
+	}
+	span_foreach (arc, graph->arcs, arcs)
+		if (arc->to == to)
+			return arc;
+	return NULL;
+}
+
+static void add_key(struct reader *reader, struct node *node, uint64_t key)
+{
+	if (vec_push(&reader->graph->keys, key) < 0)
+		reader->is_out_of_memory = true;
+	else
+		node->keys.count++;
+}
+
+static void add_arc(struct reader *reader, struct reading *reading, uint32_t to, uint32_t offset,
+		    bool is_taken)
+{
+	if (vec_push(&reader->graph->arcs,
+		     (struct arc){ reading->index, to, offset, is_taken, 0, 0 }) < 0)
+		reader->is_out_of_memory = true;
+	else
+		reading->node->arcs.count++;
+}
+
+static void add_site(struct reader *reader, struct reading *reading,
+		     const struct instruction *instruction, struct place callee, uint64_t label)
+{
+	struct site site = { .node = reading->index,
+			     .offset = instruction->offset,
+			     .kind = instruction->kind,
+			     .callee = callee,
+			     .label = label };
+
+	if (vec_push(&reader->graph->sites, site) < 0)
+		reader->is_out_of_memory = true;
+	else
+		reading->node->sites.count++;
+}
+
+static void sign(struct node *node, uint64_t hash)
+{
+	size_t bit = hash % (64 * SIGNATURE_WORDS);
+
+	node->signature_bits += !bitmap_has(node->signature, bit);
+	bitmap_add(node->signature, bit);
+}
+
+static void read_token(struct reader *reader, struct reading *reading, struct token token,
+		       uint64_t label)
+{
+	struct node *node = reading->node;
+
+	if (token.role == ROLE_NONE)
+		return;
+	for (int i = 0; label && i < BITS_PER_LABEL; i++)
+		sign(node, label >> 10 * i);
+	if (label && node->keys.count < MAX_LABEL_KEYS)
+		add_key(reader, node, label);
+	for (int level = token.role == ROLE_SHUFFLE ? LEVEL_EXACT : 0; level < LEVEL_COUNT;
+	     level++) {
+		token.hashes[level] += level == LEVEL_OPCODE ? 0 : (uint32_t)label;
+		sign(node, token.hashes[level]);
+		/* A sum, because schedulers reorder instructions. */
+		reading->hashes[level] += token.hashes[level];
+	}
+	if (token.role == ROLE_SHUFFLE)
+		return;
+	if (token.role == ROLE_COMPUTE) {
+		memcpy(node->tests[0], token.hashes, sizeof(token.hashes));
+		memcpy(node->tests[1], reading->previous, sizeof(token.hashes));
+	}
+	memcpy(reading->previous, token.hashes, sizeof(token.hashes));
+	reading->has_substance = true;
+}
+
+static void read_direct(struct reader *reader, struct reading *reading,
+			const struct instruction *instruction, uint64_t label)
+{
+	const struct function *function = reader->walk.function;
+	uint64_t offset = instruction->reference - function->address;
+	struct place place = { reader->member->function, (uint32_t)offset };
+	uint32_t to;
+
+	if (offset >= function->max_size)
+		place = code_place(reader->walk.binary, instruction->reference);
+	else if (offset >= function->size || (offset && instruction->kind == INSN_CALL))
+		return; /* into the padding, or a call that only pushes an address */
+	to = instruction->kind == INSN_CALL ? NODE_NONE : graph_node_at(reader->graph, place);
+	if (to == NODE_NONE)
+		add_site(reader, reading, instruction, place, label);
+	if (to != NODE_NONE || instruction->kind == INSN_CONDITIONAL)
+		add_arc(reader, reading, to, instruction->offset, true);
+	reading->has_condition |= instruction->kind == INSN_CONDITIONAL;
+	reading->has_ended = instruction->kind == INSN_JUMP;
+}
+
+static void read_table(struct reader *reader, struct reading *reading, uint32_t offset)
+{
+	const uint32_t *successors = reader->member->cfg->successors;
+	const struct block *block = reading->block;
+
+	if (block->flags & BLOCK_ENDS_IN_UNKNOWN_JUMP)
+		return;
+	for (uint32_t i = 0; i < block->successor_count; i++)
+		add_arc(reader, reading,
+			reader->member->first_node + successors[block->first_successor + i], offset,
+			true);
+}
+
+static void read_instruction(struct reader *reader, struct reading *reading,
+			     const struct instruction *instruction)
+{
+	const struct function *function = reader->walk.function;
+	struct token token = { .role = ROLE_MOVE };
+	uint64_t label = 0;
+
+	if (reader->memo) {
+		token = token_of(reader->memo, reader->walk.binary->image->arch, instruction);
+		if (instruction->kind == INSN_CALL ||
+		    instruction->reference - function->address >= function->max_size)
+			label = pairing_reference_label(reader->pairing, reader->side, reader->head,
+							instruction);
+	}
+	if (instruction->kind != INSN_JUMP || label)
+		read_token(reader, reading, token, label);
+	if (instruction->kind == INSN_CONDITIONAL) {
+		reading->node->question = token.question;
+		reading->is_inverse = token.is_inverse;
+	}
+	if (insn_is_direct(instruction->kind)) {
+		read_direct(reader, reading, instruction, label);
+		return;
+	}
+	if (instruction->kind == INSN_INDIRECT_CALL || instruction->kind == INSN_INDIRECT_JUMP)
+		add_site(reader, reading, instruction, (struct place){ PLACE_EXTERNAL, 0 },
+			 label + token.hashes[LEVEL_FIELDS]);
+	if (instruction->kind == INSN_INDIRECT_JUMP)
+		read_table(reader, reading, instruction->offset);
+	reading->node->flags |= instruction->kind == INSN_TRAP ? NODE_COLD : 0;
+	reading->has_ended = insn_is_barrier(instruction->kind);
+}
+
+static void finish_node(struct reader *reader, struct reading *reading)
+{
+	struct node *node = reading->node;
+	struct arc *arcs;
+
+	if (!reading->has_ended && (reading->block->flags & BLOCK_FALLS_THROUGH))
+		add_arc(reader, reading, reading->index + 1, reading->block->last, false);
+	if (node->arcs.count == 2 && reading->has_condition)
+		node->shape = SHAPE_DECISION;
+	else
+		node->shape = node->arcs.count > 1 ? SHAPE_SWITCH : (uint8_t)node->arcs.count;
+	arcs = node->arcs.count ? &reader->graph->arcs.items[node->arcs.first] : NULL;
+	if (node->shape == SHAPE_DECISION && reading->is_inverse) {
+		struct arc taken = arcs[0];
+
+		arcs[0] = arcs[1];
+		arcs[1] = taken;
+	}
+	if (node->arcs.count == 1 && arcs->to != NODE_NONE && !reading->has_substance &&
+	    !(node->flags & (NODE_START | NODE_LANDING_PAD)))
+		node->flags |= NODE_TRIVIAL;
+	if (!reader->memo)
+		return;
+	if (node->shape == SHAPE_DECISION)
+		add_key(reader, node,
+			hash_number(node->tests[0][LEVEL_FIELDS], node->tests[1][LEVEL_FIELDS]));
+	for (int level = 0; level < LEVEL_COUNT; level++)
+		add_key(reader, node, hash_number(reading->hashes[level], (uint64_t)level));
+	add_key(reader, node, 0); /* for its context */
+}
+
+static void read_block(struct reader *reader, uint32_t index)
+{
+	const struct member *member = reader->member;
+	const struct block *block = &member->cfg->blocks[index];
+	struct graph *graph = reader->graph;
+	struct reading reading = { .node = &graph->nodes.items[member->first_node + index],
+				   .index = member->first_node + index,
+				   .block = block };
+	struct instruction instruction;
+
+	*reading.node = (struct node){
+		.place = { member->function, block->start },
+		.bytes = cfg_block_bytes(member->cfg, index),
+		.arcs.first = (uint32_t)graph->arcs.count,
+		.sites.first = (uint32_t)graph->sites.count,
+		.keys.first = (uint32_t)graph->keys.count,
+		.flags = (member->function == reader->head ? (index ? 0 : NODE_START) : NODE_COLD) |
+			 (block->flags & BLOCK_ENTRY ? NODE_ENTRY : 0) |
+			 (block->flags & BLOCK_LANDING_PAD ? NODE_LANDING_PAD : 0) |
+			 (block->flags & BLOCK_ENDS_IN_UNKNOWN_JUMP ? NODE_UNKNOWN_JUMP : 0),
+		.partner = NODE_NONE,
+	};
+	reader->walk.offset = block->start;
+	while (!reading.has_ended && reader->walk.offset <= block->last &&
+	       code_next(&reader->walk, &instruction))
+		if (bitmap_has(member->cfg->instructions, instruction.offset))
+			read_instruction(reader, &reading, &instruction);
+	finish_node(reader, &reading);
+}
+
+static uint32_t follow_chain(const struct graph *graph, uint32_t index, bool only_trivial)
+{
+	for (int i = 0; i < MAX_CHAIN; i++) {
+		const struct node *node = &graph->nodes.items[index];
+
+		if (node->shape != SHAPE_STRAIGHT ||
+		    (only_trivial && !(node->flags & NODE_TRIVIAL)) ||
+		    graph->arcs.items[node->arcs.first].to == NODE_NONE)
+			break;
+		index = graph->arcs.items[node->arcs.first].to;
+	}
+	return index;
+}
+
+/* The node that has @arc among its sources, or NULL. */
+static struct node *fed_by(const struct graph *graph, const struct arc *arc)
+{
+	if (arc->to == NODE_NONE || (graph->nodes.items[arc->from].flags & NODE_TRIVIAL))
+		return NULL;
+	return &graph->nodes.items[graph_landing(graph, arc)];
+}
+
+static int link_sources(struct graph *graph, struct span nodes, struct span arcs)
+{
+	if (vec_reserve(&graph->sources, arcs.count) < 0)
+		return -ENOMEM;
+	for (uint32_t i = nodes.first; i < nodes.first + nodes.count; i++) {
+		graph->nodes.items[i].landing = follow_chain(graph, i, true);
+		graph->nodes.items[i].fork = follow_chain(graph, i, false);
+	}
+	span_foreach (arc, graph->arcs, arcs)
+		if (fed_by(graph, arc))
+			fed_by(graph, arc)->sources.count++;
+	span_foreach (node, graph->nodes, nodes) {
+		graph->sources.count += node->sources.count;
+		node->sources =
+			(struct span){ (uint32_t)graph->sources.count - node->sources.count, 0 };
+	}
+	span_foreach (arc, graph->arcs, arcs) {
+		struct node *node = fed_by(graph, arc);
+
+		if (node)
+			graph->sources.items[node->sources.first + node->sources.count++] =
+				(uint32_t)(arc - graph->arcs.items);
+	}
+	return 0;
+}
+
+/* A node's keys end with its hash at each level, and then that of its context. */
+static uint64_t *context_key(const struct graph *graph, uint32_t index)
+{
+	const struct span *keys = &graph->nodes.items[index].keys;
+
+	return &graph->keys.items[keys->first + keys->count - 1];
+}
+
+/* Blends each node's hash with those of its predecessors and successors. */
+static void blend_contexts(struct graph *graph, struct span arcs)
+{
+	const int own = LEVEL_CONSTANTS - LEVEL_COUNT;
+
+	span_foreach (arc, graph->arcs, arcs) {
+		uint64_t *from, *to;
+
+		if (!fed_by(graph, arc))
+			continue;
+		from = context_key(graph, arc->from);
+		to = context_key(graph, graph_landing(graph, arc));
+		*from += hash_number(from[own], to[own]);
+		*to += ~hash_number(from[own], to[own]);
+	}
+}
+
+static int list_members(struct graph *graph, const struct binary *binary, uint32_t head)
+{
+	size_t count = graph->nodes.count;
+
+	graph->members.count = 0;
+	routine_foreach (function, binary, head) {
+		const struct cfg *cfg = binary_cfg(binary, function);
+
+		if (!cfg)
+			return -ENOMEM;
+		if (!cfg->block_count && function == head)
+			return 0;
+		if (cfg->block_count &&
+		    vec_push(&graph->members, (struct member){ function, (uint32_t)count, cfg }) <
+			    0)
+			return -ENOMEM;
+		count += cfg->block_count;
+	}
+	if (vec_reserve(&graph->nodes, count - graph->nodes.count) < 0)
+		return -ENOMEM;
+	graph->nodes.count = count;
+	return 0;
+}
+
+int graph_add(struct graph *graph, const struct pairing *pairing, enum side side, uint32_t head,
+	      struct token_memo *memo)
+{
+	const struct binary *binary = pairing->binaries[side];
+	struct reader reader = {
+		.graph = graph, .pairing = pairing, .side = side, .head = head, .memo = memo
+	};
+	struct span nodes = { (uint32_t)graph->nodes.count, 0 };
+	struct span arcs = { (uint32_t)graph->arcs.count, 0 };
+
+	if (list_members(graph, binary, head) < 0)
+		return -ENOMEM;
+	vec_foreach (member, &graph->members) {
+		reader.member = member;
+		reader.walk = (struct walk){
+			binary, &binary->functions.items[member->function], 0, { 0 }
+		};
+		for (uint32_t i = 0; i < member->cfg->block_count; i++)
+			read_block(&reader, i);
+	}
+	nodes.count = (uint32_t)graph->nodes.count - nodes.first;
+	arcs.count = (uint32_t)graph->arcs.count - arcs.first;
+	if (reader.is_out_of_memory || link_sources(graph, nodes, arcs) < 0)
+		return -ENOMEM;
+	if (memo)
+		blend_contexts(graph, arcs);
+	return 0;
+}
+
+void graph_clear(struct graph *graph)
+{
+	graph->nodes.count = graph->arcs.count = graph->sources.count = graph->sites.count = 0;
+	graph->targets.count = graph->keys.count = graph->members.count = 0;
+}
+
+void graph_free(struct graph *graph)
+{
+	vec_free(&graph->nodes);
+	vec_free(&graph->arcs);
+	vec_free(&graph->sources);
+	vec_free(&graph->sites);
+	vec_free(&graph->targets);
+	vec_free(&graph->keys);
+	vec_free(&graph->members);
+}
