@@ -8,14 +8,9 @@ struct settings {
 	struct id binary; /* empty unless given */
 };
 
-static int parse_id(const char *value, void *field, struct diag *diag)
-{
-	return id_parse(value, strlen(value), field, diag);
-}
-
 static const struct command_option options[] = {
 	{ "binary-id", 0, "ID", "the binary that a debug file without a build-id belongs to",
-	  parse_id, offsetof(struct settings, binary) },
+	  option_id, offsetof(struct settings, binary) },
 	{ 0 },
 };
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/id.h"
 #include "base/when.h"
 
 enum {
@@ -118,6 +119,11 @@ int option_positive(const char *value, void *field, struct diag *diag)
 		return diag_fail(diag, -EINVAL, "'%s' is not a positive whole number", value);
 	*(uint64_t *)field = number;
 	return 0;
+}
+
+int option_id(const char *value, void *field, struct diag *diag)
+{
+	return id_parse(value, strlen(value), field, diag);
 }
 
 int option_when(const char *value, void *field, struct diag *diag)

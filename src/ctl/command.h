@@ -38,6 +38,7 @@ int option_switch(const char *value, void *field, struct diag *diag);	/* bool */
 int option_text(const char *value, void *field, struct diag *diag);	/* const char * */
 int option_list(const char *value, void *field, struct diag *diag);	/* struct text_list */
 int option_positive(const char *value, void *field, struct diag *diag); /* uint64_t */
+int option_id(const char *value, void *field, struct diag *diag);	/* struct id */
 int option_when(const char *value, void *field, struct diag *diag);	/* struct optional_time */
 
 /* Options that several commands share. */

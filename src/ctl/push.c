@@ -25,11 +25,6 @@ struct settings {
 	uint64_t spool_max_mb;
 };
 
-static int option_id(const char *value, void *field, struct diag *diag)
-{
-	return id_parse(value, strlen(value), field, diag);
-}
-
 static int option_label(const char *value, void *field, struct diag *diag)
 {
 	return labels_add_pair(field, value, diag);

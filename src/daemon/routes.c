@@ -64,6 +64,9 @@ static int check_parameters(const struct route *route, const struct request *req
 			    struct diag *diag)
 {
 	vec_foreach (parameter, &request->parameters) {
+		/* An unset variable in a script must not widen what is deleted. */
+		if ((route->flags & ROUTE_ADMIN) && !*parameter->value)
+			return diag_fail(diag, -EINVAL, "'%.80s' has no value", parameter->name);
 		if (is_listed(route->parameters, parameter->name) ||
 		    ((route->flags & ROUTE_SELECTS) && selection_takes(parameter->name)) ||
 		    ((route->flags & ROUTE_COMPARES) && is_base_selector(parameter->name)) ||

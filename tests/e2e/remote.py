@@ -123,7 +123,8 @@ class Remote(harness.TestCase):
     def test_a_plain_stream_is_answered_after_its_end(self):
         self.start_daemon(self.ports + self.tls())
         address = f"OPENSSL:localhost:{self.port},pf=ip4,cafile=ca.pem,cert=agent.pem,key=agent.key"
-        self.assertRegex(run("socat", "-t", "60", "-", address, input="B abcd:1 abcd:2 3 0\n", cwd=self.files).text, "^OK")
+        reply = run("socat", "-t", "60", "-", address, input="B abcd:1 abcd:2 3 0\n", cwd=self.files)
+        self.assertRegex(reply.text, "^OK")
 
     def test_bad_certificates_are_refused_before_anything_is_read(self):
         daemon = self.start_daemon(self.ports + self.tls() + f"crl = {self.files}/crl.pem\n")
