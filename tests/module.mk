@@ -15,11 +15,16 @@ unit_tests += %D%/unit/store_faults
 %C%_unit_store_faults_LDADD = $(UNIT_LIBS) $(STORE_LIBS)
 unit_tests += %D%/unit/store
 %C%_unit_store_LDADD = $(UNIT_LIBS) $(STORE_LIBS)
+unit_tests += %D%/unit/when
+%C%_unit_when_LDADD = $(UNIT_LIBS)
 
 # Python files that drive the built programs; see e2e/harness.py.
 e2e_tests =
 e2e_tests += %D%/e2e/engine.py
 e2e_tests += %D%/e2e/bolted.py
+e2e_tests += %D%/e2e/binaries.py
+e2e_tests += %D%/e2e/endpoint.py
+e2e_tests += %D%/e2e/exports.py
 e2e_tests += %D%/e2e/judges.py
 e2e_tests += %D%/e2e/remote.py
 e2e_tests += %D%/e2e/units.py
@@ -31,6 +36,8 @@ e2e_tests += %D%/e2e/views.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =
+fuzzers += %D%/fuzz/request
+%C%_fuzz_request_LDADD = $(LDADD) $(STORE_LIBS) $(EVENT_LIBS)
 fuzzers += %D%/fuzz/elf %D%/fuzz/unwind %D%/fuzz/bat
 fuzzers += %D%/fuzz/recording
 

@@ -1,0 +1,139 @@
+"""The HTTP endpoint: curl, errors, limits, and clients that are slow or leave."""
+import concurrent.futures
+import re
+import socket
+
+import fixtures
+import harness
+from harness import batch, connect, run
+
+
+def read_all(sock):
+    with sock.makefile("rb") as stream:
+        return stream.read()
+
+
+class Endpoint(harness.TestCase):
+    def load(self, config=None):
+        self.daemon = self.start_daemon(config)
+        self.program = fixtures.machine()
+        self.answer = self.program.answer(self.program.exact)
+        self.path = f"/v1/binaries/{self.program.build_id}/profile"
+        self.daemon.lbrctl("add", self.program.elf)
+        with self.daemon.ingest() as ingest:
+            ingest.ask(batch(self.program.build_id, self.program.exact.read_bytes(), "label.app/name=a+b"))
+
+    def ask_raw(self, data):
+        with connect(self.daemon.query_socket) as sock:
+            sock.sendall(data)
+            sock.shutdown(socket.SHUT_WR)
+            return read_all(sock)
+
+    def start_large_export(self):
+        """A connection whose reply is more than the socket holds."""
+        if not hasattr(self, "large"):
+            self.large = "/v1/binaries/abcd/profile?format=preagg"
+            records = "".join(f"B {0x7f0000000000 + n:x} {0x7f1000000000 + n:x} 1000000 0\n" for n in range(150000))
+            with self.daemon.ingest() as ingest:
+                self.assertRegex(ingest.ask(batch("abcd", records)), "^OK")
+        sock = self.enterContext(connect(self.daemon.query_socket))
+        sock.sendall(f"GET {self.large} HTTP/1.1\r\n\r\n".encode())
+        self.assertEqual(sock.recv(12), b"HTTP/1.1 200")
+        return sock
+
+    def test_curl_exports(self):
+        self.load()
+        url = f"http://localhost{self.path}?format=fdata&since=24h&until=&label.app%2Fname=a%2Bb&impute=0"
+        for version in ("--http1.1", "--http1.0"):
+            result = run("curl", "-fsS", version, "--unix-socket", self.daemon.query_socket, "-D", "/dev/stderr", url)
+            self.assertSameLines(result.stdout, self.answer)
+            self.assertRegex(result.stderr, r"Lbrd-Misfit-Percent: 0\.000\r\n(?s:.*)Lbrd-Summary: .*density")
+        head = self.daemon.get(self.path, method="HEAD")
+        self.assertGreater(float(head.headers["Lbrd-Density"]), 0)
+        self.assertTrue(self.ask_raw(f"HEAD {self.path} HTTP/1.1\r\n\r\n".encode()).endswith(b"chunked\r\n\r\n"))
+
+    def test_errors_are_json_with_a_fitting_status(self):
+        self.load()
+        many = "&".join(f"label.k{n}=v" for n in range(200))
+        for target, status, words in [
+            ("/v2", 404, "no such path"),
+            ("/v1/binaries/0123456789/profile", 404, "0123456789"),
+            ("/v1/binaries/..%2F..%2Fetc%2Fpasswd/profile", 404, "no binary"),
+            ("/v1/binaries/%1b%0d%0a%ff", 404, "'????'"),
+            (f"{self.path}?label.x=y", 404, "no traces"),
+            (f"{self.path}?sinse=1h", 400, "unknown parameter 'sinse'"),
+            (f"{self.path}?since=soon", 400, "since: 'soon'"),
+            (f"{self.path}?since=1h&since=2h", 400, "twice"),
+            (f"{self.path}?since=1h&until=2h", 400, "not after"),
+            (f"{self.path}?until=0", 400, "not after"),
+            (f"{self.path}?format=gcov", 400, "fdata"),
+            (f"{self.path}?format=fdata%00", 400, "%00"),
+            (f"{self.path}?label.=x", 400, "label"),
+            (f"{self.path}?{many}", 400, "more than 128"),
+            (f"{self.path}?min-density=1e18", 422, "density"),
+            (f"{self.path}?onto=0123456789", 409, "lbrctl add"),
+            ("/healthz?verbose", 400, "unknown parameter"),
+        ]:
+            response = self.daemon.get(target)
+            self.assertEqual((response.status, response.headers["Content-Type"]), (status, "application/json"), target)
+            self.assertIn(words, response.json()["error"])
+        self.assertEqual(self.daemon.admin("/v1/binaries/machine/forget?until=").status, 400)
+        for method in ("POST", "DELETE", "PATCH"):
+            response = self.daemon.get(self.path, method=method)
+            self.assertEqual((response.status, response.headers["Allow"]), (405, "GET, HEAD"))
+
+    def test_sizes_are_limited(self):
+        self.daemon = self.start_daemon()
+        self.assertEqual(self.daemon.get("/healthz", headers={"X": "x" * 30000}).text, "ok\n")
+        self.assertEqual(self.daemon.get("/healthz", headers={"X": "x" * 34000}).status, 400)
+        self.assertEqual(self.daemon.get("/healthz", body="x" * 4000).status, 200)
+        self.assertRegex(self.ask_raw(b"POST / HTTP/1.1\r\nContent-Length: 5000\r\n\r\n"), b"^HTTP/1.1 413")
+        self.assertRegex(self.ask_raw(b"nonsense\r\n\r\n"), b"^HTTP/1.1 400")
+        self.assertEqual(self.ask_raw(b"GET /healthz"), b"")
+        harness.wait_until(lambda: self.daemon.metric("lbrd_http_connections") == 1)
+
+    def test_idle_connections_give_way(self):
+        self.daemon = self.start_daemon("[query]\nmax_connections = 4\n")
+        idle = [self.enterContext(connect(self.daemon.query_socket)) for _ in range(4)]
+        self.assertEqual(self.daemon.admin("/healthz", "GET").status, 200)
+        self.assertEqual(self.daemon.get("/healthz").status, 200)
+        self.assertRegex(read_all(idle[0]), b"(?s)^HTTP/1.1 503.*max_connections")
+        self.assertEqual(harness.request(idle[1], "/healthz").status, 200)
+
+    def test_stalled_clients_are_cut_off(self):
+        self.daemon = self.start_daemon("[query]\ntimeout = 1s\n")
+        silent = self.enterContext(connect(self.daemon.query_socket))
+        stalled = self.start_large_export()
+        self.daemon.await_metric("lbrd_http_requests_failed_total", 1)
+        self.assertFalse(read_all(stalled).endswith(b"\r\n0\r\n\r\n"))
+        self.assertEqual(read_all(silent), b"")
+
+    def test_slow_readers_hold_up_nobody_until_the_limit(self):
+        self.load("[query]\nworkers = 1\nmax_exports = 3\n")
+        slow = [self.start_large_export() for _ in range(2)]
+        self.assertSameLines(self.daemon.get(self.path).body, self.answer)
+        slow.append(self.start_large_export())
+        refused = self.daemon.get(self.path)
+        self.assertEqual((refused.status, refused.headers["Retry-After"]), (503, "1"))
+        slow[0].close()
+        self.assertTrue(read_all(slow[1]).endswith(b"\r\n0\r\n\r\n"))
+        self.assertSameLines(self.daemon.get(self.path).body, self.answer)
+        self.daemon.stop()
+        self.assertFalse(read_all(slow[2]).endswith(b"\r\n0\r\n\r\n"))
+
+    def test_exports_at_once_share_one_analysis(self):
+        self.load()
+        with concurrent.futures.ThreadPoolExecutor(10) as pool:
+            for response in pool.map(self.daemon.get, 30 * [self.path]):
+                self.assertSameLines(response.body, self.answer)
+        self.assertEqual(self.daemon.metric("lbrd_cache_misses_total"), 1)
+
+    def test_the_manual_covers_every_route(self):
+        manual = (harness.SOURCE / "man/lbrd-http.7").read_text()
+        routes = re.findall(r'\{ "(GET|POST)", "([^"]+)"', (harness.SOURCE / "src/daemon/routes.c").read_text())
+        documented = re.findall(r"^\.It Li (GET|POST) (\S+)", manual, re.M)
+        self.assertEqual(sorted(routes), sorted((method, path.replace("BINARY", "*")) for method, path in documented))
+
+
+if __name__ == "__main__":
+    harness.main()
