@@ -26,15 +26,6 @@ static inline void bitmap_add(uint64_t *map, size_t bit)
 	map[bit / 64] |= (uint64_t)1 << bit % 64;
 }
 
-/* For several threads that fill one map. */
-static inline void bitmap_add_shared(uint64_t *map, size_t bit)
-{
-	uint64_t *word = &map[bit / 64], mask = (uint64_t)1 << bit % 64;
-
-	if (!(__atomic_load_n(word, __ATOMIC_RELAXED) & mask))
-		__atomic_fetch_or(word, mask, __ATOMIC_RELAXED);
-}
-
 /* The first member in [@bit, @end), or @end. */
 static inline size_t bitmap_next(const uint64_t *map, size_t bit, size_t end)
 {

@@ -104,7 +104,7 @@ void binary_close(struct binary *binary)
 	for (size_t i = 0; state->cfgs && i < binary->functions.count; i++)
 		free(state->cfgs[i]);
 	free(state->cfgs);
-	sweep_free(&state->references);
+	vec_free(&state->references);
 	pthread_mutex_destroy(&state->sweep_lock);
 	free(state->starts);
 	vec_free(&state->islands);
@@ -175,11 +175,12 @@ int binary_owns_padding(const struct binary *binary, uint32_t index)
 {
 	const struct function *function = &binary->functions.items[index];
 	const struct references *references = sweep_references(binary);
-	size_t first = function_bit(binary, function), end = first + function->max_size;
+	uint64_t end = function->address + function->max_size;
 
 	if (!references)
 		return -ENOMEM;
-	if (bitmap_next(references->entries, first + function->size, end) < end)
+	if (references_first(references, REFERENCE_ENTRY, function->address + function->size, end) <
+	    end)
 		return false;
 	return binary->has_relocations || is_padding(binary->image->arch, function);
 }

@@ -76,13 +76,16 @@ static void label_landing_pad(void *context, uint64_t pad)
 	label(builder, pad, builder->landing_pads);
 }
 
-static void label_referenced(struct builder *builder, const uint64_t *map, uint64_t *also)
+static void label_referenced(struct builder *builder)
 {
-	const struct function *function = builder->function;
-	size_t first = function_bit(builder->binary, function), end = first + function->size;
+	const struct references *references = builder->references;
 
-	for (size_t bit = first; (bit = bitmap_next(map, bit + 1, end)) < end;)
-		label(builder, function->address + (bit - first), also);
+	for (size_t i = references_from(references, builder->function->address);
+	     i < references->count && function_holds(builder->function, references->items[i].key);
+	     i++)
+		label(builder, references->items[i].key,
+		      references->items[i].value == REFERENCE_ENTRY ? builder->entries
+								    : builder->addressed);
 }
 
 /* False if a branch goes into the middle of an instruction: the decoding cannot be trusted. */
@@ -96,8 +99,7 @@ static bool place_labels(struct builder *builder)
 		if (insn_is_direct(insn->kind) && function_holds(function, insn->target) &&
 		    !label(builder, insn->target, builder->starts))
 			return false;
-	label_referenced(builder, builder->references->entries, builder->entries);
-	label_referenced(builder, builder->references->labels, builder->addressed);
+	label_referenced(builder);
 	vec_foreach (member, &builder->family) {
 		uint64_t lsda = member->function->lsda;
 

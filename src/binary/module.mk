@@ -16,7 +16,7 @@ liblbrd_a_SOURCES += \
 	%D%/plt.c \
 	%D%/relocation.h \
 	%D%/state.h \
-	%D%/sweep.c \
+	%D%/sweep.c %D%/sweep.h \
 	%D%/symbols.c \
 	%D%/tables.c %D%/tables.h \
 	%D%/unwind.c %D%/unwind.h \

@@ -8,15 +8,8 @@
 #include "base/arena.h"
 #include "base/sort.h"
 #include "binary/binary.h"
+#include "binary/sweep.h"
 #include "binary/unwind.h"
-
-/* Bitmaps over the offsets of the file that holds the code. */
-struct references {
-	uint64_t *entries;   /* code that is reached from outside its function, or by address */
-	uint64_t *labels;    /* code that a relocation in data or in its own function points to */
-	uint64_t *tables;    /* data that looks like the start of a PIC jump table */
-	uint64_t *relocated; /* data with a relocation against code */
-};
 
 /* Data inside AArch64 code. */
 struct island {
@@ -75,21 +68,8 @@ int fragments_link(struct binary *binary);
 /* The length of "foo" in "foo.cold", "foo.cold.1" or "foo.warm"; 0 for any other name. */
 size_t fragments_parent_length(const char *name);
 
-/* sweep.c: the references in all code and relocations, found on first use. NULL when out of
- * memory. */
-const struct references *sweep_references(const struct binary *binary);
-void sweep_free(struct references *references);
-
 /* cfg.c: one allocation of *bytes, freed with free(). NULL when out of memory. */
 struct cfg *cfg_build(const struct binary *binary, const struct function *function, size_t *bytes);
-
-/* The bit of a function's first byte in struct references. */
-static inline size_t function_bit(const struct binary *binary, const struct function *function)
-{
-	const struct section *section = image_section_at(binary->image, function->address);
-
-	return section->offset + (function->address - section->address);
-}
 
 static inline bool function_is_analysable(const struct function *function)
 {

@@ -1,5 +1,5 @@
-/* sweep.c - one pass over all code and relocations, for what other places say about a function:
- * where it is entered, and where its jump tables start and end. */
+#include "binary/sweep.h"
+
 #include "base/bitmap.h"
 #include "base/parallel.h"
 #include "binary/listing.h"
@@ -7,235 +7,243 @@
 #include "binary/state.h"
 
 enum {
-	TASK_FUNCTIONS = 128,
+	TASK_FUNCTIONS = 64,
 	TASK_RELOCATIONS = 1 << 14,
 };
 
+/* Code beyond this many bytes from the first function is looked up the slow way. */
+#define MAX_FAST_BYTES ((uint64_t)4 << 30)
+
 struct sweep {
 	const struct binary *binary;
-	struct references *references;
-	const struct section *code, *data; /* the sections last met; never NULL */
+	uint64_t code_start, code_bytes; /* from the first function to the end of the last */
+	/* The functions that start where compilers align them: small enough to stay in cache. */
+	uint64_t *aligned_starts;
+	unsigned alignment_bits;
+	/* The relocations at hand. */
+	const struct image *image;
+	const struct section *section;
+	struct references found[PARALLEL_MAX_WORKERS];
 };
 
-/* The section with contents that holds @address, looked for first in *@recent; or NULL. */
-static const struct section *locate(const struct sweep *sweep, const struct section **recent,
-				    uint64_t address)
+static bool is_aligned(const struct sweep *sweep, uint64_t offset)
 {
-	const struct section *section = *recent;
-
-	if (likely(address - section->address < section->size))
-		return section;
-	section = image_section_at(sweep->binary->image, address);
-	return section && section->bytes ? *recent = section : NULL;
+	return offset < MAX_FAST_BYTES && !(offset & ((1U << sweep->alignment_bits) - 1));
 }
 
-static void mark(uint64_t *map, const struct section *section, uint64_t address)
+static int map_starts(struct sweep *sweep)
 {
-	bitmap_add_shared(map, section->offset + (address - section->address));
-}
+	const struct binary *binary = sweep->binary;
+	const struct function *last = &binary->functions.items[binary->functions.count - 1];
 
-static bool mark_code(struct sweep *sweep, uint64_t *map, uint64_t address)
-{
-	const struct section *section = locate(sweep, &sweep->code, address);
+	sweep->alignment_bits = binary->image->arch == ARCH_X86_64 ? 4 : 2;
+	sweep->code_start = binary->functions.items->address & ~(uint64_t)15;
+	sweep->code_bytes = last->address + last->max_size - sweep->code_start;
+	sweep->aligned_starts =
+		bitmap_new(MIN(sweep->code_bytes, MAX_FAST_BYTES) >> sweep->alignment_bits);
+	if (!sweep->aligned_starts)
+		return -ENOMEM;
+	for (size_t i = 0; i < binary->functions.count; i++) {
+		uint64_t offset = binary->state->starts[i].address - sweep->code_start;
 
-	if (!section || !section_is_code(section))
-		return false;
-	mark(map, section, address);
-	return true;
-}
-
-static void take_operand(struct sweep *sweep, const struct function *function,
-			 const struct insn_found *insn)
-{
-	const struct section *section = locate(sweep, &sweep->data, insn->target);
-	uint64_t offset, first_entry;
-
-	if (!section)
-		return;
-	if (section_is_code(section)) {
-		if (insn->target != function->address + function->size)
-			mark(sweep->references->entries, section, insn->target);
-		return;
+		if (is_aligned(sweep, offset))
+			bitmap_add(sweep->aligned_starts, offset >> sweep->alignment_bits);
 	}
-	offset = insn->target - section->address;
-	if (insn->kind != INSN_LOAD_ADDRESS || insn->target % 4 || section->size - offset < 4)
-		return;
-	first_entry = insn->target + (uint64_t)(int32_t)load_u32(section->bytes + offset);
-	if (first_entry == function->address + function->size ||
-	    function_relative_at(sweep->binary, function, first_entry))
-		mark(sweep->references->tables, section, insn->target);
+	return 0;
 }
 
-static void sweep_function(struct sweep *sweep, const struct function *function)
+/* The function that holds @address after its start; or NULL. */
+static const struct function *function_around(const struct sweep *sweep, uint64_t address)
 {
-	struct insn_found found[INSN_SCAN_BATCH];
-	struct insn_scan scan = listing_start_scan(sweep->binary, function);
+	uint64_t offset = address - sweep->code_start;
+	const struct function *function;
+	uint32_t index;
 
-	for (size_t count; (count = listing_scan(sweep->binary, function, &scan, found));) {
+	if (offset >= sweep->code_bytes ||
+	    (is_aligned(sweep, offset) &&
+	     bitmap_has(sweep->aligned_starts, offset >> sweep->alignment_bits)))
+		return NULL;
+	index = binary_function_at(sweep->binary, address);
+	function = index == FUNCTION_NONE ? NULL : &sweep->binary->functions.items[index];
+	return function && function->address != address ? function : NULL;
+}
+
+static int note(struct references *found, uint64_t address, enum reference_kind kind)
+{
+	return vec_push(found, (struct sort_pair){ address, kind });
+}
+
+static bool looks_like_table(const struct binary *binary, const struct function *function,
+			     uint64_t address)
+{
+	const struct section *section =
+		address % 4 ? NULL : image_section_at(binary->image, address);
+	uint64_t first_target;
+
+	if (!section || !section->bytes || section_is_code(section) ||
+	    section->address + section->size - address < 4)
+		return false;
+	first_target = address +
+		       (uint64_t)(int32_t)load_u32(section->bytes + (address - section->address));
+	return first_target == function->address + function->size ||
+	       function_relative_at(binary, function, first_target);
+}
+
+static int take_insn(const struct sweep *sweep, const struct function *function,
+		     const struct insn_found *insn, struct references *found)
+{
+	const struct function *target = function_around(sweep, insn->target);
+
+	/* Only a branch makes an entry of the padding after a function. */
+	if (target && (insn_is_direct(insn->kind) || function_holds(target, insn->target)))
+		return note(found, insn->target, REFERENCE_ENTRY);
+	if (insn->kind == INSN_LOAD_ADDRESS &&
+	    looks_like_table(sweep->binary, function, insn->target))
+		return note(found, insn->target, REFERENCE_TABLE);
+	return 0;
+}
+
+static int sweep_function(const struct sweep *sweep, const struct function *function,
+			  struct references *found)
+{
+	struct insn_scan scan = listing_start_scan(sweep->binary, function);
+	struct insn_found insns[INSN_SCAN_BATCH];
+
+	for (size_t count; (count = listing_scan(sweep->binary, function, &scan, insns));) {
 		size_t outward = 0;
 
 		/* A branch to the very end stands for __builtin_unreachable(). */
 		for (size_t i = 0; i < count; i++) {
-			bool is_local = insn_is_direct(found[i].kind) &
-					(found[i].target - function->address <= function->size);
+			bool is_local = insn_is_direct(insns[i].kind) &
+					(insns[i].target - function->address <= function->size);
 
-			found[outward] = found[i];
-			outward += !is_local & (found[i].kind < INSN_INDIRECT_CALL);
+			insns[outward] = insns[i];
+			outward += !is_local & (insns[i].kind < INSN_INDIRECT_CALL);
 		}
-		for (size_t i = 0; i < outward; i++) {
-			if (insn_is_direct(found[i].kind))
-				mark_code(sweep, sweep->references->entries, found[i].target);
-			else
-				take_operand(sweep, function, &found[i]);
-		}
+		for (size_t i = 0; i < outward; i++)
+			if (take_insn(sweep, function, &insns[i], found) < 0)
+				return -ENOMEM;
 	}
+	return 0;
 }
 
 static int sweep_functions(void *context, size_t task, unsigned worker)
 {
-	struct sweep sweep = *(const struct sweep *)context;
-	const struct binary *binary = sweep.binary;
-	size_t end = MIN((task + 1) * TASK_FUNCTIONS, binary->functions.count);
+	struct sweep *sweep = context;
+	const struct function *functions = sweep->binary->functions.items;
+	size_t end = MIN((task + 1) * TASK_FUNCTIONS, sweep->binary->functions.count);
 
-	(void)worker;
 	for (size_t i = task * TASK_FUNCTIONS; i < end; i++)
-		if (function_is_analysable(&binary->functions.items[i]))
-			sweep_function(&sweep, &binary->functions.items[i]);
+		if (function_is_analysable(&functions[i]) &&
+		    sweep_function(sweep, &functions[i], &sweep->found[worker]) < 0)
+			return -ENOMEM;
 	return 0;
 }
 
-static bool is_absolute(enum arch arch, uint32_t type)
+/* Whether the target of one of the linker's relocations is the very address that is meant. Where
+ * the loader relocates a pointer too, BOLT heeds only that; and not at all if it is packed. */
+static bool is_pointer(const struct image *image, uint32_t type)
 {
-	if (arch == ARCH_X86_64)
+	if (image->arch == ARCH_X86_64)
 		return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
-	return type == R_AARCH64_ABS64 || type == R_AARCH64_ABS32 ||
-	       type == R_AARCH64_ADD_ABS_LO12_NC;
+	return type == R_AARCH64_ADD_ABS_LO12_NC || type == R_AARCH64_PREL32 ||
+	       (image->is_fixed && (type == R_AARCH64_ABS64 || type == R_AARCH64_ABS32));
 }
-
-static void take_code_relocation(struct sweep *sweep, const struct relocation *entry)
-{
-	const struct binary *binary = sweep->binary;
-	const struct section *section = locate(sweep, &sweep->data, entry->target);
-	uint32_t owner;
-
-	if (!section || !section_is_code(section))
-		return;
-	owner = binary_function_at(binary, entry->place);
-	mark(owner != FUNCTION_NONE && owner == binary_function_at(binary, entry->target)
-		     ? sweep->references->labels
-		     : sweep->references->entries,
-	     section, entry->target);
-}
-
-static void take_data_relocation(struct sweep *sweep, const struct relocation *entry)
-{
-	const struct section *section = locate(sweep, &sweep->data, entry->place);
-	const struct image *image = sweep->binary->image;
-	bool is_offset = image->arch == ARCH_AARCH64 && entry->type == R_AARCH64_PREL32;
-
-	/* Where the loader relocates a pointer, BOLT heeds only that; and not at all if it is
-	 * packed. */
-	if (is_offset || (image->is_fixed && is_absolute(image->arch, entry->type)))
-		mark_code(sweep, sweep->references->labels, entry->target);
-	if (section)
-		mark(sweep->references->relocated, section, entry->place);
-}
-
-struct relocation_sweep {
-	struct sweep sweep;
-	const struct image *image;
-	const struct section *section;
-	bool patches_code;
-};
 
 static int sweep_relocations(void *context, size_t task, unsigned worker)
 {
-	const struct relocation_sweep *job = context;
-	size_t end = MIN((task + 1) * TASK_RELOCATIONS, relocation_count(job->section));
-	enum arch arch = job->image->arch;
-	uint32_t relative = arch == ARCH_X86_64 ? R_X86_64_RELATIVE : R_AARCH64_RELATIVE;
-	struct sweep sweep = job->sweep;
+	struct sweep *sweep = context;
+	const struct image *image = sweep->image;
+	size_t end = MIN((task + 1) * TASK_RELOCATIONS, relocation_count(sweep->section));
+	uint32_t relative = image->arch == ARCH_X86_64 ? R_X86_64_RELATIVE : R_AARCH64_RELATIVE;
+	bool is_dynamic = sweep->section->flags & SHF_ALLOC;
+	bool patches_code =
+		!is_dynamic && section_is_code(&image->sections.items[sweep->section->info]);
 
-	(void)worker;
 	for (size_t i = task * TASK_RELOCATIONS; i < end; i++) {
-		struct relocation entry = relocation_at(job->image, job->section, i);
+		struct relocation entry = relocation_at(image, sweep->section, i);
+		const struct function *target = NULL;
+		bool is_entry;
 
-		if (job->section->flags & SHF_ALLOC) {
-			if (entry.type == relative)
-				mark_code(&sweep, sweep.references->entries, entry.target);
-		} else if (!job->patches_code) {
-			take_data_relocation(&sweep, &entry);
-		} else if (is_absolute(arch, entry.type)) {
-			take_code_relocation(&sweep, &entry);
-		}
+		if (is_dynamic ? entry.type == relative : is_pointer(image, entry.type))
+			target = function_around(sweep, entry.target);
+		if (!target)
+			continue;
+		is_entry = is_dynamic || (patches_code && !function_holds(target, entry.place));
+		if (note(&sweep->found[worker], entry.target,
+			 is_entry ? REFERENCE_ENTRY : REFERENCE_LABEL) < 0)
+			return -ENOMEM;
 	}
 	return 0;
 }
 
-/* Whether the linker's relocations in @section can tell of addresses inside functions. */
-static bool tells_of_code(const struct image *image, const struct section *section)
+/* Whether the linker's relocations in @section can hold pointers into functions. */
+static bool may_point_to_code(const struct image *image, const struct section *section)
 {
 	const struct section *patched;
 
-	if (section->info >= image->sections.count)
+	if (section->info >= image->sections.count ||
+	    (image->arch == ARCH_X86_64 && !image->is_fixed))
 		return false;
 	patched = &image->sections.items[section->info];
-	if (section_is_code(patched)) /* position-independent x86 code has no absolute address */
-		return image->is_fixed || image->arch != ARCH_X86_64;
 	return (patched->flags & SHF_ALLOC) && strcmp(patched->name, ".eh_frame") != 0 &&
 	       strcmp(patched->name, ".gcc_except_table") != 0;
 }
 
-static void sweep_sections(struct sweep *sweep, const struct image *image, bool is_dynamic)
+static int sweep_sections(struct sweep *sweep, const struct image *image, bool is_dynamic)
 {
 	vec_foreach (section, &image->sections) {
-		struct relocation_sweep job = { *sweep, image, section, false };
+		size_t count = relocation_count(section);
 
-		if (!section->bytes || is_dynamic != !!(section->flags & SHF_ALLOC))
+		if (!count || is_dynamic != !!(section->flags & SHF_ALLOC) ||
+		    (!is_dynamic && !may_point_to_code(image, section)))
 			continue;
-
-		if (!is_dynamic && !tells_of_code(image, section))
-			continue;
-		job.patches_code =
-			!is_dynamic && section_is_code(&image->sections.items[section->info]);
-		parallel_for(howmany(relocation_count(section), TASK_RELOCATIONS),
-			     sweep_relocations, &job);
-		image_release(section->bytes, relocation_count(section) * sizeof(Elf64_Rela));
+		sweep->image = image;
+		sweep->section = section;
+		if (parallel_for(howmany(count, TASK_RELOCATIONS), sweep_relocations, sweep) < 0)
+			return -ENOMEM;
+		image_release(section->bytes, section->size);
 	}
+	return 0;
 }
 
-void sweep_free(struct references *references)
+static int find_references(struct sweep *sweep)
 {
-	free(references->entries);
-	free(references->labels);
-	free(references->tables);
-	free(references->relocated);
-	*references = (struct references){ 0 };
-}
-
-static bool sweep_all(const struct binary *binary, struct references *references)
-{
-	static const struct section nowhere;
+	const struct binary *binary = sweep->binary;
 	const struct image *image = binary->image;
-	struct sweep sweep = { binary, references, &nowhere, &nowhere };
+	int ret = map_starts(sweep);
 
-	references->entries = bitmap_new(image->file_size);
-	references->labels = bitmap_new(image->file_size);
-	references->tables = bitmap_new(image->file_size);
-	references->relocated = bitmap_new(image->file_size);
-	if (!references->entries || !references->labels || !references->tables ||
-	    !references->relocated) {
-		sweep_free(references);
+	vec_foreach (address, &binary->state->entry_symbols)
+		if (ret == 0)
+			ret = note(sweep->found, *address, REFERENCE_ENTRY);
+	if (ret == 0)
+		ret = parallel_for(howmany(binary->functions.count, TASK_FUNCTIONS),
+				   sweep_functions, sweep);
+	if (ret == 0)
+		ret = sweep_sections(sweep, image, true);
+	if (ret == 0 && binary->has_relocations)
+		ret = sweep_sections(sweep, image->has_relocations ? image : binary->companion,
+				     false);
+	return ret;
+}
+
+static bool sweep_all(const struct binary *binary, struct references *out)
+{
+	struct sweep sweep = { .binary = binary };
+	int ret = binary->functions.count ? find_references(&sweep) : 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sweep.found); i++) {
+		vec_foreach (reference, &sweep.found[i])
+			if (ret == 0)
+				ret = vec_push(out, *reference);
+		vec_free(&sweep.found[i]);
+	}
+	free(sweep.aligned_starts);
+	if (ret < 0 || sort_pairs(out->items, out->count) < 0) {
+		vec_free(out);
 		return false;
 	}
-	vec_foreach (address, &binary->state->entry_symbols)
-		mark_code(&sweep, references->entries, *address);
-	parallel_for(howmany(binary->functions.count, TASK_FUNCTIONS), sweep_functions, &sweep);
-	sweep_sections(&sweep, image, true);
-	if (binary->has_relocations)
-		sweep_sections(&sweep, image->has_relocations ? image : binary->companion, false);
-	/* Most pages of the maps are never touched. */
-	binary->state->analysis_bytes += image->file_size / 8;
+	binary->state->analysis_bytes += out->capacity * sizeof(*out->items);
 	return true;
 }
 
@@ -250,4 +258,14 @@ const struct references *sweep_references(const struct binary *binary)
 		pthread_mutex_unlock(&state->sweep_lock);
 	}
 	return state->is_swept ? &state->references : NULL;
+}
+
+uint64_t references_first(const struct references *references, enum reference_kind kind,
+			  uint64_t start, uint64_t end)
+{
+	for (size_t i = references_from(references, start);
+	     i < references->count && references->items[i].key < end; i++)
+		if (references->items[i].value == kind)
+			return references->items[i].key;
+	return end;
 }

@@ -18,11 +18,6 @@ static const struct section *data_section_at(const struct binary *binary, uint64
 	return section && section->bytes && !section_is_code(section) ? section : NULL;
 }
 
-static size_t bit_of(const struct section *section, uint64_t address)
-{
-	return section->offset + (address - section->address);
-}
-
 static int add_matched(struct search *search, const struct listing *listing)
 {
 	struct dispatch_search jumps = { .listing = listing };
@@ -50,17 +45,17 @@ static int add_matched(struct search *search, const struct listing *listing)
 	return ret;
 }
 
-/* Relocations prove a PIC table, whether or not its jump is recognised. */
+/* Given relocations, BOLT takes a PIC table whether or not it recognises the jump. */
 static int add_referenced(struct search *search, const struct listing *listing)
 {
 	vec_foreach (address, &listing->loaded_addresses) {
-		const struct section *section = data_section_at(search->binary, *address);
 		struct jump_table table = { .address = *address,
 					    .owner = listing->function,
 					    .jump = UINT32_MAX,
 					    .entry_bytes = 4 };
 
-		if (section && bitmap_has(search->references->tables, bit_of(section, *address)) &&
+		if (references_first(search->references, REFERENCE_TABLE, *address, *address + 1) ==
+			    *address &&
 		    vec_push(&search->out->tables, table) < 0)
 			return -ENOMEM;
 	}
@@ -82,6 +77,7 @@ static uint64_t table_limit(const struct search *search, const struct jump_table
 	    binary->symbols.items[first].address == table->address &&
 	    binary->symbols.items[first].size)
 		limit = MIN(limit, table->address + binary->symbols.items[first].size);
+	limit = references_first(search->references, REFERENCE_TABLE, table->address + 1, limit);
 	for (const struct jump_table *next = table; next < end; next++)
 		if (next->address != table->address && !next->is_fixed)
 			return MIN(limit, next->address);
@@ -99,13 +95,6 @@ static bool is_instruction(const struct search *search, uint64_t address)
 	return false;
 }
 
-/* Whether the entry at @bit, which is not the first, can still be part of a PIC table. */
-static bool continues_pic_table(const struct search *search, size_t bit)
-{
-	return !bitmap_has(search->references->tables, bit) &&
-	       (!search->binary->has_relocations || bitmap_has(search->references->relocated, bit));
-}
-
 static int read_targets(struct search *search, struct jump_table *table)
 {
 	const struct section *section = data_section_at(search->binary, table->address);
@@ -120,9 +109,6 @@ static int read_targets(struct search *search, struct jump_table *table)
 		uint64_t target = is_pic ? table->address + (uint64_t)(int32_t)load_u32(entry)
 					 : load_u64(entry);
 
-		if (is_pic && at != table->address &&
-		    !continues_pic_table(search, bit_of(section, at)))
-			break;
 		if (target == start + table->owner->size) { /* an unreachable case */
 			special = 1;
 			continue;

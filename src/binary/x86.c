@@ -194,7 +194,11 @@ struct insn x86_decode_rare(const uint8_t *code, uint64_t address)
 			return ask_capstone(code, address);
 		opcode.length -= 2;
 	}
-	insn = x86_decode_operands(code, address, at, opcode, load_u64(code + at + 1), is_wide);
+	if ((opcode.flags & X86_TEST) && (code[at + 1] & 0x30))
+		opcode.length = 1;
+	if ((opcode.flags & X86_WIDE) && is_wide)
+		opcode.length += 4;
+	insn = x86_decode_operands(code, address, at, opcode, load_u64(code + at + 1));
 	return insn.length <= MAX_LENGTH ? insn : (struct insn){ 0 };
 }
 

@@ -15,7 +15,7 @@ struct x86_opcode {
 };
 
 enum {
-	X86_RARE = 1,	      /* a prefix, an escape or invalid: not for the fast path */
+	X86_RARE = 1,	      /* a prefix, an escape or invalid */
 	X86_WIDE = 2,	      /* REX.W makes its immediate eight bytes */
 	X86_TEST = 4,	      /* f6, f7: only /0 and /1 have the immediate */
 	X86_SHORT = 8,	      /* its displacement is one byte */
@@ -42,12 +42,9 @@ static inline unsigned x86_modrm_length(uint64_t bytes)
 /* Decodes from the last opcode byte on, which is at @at. @bytes follow it. */
 static inline __attribute__((always_inline)) struct insn
 x86_decode_operands(const uint8_t *code, uint64_t address, unsigned at, struct x86_opcode opcode,
-		    uint64_t bytes, bool is_wide)
+		    uint64_t bytes)
 {
-	unsigned has_no_immediate = (opcode.flags & X86_TEST) && (bytes & 0x30);
-	unsigned fixed = (has_no_immediate ? 1 : opcode.length) +
-			 4 * (is_wide & !!(opcode.flags & X86_WIDE));
-	unsigned length = at + fixed + (x86_modrm_length(bytes) & opcode.modrm_mask);
+	unsigned length = at + opcode.length + (x86_modrm_length(bytes) & opcode.modrm_mask);
 	unsigned is_relative = (bytes & 0xc7) == 5;
 	unsigned column = (bytes >> 3 & 7) + X86_RIP_RELATIVE * is_relative;
 	int64_t displacement = (int32_t)load_u32(code + at + 1 + (opcode.modrm_mask & 1));
@@ -71,8 +68,7 @@ static inline __attribute__((always_inline)) struct insn x86_decode(const uint8_
 	uint64_t bytes = after_rex >> 8 * is_escaped;
 	struct x86_opcode opcode = x86_opcodes[(bytes & 0xff) + (size_t)X86_ESCAPED * is_escaped];
 
-	if (unlikely(opcode.flags & X86_RARE))
+	if (unlikely(opcode.flags & (X86_RARE | X86_TEST | (X86_WIDE * has_rex))))
 		return x86_decode_rare(code, address);
-	return x86_decode_operands(code, address, has_rex + is_escaped, opcode, bytes >> 8,
-				   (first & 0xf8) == 0x48);
+	return x86_decode_operands(code, address, has_rex + is_escaped, opcode, bytes >> 8);
 }

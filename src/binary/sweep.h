@@ -1,0 +1,34 @@
+/* sweep.h - what the rest of a binary says about the inside of each function.
+ *
+ * One pass over all code and relocations finds it, on first use. Nearly every reference is to a
+ * function's start, and those are not kept.
+ */
+#pragma once
+
+#include "base/sort.h"
+#include "binary/binary.h"
+
+enum reference_kind {
+	REFERENCE_ENTRY, /* code that is reached from outside its function, or by address */
+	REFERENCE_LABEL, /* code that a pointer in data or in its own function leads to */
+	REFERENCE_TABLE, /* data that looks like the start of a PIC jump table */
+};
+
+/* A vec (base/vec.h) of addresses and their enum reference_kind. */
+struct references {
+	struct sort_pair *items;
+	size_t count, capacity;
+};
+
+/* By address. NULL when out of memory. */
+const struct references *sweep_references(const struct binary *binary);
+
+/* The index of the first reference at or above @address. */
+static inline size_t references_from(const struct references *references, uint64_t address)
+{
+	return address ? count_up_to(references->items, references->count, key, address - 1) : 0;
+}
+
+/* The lowest address from @start up to @end with a reference of that @kind, or @end. */
+uint64_t references_first(const struct references *references, enum reference_kind kind,
+			  uint64_t start, uint64_t end);
