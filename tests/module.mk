@@ -9,6 +9,10 @@ unit_tests += %D%/unit/insn
 %C%_unit_insn_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/tasks
 %C%_unit_tasks_LDADD = $(UNIT_LIBS)
+unit_tests += %D%/unit/preagg
+%C%_unit_preagg_LDADD = $(UNIT_LIBS)
+unit_tests += %D%/unit/traces
+%C%_unit_traces_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/demangle
 %C%_unit_demangle_LDADD = $(UNIT_LIBS)
 unit_tests += %D%/unit/store_faults
@@ -20,6 +24,7 @@ unit_tests += %D%/unit/when
 
 # Python files that drive the built programs; see e2e/harness.py.
 e2e_tests =
+e2e_tests += %D%/e2e/durability.py %D%/e2e/lifecycle.py %D%/e2e/pushing.py
 e2e_tests += %D%/e2e/engine.py
 e2e_tests += %D%/e2e/bolted.py
 e2e_tests += %D%/e2e/binaries.py
@@ -36,10 +41,19 @@ e2e_tests += %D%/e2e/views.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =
+fuzzers += %D%/fuzz/protocol %D%/fuzz/run_blob
+%C%_fuzz_protocol_LDADD = $(LDADD) $(DAEMON_LIBS)
 fuzzers += %D%/fuzz/request
 %C%_fuzz_request_LDADD = $(LDADD) $(STORE_LIBS) $(EVENT_LIBS)
 fuzzers += %D%/fuzz/elf %D%/fuzz/unwind %D%/fuzz/bat
 fuzzers += %D%/fuzz/recording
+
+# The daemon with faults on demand, for e2e/durability.py.
+check_PROGRAMS += %D%/e2e/faulty-lbrd
+%C%_e2e_faulty_lbrd_SOURCES = $(lbrd_SOURCES) %D%/e2e/faults.c
+%C%_e2e_faulty_lbrd_LDADD = $(LDADD) $(DAEMON_LIBS)
+%C%_e2e_faulty_lbrd_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
+	-Wl,--wrap=reallocarray,--wrap=strdup,--wrap=write,--wrap=time
 
 check_PROGRAMS += $(unit_tests)
 TESTS += $(unit_tests) $(e2e_tests)

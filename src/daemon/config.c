@@ -57,7 +57,8 @@ static int parse_scaled(const struct setting *setting, const char *text, const s
 	const struct unit *unit = units;
 	uint64_t value = COUNT_MAX;
 
-	while (unit->name && strcasecmp(unit->name, suffix) != 0)
+	/* Among times, 3M might be meant as months. */
+	while (unit->name && (units == time_units ? strcmp : strcasecmp)(unit->name, suffix) != 0)
 		unit++;
 	if (!unit->name || word_decimal(digits, &value) == -EINVAL)
 		return diag_fail(diag, -EINVAL, "'%.80s' is not %s", text, example);
@@ -225,20 +226,25 @@ struct reading {
 	struct diag *diag;
 };
 
-/* inih would take the rest of a line that is too long, or has a NUL, for something else. */
+/* inih would take the rest of a line that is too long, or has a NUL or CR, for something
+ * that it is not. */
 static char *read_line(char *buffer, int size, void *argument)
 {
 	struct reading *reading = argument;
+	const char *ending;
 
 	if (reading->error || !fgets(buffer, size, reading->file))
 		return NULL;
 	reading->line++;
-	if (strchr(buffer, '\n') || (feof(reading->file) && *buffer))
-		return buffer;
-	reading->error =
-		diag_fail(reading->diag, -EINVAL,
-			  "the line is over %d bytes long, or is not UTF-8 text", MAX_LINE_BYTES);
-	return NULL;
+	ending = buffer + strcspn(buffer, "\r\n");
+	if (!strchr(ending, '\n') && !(feof(reading->file) && *buffer))
+		reading->error = diag_fail(reading->diag, -EINVAL,
+					   "the line is over %d bytes long, or is not UTF-8 text",
+					   MAX_LINE_BYTES);
+	else if (ending[strspn(ending, "\r\n")])
+		reading->error = diag_fail(reading->diag, -EINVAL,
+					   "a carriage return ends no line; use LF or CRLF");
+	return reading->error ? NULL : buffer;
 }
 
 static bool is_named(const char *text, const char *name)

@@ -24,7 +24,8 @@ struct ingest {
 	int stop_fd;
 };
 
-void ingest_adopt(struct ingest *ingest, int fd)
+/* Hands the connection to a loop, or turns it away at the limit. */
+static void adopt(struct ingest *ingest, int fd)
 {
 	static const char refusal[] = "RETRY too many connections (max_connections)\n";
 	struct loop *idlest = ingest->loops[0];
@@ -53,7 +54,7 @@ static int accept_waiting(struct ingest *ingest, int listener)
 		struct diag diag;
 
 		if (fd >= 0) {
-			ingest_adopt(ingest, fd);
+			adopt(ingest, fd);
 		} else if (errno == EAGAIN) {
 			break;
 		} else if (errno != ECONNABORTED && errno != EINTR) {

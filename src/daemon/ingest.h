@@ -13,9 +13,5 @@ int ingest_start(struct daemon *daemon, struct diag *diag);
 /* Stores all that senders have sent so far, and answers those that listen. */
 void ingest_stop(struct daemon *daemon);
 
-/* Serves a connected, non-blocking stream socket, or turns it away at the limit. Either way it
- * takes @fd. Any thread may call it. */
-void ingest_adopt(struct ingest *ingest, int fd);
-
 /* Whether every event loop has run since the last call. */
 bool ingest_is_responsive(struct ingest *ingest);

@@ -336,15 +336,26 @@ int parser_refuse_word(struct word word, struct diag *diag)
 			 WORD_QUOTE(word));
 }
 
+static int check_line(struct word line, struct diag *diag)
+{
+	struct word inner = word_trim(line);
+
+	if (line.length > PARSER_MAX_LINE_BYTES)
+		return parser_refuse_long(diag);
+	/* A file whose lines end so is one line, and all of it could pass for a comment. */
+	if (memchr(inner.text, '\r', inner.length))
+		return diag_fail(diag, -EINVAL, "a carriage return ends no line; use LF or CRLF");
+	return 0;
+}
+
 static int parse_line(struct parser *parser, struct word line, struct diag *diag)
 {
-	size_t length = line.length;
+	int ret = check_line(line, diag);
 	struct word letter = word_take(&line);
 	struct record record = { 0 };
-	int ret;
 
-	if (length > PARSER_MAX_LINE_BYTES)
-		return parser_refuse_long(diag);
+	if (ret < 0)
+		return ret;
 	if (letter.length != 1)
 		return letter.length ? PARSER_AT_WORD : 0;
 	if (*letter.text == 'E')

@@ -172,7 +172,7 @@ class Daemon:
     is a command to run it under, such as strace or prlimit.
     """
 
-    def __init__(self, config=None, env=None, wrapper=(), directory=None):
+    def __init__(self, config=None, env=None, wrapper=(), directory=None, program=LBRD, pass_fds=()):
         self.home = Path(tempfile.mkdtemp(prefix="lbrd-"))
         self.dir = Path(directory or self.home / "dir")
         self.dir.mkdir(exist_ok=True)
@@ -183,6 +183,8 @@ class Daemon:
         self.admin_socket = self.dir / "admin.sock"
         self.env = env or {}
         self.wrapper = wrapper
+        self.program = program
+        self.pass_fds = pass_fds
         self.process = None
         self.pid = None
         self.notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -222,10 +224,12 @@ class Daemon:
     def start(self):
         """Returns once the daemon has said that it is ready."""
         config = ["-c", self.config_path] if self.config_path.exists() else []
-        command = [str(word) for word in (*self.wrapper, LBRD, "--dir", self.dir, *config)]
+        command = [str(word) for word in (*self.wrapper, self.program, "--dir", self.dir, *config)]
         env = environment({"NOTIFY_SOCKET": self.notifications.getsockname(), **self.env})
         with open(self.log_path, "ab") as log:
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, pass_fds=self.pass_fds
+            )
         self.pid = self.process.pid
         self.pid = self.await_notification("READY=1")
 

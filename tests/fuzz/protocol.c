@@ -1,0 +1,87 @@
+/* Sends the input to a running ingest side, on a scratch store, and checks the replies' form. */
+#include "fuzz.h"
+
+#include <assert.h>
+#include <event2/thread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/unix.h"
+#include "daemon/ingest.h"
+#include "daemon/listeners.h"
+#include "daemon/maintenance.h"
+#include "daemon/metrics.h"
+
+enum {
+	/* Its replies fit in the daemon's buffer, so all can be written before any is read. */
+	MAX_INPUT_BYTES = 20000
+};
+
+static struct daemon server = { .config_lock = PTHREAD_MUTEX_INITIALIZER };
+static char dir[] = "/tmp/lbrd-fuzz.XXXXXX";
+static char socket_path[sizeof(dir) + sizeof("/ingest.sock")];
+
+static void stop(void)
+{
+	ingest_stop(&server);
+	listeners_stop(&server);
+	store_close(server.store);
+	path_remove_tree(dir);
+}
+
+static void start(void)
+{
+	struct store_options options;
+	struct diag diag;
+
+	signal(SIGPIPE, SIG_IGN);
+	log_set_level(LOG_LEVEL_ERROR);
+	if (!mkdtemp(dir) || evthread_use_pthreads() < 0 ||
+	    config_load(&(struct config_source){ .dir = dir }, &server.initial, &diag) < 0)
+		abort();
+	server.current = server.initial;
+	options = maintenance_store_options(&server.initial);
+	if (store_open(&options, &server.store, &diag) < 0 || listeners_start(&server, &diag) < 0 ||
+	    ingest_start(&server, &diag) < 0)
+		abort();
+	snprintf(socket_path, sizeof(socket_path), "%s/ingest.sock", dir);
+	atexit(stop);
+}
+
+static void check_reply(const char *reply)
+{
+	assert(starts_with(reply, "OK ") || starts_with(reply, "ERROR "));
+	for (size_t step; (step = text_printable_length(reply));)
+		reply += step;
+	assert(strcmp(reply, "\n") == 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char reply[1024];
+	FILE *replies;
+	int fd;
+
+	if (!server.ingest)
+		start();
+	fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	if (unix_connect(fd, socket_path) < 0)
+		abort();
+	/* This fails if a bad request makes the daemon close the connection. */
+	file_write_all(fd, data, MIN(size, MAX_INPUT_BYTES));
+	shutdown(fd, SHUT_WR);
+	replies = fdopen(fd, "r");
+	assert(replies);
+	while (fgets(reply, sizeof(reply), replies))
+		check_reply(reply);
+	fclose(replies);
+	assert(metric_get(METRIC_BATCHES_OPEN) == 0 && metric_get(METRIC_BATCH_MEMORY) == 0 &&
+	       metric_get(METRIC_MAP_MEMORY) == 0);
+	return 0;
+}
