@@ -189,6 +189,18 @@ static int read_section(struct image *image, size_t index, struct diag *diag)
 	return 0;
 }
 
+/* Gives each address one section. Where BOLT puts new code over the old, the later start wins. */
+static void end_overlaps(struct image *image)
+{
+	const struct sort_pair *order = image->file->by_address.items;
+
+	for (size_t i = 1; i < image->file->by_address.count; i++) {
+		struct section *before = &image->sections.items[order[i - 1].value];
+
+		before->size = MIN(before->size, order[i].key - before->address);
+	}
+}
+
 static int read_sections(struct image *image, struct diag *diag)
 {
 	struct image_file *file = image->file;
@@ -206,6 +218,7 @@ static int read_sections(struct image *image, struct diag *diag)
 	}
 	if (sort_pairs(file->by_address.items, file->by_address.count) < 0)
 		return diag_nomem(diag);
+	end_overlaps(image);
 	vec_foreach (section, &image->sections) {
 		section->bytes = has_bytes(section) ? file->bytes + section->offset : NULL;
 		claimed_bytes += section->bytes ? section->size : 0;

@@ -168,8 +168,7 @@ int plt_discover(struct binary *binary)
 	int ret = list_got_words(&plt);
 
 	vec_foreach (section, &binary->image->sections)
-		if (ret == 0 && section->bytes && plt_is_section(section) &&
-		    image_section_at(binary->image, section->address) == section)
+		if (ret == 0 && section->bytes && plt_is_section(section))
 			ret = read_section(&plt, section);
 	vec_free(&plt.words);
 	return ret;
