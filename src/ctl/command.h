@@ -112,6 +112,7 @@ struct command {
 	X(annotate) \
 	X(heatmap) \
 	X(diff) \
+	X(report) \
 	X(bat) \
 	X(forget) \
 	X(backup) \

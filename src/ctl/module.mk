@@ -23,6 +23,7 @@ lbrctl_SOURCES = \
 	%D%/spool.c %D%/spool.h \
 	%D%/push.c \
 	%D%/query.c %D%/query.h \
+	%D%/report.c \
 	%D%/sender.c %D%/sender.h \
 	%D%/status.c \
 	%D%/top.c \

@@ -96,7 +96,8 @@ int viewer_run(const struct viewer *viewer, const struct invocation *invocation,
 	if (ret == 0 && viewer->extend)
 		ret = viewer->extend(&target, invocation, diag);
 	add_settings(&target, viewer, &settings);
-	add_width(&target, invocation);
+	if (!viewer->is_page)
+		add_width(&target, invocation);
 	if (ret == 0)
 		ret = query_download(invocation, SERVICE_QUERY, &target, diag);
 	writer_free(&target);

@@ -4,12 +4,14 @@ liblbrd_a_SOURCES += \
 	%D%/cache.c %D%/cache.h \
 	%D%/download.c %D%/download.h \
 	%D%/http.c %D%/http.h \
+	%D%/inventory.c %D%/inventory.h \
 	%D%/maintenance.c %D%/maintenance.h \
 	%D%/remote.c %D%/remote.h \
 	%D%/reply.c %D%/reply.h \
 	%D%/request.c %D%/request.h \
 	%D%/route_admin.c \
 	%D%/route_binaries.c \
+	%D%/route_pages.c \
 	%D%/route_profile.c \
 	%D%/route_status.c \
 	%D%/route_views.c \

@@ -8,6 +8,7 @@
 
 #define VIEW_PARAMETERS "format width color samples event "
 #define TOP_PARAMETERS VIEW_PARAMETERS "sort limit max-misfit "
+#define PAGE_PARAMETERS "samples event sort limit"
 
 static const struct route routes[] = {
 	{ "GET", "/v1/binaries", ROUTE_SELECTS, NULL, route_binaries },
@@ -25,6 +26,11 @@ static const struct route routes[] = {
 	{ "GET", "/v1/binaries/*/heatmap", ROUTE_VIEW, VIEW_PARAMETERS "block-size",
 	  route_heatmap },
 	{ "GET", "/v1/heatmap", ROUTE_VIEW, VIEW_PARAMETERS "block-size", route_heatmap },
+	{ "GET", "/v1/binaries/*/report", ROUTE_VIEW, PAGE_PARAMETERS, route_report },
+	{ "GET", "/v1/report", ROUTE_VIEW, PAGE_PARAMETERS, route_report },
+	{ "GET", "/", ROUTE_SELECTS, NULL, route_index_page },
+	{ "GET", "/binaries/*", ROUTE_VIEW, PAGE_PARAMETERS, route_binary_page },
+	{ "GET", "/binaries/*/code", ROUTE_VIEW, "samples event function", route_code_page },
 	{ "POST", "/v1/binaries/*/forget", ROUTE_ADMIN | ROUTE_SELECTS, NULL, route_forget },
 	{ "POST", "/v1/forget", ROUTE_ADMIN | ROUTE_SELECTS, NULL, route_forget },
 	{ "GET", "/v1/backup", ROUTE_ADMIN, NULL, route_backup },

@@ -10,7 +10,7 @@
 /* Lengths are in pixels. */
 enum {
 	COLUMNS = 128,
-	MAX_ROWS = 40,
+	MAX_ROWS = 48,
 	PITCH = 7,
 	CELL = PITCH - 1,
 	LEFT = 76,

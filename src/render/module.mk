@@ -19,6 +19,12 @@ liblbrd_a_SOURCES += \
 	%D%/markup.c %D%/markup.h \
 	%D%/names.c %D%/names.h \
 	%D%/options.c %D%/options.h \
+	%D%/page.c %D%/page.h \
+	%D%/page_binary.c \
+	%D%/page_chart.c \
+	%D%/page_code.c \
+	%D%/page_index.c \
+	%D%/page_style.c \
 	%D%/preagg.c \
 	%D%/profgen.c \
 	%D%/symbol_order.c \

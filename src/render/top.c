@@ -155,11 +155,6 @@ const char *top_unit(const struct top *top)
 	return top->measure == MEASURE_BYTES ? "bytes executed" : measure_names[top->measure];
 }
 
-static bool shows(const struct top *top, enum measure measure)
-{
-	return (measure == MEASURE_SAMPLES) == (top->measure == MEASURE_SAMPLES);
-}
-
 static void write_text(const struct top *top, const struct view_options *options,
 		       struct writer *out)
 {
@@ -181,7 +176,7 @@ static void write_text(const struct top *top, const struct view_options *options
 		terminal_ink(options, INK_PLAIN, out);
 		writer_printf(out, "%8s", figure_share(reached, total).text);
 		for (enum measure each = 0; each < MEASURE_COUNT; each++)
-			if (shows(top, each))
+			if (top_has(top, each))
 				writer_printf(out, "%8s",
 					      figure_count((double)row->values[each]).text);
 		writer_printf(out, "%8s  ", figure_count((double)top_row_size(row)).text);
@@ -200,8 +195,8 @@ static json_t *describe_row(const struct top *top, const struct top_row *row)
 		"percent", percent_of((double)row->rank_value, top->totals[top->measure]));
 
 	for (enum measure each = 0; each < MEASURE_COUNT; each++) {
-		if (shows(top, each) && json_object_set_new(object, measure_names[each],
-							    json_count(row->values[each])) < 0) {
+		if (top_has(top, each) && json_object_set_new(object, measure_names[each],
+							      json_count(row->values[each])) < 0) {
 			json_decref(object);
 			return NULL;
 		}

@@ -22,6 +22,12 @@ int top_make(struct top *top, const struct export_job *job, enum measure measure
 	     struct diag *diag);
 void top_free(struct top *top);
 
+/* Whether its kind of profile tells @measure. */
+static inline bool top_has(const struct top *top, enum measure measure)
+{
+	return (measure == MEASURE_SAMPLES) == (top->measure == MEASURE_SAMPLES);
+}
+
 /* The size of the function's code, in all of its parts. */
 uint64_t top_row_size(const struct top_row *row);
 

@@ -159,18 +159,24 @@ int view_options_set(struct view_options *options, const char *name, const char 
 	return export_options_set(&options->export, name, value, diag);
 }
 
-int view_choose_traces(const struct export_request *request, const struct trace_list **traces,
-		       enum trace_kind *kind, struct diag *diag)
+int view_check_one_file(const struct export_request *request, struct diag *diag)
 {
-	struct export_job job = { .request = *request };
-	int ret;
-
 	if (request->source_count > 1)
 		return diag_fail(diag, -ENOTUNIQ,
 				 "this view shows one file, but the traces are of %zu BOLTed "
 				 "variants; name one, such as %s",
 				 request->source_count, request->sources->id.text);
-	ret = choice_make(&job, diag);
+	return 0;
+}
+
+int view_choose_traces(const struct export_request *request, const struct trace_list **traces,
+		       enum trace_kind *kind, struct diag *diag)
+{
+	struct export_job job = { .request = *request };
+	int ret = view_check_one_file(request, diag);
+
+	if (ret == 0)
+		ret = choice_make(&job, diag);
 	writer_free(&job.summary);
 	if (ret < 0)
 		return ret;

@@ -52,6 +52,9 @@ int view_options_set(struct view_options *options, const char *name, const char 
 
 const char *view_media_type(enum view_format format);
 
+/* -ENOTUNIQ if the request has several sources. */
+int view_check_one_file(const struct export_request *request, struct diag *diag);
+
 /* For a view of one file: chooses its traces as an export would, and resolves none. */
 int view_choose_traces(const struct export_request *request, const struct trace_list **traces,
 		       enum trace_kind *kind, struct diag *diag);

@@ -1,0 +1,384 @@
+/* page_binary.c - one binary: whether its profile will do, what is hot in it, and what came in. */
+#include <inttypes.h>
+
+#include "base/url.h"
+#include "render/figure.h"
+#include "render/formats.h"
+#include "render/heatmap.h"
+#include "render/page.h"
+#include "render/top.h"
+
+enum {
+	MAX_SERIES_SHOWN = 50,
+	MORE_FUNCTIONS_FACTOR = 10,
+};
+
+/* What is known of a binary's profile. */
+struct subject {
+	struct page *page;
+	const struct export_request *request;
+	const char *id; /* of the file, which for a bare build-id is a variant */
+	struct export_job *job;
+	struct top top;
+};
+
+/* The verdict */
+
+static void write_card(struct writer *out, const char *mood, const char *name, const char *value)
+{
+	markup(out, "<div class='card %s'><h2>%s</h2><strong>%s</strong><p>", mood, name, value);
+}
+
+static void write_verdict(struct writer *out, const struct export_job *job)
+{
+	double misfit = fit_misfit_percent(&job->fit);
+
+	if (misfit > export_options_default().max_misfit_percent) {
+		write_card(out, "bad", "Profile", "Does not fit");
+		markup(out, "Was it taken on another build?");
+	} else if (job->density >= DENSITY_ADVISED) {
+		write_card(out, "good", "Profile", "Ready for BOLT");
+		markup(out, "There is enough, and it fits.");
+	} else if (job->density > 0) {
+		write_card(out, "poor", "Profile", "Needs more data");
+		markup(out, "About %.1f times as much.", DENSITY_ADVISED / job->density);
+	} else {
+		write_card(out, "poor", "Profile", "Has no runs");
+		markup(out, "Branches alone have no density.");
+	}
+	markup(out, "</div>");
+}
+
+static void write_cards(const struct subject *subject, const struct page_binary *binary)
+{
+	const struct export_job *job = subject->job;
+	struct writer *out = subject->page->out;
+
+	markup(out, "<div class='cards'>");
+	write_verdict(out, job);
+	write_card(out, "", "Fit", figure_share(100 - fit_misfit_percent(&job->fit), 100).text);
+	markup(out, "of counts match the code</div>");
+	write_card(out, "", "Density", figure_count(job->density).text);
+	markup(out, "BOLT advises %g</div>", DENSITY_ADVISED);
+	write_card(out, "", job->kind == TRACE_SAMPLES ? "Samples" : "Branches",
+		   figure_count(job->fit.total).text);
+	markup(out, "in %zu functions</div>", job->profile.functions.count);
+	write_card(out, "", "Batches", figure_count((double)binary->totals.batches).text);
+	markup(out, "%s", binary->series.count ? "up to " : "sent under this id");
+	if (binary->series.count)
+		page_time(subject->page, binary->totals.last_time);
+	markup(out, "</div></div>\n");
+}
+
+/* Hot functions */
+
+static struct writer *link_to_self(const struct subject *subject, enum measure sort)
+{
+	struct writer *url = page_link(subject->page, "/binaries/", subject->id, "", NULL);
+
+	if (sort != MEASURE_BYTES && sort != MEASURE_SAMPLES)
+		url_add_parameter(url, "sort", measure_names[sort]);
+	return url;
+}
+
+static void write_heading(const struct subject *subject, enum measure measure)
+{
+	struct page *page = subject->page;
+
+	link_to_self(subject, measure);
+	if (measure == subject->top.measure)
+		markup(page->out, "<th class='n sorted'>%s", measure_names[measure]);
+	else if (page->is_report)
+		markup(page->out, "<th class='n'>%s", measure_names[measure]);
+	else
+		markup(page->out, "<th class='n'><a href='%s'>%s</a>", page_href(page),
+		       measure_names[measure]);
+}
+
+static void write_function(const struct subject *subject, const struct top_row *row)
+{
+	const struct top *top = &subject->top;
+	struct page *page = subject->page;
+	uint64_t highest = top->rows.items->rank_value;
+	struct demangle_buffer name;
+
+	markup(page->out, "<tr><td class='wide'><a class='name' href='");
+	if (page->is_report)
+		markup(page->out, "#%s-%" PRIx64, subject->id, row->function->address);
+	else
+		markup(page->out, "%s",
+		       page_function_href(page, subject->id, row->function->address));
+	function_title(row->function, DEMANGLE_FULL, &name);
+	markup(page->out, "' title='%s'>%s</a><td>", name.text, name.text);
+	page_bar(page, (double)row->rank_value / (double)highest,
+		 heat_grade(row->rank_value, highest));
+	markup(page->out, "<td class='n'><b>%s</b>",
+	       figure_share((double)row->rank_value, top->totals[top->measure]).text);
+	for (enum measure each = 0; each < MEASURE_COUNT; each++)
+		if (top_has(top, each))
+			markup(page->out, "<td class='n'>%s",
+			       figure_count((double)row->values[each]).text);
+	markup(page->out, "<td class='n quiet'>%s\n", figure_bytes((double)top_row_size(row)).text);
+}
+
+static size_t rows_shown(const struct subject *subject)
+{
+	return MIN(subject->top.rows.count, subject->page->options->limit);
+}
+
+static void write_functions(const struct subject *subject)
+{
+	struct page *page = subject->page;
+	size_t count = rows_shown(subject);
+
+	markup(page->out,
+	       "<section><h2>Hot functions <small>by %s</small></h2>"
+	       "<table><tr><th>Function<th><th class='n'>Share",
+	       top_unit(&subject->top));
+	for (enum measure each = 0; each < MEASURE_COUNT; each++)
+		if (top_has(&subject->top, each))
+			write_heading(subject, each);
+	markup(page->out, "<th class='n'>Size\n");
+	for (size_t i = 0; i < count; i++)
+		write_function(subject, &subject->top.rows.items[i]);
+	markup(page->out, "</table>");
+	if (count < subject->top.rows.count && !page->is_report) {
+		url_add_parameter(link_to_self(subject, subject->top.measure), "limit", "");
+		writer_printf(&page->url, "%zu", count * MORE_FUNCTIONS_FACTOR);
+		markup(page->out, "<p class='more'><a href='%s'>More of the %zu</a></p>",
+		       page_href(page), subject->top.rows.count);
+	}
+	markup(page->out, "</section>\n");
+}
+
+/* A report has the code of the functions that it lists. */
+static int write_codes(const struct subject *subject)
+{
+	struct page *page = subject->page;
+	struct demangle_buffer name;
+	struct diag diag;
+	int ret = 0;
+
+	markup(page->out, "<section><h2>Code</h2>\n");
+	for (size_t i = 0; ret == 0 && i < rows_shown(subject); i++) {
+		const struct function *function = subject->top.rows.items[i].function;
+		struct code code = { 0 };
+
+		ret = code_make(&code, subject->request, function, &diag);
+		if (ret == 0) {
+			markup(page->out,
+			       "<details class='function'><summary class='name'>%s</summary>"
+			       "<p class='quiet' id='%s-%" PRIx64 "'>",
+			       function_title(function, DEMANGLE_FULL, &name), subject->id,
+			       function->address);
+			code_summarize(&code, page->out);
+			markup(page->out, "</p>");
+			page_code(page, subject->id, &code);
+			markup(page->out, "</details>\n");
+		}
+		code_free(&code);
+	}
+	markup(page->out, "</section>\n");
+	return ret;
+}
+
+/* The heat map */
+
+static void write_heat_tables(struct writer *out, const struct heat *heat)
+{
+	markup(out, "<div class='pair'><table><tr><th>Working set");
+	for (size_t i = 0; i < HEAT_SHARES; i++)
+		markup(out, "<th class='n'>%g%%", heat_shares[i]);
+	for (const struct working_set *set = heat->sets; set < heat->sets + heat->set_count;
+	     set++) {
+		markup(out, "\n<tr><td>%s", set->name);
+		for (size_t i = 0; i < HEAT_SHARES; i++)
+			markup(out, "<td class='n'>%" PRIu64, set->units[i]);
+	}
+	markup(out, "</table>\n<table><tr><th>Section<th class='n'>Hotness<th class='n'>Used"
+		    "<th class='n'>Size");
+	vec_foreach (section, &heat->sections)
+		if (section->count > 0)
+			markup(out,
+			       "\n<tr><td class='wide name'>%s<td class='n'>%s<td class='n'>%s"
+			       "<td class='n quiet'>%s",
+			       section->name, figure_share(section->count, heat->total).text,
+			       figure_share((double)section->buckets_run,
+					    (double)section->buckets_spanned)
+				       .text,
+			       figure_bytes((double)(section->end - section->begin)).text);
+	markup(out, "</table></div>");
+}
+
+static int write_heat(const struct subject *subject)
+{
+	struct writer *out = subject->page->out;
+	struct heat heat = { 0 };
+	struct diag diag;
+	int ret = heat_make(&heat, subject->request, 0, &diag);
+
+	if (ret == 0) {
+		markup(out, "<section><h2>Heat map</h2>");
+		ret = heatmap_write_svg(&heat, out);
+		write_heat_tables(out, &heat);
+		markup(out, "</section>\n");
+	} else if (ret != -ENOMEM) {
+		page_problem(subject->page, "No heat map", diag.text);
+		ret = 0;
+	}
+	heat_free(&heat);
+	return ret;
+}
+
+/* Downloads */
+
+static void write_download(const struct subject *subject, const char *view, const char *format)
+{
+	struct page *page = subject->page;
+
+	url_add_parameter(page_link(page, "/v1/binaries/", subject->id, view, NULL), "format",
+			  format);
+	markup(page->out, "<a class='chip' href='%s' download='%s.%s'>%s%s</a>", page_href(page),
+	       subject->request->sources->name, format,
+	       strcmp(view, "/heatmap") == 0 ? "heat map " : "", format);
+}
+
+static void write_downloads(const struct subject *subject)
+{
+#define FORMAT_ADDRESS(name) &format_##name,
+	static const struct format *const formats[] = { FORMATS(FORMAT_ADDRESS) };
+	struct page *page = subject->page;
+	struct diag diag;
+
+	markup(page->out, "<section><h2>Downloads</h2><p class='chips'>");
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (!formats[i]->check || formats[i]->check(subject->job, &diag) == 0)
+			write_download(subject, "/profile", formats[i]->name);
+	write_download(subject, "/heatmap", "svg");
+	write_download(subject, "/heatmap", "csv");
+	page_link(page, "/v1/binaries/", subject->id, "/report", NULL);
+	markup(page->out, "<a class='chip' href='%s' download='%s.html'>report</a></p></section>\n",
+	       page_href(page), subject->request->sources->name);
+}
+
+/* What came in */
+
+static void write_labels(struct page *page, const char *id, const char *text)
+{
+	struct labels labels = { 0 };
+	struct label label;
+
+	memcpy(labels.text, text, strnlen(text, sizeof(labels.text) - 1));
+	for (size_t position = 0; labels_next(&labels, &position, &label);) {
+		if (page->is_report)
+			markup(page->out, "<span class='chip'>%s=%s</span>", label.key,
+			       label.value);
+		else
+			markup(page->out, "<a class='chip' href='%s'>%s=%s</a>",
+			       page_label_href(page, id, &label), label.key, label.value);
+	}
+	if (!*text)
+		markup(page->out, "<span class='quiet'>none</span>");
+}
+
+static void write_kind(struct page *page, const char *id, const struct trace_key *key)
+{
+	struct view_options own = *page->options;
+	const struct view_options *options = page->options;
+	const char *words = key->kind == TRACE_SAMPLES ? "samples" : "branches";
+
+	if (key->kind == TRACE_MEMORY || page->is_report) {
+		markup(page->out, "%s %s", key->kind == TRACE_MEMORY ? "memory" : words,
+		       key->event);
+		return;
+	}
+	own.export.samples = key->kind == TRACE_SAMPLES;
+	own.export.event = *key->event ? key->event : NULL;
+	page->options = &own;
+	page_link(page, "/binaries/", id, "", NULL);
+	page->options = options;
+	markup(page->out, "<a href='%s'>%s %s</a>", page_href(page), words, key->event);
+}
+
+static void write_ingest(struct page *page, const struct page_binary *binary)
+{
+	struct writer *out = page->out;
+
+	if (!binary->series.count)
+		return;
+	markup(out, "<section><h2>Ingest</h2>");
+	page_chart(page, &binary->timeline, &binary->timeline, false);
+	markup(out, "<table><tr><th>Labels<th>Kind<th class='n'>Batches<th class='n'>Counts"
+		    "<th class='n'>Last batch");
+	for (size_t i = 0; i < MIN(binary->series.count, MAX_SERIES_SHOWN); i++) {
+		const struct page_series *series = &binary->series.items[i];
+
+		markup(out, "\n<tr><td class='wide'><p class='chips'>");
+		write_labels(page, binary->id->text, series->labels);
+		markup(out, "</p><td>");
+		write_kind(page, binary->id->text, series->key);
+		markup(out, "<td class='n'>%s<td class='n'>%s<td class='n'>",
+		       figure_count((double)series->totals.batches).text,
+		       figure_count((double)series->totals.count).text);
+		page_time(page, series->totals.last_time);
+	}
+	markup(out, "</table>");
+	if (binary->series.count > MAX_SERIES_SHOWN)
+		markup(out, "<p class='quiet'>And %zu more, which lbrctl list shows.</p>",
+		       binary->series.count - MAX_SERIES_SHOWN);
+	markup(out, "</section>\n");
+}
+
+/* The page shows a profile that fits badly too, and says so. */
+static int study(struct subject *subject, struct diag *diag)
+{
+	struct export_request request = *subject->request;
+	int ret = view_check_one_file(&request, diag);
+
+	request.options.format = &view_of_functions;
+	request.options.max_misfit_percent = 100;
+	subject->id = request.sources->id.text;
+	if (ret == 0)
+		ret = export_prepare(&request, &subject->job, diag);
+	return ret < 0 ? ret
+		       : top_make(&subject->top, subject->job, subject->page->options->sort, diag);
+}
+
+static int write_profile(const struct subject *subject, const struct page_binary *binary)
+{
+	int ret;
+
+	write_cards(subject, binary);
+	ret = write_heat(subject);
+	write_functions(subject);
+	write_ingest(subject->page, binary);
+	if (subject->page->is_report)
+		return ret < 0 ? ret : write_codes(subject);
+	write_downloads(subject);
+	return ret;
+}
+
+int page_binary(struct page *page, const struct page_binary *binary,
+		const struct export_request *request, const char *problem)
+{
+	struct subject subject = { .page = page, .request = request };
+	struct diag diag;
+	int ret = request ? study(&subject, &diag) : -ENODATA;
+
+	markup(page->out, "<div class='title' id='%s'><div><h1>%s ", binary->id->text,
+	       page_binary_name(binary));
+	page_badge(page, binary);
+	markup(page->out, "</h1><code class='quiet'>%s</code></div>", binary->id->text);
+	page_selection(page, "/binaries/", binary->id->text);
+	markup(page->out, "</div>\n");
+	if (ret == 0) {
+		ret = write_profile(&subject, binary);
+	} else if (ret != -ENOMEM) {
+		page_problem(page, "No profile to show", request ? diag.text : problem);
+		write_ingest(page, binary);
+		ret = 0;
+	}
+	top_free(&subject.top);
+	export_free(subject.job);
+	return ret;
+}
