@@ -17,3 +17,7 @@ uninstall-local:
 		to="$(DESTDIR)$(sysconfdir)/lbrd/$${file##*/}"; \
 		if cmp -s "$(srcdir)/$$file" "$$to"; then rm "$$to"; fi; \
 	done
+
+# bash-completion loads a command's completion by the command's name.
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = %D%/completion/lbrctl

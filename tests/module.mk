@@ -38,6 +38,8 @@ e2e_tests += %D%/e2e/recordings.py
 e2e_tests += %D%/e2e/collect.py
 e2e_tests += %D%/e2e/toolchain.py
 e2e_tests += %D%/e2e/views.py
+e2e_tests += %D%/e2e/pages.py
+e2e_tests += %D%/e2e/completion.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =
