@@ -45,7 +45,7 @@ struct sql {
 
 struct sql_value {
 	enum {
-		SQL_END,
+		SQL_END, /* of a statement's values */
 		SQL_INT,
 		SQL_TEXT,
 		SQL_BLOB
@@ -89,8 +89,8 @@ int sql_end(struct sql *sql);
 
 /* Each takes a string constant and the values of $1, $2 and so on, and ends the statement
  * before it. sql_run() need not wait for the database, so its failure may show only later. */
-#define sql_run(sql, ...) sql_statement(sql, false, SQL_SPLIT(__VA_ARGS__, { SQL_END }))
-#define sql_query(sql, ...) sql_statement(sql, true, SQL_SPLIT(__VA_ARGS__, { SQL_END }))
+#define sql_run(sql, ...) sql_statement(sql, false, SQL_SPLIT(__VA_ARGS__, { 0 }))
+#define sql_query(sql, ...) sql_statement(sql, true, SQL_SPLIT(__VA_ARGS__, { 0 }))
 #define SQL_SPLIT(text, ...) (text), ((const struct sql_value[]){ __VA_ARGS__ })
 
 void sql_statement(struct sql *sql, bool wants_rows, const char *text,

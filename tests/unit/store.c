@@ -194,9 +194,10 @@ static void a_read_splits_by_labels_and_by_window(void **state)
 static void a_long_history_is_read_from_its_sum(void **state)
 {
 	struct fixture *f = *state;
+	int64_t end = window_around(f->now - HOUR_S, 32 * DAY_S).since;
 
 	for (int64_t i = 1; i <= 40; i++)
-		add(f, &app, "", f->now - i * i * 1500, 5);
+		add(f, &app, "", end - i * i * 1500, 5);
 	maintain(f);
 	run_sql(f, "UPDATE runs SET data = 'x' WHERE tier = 0");
 	assert_int_equal(count_all(f), 200);

@@ -1,5 +1,6 @@
-/* Fails, or dies at, the Nth write or sync of the SQLite store, for every N of a run that
- * commits, rolls up, sums and forgets. The functions here take the place of the C library's. */
+/* Fails, or dies at, the Nth write or sync of the SQLite store, in a run that commits, rolls up,
+ * sums and forgets. Each kind of fault takes every fifth N, or every N if LBRD_EVERY_FAULT is set.
+ * The functions here take the place of the C library's. */
 #include "store_fixture.h"
 
 #include <sys/syscall.h>
@@ -87,10 +88,10 @@ static void run_child(struct fixture *f, long nth)
 	_exit(calls_to_fault ? 0 : DIED);
 }
 
-static void sweep(struct fixture *f, int error)
+static void sweep(struct fixture *f, int error, long first)
 {
+	long stride = getenv("LBRD_EVERY_FAULT") ? 1 : 5, nth = MIN(first, stride) - stride;
 	int status = DIED;
-	long nth = 0;
 
 	fault = error;
 	while (status == DIED) {
@@ -98,7 +99,7 @@ static void sweep(struct fixture *f, int error)
 		f->store = NULL;
 		path_remove_tree(f->dir);
 		assert_int_equal(mkdir(f->dir, 0700), 0);
-		nth++;
+		nth += stride;
 		if (fork() == 0)
 			run_child(f, nth);
 		assert_true(wait(&status) > 0 && WIFEXITED(status));
@@ -118,17 +119,17 @@ static void sweep(struct fixture *f, int error)
 
 static void a_full_disk_at_any_call_loses_nothing(void **state)
 {
-	sweep(*state, ENOSPC);
+	sweep(*state, ENOSPC, 1);
 }
 
 static void an_error_at_any_call_loses_nothing(void **state)
 {
-	sweep(*state, EIO);
+	sweep(*state, EIO, 2);
 }
 
 static void death_at_any_call_doubles_nothing(void **state)
 {
-	sweep(*state, 0);
+	sweep(*state, 0, 3);
 }
 
 int main(void)
