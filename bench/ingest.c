@@ -1,7 +1,7 @@
 /*
  * ingest.c - measures how fast lbrd acknowledges batches.
  *
- *	bench/ingest SOCKET FILE [SENDERS [SECONDS [LABEL_SETS]]]
+ *	bench/ingest DIR|HOST:PORT FILE [SENDERS [SECONDS [LABEL_SETS]]]
  *
  * Each sender has one connection, on which it sends FILE as one batch with a fresh token, again and
  * again, without waiting for replies. The clock runs until the last OK has come, so only what is
@@ -20,12 +20,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
-#include "base/unix.h"
+#include "ctl/endpoint.h"
 
 #define BINARY_ID "be9c4be9c4be9c40"
 
 struct load {
-	const char *socket_path;
+	struct endpoint endpoint;
 	const char *records;
 	size_t length;
 	long senders, label_sets;
@@ -83,12 +83,10 @@ static void *read_replies(void *argument)
 
 static int start_sender(struct sender *sender, struct diag *diag)
 {
-	int ret;
+	int ret = endpoint_connect(&sender->load->endpoint, SERVICE_INGEST, &sender->fd, diag);
 
-	sender->fd = socket(AF_UNIX, SOCK_STREAM, 0);
-	if (sender->fd < 0 || (errno = -unix_connect(sender->fd, sender->load->socket_path)))
-		return diag_errno(diag, "cannot connect to %s", sender->load->socket_path);
-	ret = thread_start(&sender->writer, "writer", write_batches, sender, diag);
+	if (ret == 0)
+		ret = thread_start(&sender->writer, "writer", write_batches, sender, diag);
 	return ret < 0 ? ret : thread_start(&sender->reader, "reader", read_replies, sender, diag);
 }
 
@@ -143,11 +141,12 @@ int main(int argc, char **argv)
 	int ret;
 
 	if (argc < 3 || argc > 6 || load.senders < 1 || load.label_sets < 1) {
-		fputs("Usage: ingest SOCKET FILE [SENDERS [SECONDS [LABEL_SETS]]]\n", stderr);
+		fputs("Usage: ingest DIR|HOST:PORT FILE [SENDERS [SECONDS [LABEL_SETS]]]\n",
+		      stderr);
 		return 2;
 	}
 	signal(SIGPIPE, SIG_IGN);
-	load.socket_path = argv[1];
+	*(strchr(argv[1], '/') ? &load.endpoint.dir : &load.endpoint.server) = argv[1];
 	ret = map_records(argv[2], &load, &lines, &diag);
 	load.start_us = clock_us();
 	load.end_us = load.start_us + (int64_t)(seconds * 1e6);

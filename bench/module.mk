@@ -1,2 +1,12 @@
-# Built with the tests, so that it cannot rot.
-check_PROGRAMS += %D%/ingest
+# Built with the tests, so that they cannot rot.
+check_PROGRAMS += %D%/bat %D%/ingest
+%C%_ingest_SOURCES = %D%/ingest.c src/ctl/endpoint.c src/ctl/tunnel.c
+EXTRA_DIST += %D%/exports.py %D%/formats.py %D%/ingestion.py %D%/measure.py %D%/remote.py \
+	%D%/run.py %D%/scaling.py
+
+# make bench [CORPUS=DIR] [BENCH='PART...']
+CORPUS = $(HOME)/.cache/lbrd-corpus
+
+.PHONY: bench
+bench: all %D%/bat %D%/ingest
+	$(PYTHON) -B $(srcdir)/%D%/run.py --build . --corpus '$(CORPUS)' $(BENCH)

@@ -1,10 +1,10 @@
 """convert against perf2bolt, on ordinary binaries."""
 import random
+import sys
 
 import bolt
 import fixtures
 import harness
-import synthetic
 from bolt import Fdata, Location
 from harness import lbrctl, run
 
@@ -17,10 +17,12 @@ def convert(elf, profile, *options, **more):
 
 
 def made_up(program):
+    """Traces over all of the program's code."""
+    tool = fixtures.TOOLS / "make-traces"
     return fixtures.cached(
         "made-up.preagg",
-        [program.elf, harness.SOURCE / "tests/e2e/synthetic.py"],
-        lambda path: path.write_text(synthetic.traces(program.elf)),
+        [program.elf, tool],
+        lambda path: path.write_bytes(run(sys.executable, tool, program.elf).stdout),
     )
 
 
