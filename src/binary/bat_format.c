@@ -1,4 +1,18 @@
-/* bat_format.c - the bytes of .note.bolt_bat, in both directions. docs/bat.md has the layout. */
+/*
+ * bat_format.c - the bytes of .note.bolt_bat, in both directions.
+ *
+ * The note holds a table of hot records and then one of cold records, each after its count.
+ * Numbers are ULEB128 unless marked. A delta (+) may be negative, and wraps round.
+ *
+ *	hot:	+address, u64 hash, input blocks, K; entries; K times +secondary entry
+ *	cold:	+address, +parent, skew; entries
+ *	entries: N, Q, the branch flags of the first Q as bits; then N times
+ *		 +address, and after the first Q: SLEB128 +(input offset * 2 + branch flag),
+ *		 and unless it is a branch: u64 hash, +block index
+ *
+ * The first Q entries have the input offset output offset + skew. One running address serves all
+ * records and entries of both tables.
+ */
 #include <elf.h>
 
 #include "base/cursor.h"
