@@ -9,8 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 enum {
-	MAX_LINKS = 40
+	MAX_LINKS = 40,
+	RESERVE_BYTES = 8 << 20,
 };
 
 static const int fatal_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ };
@@ -136,9 +139,22 @@ int outfile_open(struct outfile *file, const char *path, struct diag *diag)
 	bool is_stdout = !path || strcmp(path, "-") == 0;
 
 	file->name = is_stdout ? "standard output" : path;
+	file->written = file->reserved = 0;
 	file->target[0] = file->hidden[0] = '\0';
 	file->fd = is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open_path(file, path);
 	return file->fd < 0 ? diag_errno(diag, "cannot write %s", file->name) : 0;
+}
+
+int outfile_write(struct outfile *file, const void *data, size_t length, struct diag *diag)
+{
+	/* Only a hint: it spares ext4 from reserving each block of a large file by itself. */
+	if (*file->target && file->written >= MAX(file->reserved, RESERVE_BYTES / 4)) {
+		fallocate(file->fd, FALLOC_FL_KEEP_SIZE, file->written, RESERVE_BYTES);
+		file->reserved = file->written + RESERVE_BYTES;
+	}
+	file->written += (off_t)length;
+	errno = -file_write_all(file->fd, data, length);
+	return errno ? diag_errno(diag, "cannot write %s", file->name) : 0;
 }
 
 static int link_under_hidden_name(struct outfile *file)
@@ -155,6 +171,8 @@ static int put_in_place(struct outfile *file)
 {
 	int fd = file->fd;
 
+	if (file->reserved && ftruncate(fd, file->written) < 0)
+		return -1;
 	if (*file->target && !*file->hidden && link_under_hidden_name(file) < 0)
 		return -1;
 	/* A network file system reports failed writes only now. */

@@ -10,18 +10,28 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/types.h>
 
 #include "base/diag.h"
 
 struct outfile {
-	int fd;		       /* write here */
-	const char *name;      /* for messages */
-	char target[PATH_MAX]; /* the file to replace; empty when writing in place */
-	char hidden[PATH_MAX]; /* the new file's name until then; empty while it has none */
+	int fd;			 /* write here */
+	const char *name;	 /* for messages */
+	off_t written, reserved; /* by outfile_write() */
+	char target[PATH_MAX];	 /* the file to replace; empty when writing in place */
+	char hidden[PATH_MAX];	 /* the new file's name until then; empty while it has none */
 };
 
 /* NULL and "-" are standard output. Borrows @path. Call outfile_close() whatever the result. */
 int outfile_open(struct outfile *file, const char *path, struct diag *diag);
+
+enum {
+	/* Writes of just this size fill whole large pages of the file cache, and cost least. */
+	OUTFILE_BLOCK_BYTES = 256 << 10
+};
+
+/* Appends to the file, for less than writing to `fd` costs. Use one way or the other. */
+int outfile_write(struct outfile *file, const void *data, size_t length, struct diag *diag);
 
 /* Puts the file in place. It does not sync: a caller who needs that calls fsync() first. */
 int outfile_commit(struct outfile *file, struct diag *diag);

@@ -62,6 +62,10 @@ int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out
 		return diag_fail(diag, -ENOMEM, "cannot set up TLS: %s", take_reason());
 	/* Earlier versions cannot close one direction, which is how a plain stream ends. */
 	SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+	/* The usual three, with the fastest first. */
+	SSL_CTX_set_ciphersuites(
+		context,
+		"TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
 	/* Both protocols mark the end of what counts, so they notice a cut themselves. */
 	SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET);

@@ -4,10 +4,9 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/file.h"
-
 enum {
-	BUFFER_BYTES = 256 << 10,
+	/* For lines. Most of a body goes past it. */
+	BUFFER_BYTES = 4 << 10,
 	MAX_HEADERS = 200,
 };
 
@@ -16,7 +15,20 @@ static int malformed(struct diag *diag)
 	return diag_fail(diag, -EPROTO, "the answer is not HTTP as lbrd speaks it");
 }
 
-/* Reads at least one more byte. */
+/* Gives the number of bytes, which is at least one, or an error. */
+static ssize_t receive(const struct response *response, char *data, size_t length,
+		       struct diag *diag)
+{
+	ssize_t got = TEMP_FAILURE_RETRY(read(response->fd, data, length));
+
+	if (got < 0 && errno != ECONNRESET)
+		return diag_errno(diag, "cannot read lbrd's answer");
+	if (got <= 0)
+		return diag_fail(diag, -ECONNRESET,
+				 "lbrd's answer was cut short; its log may say why");
+	return got;
+}
+
 static int fill(struct response *response, struct diag *diag)
 {
 	ssize_t got;
@@ -26,15 +38,10 @@ static int fill(struct response *response, struct diag *diag)
 	response->start = 0;
 	if (response->end == BUFFER_BYTES)
 		return malformed(diag);
-	got = TEMP_FAILURE_RETRY(
-		read(response->fd, response->buffer + response->end, BUFFER_BYTES - response->end));
-	if (got < 0 && errno != ECONNRESET)
-		return diag_errno(diag, "cannot read lbrd's answer");
-	if (got <= 0)
-		return diag_fail(diag, -ECONNRESET,
-				 "lbrd's answer was cut short; its log may say why");
-	response->end += (size_t)got;
-	return 0;
+	got = receive(response, response->buffer + response->end, BUFFER_BYTES - response->end,
+		      diag);
+	response->end += (size_t)MAX(got, 0);
+	return (int)MIN(got, 0);
 }
 
 /* *line has no line end, and lasts until the next read. */
@@ -110,52 +117,56 @@ static int next_chunk(struct response *response, struct diag *diag)
 	return end == line || *end ? malformed(diag) : 0;
 }
 
-/* Gives the next piece of the body, which is empty at its end. */
-static int read_body(struct response *response, const char **data, size_t *length,
-		     struct diag *diag)
+/* Gives the number of bytes, which is less than @size only at the body's end, or an error. */
+static ssize_t read_body(struct response *response, char *data, size_t size, struct diag *diag)
 {
-	int ret = next_chunk(response, diag);
+	size_t length = 0;
+	int ret = 0;
 
-	if (ret == 0 && response->left && response->start == response->end)
-		ret = fill(response, diag);
-	if (ret < 0)
-		return ret;
-	*data = response->buffer + response->start;
-	*length = MIN(response->left, response->end - response->start);
-	response->start += *length;
-	response->left -= *length;
-	return 0;
+	while (length < size && (ret = next_chunk(response, diag)) == 0 && response->left) {
+		size_t wanted = MIN(response->left, size - length);
+		ssize_t got = (ssize_t)MIN(wanted, response->end - response->start);
+
+		memcpy(data + length, response->buffer + response->start, (size_t)got);
+		response->start += (size_t)got;
+		if (!got && (got = receive(response, data + length, wanted, diag)) < 0)
+			return got;
+		length += (size_t)got;
+		response->left -= (size_t)got;
+	}
+	return ret < 0 ? ret : (ssize_t)length;
 }
 
-int response_copy(struct response *response, int fd, const char *fd_name, struct diag *diag)
+int response_copy(struct response *response, struct outfile *out, struct diag *diag)
 {
-	const char *data;
-	size_t length;
-	int ret;
+	char *block = malloc(OUTFILE_BLOCK_BYTES);
+	ssize_t got = OUTFILE_BLOCK_BYTES;
+	int ret = block ? 0 : diag_nomem(diag);
 
-	while ((ret = read_body(response, &data, &length, diag)) == 0 && length) {
-		errno = -file_write_all(fd, data, length);
-		if (errno)
-			return diag_errno(diag, "cannot write %s", fd_name);
+	while (ret == 0 && got == OUTFILE_BLOCK_BYTES) {
+		got = read_body(response, block, OUTFILE_BLOCK_BYTES, diag);
+		ret = got < 0 ? (int)got : outfile_write(out, block, (size_t)got, diag);
 	}
+	free(block);
 	return ret;
 }
 
 int response_json(struct response *response, json_t **out, struct diag *diag)
 {
 	struct writer body = { 0 };
-	const char *data;
-	size_t length;
-	int ret;
+	ssize_t got;
 
-	while ((ret = read_body(response, &data, &length, diag)) == 0 && length)
-		writer_bytes(&body, data, length);
-	if (ret == 0 && body.error)
-		ret = diag_nomem(diag);
-	if (ret == 0 && !(*out = json_loadb(body.data, body.length, 0, NULL)))
-		ret = malformed(diag);
+	do {
+		char *at = writer_reserve(&body, BUFFER_BYTES);
+
+		got = at ? read_body(response, at, BUFFER_BYTES, diag) : diag_nomem(diag);
+		if (got > 0)
+			writer_commit(&body, at + got);
+	} while (got == BUFFER_BYTES);
+	if (got >= 0 && !(*out = json_loadb(body.data, body.length, 0, NULL)))
+		got = malformed(diag);
 	writer_free(&body);
-	return ret;
+	return (int)MIN(got, 0);
 }
 
 static int read_error(struct response *response, long status, struct diag *diag)

@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
+#include "base/outfile.h"
 #include "base/url.h"
 #include "ctl/endpoint.h"
 
@@ -26,7 +27,7 @@ int client_request(const struct endpoint *endpoint, enum service service, const 
 		   struct writer *target, struct response *response, struct diag *diag);
 
 /* Each of these reads the whole body, and fails if it was cut short. */
-int response_copy(struct response *response, int fd, const char *fd_name, struct diag *diag);
+int response_copy(struct response *response, struct outfile *out, struct diag *diag);
 int response_json(struct response *response, json_t **out, struct diag *diag);
 
 void response_close(struct response *response);

@@ -177,7 +177,7 @@ int query_download(const struct invocation *invocation, enum service service, st
 		ret = client_request(&invocation->endpoint, service, "GET", target, &response,
 				     diag);
 	if (ret == 0)
-		ret = response_copy(&response, out.fd, out.name, diag);
+		ret = response_copy(&response, &out, diag);
 	if (ret == 0)
 		ret = outfile_commit(&out, diag);
 	if (ret == 0 && response.summary.length)

@@ -18,6 +18,7 @@ struct entry {
 	uint64_t hashes[STORE_ROLES];
 	struct binary *binary; /* NULL while its first user opens it */
 	size_t bytes;	       /* as of its last release */
+	uint64_t serial;
 	unsigned users;
 	int64_t released_ms;
 };
@@ -30,6 +31,7 @@ struct cache {
 	pthread_cond_t opened;
 	struct entry_list entries; /* least recently used first */
 	size_t count, bytes;
+	uint64_t last_serial;
 };
 
 int cache_start(struct daemon *daemon, struct diag *diag)
@@ -120,6 +122,7 @@ static struct entry *use_entry(struct cache *cache, const struct store_binary *s
 		pthread_cond_wait(&cache->opened, &cache->lock);
 	if (!entry && (entry = calloc(1, sizeof(*entry)))) {
 		entry->id = stored->id;
+		entry->serial = ++cache->last_serial;
 		for (size_t role = 0; role < STORE_ROLES; role++)
 			entry->hashes[role] = stored->files[role].hash;
 		TAILQ_INSERT_TAIL(&cache->entries, entry, link);
@@ -185,6 +188,27 @@ int cache_acquire(struct cache *cache, const struct store_binary *stored, const 
 	return ret;
 }
 
+static struct entry *entry_of(const struct cache *cache, const struct binary *binary)
+{
+	struct entry *entry;
+
+	TAILQ_FOREACH (entry, &cache->entries, link)
+		if (entry->binary == binary)
+			break;
+	assert(entry);
+	return entry;
+}
+
+uint64_t cache_serial(struct cache *cache, const struct binary *binary)
+{
+	uint64_t serial;
+
+	pthread_mutex_lock(&cache->lock);
+	serial = entry_of(cache, binary)->serial;
+	pthread_mutex_unlock(&cache->lock);
+	return serial;
+}
+
 void cache_release(struct cache *cache, const struct binary *binary)
 {
 	struct entry *entry;
@@ -194,10 +218,7 @@ void cache_release(struct cache *cache, const struct binary *binary)
 		return;
 	bytes = binary_memory_bytes(binary);
 	pthread_mutex_lock(&cache->lock);
-	TAILQ_FOREACH (entry, &cache->entries, link)
-		if (entry->binary == binary)
-			break;
-	assert(entry);
+	entry = entry_of(cache, binary);
 	cache->bytes = cache->bytes - entry->bytes + bytes;
 	entry->bytes = bytes;
 	entry->users--;

@@ -16,6 +16,9 @@ void cache_stop(struct daemon *daemon);
 int cache_acquire(struct cache *cache, const struct store_binary *stored, const struct binary **out,
 		  struct diag *diag);
 
+/* Names this opening of an acquired binary. Unlike its address, the number never comes back. */
+uint64_t cache_serial(struct cache *cache, const struct binary *binary);
+
 /* Accepts NULL. */
 void cache_release(struct cache *cache, const struct binary *binary);
 

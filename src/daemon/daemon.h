@@ -27,6 +27,7 @@ struct daemon {
 	int listeners[ENDPOINT_COUNT];
 	bool owns_socket[ENDPOINT_COUNT]; /* its path, which is not so for one from systemd */
 	struct cache *cache;
+	struct recent *recent;
 	struct maintenance *maintenance;
 	struct ingest *ingest;
 	struct http *http;

@@ -18,6 +18,7 @@
 #include "daemon/listeners.h"
 #include "daemon/maintenance.h"
 #include "daemon/metrics.h"
+#include "daemon/recent.h"
 #include "daemon/remote.h"
 
 enum {
@@ -63,6 +64,7 @@ static const struct {
 	{ open_store, close_store },
 	{ listeners_start, listeners_stop },
 	{ cache_start, cache_stop },
+	{ recent_start, recent_stop },
 	{ maintenance_start, maintenance_stop },
 	{ ingest_start, ingest_stop },
 	{ http_start, http_stop },

@@ -41,6 +41,7 @@
 	  "HTTP requests answered with an error, or cut short.") \
 	X(EXPORTS_OPEN, "exports_open", "Exports and views that wait, compute or send.") \
 	X(EXPORTS, "exports_total", "Profiles exported.") \
+	X(EXPORTS_REUSED, "exports_reused_total", "Exports that an equal one had prepared.") \
 	X(EXPORTS_FAILED, "exports_failed_total", "Exports that failed.") \
 	X(CACHE_BINARIES, "cache_binaries", "Binaries kept open with their analysis.") \
 	X(CACHE_BYTES, "cache_bytes", "Memory held by those binaries.") \

@@ -6,6 +6,7 @@ liblbrd_a_SOURCES += \
 	%D%/http.c %D%/http.h \
 	%D%/inventory.c %D%/inventory.h \
 	%D%/maintenance.c %D%/maintenance.h \
+	%D%/recent.c %D%/recent.h \
 	%D%/remote.c %D%/remote.h \
 	%D%/reply.c %D%/reply.h \
 	%D%/request.c %D%/request.h \

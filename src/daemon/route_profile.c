@@ -1,7 +1,7 @@
 /* A profile in any format, with its summary in the headers. */
 #include "base/when.h"
 #include "daemon/metrics.h"
-#include "daemon/sources.h"
+#include "daemon/recent.h"
 
 enum {
 	/* Some clients take no more than 100 headers. */
@@ -48,16 +48,16 @@ int route_profile(struct exchange *exchange, struct diag *diag)
 {
 	struct source_query query;
 	struct sources sources = { 0 };
-	struct export_job *job = NULL;
+	struct prepared prepared = { 0 };
 	int ret = sources_parse(exchange, &query, diag);
 
 	if (ret == 0)
 		ret = sources_gather(&sources, exchange, &query, diag);
 	if (ret == 0)
-		ret = export_prepare(&sources.request, &job, diag);
+		ret = recent_prepare(exchange->daemon->recent, &sources, &prepared, diag);
 	if (ret == 0)
-		ret = send_export(&exchange->reply, &sources, job, diag);
-	export_free(job);
+		ret = send_export(&exchange->reply, &sources, &prepared.job, diag);
+	recent_release(exchange->daemon->recent, &prepared);
 	sources_free(&sources);
 	metric_add(ret < 0 ? METRIC_EXPORTS_FAILED : METRIC_EXPORTS, 1);
 	return ret;

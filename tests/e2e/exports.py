@@ -39,6 +39,18 @@ class Exports(harness.TestCase):
             self.assertIn("density", result.stderr)
         self.assertEqual(self.daemon.metric("lbrd_cache_misses_total"), 1)
 
+    def test_an_export_is_reused_only_while_all_is_the_same(self):
+        self.push(self.program.exact, "label.round=1")
+        for _ in range(2):
+            self.assertSameLines(self.export(self.program.elf).stdout, self.answer)
+        self.assertEqual(self.daemon.metric("lbrd_exports_reused_total"), 1)
+        self.export(self.id, "--min-density=1e15", status=1)
+        self.push(self.program.sampled, "label.round=2")
+        self.assertNotEqual(self.export(self.id).stdout, self.answer)
+        self.daemon.lbrctl("forget", self.id)
+        self.push(self.program.exact, "label.round=1")
+        self.assertSameLines(self.export(self.program.elf).stdout, self.answer)
+
     def test_a_name_that_two_builds_have_is_refused(self):
         other = fixtures.machine("gcc", "-O1")
         self.daemon.lbrctl("add", self.program.elf, other.elf)
