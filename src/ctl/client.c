@@ -4,10 +4,15 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 enum {
 	/* For lines. Most of a body goes past it. */
 	BUFFER_BYTES = 4 << 10,
 	MAX_HEADERS = 200,
+	PATIENCE_MS = 60 * 1000,
+	FIRST_PAUSE_MS = 10,
+	MAX_PAUSE_MS = 500,
 };
 
 static int malformed(struct diag *diag)
@@ -88,6 +93,8 @@ static int read_head(struct response *response, long *status, struct diag *diag)
 			return malformed(diag);
 		if (header_value(line, "Transfer-Encoding")) {
 			response->is_chunked = true;
+		} else if (header_value(line, "Retry-After")) {
+			response->asks_to_retry = true;
 		} else if ((value = header_value(line, "Content-Length"))) {
 			response->left = strtoull(value, NULL, 10);
 		} else if ((value = header_value(line, "Lbrd-Summary"))) {
@@ -202,8 +209,8 @@ static int send_request(int fd, const char *method, struct writer *target, struc
 	return ret == -ENOMEM ? diag_nomem(diag) : 0;
 }
 
-int client_request(const struct endpoint *endpoint, enum service service, const char *method,
-		   struct writer *target, struct response *response, struct diag *diag)
+static int request_once(const struct endpoint *endpoint, enum service service, const char *method,
+			struct writer *target, struct response *response, struct diag *diag)
 {
 	long status = 0;
 	int ret;
@@ -217,6 +224,21 @@ int client_request(const struct endpoint *endpoint, enum service service, const 
 	if (ret == 0)
 		ret = read_head(response, &status, diag);
 	return ret < 0 || status == 200 ? ret : read_error(response, status, diag);
+}
+
+int client_request(const struct endpoint *endpoint, enum service service, const char *method,
+		   struct writer *target, struct response *response, struct diag *diag)
+{
+	int64_t deadline_ms = clock_ms() + PATIENCE_MS;
+
+	for (unsigned pause_ms = FIRST_PAUSE_MS;; pause_ms = MIN(2 * pause_ms, MAX_PAUSE_MS)) {
+		int ret = request_once(endpoint, service, method, target, response, diag);
+
+		if (ret == 0 || !response->asks_to_retry || clock_ms() > deadline_ms)
+			return ret;
+		response_close(response);
+		usleep(pause_ms * 1000);
+	}
 }
 
 void response_close(struct response *response)

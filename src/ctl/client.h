@@ -17,12 +17,13 @@ struct response {
 	int fd;
 	char *buffer;	   /* NULL unless there is a connection */
 	size_t start, end; /* of the bytes in it that are not used yet */
-	bool is_chunked;
+	bool is_chunked, asks_to_retry;
 	uint64_t left; /* of the body, or of the current chunk */
 };
 
 /* Sends the request and reads up to the body, for a status of 200. Any other is a failure with
- * the daemon's own words: -EAGAIN for 503, -ENOENT for 404. Call response_close() either way. */
+ * the daemon's own words: -EAGAIN for 503, -ENOENT for 404. While the daemon is at a
+ * limit it tries again, for up to a minute. Call response_close() either way. */
 int client_request(const struct endpoint *endpoint, enum service service, const char *method,
 		   struct writer *target, struct response *response, struct diag *diag);
 

@@ -71,6 +71,7 @@ int download_open(struct exchange *exchange, const struct id *id, enum store_rol
 {
 	struct id build_id = id_bare(id);
 	const unsigned char *hex = (const unsigned char *)build_id.text;
+	sem_t *turn = exchange->reply.turn;
 	debuginfod_client *client;
 	int fd;
 
@@ -81,9 +82,14 @@ int download_open(struct exchange *exchange, const struct id *id, enum store_rol
 		return diag_nomem(diag);
 	debuginfod_set_user_data(client, &exchange->reply);
 	debuginfod_set_progressfn(client, should_give_up);
+	/* A slow server must not hold up the exports that do not need it. */
+	if (turn)
+		sem_post(turn);
 	pthread_mutex_lock(&lock);
 	fd = role == STORE_CODE ? debuginfod_find_executable(client, hex, 0, &out->path)
 				: debuginfod_find_debuginfo(client, hex, 0, &out->path);
+	if (turn)
+		TEMP_FAILURE_RETRY(sem_wait(turn));
 	take_name(client, out->name);
 	debuginfod_end(client);
 	if (fd >= 0) {

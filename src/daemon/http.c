@@ -87,7 +87,7 @@ static int run_heavy(struct http *http, const struct route *route, struct exchan
 
 	metric_add(METRIC_EXPORTS_OPEN, 1);
 	if (++http->heavy_requests > limit)
-		ret = diag_fail(diag, -EAGAIN,
+		ret = diag_fail(diag, -EBUSY,
 				"%" PRIu64 " exports are under way (max_exports); try again later",
 				limit);
 	else
@@ -224,7 +224,7 @@ static void refuse(struct connection *connection, const char *cause)
 	struct diag diag;
 
 	metric_add(METRIC_HTTP_REFUSED, 1);
-	reply_finish(&reply, diag_fail(&diag, -EAGAIN, "%s; try again later", cause), &diag);
+	reply_finish(&reply, diag_fail(&diag, -EBUSY, "%s; try again later", cause), &diag);
 }
 
 /* Drops the connection that has been longest without a whole request, which may be the newest. */

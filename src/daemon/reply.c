@@ -192,7 +192,7 @@ static void send_error(struct reply *reply, int error, const struct diag *cause)
 		writer_free(&reply->headers);
 		reply->status = reply_status_of(error);
 	}
-	if (reply->status == 503)
+	if (error == -EBUSY)
 		reply_header(reply, "Retry-After", "1");
 	writer_free(&reply->body);
 	if (reply_json(reply, json_pack("{ss}", "error", cause->text), &ignored) == 0)

@@ -33,7 +33,7 @@ struct route {
 	unsigned flags;
 	const char *parameters; /* further ones, between spaces; or NULL */
 	/* Fills in the reply. A failure becomes a JSON error, with the status that reply.c gives
-	 * its errno. */
+	 * its errno. -EBUSY asks the client to send the request again soon. */
 	int (*handle)(struct exchange *exchange, struct diag *diag);
 };
 

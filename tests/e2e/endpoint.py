@@ -115,9 +115,12 @@ class Endpoint(harness.TestCase):
         slow.append(self.start_large_export())
         refused = self.daemon.get(self.path)
         self.assertEqual((refused.status, refused.headers["Retry-After"]), (503, "1"))
-        slow[0].close()
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            patient = pool.submit(self.daemon.lbrctl, "export", "machine")
+            self.daemon.await_metric("lbrd_http_requests_failed_total", 2)
+            slow[0].close()
+            self.assertSameLines(patient.result().stdout, self.answer)
         self.assertTrue(read_all(slow[1]).endswith(b"\r\n0\r\n\r\n"))
-        self.assertSameLines(self.daemon.get(self.path).body, self.answer)
         self.daemon.stop()
         self.assertFalse(read_all(slow[2]).endswith(b"\r\n0\r\n\r\n"))
 
