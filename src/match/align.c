@@ -14,21 +14,29 @@ enum {
 };
 
 /* The lead over the runner-up, without which a match is ambiguous. */
-#define MIN_LEAD 0.015F
+#define MIN_LEAD 0.02F
 
+/* A block is offered one that is merely alike before it is forced onto a poor partner. */
 static const struct pass {
 	float min_score;
 	bool is_exclusive;
 } passes[] = {
-	{ 0.74F, true }, { 0.65F, true }, { 0.55F, true }, { 0.7F, false },
-	{ 0.6F, false }, { 0.45F, true }, { 0.5F, false },
+	{ 0.74F, true }, { 0.65F, true }, { 0.55F, true },  { 0.7F, false },
+	{ 0.6F, false }, { 0.4F, true },  { 0.45F, false },
+};
+
+/* A vec (base/vec.h) of keys and nodes, sorted. */
+struct key_index {
+	struct sort_pair *items;
+	size_t count, capacity;
 };
 
 struct aligner {
 	struct graph *graphs;
 	uint32_t own_count;
 	const struct pass *pass;
-	VEC(struct sort_pair) indices[SIDE_COUNT]; /* the keys of the open nodes */
+	/* The keys of the open nodes: by side for the exclusive passes, and all old ones. */
+	struct key_index indices[SIDE_COUNT], shared_index;
 	/* A ring of the new nodes to look at, each at most once. */
 	uint32_t *queue;
 	uint64_t *queued;
@@ -134,7 +142,10 @@ static void propose_before_partner(void *context, uint32_t index)
 
 static void propose_by_key(struct candidates *candidates, uint64_t key)
 {
-	__auto_type index = &candidates->aligner->indices[candidates->side];
+	const struct aligner *aligner = candidates->aligner;
+	const struct key_index *index = aligner->pass->is_exclusive
+						? &aligner->indices[candidates->side]
+						: &aligner->shared_index;
 	size_t end = count_up_to(index->items, index->count, key, key);
 
 	if (end > MAX_NODES_PER_KEY && index->items[end - MAX_NODES_PER_KEY - 1].key == key)
@@ -237,6 +248,7 @@ static void consider(struct aligner *aligner, uint32_t index)
 	}
 	node->partner = choice.node;
 	node->is_exclusive = aligner->pass->is_exclusive;
+	node->is_ambiguous = !is_clear(&choice);
 	node->is_crossed = choice.likeness.is_crossed;
 	visit_after(graph, index, enqueue, aligner);
 	visit_before(graph, index, enqueue, aligner);
@@ -244,10 +256,9 @@ static void consider(struct aligner *aligner, uint32_t index)
 	enqueue(aligner, likeness_beside(graph, index, -1));
 }
 
-static int make_index(struct aligner *aligner, enum side side)
+static int make_index(const struct aligner *aligner, enum side side, struct key_index *index)
 {
 	const struct graph *graph = &aligner->graphs[side];
-	__auto_type index = &aligner->indices[side];
 
 	index->count = 0;
 	if (vec_reserve(index, graph->keys.count) < 0)
@@ -259,16 +270,49 @@ static int make_index(struct aligner *aligner, enum side side)
 	return sort_pairs(index->items, index->count);
 }
 
+static int make_indices(struct aligner *aligner)
+{
+	if (!aligner->pass->is_exclusive)
+		return aligner->shared_index.count
+			       ? 0
+			       : make_index(aligner, OLD, &aligner->shared_index);
+	if (make_index(aligner, OLD, &aligner->indices[OLD]) < 0)
+		return -ENOMEM;
+	return make_index(aligner, NEW, &aligner->indices[NEW]);
+}
+
 static int run_pass(struct aligner *aligner)
 {
 	if (aligner->pass->is_exclusive && !aligner->own_count)
 		return 0;
 	for (uint32_t i = 0; i < aligner->graphs[NEW].nodes.count; i++)
 		enqueue(aligner, i);
-	if (aligner->waiting && (make_index(aligner, OLD) < 0 || make_index(aligner, NEW) < 0))
+	if (aligner->waiting && make_indices(aligner) < 0)
 		return -ENOMEM;
 	while (aligner->waiting)
 		consider(aligner, dequeue(aligner));
+	return 0;
+}
+
+/* An own node that only one new node is like, and that has no partner, is that one's after all. */
+static int promote(struct graph *graphs, uint32_t own_count)
+{
+	uint32_t *suitors = calloc((size_t)own_count + 1, sizeof(*suitors));
+
+	if (!suitors)
+		return -ENOMEM;
+	vec_foreach (node, &graphs[NEW].nodes)
+		suitors[MIN(node->partner, own_count)]++;
+	for (uint32_t i = 0; i < graphs[NEW].nodes.count; i++) {
+		struct node *node = &graphs[NEW].nodes.items[i];
+
+		if (node->partner < own_count && suitors[node->partner] == 1 &&
+		    !node->is_ambiguous) {
+			graphs[OLD].nodes.items[node->partner].partner = i;
+			node->is_exclusive = true;
+		}
+	}
+	free(suitors);
 	return 0;
 }
 
@@ -300,7 +344,10 @@ int align(struct graph *graphs, uint32_t own_count)
 	for (aligner.pass = passes; ret == 0 && aligner.pass < passes + ARRAY_SIZE(passes);
 	     aligner.pass++)
 		ret = run_pass(&aligner);
+	if (ret == 0)
+		ret = promote(graphs, own_count);
 	review(graphs);
+	vec_free(&aligner.shared_index);
 	vec_free(&aligner.indices[OLD]);
 	vec_free(&aligner.indices[NEW]);
 	free(aligner.queue);

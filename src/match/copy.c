@@ -7,15 +7,11 @@ static bool cfg_equal(const struct cfg *a, const struct cfg *b)
 		return false;
 	for (uint32_t i = 0; i < a->block_count; i++) {
 		const struct block *x = &a->blocks[i], *y = &b->blocks[i];
-		/* Unknown jumps share one list, which need not be compared for each. */
-		bool is_repeat = i && x->first_successor == x[-1].first_successor &&
-				 y->first_successor == y[-1].first_successor &&
-				 x->successor_count == x[-1].successor_count;
 
 		if (x->start != y->start || x->last != y->last ||
 		    x->successor_count != y->successor_count)
 			return false;
-		if (x->successor_count && !is_repeat &&
+		if (x->successor_count &&
 		    memcmp(a->successors + x->first_successor, b->successors + y->first_successor,
 			   x->successor_count * sizeof(uint32_t)) != 0)
 			return false;
@@ -97,30 +93,37 @@ static bool find_target(const struct carrier *carrier, const struct edge *old, s
 	return true;
 }
 
+static void copy_edge(struct worker *worker, uint32_t member, const struct edge *old)
+{
+	const struct carrier *carrier = worker->carrier;
+	uint32_t twin = carrier->twins[member];
+	uint32_t limit = carrier->pairing.binaries[NEW]->functions.items[twin].max_size;
+	struct edge edge = *old;
+
+	if (old->from.function == member)
+		edge.from.function = twin;
+	if (old->to.function == member)
+		edge.to.function = twin;
+	/* The padding, which counts as a part of the function, may be shorter now. */
+	if (old->from.offset >= limit || (old->to.function == member && old->to.offset >= limit))
+		return;
+	if (carrier->ledger.kind == TRACE_SAMPLES || old->to.function == member ||
+	    find_target(carrier, old, &edge))
+		worker_add_edge(worker, edge);
+}
+
 void copy_routine(struct worker *worker, uint32_t head)
 {
 	const struct carrier *carrier = worker->carrier;
-	const struct ledger *ledger = &carrier->ledger;
 
-	routine_foreach (member, ledger->binary, head) {
-		const struct account *account = &ledger->accounts[member];
-		uint32_t twin = carrier->twins[member];
-		uint32_t limit = carrier->pairing.binaries[NEW]->functions.items[twin].max_size;
+	routine_foreach (member, carrier->ledger.binary, head) {
+		const struct account *account = &carrier->ledger.accounts[member];
 
-		span_foreach (old, ledger->edges, account->edges) {
-			struct edge edge = *old;
-
-			edge.from.function = old->from.function == member ? twin : PLACE_EXTERNAL;
-			edge.to.function = old->to.function == member ? twin : PLACE_EXTERNAL;
-			if (edge.from.offset < limit &&
-			    edge.to.offset * (edge.to.function == twin) < limit &&
-			    (ledger->kind == TRACE_SAMPLES || old->to.function == member ||
-			     find_target(carrier, old, &edge)))
-				worker_add_edge(worker, edge);
-		}
-		worker_add_outcome(worker,
-				   (struct outcome){ twin, member == head ? account->entries : 0,
-						     account->executed_bytes });
+		span_foreach (edge, carrier->ledger.edges, account->edges)
+			copy_edge(worker, member, edge);
+		worker_add_outcome(worker, (struct outcome){ carrier->twins[member],
+							     member == head ? account->entries : 0,
+							     account->executed_bytes });
 	}
 }
 

@@ -12,10 +12,13 @@ enum {
 };
 
 /* Relative weights of the ways out of a block that has no partner. */
-#define WEIGHT_NEVER 0.002
-#define WEIGHT_COLD 0.02
+#define WEIGHT_COLD 0.03
 #define WEIGHT_FALL_THROUGH 2.0
 #define WEIGHT_LOOP 2.0
+#define WEIGHT_REJOIN 6.0 /* a factor: new code is mostly skipped, to get on with the old */
+
+/* A partner's odds are mixed with a guess as far as the confidence falls short of this. */
+#define FULL_CONFIDENCE 0.8
 
 /* A smaller share of a node's count is not passed on. */
 #define MIN_SPREAD 0.001
@@ -72,9 +75,9 @@ static double guess_weight(const struct inference *inference, const struct arc *
 
 		if (node->partner != NODE_NONE &&
 		    inference->graphs[OLD].nodes.items[node->partner].count == 0)
-			return node->is_exclusive ? WEIGHT_NEVER : WEIGHT_COLD;
-		if (node->is_exclusive)
-			break;
+			return WEIGHT_COLD;
+		if (node->partner != NODE_NONE)
+			return weight * WEIGHT_REJOIN / (1 + i / 2.0);
 		if ((node->flags & NODE_COLD) || calls_idle_function(inference, node))
 			return WEIGHT_COLD;
 		if (node->shape != SHAPE_STRAIGHT)
@@ -82,6 +85,38 @@ static double guess_weight(const struct inference *inference, const struct arc *
 		arc = &graph->arcs.items[node->arcs.first];
 	}
 	return weight;
+}
+
+/*
+ * The odds of a decision's yes, where its partner had @odds. The partner may be only the first part
+ * of the block, so a successor that is matched more surely, and reached only from here, knows
+ * better.
+ */
+static double review_odds(const struct inference *inference, const struct node *node, double odds)
+{
+	const struct graph *old = &inference->graphs[OLD], *new = &inference->graphs[NEW];
+	const struct arc *arcs = &new->arcs.items[node->arcs.first];
+	const struct node *partner = &old->nodes.items[node->partner];
+	double yes = guess_weight(inference, arcs), no = guess_weight(inference, arcs + 1);
+	double doubt = MAX(FULL_CONFIDENCE - node->confidence, 0) / 2;
+	float confidence = node->confidence;
+
+	odds += doubt * (yes / (yes + no) - odds);
+	for (int way = 0; way < 2; way++) {
+		uint32_t landing = graph_landing(new, &arcs[way]);
+		const struct node *next = landing == NODE_NONE ? node : &new->nodes.items[landing];
+		const struct node *witness;
+
+		if (next->confidence <= confidence || next->sources.count != 1)
+			continue;
+		witness = &old->nodes.items[next->partner];
+		if (witness->place.function != partner->place.function ||
+		    witness->count > partner->count)
+			continue;
+		confidence = next->confidence;
+		odds = way ? 1 - witness->count / partner->count : witness->count / partner->count;
+	}
+	return odds;
 }
 
 /* Arcs that the partner has too keep their shares of its count, and the others split the rest. */
@@ -105,6 +140,11 @@ static void set_odds(const struct inference *inference, const struct node *node,
 	for (uint32_t i = node->arcs.first; i < node->arcs.first + node->arcs.count; i++)
 		odds[i] = odds[i] < 0 ? MAX(1 - known, 0) * odds[i] / guessed
 				      : odds[i] / MAX(known, 1);
+	if (node->shape == SHAPE_DECISION && total > 0) {
+		odds += node->arcs.first;
+		odds[0] = review_odds(inference, node, odds[0]);
+		odds[1] = 1 - odds[0];
+	}
 }
 
 struct spreader {

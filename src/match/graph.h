@@ -59,6 +59,7 @@ struct node {
 	/* Set by alignment. An old node knows only of an exclusive partner. */
 	uint32_t partner;
 	bool is_exclusive; /* else the partner is merely alike, and its count does not apply */
+	bool is_ambiguous; /* another old node is as much alike */
 	bool is_crossed;   /* this one's yes is the partner's no */
 	float confidence;  /* from 0 to 1 */
 

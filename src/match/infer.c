@@ -25,11 +25,14 @@ struct network {
 	uint32_t outside;
 	double unit; /* the count that a flow of 1 stands for */
 	bool has_unknown_jump;
+	bool catches; /* exceptions were seen to land in it */
 };
 
 static void add_pipe(struct network *network, uint32_t from, uint32_t to, double target,
 		     uint32_t cost_above, uint32_t cost_below)
 {
+	/* Sampling misses what ran, but does not invent it, so less costs more than more. */
+	cost_below += cost_below / 2;
 	network->pipes.items[network->pipes.count++] = (struct pipe){
 		from, to, cost_above, cost_below, (int64_t)(target / network->unit + 0.5), 0
 	};
@@ -82,6 +85,7 @@ static double lost_share(const struct graph *old, const struct node *node)
 	return partner->count > 0 ? 1 - onward / partner->count : 0;
 }
 
+/* A block with a call may lose what its partner lost, if that is more than sampling explains. */
 static void add_way_out(struct network *network, uint32_t index, const struct node *node)
 {
 	double lost = lost_share(&network->inference->graphs[OLD], node);
@@ -89,8 +93,8 @@ static void add_way_out(struct network *network, uint32_t index, const struct no
 	if (node->shape == SHAPE_EXIT)
 		add_pipe(network, 2 * index + 1, network->outside, node->count, 0, 0);
 	else if (node->sites.count)
-		add_pipe(network, 2 * index + 1, network->outside, 0,
-			 lost > 0.5 ? cost_of(node) / 2 : COST_LEAK, 0);
+		add_pipe(network, 2 * index + 1, network->outside,
+			 network->catches || lost > 0.5 ? lost * node->count : 0, COST_LEAK, 0);
 }
 
 static void lay_network(struct network *network)
@@ -101,6 +105,7 @@ static void lay_network(struct network *network)
 	vec_foreach (node, &graph->nodes) {
 		largest = MAX(largest, MAX(node->count, node->arrivals));
 		network->has_unknown_jump |= node->flags & NODE_UNKNOWN_JUMP;
+		network->catches |= (node->flags & NODE_LANDING_PAD) && node->arrivals > 0;
 	}
 	network->unit = MAX(ceil(largest / (double)FLOW_MAX_TARGET), 1);
 	for (uint32_t i = 0; i < graph->nodes.count; i++) {

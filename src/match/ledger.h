@@ -21,7 +21,7 @@ struct ledger {
 	struct account *accounts; /* by function */
 	double *weights; /* by head: the routine's edges or its entries, whichever count more */
 	VEC(struct sort_pair)
-		arrivals;	    /* function << 32 | offset, and a count from another routine */
+	arrivals;		    /* function << 32 | offset, and a count from another routine */
 	struct match_share unknown; /* a translated profile's functions that the binary lacks */
 };
 

@@ -13,7 +13,7 @@
 #define WORTH_TAKEN 0.4F  /* likewise, if one has another: compilers copy and merge blocks */
 
 /* Two decisions that ask the same question are the same way round, unless successors differ. */
-#define BIAS_SAME_QUESTION 0.15F
+#define BIAS_SAME_QUESTION 0.25F
 
 enum {
 	MAX_TRIVIAL_RUN = 4,
@@ -55,7 +55,7 @@ static float code_similarity(const struct node *old, const struct node *new)
 		bits > 0 ? 2 * (float)shared_bits(old->signature, new->signature) / bits : 1;
 
 	if (old->shape == SHAPE_DECISION && new->shape == SHAPE_DECISION)
-		return 0.6F * similarity + 0.4F * test_similarity(old, new);
+		return (similarity + test_similarity(old, new)) / 2;
 	return old->shape == new->shape ? similarity : 0.8F * similarity;
 }
 
@@ -126,13 +126,25 @@ static float decision_worth(const struct graph *graphs, const struct node *old,
 	return MAX(straight, crossed);
 }
 
+/* For blocks of different shapes: one may be the first part of what the other is. */
+static float fork_worth(const struct graph *graphs, const struct node *old, const struct node *new)
+{
+	bool is_crossed;
+
+	old = &graphs[OLD].nodes.items[old->fork];
+	new = &graphs[NEW].nodes.items[new->fork];
+	if (old->shape != SHAPE_DECISION || new->shape != SHAPE_DECISION)
+		return 0;
+	return decision_worth(graphs, old, new, &is_crossed) / 2;
+}
+
 static float successor_worth(const struct graph *graphs, uint32_t old_index, const struct node *new,
 			     bool *is_crossed)
 {
 	const struct node *old = &graphs[OLD].nodes.items[old_index];
 
 	if (old->shape != new->shape)
-		return 0;
+		return fork_worth(graphs, old, new);
 	if (old->shape == SHAPE_DECISION)
 		return decision_worth(graphs, old, new, is_crossed);
 	if (old->shape == SHAPE_STRAIGHT)

@@ -8,7 +8,13 @@
 #include "match/infer.h"
 
 enum {
-	MAX_INLINED_DONORS = 16
+	MAX_OLD_ROUTINES = 20
+};
+
+/* The routines in the old graph. */
+struct roster {
+	uint32_t heads[MAX_OLD_ROUTINES];
+	size_t count;
 };
 
 static int read_old(struct worker *worker, uint32_t head, struct token_memo *memo)
@@ -44,40 +50,66 @@ static struct sort_pair *list_callees(const struct graph *graph)
 	return labels;
 }
 
-static bool is_listed(const uint32_t *heads, size_t count, uint32_t head)
+/* Passes over a routine that never ran or is there already, and over any once the graph is full. */
+static int add_donor(struct worker *worker, struct roster *roster, uint32_t head)
 {
-	while (count--)
-		if (heads[count] == head)
-			return true;
-	return false;
+	if (head == FUNCTION_NONE || !ledger_saw(&worker->carrier->ledger, head) ||
+	    roster->count == MAX_OLD_ROUTINES)
+		return 0;
+	for (size_t i = 0; i < roster->count; i++)
+		if (roster->heads[i] == head)
+			return 0;
+	roster->heads[roster->count++] = head;
+	return read_old(worker, head, worker->memo);
 }
 
-/* Adds the callees that the new routine calls less often than the old one did, and theirs. */
+/* Crosses one @label off the @count @labels; false if none is left. The last of equal labels counts
+ * how many of them are gone. */
+static bool cross_off(struct sort_pair *labels, size_t count, uint64_t label)
+{
+	size_t end = count_up_to(labels, count, key, label), gone;
+
+	if (!end || labels[end - 1].key != label)
+		return false;
+	gone = labels[end - 1].value++;
+	return gone < end && labels[end - 1 - gone].key == label;
+}
+
+/* Adds the callees that the new routine calls from fewer places than the old one, and theirs. */
 static int read_inlined(struct worker *worker, uint32_t head)
 {
-	const struct ledger *ledger = &worker->carrier->ledger;
 	const struct graph *old = &worker->graphs[OLD], *new = &worker->graphs[NEW];
 	struct sort_pair *labels = list_callees(new);
-	uint32_t heads[1 + MAX_INLINED_DONORS] = { head };
-	size_t count = 1;
+	struct roster roster = { { head }, 1 };
 	int ret = labels ? 0 : -ENOMEM;
 
-	for (size_t i = 0; ret == 0 && i < old->sites.count && count < ARRAY_SIZE(heads); i++) {
+	for (size_t i = 0; ret == 0 && i < old->sites.count; i++)
+		if (!cross_off(labels, new->sites.count, old->sites.items[i].label))
+			ret = add_donor(worker, &roster, old->sites.items[i].callee.function);
+	free(labels);
+	return ret;
+}
+
+/* Adds @donors, and those of their callees that the new routine @head may be or be a part of: the
+ * ones that are gone, and the one that it is named after. */
+static int read_callers(struct worker *worker, uint32_t head, const uint32_t *donors, size_t count)
+{
+	const struct pairing *pairing = &worker->carrier->pairing;
+	const struct graph *old = &worker->graphs[OLD];
+	uint64_t label = pairing_label(pairing, NEW, head);
+	struct roster roster = { 0 };
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && i < count; i++)
+		ret = add_donor(worker, &roster, donors[i]);
+	for (size_t i = 0; ret == 0 && i < old->sites.count; i++) {
 		const struct site *site = &old->sites.items[i];
-		size_t last = count_up_to(labels, new->sites.count, key, site->label), spent;
 		uint32_t callee = site->callee.function;
 
-		/* Each new site accounts for one old site; the last of a label counts them. */
-		spent = last && labels[last - 1].key == site->label ? labels[last - 1].value++
-								    : last;
-		if ((spent < last && labels[last - 1 - spent].key == site->label) ||
-		    callee == PLACE_EXTERNAL || ledger->weights[callee] == 0 ||
-		    is_listed(heads, count, callee))
-			continue;
-		heads[count++] = callee;
-		ret = read_old(worker, callee, worker->memo);
+		if (callee != FUNCTION_NONE && site->count > 0 &&
+		    (site->label == label || pairing->partners[OLD][callee] == FUNCTION_NONE))
+			ret = add_donor(worker, &roster, callee);
 	}
-	free(labels);
 	return ret;
 }
 
@@ -137,8 +169,8 @@ int rebuild_newcomer(struct worker *worker, uint32_t head, double entries, const
 {
 	if (start(worker, head, true) < 0)
 		return -ENOMEM;
-	for (size_t i = 0; i < donor_count && worker->graphs[NEW].nodes.count > 1; i++)
-		if (read_old(worker, donors[i], worker->memo) < 0)
-			return -ENOMEM;
-	return align(worker->graphs, 0) < 0 ? -ENOMEM : finish(worker, entries);
+	if (worker->graphs[NEW].nodes.count > 1 &&
+	    (read_callers(worker, head, donors, donor_count) < 0 || align(worker->graphs, 0) < 0))
+		return -ENOMEM;
+	return finish(worker, entries);
 }

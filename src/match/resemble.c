@@ -21,6 +21,9 @@ enum {
 
 #define MIN_CODE_SIMILARITY 0.5
 #define MIN_LEAD 0.04
+/* The share of their traits that two routines must have in common. */
+#define MIN_GRAPH_SHARE 0.3
+#define MIN_NAME_SHARE 0.6
 
 enum trait {
 	TRAIT_CODE = 1,
@@ -163,7 +166,7 @@ static void cast_votes(struct contest *contest, struct sort_pair *holders, size_
 	}
 	news = distinct - olds;
 	/* What one side lacks altogether is a change, which says less than what is shared. */
-	weight = FULL_WEIGHT / MAX(MAX(olds, news), 1) / (olds && news ? 1 : 2);
+	weight = FULL_WEIGHT / MAX(MAX(olds, news), 1) / (olds && news ? 1 : 4);
 	for (size_t i = 0; i < distinct; i++)
 		contest->standings[holders[i].value].weight += weight;
 	for (size_t i = 0; olds * news <= MAX_PAIRS_PER_TRAIT && i < olds * news; i++) {
@@ -256,11 +259,11 @@ int pairing_resemble(struct pairing *pairing)
 		ret = 1;
 	for (int round = 0; ret > 0 && round < MAX_ROUNDS; round++) {
 		list_graph_traits(&contest);
-		ret = play(&contest, STAGE_CALL_GRAPH, 0.3);
+		ret = play(&contest, STAGE_CALL_GRAPH, MIN_GRAPH_SHARE);
 	}
 	if (ret >= 0) {
 		list_name_traits(&contest);
-		ret = play(&contest, STAGE_SIMILAR_NAME, 0.6);
+		ret = play(&contest, STAGE_SIMILAR_NAME, MIN_NAME_SHARE);
 	}
 	sketchbook_free(&contest.book);
 	vec_free(&contest.traits);

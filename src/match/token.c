@@ -25,9 +25,10 @@ struct token_memo *token_memo_new(void)
 	return calloc(1, sizeof(struct token_memo));
 }
 
+/* A sum, because compilers exchange the operands of a comparison at will. */
 static void describe(struct description *description, enum level level, uint64_t value)
 {
-	description->parts[level] = hash_number(description->parts[level], value);
+	description->parts[level] += hash_number(level, value);
 }
 
 static enum role x86_role(const cs_insn *insn, bool is_local)
@@ -61,6 +62,8 @@ static void describe_x86(struct description *description, const cs_insn *insn)
 		is_local &= !is_field && operand->type != X86_OP_IMM;
 	}
 	description->role = x86_role(insn, is_local);
+	if (description->role == ROLE_MOVE && detail->operands[0].type == X86_OP_MEM)
+		describe(description, LEVEL_OPCODE, X86_INS_ENDING); /* a store is not a load */
 }
 
 static enum role aarch64_role(const cs_insn *insn, bool is_local)
