@@ -106,7 +106,7 @@ void binary_close(struct binary *binary)
 	free(state->cfgs);
 	vec_free(&state->references);
 	pthread_mutex_destroy(&state->sweep_lock);
-	free(state->starts);
+	free(state->functions_below);
 	vec_free(&state->islands);
 	vec_free(&state->entry_symbols);
 	vec_free(&state->plt_slots);
@@ -133,19 +133,6 @@ size_t binary_memory_bytes(const struct binary *binary)
 			 bat->entries.count * sizeof(struct bat_entry) +
 			 bat->blocks.count * sizeof(struct bat_block);
 	return bytes;
-}
-
-uint32_t binary_function_at(const struct binary *binary, uint64_t address)
-{
-	size_t below =
-		count_up_to(binary->state->starts, binary->functions.count, address, address);
-	const struct function *function;
-
-	if (!below)
-		return FUNCTION_NONE;
-	function = &binary->functions.items[below - 1];
-	return address - function->address < function->max_size ? (uint32_t)below - 1
-								: FUNCTION_NONE;
 }
 
 /* All int3, or nops, zeros and jumps forward within it. */

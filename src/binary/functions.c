@@ -256,16 +256,12 @@ static int index_functions(struct binary *binary)
 {
 	struct binary_state *state = binary->state;
 	uint32_t *index_of = calloc(binary->functions.count + 1, sizeof(*index_of));
-	int ret = 0;
+	int ret = index_of ? 0 : -ENOMEM;
 
-	state->starts = calloc(binary->functions.count + 1, sizeof(*state->starts));
-	if (!index_of || !state->starts)
-		ret = -ENOMEM;
 	for (uint32_t i = 0; ret == 0 && i < binary->functions.count; i++) {
 		struct function *function = &binary->functions.items[i];
 
 		index_of[function->ordinal - 1] = i;
-		state->starts[i].address = function->address;
 		function->next_relative = i;
 		if (!function->printed_name)
 			function->printed_name = function->name;
@@ -277,6 +273,44 @@ static int index_functions(struct binary *binary)
 			symbol->function = index_of[symbol->function];
 	free(index_of);
 	return ret;
+}
+
+/* Makes about one slice for each function, so that a look-up seldom has to search. */
+static int slice_addresses(struct binary *binary)
+{
+	const struct function *functions = binary->functions.items;
+	struct binary_state *state = binary->state;
+	size_t count = binary->functions.count;
+	uint64_t span = count ? functions[count - 1].address - functions->address : 0;
+
+	while (span >> state->slice_bits > count)
+		state->slice_bits++;
+	state->functions_below = calloc(count + 3, sizeof(*state->functions_below));
+	if (!state->functions_below)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		state->functions_below[((functions[i].address - functions->address) >>
+					state->slice_bits) +
+				       1]++;
+	for (size_t i = 1; i < count + 3; i++)
+		state->functions_below[i] += state->functions_below[i - 1];
+	return 0;
+}
+
+uint32_t binary_function_at(const struct binary *binary, uint64_t address)
+{
+	const struct function *functions = binary->functions.items;
+	size_t count = binary->functions.count, index;
+	const uint32_t *below;
+
+	if (!count || address < functions->address)
+		return FUNCTION_NONE;
+	below = &binary->state->functions_below[MIN(
+		(address - functions->address) >> binary->state->slice_bits, count + 1)];
+	index = below[0] +
+		count_up_to(functions + below[0], below[1] - below[0], address, address) - 1;
+	return address - functions[index].address < functions[index].max_size ? (uint32_t)index
+									      : FUNCTION_NONE;
 }
 
 int functions_discover(struct binary *binary, const struct frame_list *frames)
@@ -298,5 +332,5 @@ int functions_discover(struct binary *binary, const struct frame_list *frames)
 	vec_foreach (function, &binary->functions)
 		if (measure(binary, function, &next_symbol) < 0)
 			return -ENOMEM;
-	return index_functions(binary);
+	return index_functions(binary) < 0 ? -ENOMEM : slice_addresses(binary);
 }

@@ -16,10 +16,6 @@ struct island {
 	uint64_t address, end;
 };
 
-struct function_start {
-	uint64_t address;
-};
-
 struct binary_state {
 	/* Fixed once the binary is open. */
 	const struct image *symbol_image; /* the one that `symbols` come from */
@@ -28,7 +24,10 @@ struct binary_state {
 	VEC(uint32_t) plt_slots;	       /* functions */
 	VEC(uint64_t) entry_symbols;	       /* addresses inside functions */
 	VEC(struct island) islands;	       /* by address */
-	struct function_start *starts;	       /* the functions' addresses, packed for searching */
+	/* For each equal slice of the addresses from the first function on, and for one past the
+	 * last: how many functions start below it. */
+	uint32_t *functions_below;
+	unsigned slice_bits;
 
 	/* Computed on demand. */
 	pthread_mutex_t sweep_lock;

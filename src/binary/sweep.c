@@ -44,7 +44,7 @@ static int map_starts(struct sweep *sweep)
 	if (!sweep->aligned_starts)
 		return -ENOMEM;
 	for (size_t i = 0; i < binary->functions.count; i++) {
-		uint64_t offset = binary->state->starts[i].address - sweep->code_start;
+		uint64_t offset = binary->functions.items[i].address - sweep->code_start;
 
 		if (is_aligned(sweep, offset))
 			bitmap_add(sweep->aligned_starts, offset >> sweep->alignment_bits);

@@ -46,11 +46,24 @@ static size_t branch_task_start(const struct resolver *resolver, size_t task)
 		     : 0;
 }
 
+static int order_runs(struct run_order *runs)
+{
+	runs->by_from = reallocarray(NULL, runs->count + 1, sizeof(*runs->by_from));
+	if (!runs->by_from)
+		return -ENOMEM;
+	for (size_t i = 0; i < runs->count; i++)
+		runs->by_from[i] = (struct sort_pair){ runs->traces[i].from, i };
+	return sort_pairs(runs->by_from, runs->count);
+}
+
+/* Sorting for the next pass is one more task, and as the longest it goes first. */
 static int branch_task(void *context, size_t task, unsigned thread)
 {
-	const struct resolver *resolver = context;
+	struct resolver *resolver = context;
 
 	(void)thread;
+	if (!task--)
+		return order_runs(&resolver->runs);
 	branches_resolve(&resolver->workers[task], resolver->traces,
 			 branch_task_start(resolver, task), branch_task_start(resolver, task + 1));
 	return result_of(&resolver->workers[task]);
@@ -69,17 +82,13 @@ static int run_task(void *context, size_t task, unsigned thread)
 
 static int resolve_branches(struct resolver *resolver)
 {
-	struct sort_pair *by_from = reallocarray(NULL, resolver->count + 1, sizeof(*by_from));
-	int ret = by_from ? parallel_for(resolver->task_count, branch_task, resolver) : -ENOMEM;
+	int ret;
 
-	resolver->runs = (struct run_order){ resolver->traces, by_from, resolver->count };
-	for (size_t i = 0; ret == 0 && i < resolver->count; i++)
-		by_from[i] = (struct sort_pair){ resolver->traces[i].from, i };
-	if (ret == 0)
-		ret = sort_pairs(by_from, resolver->count);
+	resolver->runs = (struct run_order){ .traces = resolver->traces, .count = resolver->count };
+	ret = parallel_for(resolver->task_count + 1, branch_task, resolver);
 	if (ret == 0)
 		ret = parallel_for(resolver->task_count, run_task, resolver);
-	free(by_from);
+	free(resolver->runs.by_from);
 	return ret;
 }
 

@@ -8,6 +8,7 @@
 struct ladder {
 	struct site site;
 	const struct cfg *cfg;
+	uint32_t block; /* where the latest run started; no later one starts before it */
 	/* For each block, or each BAT entry of a block: the count of the step into it. A step with
 	 * a count of 0 is written too, so this is one more than the count, or 0 if none was taken.
 	 */
@@ -70,6 +71,7 @@ static bool start_ladder(struct worker *worker, struct ladder *ladder,
 
 	flush_ladder(worker, ladder);
 	ladder->site = *site;
+	ladder->block = 0;
 	ladder->cfg = is_passed_over(worker->binary, order, site->function)
 			      ? NULL
 			      : site_cfg(worker, site);
@@ -100,8 +102,12 @@ static bool climb_blocks(struct ladder *ladder, const struct trace *trace, bool 
 {
 	const struct cfg *cfg = ladder->cfg;
 	uint64_t address = ladder->site.function->address;
-	uint32_t first = cfg_block_at(cfg, (uint32_t)(trace->from - address)), last = first;
+	uint32_t first, last;
 
+	while (ladder->block + 1 < cfg->block_count &&
+	       cfg->blocks[ladder->block + 1].start <= trace->from - address)
+		ladder->block++;
+	first = last = ladder->block;
 	for (; last + 1 < cfg->block_count && cfg->blocks[last + 1].start <= trace->to - address;
 	     last++)
 		if (!(cfg->blocks[last].flags & BLOCK_FALLS_THROUGH))
