@@ -61,7 +61,7 @@ static int close_visit(struct visit *visit, int error, struct diag *diag)
 		visit->exchange->reply.status = reply_status_of(error);
 		error = begin(visit, "Error", diag);
 		if (error == 0)
-			page_problem(page, "This page cannot be shown", diag->text);
+			page_problem(page->out, "This page cannot be shown", diag->text);
 	}
 	if (page->out)
 		page_end(page);

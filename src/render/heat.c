@@ -9,6 +9,10 @@
 /* A cache line each, that is a gigabyte of code that ran. */
 #define MAX_BUCKETS ((size_t)16 << 20)
 
+enum {
+	RECENT_STEPS = 4096
+};
+
 const double heat_shares[HEAT_SHARES] = { 50, 90, 99, 99.9, 100 };
 
 static const struct working_set units[HEAT_UNITS] = {
@@ -49,14 +53,36 @@ static int list_sections(struct heat *heat)
 	return 0;
 }
 
-/* A run is a step up at its first bucket and a step down after its last. A step's key is twice
- * the bucket's number, plus 1 if it goes down. Returns how many there are. */
-static size_t list_steps(const struct heat *heat, const struct trace_list *traces,
-			 enum trace_kind kind, struct sort_pair *steps)
+/* A run is a step up at its first bucket and a step down after its last. A step's key is the
+ * bucket's number, and its value is signed. */
+struct steps {
+	struct sort_pair *items;
+	size_t count;
+	/* Where a recent step of each key is. Traces that follow each other mostly lie close
+	 * together, so this leaves a third as many steps to sort. */
+	size_t recent[RECENT_STEPS];
+};
+
+static void add_step(struct steps *steps, uint64_t bucket, int64_t height)
+{
+	size_t *recent = &steps->recent[bucket % RECENT_STEPS];
+	struct sort_pair *step = &steps->items[*recent];
+	int64_t sum;
+
+	if (steps->count && step->key == bucket &&
+	    !__builtin_add_overflow((int64_t)step->value, height, &sum)) {
+		step->value = (uint64_t)sum;
+		return;
+	}
+	*recent = steps->count++;
+	steps->items[*recent] = (struct sort_pair){ bucket, (uint64_t)height };
+}
+
+static void list_steps(const struct heat *heat, const struct trace_list *traces,
+		       enum trace_kind kind, struct steps *steps)
 {
 	int shift = __builtin_ctzll(heat->buckets.bucket_bytes);
 	uint64_t highest = USUAL_END_OF_CODE;
-	size_t count = 0;
 
 	vec_foreach (section, &heat->sections)
 		highest = MAX(highest, section->end);
@@ -66,10 +92,9 @@ static size_t list_steps(const struct heat *heat, const struct trace_list *trace
 		if (from == TRACE_UNKNOWN || from > highest || to == TRACE_NONE || to < from ||
 		    to - from > MAX_RUN_BYTES)
 			continue;
-		steps[count++] = (struct sort_pair){ from >> shift << 1, trace->count };
-		steps[count++] = (struct sort_pair){ ((to >> shift) + 1) << 1 | 1, trace->count };
+		add_step(steps, from >> shift, (int64_t)trace->count);
+		add_step(steps, (to >> shift) + 1, -(int64_t)trace->count);
 	}
-	return count;
 }
 
 static int climb_steps(struct heat *heat, const struct sort_pair *steps, size_t count,
@@ -79,9 +104,9 @@ static int climb_steps(struct heat *heat, const struct sort_pair *steps, size_t 
 	__int128 height = 0;
 
 	for (size_t i = 0; i + 1 < count; i++) {
-		uint64_t first = steps[i].key >> 1, end = steps[i + 1].key >> 1;
+		uint64_t first = steps[i].key, end = steps[i + 1].key;
 
-		height += steps[i].key & 1 ? -(__int128)steps[i].value : steps[i].value;
+		height += (int64_t)steps[i].value;
 		if (height <= 0 || first == end)
 			continue;
 		if (buckets->count + (end - first) > MAX_BUCKETS)
@@ -104,12 +129,17 @@ static int climb_steps(struct heat *heat, const struct sort_pair *steps, size_t 
 static int fill_buckets(struct heat *heat, const struct trace_list *traces, enum trace_kind kind,
 			struct diag *diag)
 {
-	struct sort_pair *steps = reallocarray(NULL, traces->count, 2 * sizeof(*steps));
-	size_t count = steps ? list_steps(heat, traces, kind, steps) : 0;
-	int ret = steps && sort_pairs(steps, count) == 0 ? climb_steps(heat, steps, count, diag)
-							 : diag_nomem(diag);
+	struct steps steps = { .items = reallocarray(NULL, traces->count,
+						     2 * sizeof(*steps.items)) };
+	int ret;
 
-	free(steps);
+	if (!steps.items)
+		return diag_nomem(diag);
+	list_steps(heat, traces, kind, &steps);
+	ret = sort_pairs(steps.items, steps.count) < 0
+		      ? diag_nomem(diag)
+		      : climb_steps(heat, steps.items, steps.count, diag);
+	free(steps.items);
 	if (ret == 0 && !heat->buckets.count)
 		return diag_fail(diag, -ENODATA,
 				 "the heat map would be empty: it is made from runs or plain "

@@ -2,6 +2,7 @@
 #include "render/heatmap.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/json.h"
 #include "base/sort.h"
@@ -123,6 +124,22 @@ static int write_text(const struct heat *heat, const struct view_options *option
 
 /* CSV. The order and the precision of the arithmetic are BOLT's, so that the digits are too. */
 
+/* ", %.4f", which is left to printf(), ten times slower, only where rounding is a close call. */
+static void write_decimal(double value, struct writer *out)
+{
+	double scaled = value * 1e4, rounded = rint(scaled);
+	char *at = writer_reserve(out, (size_t)2 * PUT_NUMBER_MAX);
+
+	if (!at || scaled > 1e12 || fabs(scaled - rounded) > 0.499) {
+		writer_printf(out, ", %.4f", value);
+		return;
+	}
+	at = put_decimal(stpcpy(at, ", "), (uint64_t)rounded / 10000);
+	/* The leading 1 keeps the zeros, and gives way to the point. */
+	writer_commit(out, put_decimal(at, (uint64_t)rounded % 10000 + 10000));
+	*at = '.';
+}
+
 static int write_distribution(const struct heat *heat, struct writer *out)
 {
 	struct sort_pair *counts = heat_sort_counts(&heat->buckets);
@@ -134,8 +151,10 @@ static int write_distribution(const struct heat *heat, struct writer *out)
 	writer_text(out, "Bucket counts, Size (KB), CDF (%)\n");
 	for (size_t rank = 1; rank <= heat->buckets.count; rank++) {
 		reached += (double)counts[heat->buckets.count - rank].key;
-		writer_printf(out, "%zu, %.4f, %.4f\n", rank, kilobytes * (double)rank,
-			      unit * reached);
+		writer_printf(out, "%zu", rank);
+		write_decimal(kilobytes * (double)rank, out);
+		write_decimal(unit * reached, out);
+		writer_text(out, "\n");
 	}
 	free(counts);
 	return 0;

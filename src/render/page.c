@@ -68,10 +68,9 @@ void page_end(struct page *page)
 	writer_free(&page->url);
 }
 
-void page_problem(struct page *page, const char *heading, const char *text)
+void page_problem(struct writer *out, const char *heading, const char *text)
 {
-	markup(page->out, "<section class='problem'><h2>%s</h2><p>%s</p></section>\n", heading,
-	       text);
+	markup(out, "<section class='problem'><h2>%s</h2><p>%s</p></section>\n", heading, text);
 }
 
 static void add_label(struct writer *url, const struct label *label)

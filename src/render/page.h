@@ -57,7 +57,7 @@ void page_begin(struct page *page, const char *title);
 void page_end(struct page *page);
 
 /* Why there is nothing to show. */
-void page_problem(struct page *page, const char *heading, const char *text);
+void page_problem(struct writer *out, const char *heading, const char *text);
 
 /* The first @count of @total_count binaries, and the ingest of all. In a report, the first
  * @detailed_count link to their sections. */

@@ -1,6 +1,7 @@
 /* page_binary.c - one binary: whether its profile will do, what is hot in it, and what came in. */
 #include <inttypes.h>
 
+#include "base/parallel.h"
 #include "base/url.h"
 #include "render/figure.h"
 #include "render/formats.h"
@@ -20,6 +21,8 @@ struct subject {
 	const char *id; /* of the file, which for a bare build-id is a variant */
 	struct export_job *job;
 	struct top top;
+	struct diag problem; /* why there is no profile */
+	struct writer heat;  /* the section with the heat map */
 };
 
 /* The verdict */
@@ -210,12 +213,11 @@ static void write_heat_tables(struct writer *out, const struct heat *heat)
 	markup(out, "</table></div>");
 }
 
-static int write_heat(const struct subject *subject)
+static int write_heat(const struct export_request *request, struct writer *out)
 {
-	struct writer *out = subject->page->out;
 	struct heat heat = { 0 };
 	struct diag diag;
-	int ret = heat_make(&heat, subject->request, 0, &diag);
+	int ret = heat_make(&heat, request, 0, &diag);
 
 	if (ret == 0) {
 		markup(out, "<section><h2>Heat map</h2>");
@@ -223,7 +225,7 @@ static int write_heat(const struct subject *subject)
 		write_heat_tables(out, &heat);
 		markup(out, "</section>\n");
 	} else if (ret != -ENOMEM) {
-		page_problem(subject->page, "No heat map", diag.text);
+		page_problem(out, "No heat map", diag.text);
 		ret = 0;
 	}
 	heat_free(&heat);
@@ -344,26 +346,33 @@ static int study(struct subject *subject, struct diag *diag)
 		       : top_make(&subject->top, subject->job, subject->page->options->sort, diag);
 }
 
+/* The heat map needs nothing of the analysis, so the two are made at once. */
+static int prepare(void *context, size_t task, unsigned worker)
+{
+	struct subject *subject = context;
+
+	(void)worker;
+	return task ? write_heat(subject->request, &subject->heat)
+		    : study(subject, &subject->problem);
+}
+
 static int write_profile(const struct subject *subject, const struct page_binary *binary)
 {
-	int ret;
-
 	write_cards(subject, binary);
-	ret = write_heat(subject);
+	writer_append(subject->page->out, &subject->heat);
 	write_functions(subject);
 	write_ingest(subject->page, binary);
 	if (subject->page->is_report)
-		return ret < 0 ? ret : write_codes(subject);
+		return write_codes(subject);
 	write_downloads(subject);
-	return ret;
+	return 0;
 }
 
 int page_binary(struct page *page, const struct page_binary *binary,
 		const struct export_request *request, const char *problem)
 {
 	struct subject subject = { .page = page, .request = request };
-	struct diag diag;
-	int ret = request ? study(&subject, &diag) : -ENODATA;
+	int ret = request ? parallel_for(2, prepare, &subject) : -ENODATA;
 
 	markup(page->out, "<div class='title' id='%s'><div><h1>%s ", binary->id->text,
 	       page_binary_name(binary));
@@ -374,10 +383,12 @@ int page_binary(struct page *page, const struct page_binary *binary,
 	if (ret == 0) {
 		ret = write_profile(&subject, binary);
 	} else if (ret != -ENOMEM) {
-		page_problem(page, "No profile to show", request ? diag.text : problem);
+		page_problem(page->out, "No profile to show",
+			     request ? subject.problem.text : problem);
 		write_ingest(page, binary);
 		ret = 0;
 	}
+	writer_free(&subject.heat);
 	top_free(&subject.top);
 	export_free(subject.job);
 	return ret;

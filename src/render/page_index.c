@@ -43,7 +43,7 @@ void page_index(struct page *page, const struct page_timeline *timeline,
 	page_selection(page, "/", "");
 	markup(out, "</div>\n");
 	if (!count) {
-		page_problem(page, "Nothing here yet",
+		page_problem(page->out, "Nothing here yet",
 			     "No binary has traces in this selection. Send some with: "
 			     "lbrctl push --binary ./app perf.data");
 		return;

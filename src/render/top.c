@@ -72,65 +72,85 @@ static void count_edges(const struct profile *profile, struct top_row *rows)
 	}
 }
 
-static int compare_functions(const void *left, const void *right)
+/* Sums the rows of each function's parts into the first, by way of @order, which has room for all.
+ */
+static int merge_parts(struct top_row *rows, size_t count, struct sort_pair *order)
 {
-	const struct top_row *a = left, *b = right;
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_pair){ (uintptr_t)rows[i].function, i };
+	if (sort_pairs(order, count) < 0)
+		return -ENOMEM;
+	for (size_t i = 1, first = 0; i < count; i++) {
+		struct top_row *part = &rows[order[i].value];
 
-	return COMPARE((uintptr_t)a->function, (uintptr_t)b->function);
-}
-
-static int compare_highest_first(const void *left, const void *right)
-{
-	const struct top_row *a = left, *b = right;
-	int order = COMPARE(b->rank_value, a->rank_value);
-
-	return order ? order : COMPARE(a->function->address, b->function->address);
-}
-
-/* Sums the rows of each function's parts, and drops the functions that have nothing to rank. */
-static void merge_rows(struct top *top)
-{
-	struct top_row *rows = top->rows.items;
-	size_t kept = 0;
-
-	vec_sort(&top->rows, compare_functions);
-	for (size_t i = 0; i < top->rows.count;) {
-		struct top_row sum = { .binary = rows[i].binary, .function = rows[i].function };
-
-		for (; i < top->rows.count && rows[i].function == sum.function; i++)
-			for (enum measure each = 0; each < MEASURE_COUNT; each++)
-				add(&sum, each, rows[i].values[each]);
+		if (order[i].key != order[first].key) {
+			first = i;
+			continue;
+		}
 		for (enum measure each = 0; each < MEASURE_COUNT; each++)
-			top->totals[each] += (double)sum.values[each];
-		sum.rank_value = sum.values[top->measure];
-		if (sum.rank_value)
-			rows[kept++] = sum;
+			add(&rows[order[first].value], each, part->values[each]);
+		memset(part->values, 0, sizeof(part->values));
 	}
-	top->rows.count = kept;
+	return 0;
 }
 
-int top_make(struct top *top, const struct export_job *job, enum measure measure, struct diag *diag)
+/* Equal ones stay in the order of their names. */
+static int rank_rows(struct top *top, struct top_row *rows, size_t count, struct sort_pair *order)
 {
-	const struct profile *profile = &job->profile;
+	size_t ranked = 0;
 
-	if (job->kind == TRACE_SAMPLES && measure != MEASURE_BYTES)
-		return diag_fail(diag, -EINVAL, "plain samples do not show %s",
-				 measure_names[measure]);
-	top->measure = job->kind == TRACE_SAMPLES ? MEASURE_SAMPLES : measure;
-	if (vec_reserve(&top->rows, profile->functions.count + 1) < 0)
-		return diag_nomem(diag);
+	for (size_t i = 0; i < count; i++) {
+		for (enum measure each = 0; each < MEASURE_COUNT; each++)
+			top->totals[each] += (double)rows[i].values[each];
+		rows[i].rank_value = rows[i].values[top->measure];
+		if (rows[i].rank_value)
+			order[ranked++] = (struct sort_pair){ ~rows[i].rank_value, i };
+	}
+	if (sort_pairs(order, ranked) < 0 || vec_reserve(&top->rows, ranked) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < ranked; i++)
+		top->rows.items[top->rows.count++] = rows[order[i].value];
+	return 0;
+}
+
+static void start_rows(const struct profile *profile, struct top_row *rows)
+{
 	vec_foreach (entry, &profile->functions)
-		top->rows.items[top->rows.count++] = (struct top_row){
+		*rows++ = (struct top_row){
 			.binary = entry->binary,
 			.function = function_whole(entry->binary, entry->function),
 			.values[MEASURE_BYTES] = entry->executed_bytes < (double)COUNT_MAX
 							 ? (uint64_t)entry->executed_bytes
 							 : COUNT_MAX,
 		};
-	count_edges(profile, top->rows.items);
-	merge_rows(top);
-	vec_sort(&top->rows, compare_highest_first);
-	return 0;
+}
+
+static int rank_profile(struct top *top, const struct profile *profile)
+{
+	size_t count = profile->functions.count;
+	struct top_row *rows = calloc(count + 1, sizeof(*rows));
+	struct sort_pair *order = calloc(count + 1, sizeof(*order));
+	int ret = -ENOMEM;
+
+	if (rows && order) {
+		start_rows(profile, rows);
+		count_edges(profile, rows);
+		ret = merge_parts(rows, count, order);
+	}
+	if (ret == 0)
+		ret = rank_rows(top, rows, count, order);
+	free(order);
+	free(rows);
+	return ret;
+}
+
+int top_make(struct top *top, const struct export_job *job, enum measure measure, struct diag *diag)
+{
+	if (job->kind == TRACE_SAMPLES && measure != MEASURE_BYTES)
+		return diag_fail(diag, -EINVAL, "plain samples do not show %s",
+				 measure_names[measure]);
+	top->measure = job->kind == TRACE_SAMPLES ? MEASURE_SAMPLES : measure;
+	return rank_profile(top, &job->profile) < 0 ? diag_nomem(diag) : 0;
 }
 
 void top_free(struct top *top)
