@@ -84,7 +84,7 @@ size_t binary_memory_bytes(const struct binary *binary);
 uint32_t binary_function_at(const struct binary *binary, uint64_t address);
 
 /* Whether the bytes after a function are mere padding, and so count as part of it. -ENOMEM. */
-int binary_owns_padding(const struct binary *binary, uint32_t function);
+int binary_owns_padding(const struct binary *binary, uint32_t index);
 
 /* The function that has @name among its names, in any of the forms "foo/1", "foo/a.c/1" and, for
  * a global one, "foo". Sets *out to FUNCTION_NONE if there is none. 0 or -ENOMEM. */

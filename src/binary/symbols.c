@@ -61,12 +61,11 @@ static bool is_marker(const struct image *image, const struct symbol *symbol)
 static int note_marker(struct binary_state *state, const struct symbol *marker)
 {
 	const struct section *section = image_section_at(state->symbol_image, marker->address);
-	struct island *last =
-		state->islands.count ? &state->islands.items[state->islands.count - 1] : NULL;
-	bool is_inside = last && marker->address < last->end;
+	size_t count = state->islands.count;
+	bool is_inside = count && marker->address < state->islands.items[count - 1].end;
 
 	if (marker->name[1] == 'x' && is_inside)
-		last->end = marker->address;
+		state->islands.items[count - 1].end = marker->address;
 	if (marker->name[1] == 'x' || is_inside || !section || !section_is_code(section))
 		return 0;
 	return vec_push(&state->islands,
