@@ -1,6 +1,7 @@
 """top, annotate, heatmap and diff, judged by perf2bolt, llvm-bolt-heatmap and objdump."""
 import os
 import pty
+import random
 import re
 import subprocess
 import termios
@@ -14,6 +15,7 @@ from harness import run
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 COLOR = re.compile(r"\x1b\[[0-9;]*m")
+COMMANDS = ("top",), ("annotate", "main"), ("heatmap",), ("diff", "--base-since", "0")
 
 
 class Views(harness.TestCase):
@@ -202,9 +204,30 @@ class Diff(Views):
         self.assertIn("do not show calls", self.daemon.lbrctl("top", "--sort", "calls", status=1).stderr)
 
 
-class Terminal(Views):
-    COMMANDS = ("top",), ("annotate", "main"), ("heatmap",), ("diff", "--base-since", "1h")
+class Extremes(Views):
+    def test_counts_saturate(self):
+        program, most = fixtures.machine(), 2**63 - 1
+        rows = [line.split() for line in program.exact.read_text().splitlines()]
+        self.push(program, text="".join(f"T {' '.join(row[1:4])} {most}\n" for row in rows if row[0] == "T"))
+        self.assertEqual(self.show("top")[0]["bytes"], most)
+        self.assertEqual({line["count"] for line in self.show("annotate", "main")["instructions"]} - {0}, {most})
+        self.assertRegex(self.daemon.lbrctl("heatmap", "--format", "csv").text, r", 100\.0000\n$")
+        for command in (*COMMANDS, ("report",)):
+            self.assertNotRegex(self.daemon.lbrctl(*command).text, r"\b(nan|inf)\b")
 
+    def test_random_traces_are_shown_or_refused(self):
+        self.push(fixtures.machine(), text="B 1 2 0 0\n")
+        for seed in range(8):
+            chance = random.Random(seed)
+            places = [chance.randrange(0x1000, 0x1700) for _ in range(200)] + [0, 1, 1 << 32, (1 << 64) - 9]
+            text = "".join(f"T {a:x} {b:x} {max(b + chance.randrange(-9, 8), 0):x} {chance.choice((0, 1, 1 << 62))}\n"
+                           for a, b in zip(places, chance.sample(places, len(places))))
+            self.push(fixtures.machine(), "-l", f"seed={seed}", text=text)
+            for view in ("top?max-misfit=100&", "heatmap?", "annotate?function=interpret&", "report?"):
+                self.assertIn(self.daemon.get(f"/v1/{view}label.seed={seed}").status, (200, 404), view)
+
+
+class Terminal(Views):
     def on_terminal(self, *args, env=None):
         reader, writer = pty.openpty()
         termios.tcsetwinsize(writer, (24, 80))
@@ -222,7 +245,7 @@ class Terminal(Views):
 
     def test_no_control_character_passes(self):
         self.push(fixtures.hostile())
-        for command in self.COMMANDS:
+        for command in COMMANDS:
             result = self.daemon.lbrctl(*command)
             self.assertNotRegex(result.text + result.stderr, CONTROL)
             self.assertNotRegex(COLOR.sub("", self.on_terminal(*command)), CONTROL)
@@ -231,7 +254,7 @@ class Terminal(Views):
 
     def test_color_and_width_follow_the_terminal(self):
         self.push(fixtures.hostile())
-        for command in self.COMMANDS:
+        for command in COMMANDS:
             self.assertRegex(self.on_terminal(*command), COLOR)
             self.assertNotRegex(self.on_terminal(*command, env={"NO_COLOR": "1"}), COLOR)
             self.assertRegex(self.daemon.lbrctl(*command, "--color", "always").text, COLOR)
