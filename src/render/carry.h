@@ -8,8 +8,8 @@ int carry_check(const struct export_request *request, struct diag *diag);
 
 /*
  * Replaces @profile, which is @source's, and adds the report to the job's summary. If too little
- * of it matches, a lone source fails with -ERANGE. One of several is emptied instead: programs
- * share file names, and a fleet has several architectures.
+ * of it matches, a lone source fails with -ERANGE. One of several is emptied instead: unrelated
+ * programs may share a file name.
  */
 int carry_profile(struct export_job *job, const struct export_source *source,
 		  struct profile *profile, struct diag *diag);

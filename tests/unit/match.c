@@ -1,0 +1,135 @@
+/* The parts of matching that need no binary: the flow solver, and the suffixes of names. */
+#include "match/flow.h"
+#include "match/names.h"
+#include "unit.h"
+
+enum {
+	MAX_VERTICES = 24,
+	CHAIN_LENGTH = 50000,
+};
+
+static void add_pipe(struct pipe_list *pipes, struct pipe pipe)
+{
+	assert_int_equal(vec_push(pipes, pipe), 0);
+}
+
+static void assert_conserved(const struct pipe_list *pipes, uint32_t vertex_count)
+{
+	int64_t *surplus = calloc(vertex_count, sizeof(*surplus));
+
+	assert_non_null(surplus);
+	vec_foreach (pipe, pipes) {
+		assert_true(pipe->flow >= 0);
+		surplus[pipe->from] -= pipe->flow;
+		surplus[pipe->to] += pipe->flow;
+	}
+	for (uint32_t i = 0; i < vertex_count; i++)
+		assert_int_equal(surplus[i], 0);
+	free(surplus);
+}
+
+static int64_t cost_at(const struct pipe *pipe, int64_t flow)
+{
+	return flow > pipe->target ? (flow - pipe->target) * pipe->cost_above
+				   : (pipe->target - flow) * pipe->cost_below;
+}
+
+/* Bellman and Ford's test: a flow is the cheapest unless one unit round some cycle saves cost. */
+static bool can_be_improved(const struct pipe_list *pipes)
+{
+	int64_t distances[MAX_VERTICES] = { 0 };
+	bool is_shorter = false;
+
+	for (int round = 0; round <= MAX_VERTICES; round++) {
+		is_shorter = false;
+		vec_foreach (pipe, pipes) {
+			for (int step = pipe->flow ? -1 : 1; step <= 1; step += 2) {
+				int64_t *to = &distances[step > 0 ? pipe->to : pipe->from];
+				int64_t via = distances[step > 0 ? pipe->from : pipe->to] +
+					      cost_at(pipe, pipe->flow + step) -
+					      cost_at(pipe, pipe->flow);
+
+				is_shorter |= via < *to;
+				*to = MIN(*to, via);
+			}
+		}
+	}
+	return is_shorter;
+}
+
+static void random_networks_get_the_cheapest_circulation(void **state)
+{
+	(void)state;
+	for (uint64_t seed = 0; seed < 3000; seed++) {
+		uint64_t random = seed;
+		uint32_t vertex_count = 1 + (uint32_t)(random_next(&random) % MAX_VERTICES);
+		uint64_t range = seed % 2 ? 20 : FLOW_MAX_TARGET;
+		struct pipe_list pipes = { 0 };
+
+		for (uint64_t left = random_next(&random) % 80; left; left--) {
+			uint64_t bits = random_next(&random);
+
+			add_pipe(&pipes,
+				 (struct pipe){ (uint8_t)bits % vertex_count,
+						(uint8_t)(bits >> 8) % vertex_count, bits >> 16 & 7,
+						bits >> 24 & 7,
+						(int64_t)(random_next(&random) % range), 0 });
+		}
+		assert_int_equal(flow_solve(&pipes, vertex_count), 0);
+		assert_conserved(&pipes, vertex_count);
+		if (can_be_improved(&pipes))
+			fail_msg("seed %d", (int)seed);
+		vec_free(&pipes);
+	}
+}
+
+/* Work that grew with the square of the length would meet the limit, and leave flow unbalanced. */
+static void a_long_noisy_function_is_solved_within_the_limit(void **state)
+{
+	struct pipe_list pipes = { 0 };
+	uint64_t random = 1;
+
+	(void)state;
+	for (uint32_t i = 0; i < 2 * CHAIN_LENGTH; i++)
+		add_pipe(&pipes, (struct pipe){ i / 2, (i / 2 + 1) % CHAIN_LENGTH, 100, 150,
+						950 + (int64_t)(random_next(&random) % 100), 0 });
+	assert_int_equal(flow_solve(&pipes, CHAIN_LENGTH), 0);
+	assert_conserved(&pipes, CHAIN_LENGTH);
+	vec_free(&pipes);
+}
+
+static void only_compilers_suffixes_are_cut(void **state)
+{
+	static const struct {
+		const char *name, *base;
+	} cases[] = {
+		{ "f", "f" },
+		{ "f.part.0.isra.12", "f" },
+		{ "_ZL1fv.__uniq.2718.llvm.314", "_ZL1fv" },
+		{ "f.7", "f" },
+		{ "f.cold", "f.cold" },
+		{ "main.part", "main" },
+		{ "net/http.Get", "net/http.Get" },
+		{ "_ZN8a..b$GT$1fE", "_ZN8a..b$GT$1fE" },
+		{ "f.", "f." },
+		{ ".1", ".1" },
+		{ "", "" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_int_equal(names_base_length(cases[i].name), strlen(cases[i].base));
+	assert_true(names_unnumbered_hash("f.isra.0") == names_unnumbered_hash("f.isra.31"));
+	assert_true(names_unnumbered_hash("f.isra.0") != names_unnumbered_hash("f.part.0"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(random_networks_get_the_cheapest_circulation),
+		cmocka_unit_test(a_long_noisy_function_is_solved_within_the_limit),
+		cmocka_unit_test(only_compilers_suffixes_are_cut),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
