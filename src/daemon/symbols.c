@@ -186,7 +186,10 @@ static int find_companion(struct exchange *exchange, const struct store_binary *
 
 	if (ret == 0)
 		ret = find_local_companion(exchange->daemon, stored, diag);
-	return ret ? ret : download_file(exchange, &stored->id, STORE_COMPANION, diag);
+	if (ret == 0)
+		ret = download_file(exchange, &stored->id, STORE_COMPANION, diag);
+	/* To a server, an unstripped file without DWARF is only an executable. */
+	return ret ? ret : download_file(exchange, &stored->id, STORE_CODE, diag);
 }
 
 /* Another request may have stored the file first, so look again whatever a search gave. */

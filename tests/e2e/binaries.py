@@ -104,7 +104,7 @@ class Uploads(Case):
 
 
 class Finding(Case):
-    def start_debuginfod(self, folder, program):
+    def start_debuginfod(self, folder, *paths):
         port = harness.free_port()
         # It has no option for its address, and listens on all; the folder holds only fixtures.
         server = subprocess.Popen(["debuginfod", "-F", folder, "-p", str(port), "-d", ":memory:"],
@@ -112,17 +112,17 @@ class Finding(Case):
         self.addCleanup(server.wait)
         self.addCleanup(server.kill)
 
-        def has_indexed():
+        def has_indexed(path):
             connection = http.client.HTTPConnection("127.0.0.1", port)
             try:
-                connection.request("GET", f"/buildid/{program.build_id}/debuginfo")
+                connection.request("GET", f"/buildid/{path}")
                 return connection.getresponse().status == 200
             except ConnectionError:
                 return False
             finally:
                 connection.close()
 
-        harness.wait_until(has_indexed, "debuginfod")
+        harness.wait_until(lambda: all(map(has_indexed, paths)), "debuginfod")
         return f"http://127.0.0.1:{port}"
 
     def test_folders(self):
@@ -155,8 +155,11 @@ class Finding(Case):
 
     def test_debuginfod_is_asked_only_when_configured(self):
         program = fixtures.machine("gcc", "-g")
+        without_dwarf = fixtures.machine()
         self.split(program, "plain")
-        url = self.start_debuginfod(self.tmp, program)
+        shutil.copy(without_dwarf.elf, self.tmp)
+        url = self.start_debuginfod(self.tmp, f"{program.build_id}/debuginfo", f"{program.build_id}/executable",
+                                    f"{without_dwarf.build_id}/executable")
         daemon = self.start_daemon(env={"DEBUGINFOD_URLS": url})
         self.push(daemon, program)
         self.assertIn("no ELF file", daemon.lbrctl("export", status=1).stderr)
@@ -164,6 +167,10 @@ class Finding(Case):
         daemon.restart()
         self.assertExports(daemon, program)
         self.assertEqual(daemon.lbrctl("list", "--json").json()[0]["name"], "plain")
+        stripped = daemon.home / "stripped"
+        run("strip", without_dwarf.elf, "-o", stripped)
+        daemon.lbrctl("push", "--binary", stripped, without_dwarf.exact)
+        self.assertExports(daemon, without_dwarf)
         self.push(daemon, program, binary_id="abcd")
         self.assertIn("no ELF file", daemon.lbrctl("export", "abcd", status=1).stderr)
 
