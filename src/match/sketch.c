@@ -79,6 +79,14 @@ static int find_links(const struct survey *survey, struct page *page, uint32_t h
 	return 0;
 }
 
+/* Whether it is a paired routine that ran. Only such callers are searched: most code is idle. */
+static bool has_run(const struct pairing *pairing, enum side side, uint32_t function)
+{
+	uint32_t partner = pairing->partners[side][function];
+
+	return partner != FUNCTION_NONE && pairing->weights[side == OLD ? function : partner] > 0;
+}
+
 static int survey_functions(void *context, size_t task, unsigned worker)
 {
 	struct survey *survey = context;
@@ -91,7 +99,7 @@ static int survey_functions(void *context, size_t task, unsigned worker)
 	for (uint32_t head = (uint32_t)(task * FUNCTIONS_PER_TASK); head < end; head++) {
 		uint32_t index = survey->book->sketch_of[survey->side][head];
 
-		if (routine_of(binary, head) != head)
+		if (index == SKETCH_NONE && !has_run(survey->pairing, survey->side, head))
 			continue;
 		routine_foreach (member, binary, head)
 			if (find_links(survey, page, head, member) < 0 ||
