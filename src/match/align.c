@@ -261,12 +261,13 @@ static int make_index(const struct aligner *aligner, enum side side, struct key_
 	const struct graph *graph = &aligner->graphs[side];
 
 	index->count = 0;
-	if (vec_reserve(index, graph->keys.count) < 0)
-		return -ENOMEM;
-	for (uint32_t i = 0; i < graph->nodes.count; i++)
-		if (is_open(aligner, side, i))
-			span_foreach (key, graph->keys, graph->nodes.items[i].keys)
-				index->items[index->count++] = (struct sort_pair){ *key, i };
+	for (uint32_t i = 0; i < graph->nodes.count; i++) {
+		if (!is_open(aligner, side, i))
+			continue;
+		span_foreach (key, graph->keys, graph->nodes.items[i].keys)
+			if (vec_push(index, (struct sort_pair){ *key, i }) < 0)
+				return -ENOMEM;
+	}
 	return sort_pairs(index->items, index->count);
 }
 

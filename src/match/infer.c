@@ -26,6 +26,7 @@ struct network {
 	double unit; /* the count that a flow of 1 stands for */
 	bool has_unknown_jump;
 	bool catches; /* exceptions were seen to land in it */
+	bool is_out_of_memory;
 };
 
 static void add_pipe(struct network *network, uint32_t from, uint32_t to, double target,
@@ -33,9 +34,10 @@ static void add_pipe(struct network *network, uint32_t from, uint32_t to, double
 {
 	/* Sampling misses what ran, but does not invent it, so less costs more than more. */
 	cost_below += cost_below / 2;
-	network->pipes.items[network->pipes.count++] = (struct pipe){
-		from, to, cost_above, cost_below, (int64_t)(target / network->unit + 0.5), 0
-	};
+	network->is_out_of_memory |=
+		vec_push(&network->pipes,
+			 (struct pipe){ from, to, cost_above, cost_below,
+					(int64_t)(target / network->unit + 0.5), 0 }) < 0;
 }
 
 static uint32_t cost_of(const struct node *node)
@@ -146,11 +148,10 @@ int infer(const struct inference *inference)
 				   .outside = 2 * (uint32_t)graph->nodes.count };
 	int ret = estimate(inference);
 
-	if (ret == 0)
-		ret = vec_reserve(&network.pipes, 3 * graph->nodes.count + graph->arcs.count);
 	if (ret == 0) {
 		lay_network(&network);
-		ret = flow_solve(&network.pipes, network.outside + 1);
+		ret = network.is_out_of_memory ? -ENOMEM
+					       : flow_solve(&network.pipes, network.outside + 1);
 	}
 	if (ret == 0)
 		read_network(&network);

@@ -52,11 +52,8 @@ struct match_report {
 int match_carry(const struct profile *profile, const struct binary *old, const struct binary *new,
 		struct profile *out, struct match_report *report);
 
-/* The share of the weight that lies in unchanged and changed functions. */
-static inline double match_percent(const struct match_report *report)
-{
-	return percent_of(report->unchanged.weight + report->changed.weight, report->total.weight);
-}
+/* The share of the weight whose functions were found again. */
+double match_percent(const struct match_report *report);
 
 /* Whole lines, for people. */
 void match_describe(const struct match_report *report, struct writer *out);

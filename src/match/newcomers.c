@@ -63,7 +63,7 @@ static void offer_caller(const struct arrival *arrival, struct newcomer *newcome
 
 	if (number == IS_PROFILED) {
 		offer_donor(newcomer, pairing->partners[NEW][caller], call->count);
-	} else if (number) {
+	} else if (number && number <= arrival->settled) {
 		const struct newcomer *earlier = &arrival->newcomers.items[number - 1];
 
 		for (size_t i = 0; i < earlier->donor_count; i++)

@@ -17,18 +17,20 @@ enum part {
 	PART_FILE = 1 << 5,
 	PART_PLACE = 1 << 6,
 	PART_CODE = 1 << 7,
-	ONLY_SUFFIXED = 1 << 8,
+	ONLY_UNSUFFIXED = 1 << 8,
+	ONLY_SAME_BINARY = 1 << 9,
 };
 
-static const struct rule {
+struct rule {
 	unsigned parts;
-	enum stage stage;
-} rules[] = {
-	{ PART_NAME | PART_PLACE, STAGE_NAME },
-	/* Clones swap their numbers, so their code has the first say. */
-	{ PART_UNNUMBERED | PART_FILE | PART_CODE | ONLY_SUFFIXED, STAGE_BASE_NAME },
-	{ PART_NAME | PART_FILE, STAGE_NAME },
-	{ PART_NAME, STAGE_NAME },
+	enum stage stage; /* unless the names are equal */
+};
+
+/* The compiler's clones of a function exchange their numbers, which are therefore tried last. */
+static const struct rule first_rules[] = {
+	{ PART_NAME | PART_PLACE | ONLY_SAME_BINARY, STAGE_NAME },
+	{ PART_NAME | PART_FILE | ONLY_UNSUFFIXED, STAGE_NAME },
+	{ PART_NAME | ONLY_UNSUFFIXED, STAGE_NAME },
 	{ PART_UNNUMBERED | PART_FILE, STAGE_BASE_NAME },
 	{ PART_UNNUMBERED, STAGE_BASE_NAME },
 	{ PART_BASE | PART_FILE, STAGE_BASE_NAME },
@@ -37,6 +39,14 @@ static const struct rule {
 	{ PART_DEMANGLED, STAGE_SIMILAR_NAME },
 	{ PART_CODE, STAGE_CODE },
 	{ PART_DEMANGLED_NAME, STAGE_SIMILAR_NAME },
+	{ 0 },
+};
+
+/* For what the call graph has left. */
+static const struct rule last_rules[] = {
+	{ PART_NAME | PART_FILE, STAGE_NAME },
+	{ PART_NAME, STAGE_NAME },
+	{ 0 },
 };
 
 enum {
@@ -60,9 +70,8 @@ struct round {
 static uint64_t demangled_hash(const char *name, enum demangle_style style)
 {
 	struct demangle_buffer buffer;
-	const char *text = demangle(name, style, &buffer);
 
-	return names_base_hash(text);
+	return names_base_hash(demangle(name, style, &buffer));
 }
 
 static uint64_t key_of(const struct round *round, const struct alias *alias)
@@ -72,7 +81,7 @@ static uint64_t key_of(const struct round *round, const struct alias *alias)
 	unsigned parts = round->rule->parts;
 	uint64_t key = 0;
 
-	if ((parts & ONLY_SUFFIXED) && !alias->name[names_base_length(alias->name)])
+	if ((parts & ONLY_UNSUFFIXED) && alias->name[names_base_length(alias->name)])
 		return 0;
 	/* All PLT slots have the same code, and a name made from an address says nothing. */
 	if (parts & PART_CODE ? function_is_plt(function)
@@ -127,9 +136,13 @@ static void join_group(struct round *round, const struct sort_pair *keys, size_t
 
 static int play_round(struct round *round)
 {
-	size_t count = round->aliases.count;
 	struct sort_pair *keys = round->keys;
+	size_t count = 0;
 
+	vec_foreach (alias, &round->aliases)
+		if (pairing_is_open(round->pairing, alias->side, alias->function))
+			round->aliases.items[count++] = *alias;
+	round->aliases.count = count;
 	if (parallel_for(howmany(count, NAMES_PER_TASK), make_keys, round) < 0 ||
 	    sort_pairs(keys, count) < 0)
 		return -ENOMEM;
@@ -139,10 +152,6 @@ static int play_round(struct round *round)
 		if (keys[first].key)
 			join_group(round, keys + first, end - first);
 	}
-	round->aliases.count = 0;
-	for (struct alias *alias = round->aliases.items; count--; alias++)
-		if (pairing_is_open(round->pairing, alias->side, alias->function))
-			round->aliases.items[round->aliases.count++] = *alias;
 	return 0;
 }
 
@@ -153,20 +162,20 @@ static int open_side(struct round *round, enum side side)
 	size_t count = binary->functions.count;
 
 	pairing->partners[side] = reallocarray(NULL, count + 1, sizeof(uint32_t));
-	if (!pairing->partners[side] ||
-	    vec_reserve(&round->aliases, count + binary->symbols.count + 1) < 0)
+	if (!pairing->partners[side])
 		return -ENOMEM;
 	memset(pairing->partners[side], 0xff, count * sizeof(uint32_t)); /* FUNCTION_NONE */
 	vec_foreach (symbol, &binary->symbols)
 		if (symbol->function != FUNCTION_NONE &&
-		    pairing_is_open(pairing, side, symbol->function))
-			round->aliases.items[round->aliases.count++] =
-				(struct alias){ symbol->name, symbol->file, symbol->function,
-						side };
+		    pairing_is_open(pairing, side, symbol->function) &&
+		    vec_push(&round->aliases, (struct alias){ symbol->name, symbol->file,
+							      symbol->function, side }) < 0)
+			return -ENOMEM;
 	for (uint32_t i = 0; i < count; i++)
-		if (!binary->functions.items[i].symbol)
-			round->aliases.items[round->aliases.count++] =
-				(struct alias){ binary->functions.items[i].name, NULL, i, side };
+		if (!binary->functions.items[i].symbol &&
+		    vec_push(&round->aliases,
+			     (struct alias){ binary->functions.items[i].name, NULL, i, side }) < 0)
+			return -ENOMEM;
 	return 0;
 }
 
@@ -179,22 +188,42 @@ static bool has_open_weight(const struct pairing *pairing)
 	return false;
 }
 
+/* The rules that read code or demangle are worth their time only while some profile is at stake. */
+static bool applies(const struct pairing *pairing, const struct rule *rule)
+{
+	if (rule->parts & ONLY_SAME_BINARY) {
+		struct id old = image_id(pairing->binaries[OLD]->image);
+		struct id new = image_id(pairing->binaries[NEW]->image);
+
+		return id_equal(&old, &new);
+	}
+	return rule->stage < STAGE_CODE || has_open_weight(pairing);
+}
+
+static int play_rounds(struct round *round, const struct rule *rules)
+{
+	for (round->rule = rules; round->rule->parts; round->rule++)
+		if (applies(round->pairing, round->rule) && play_round(round) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 int pairing_make(struct pairing *pairing)
 {
 	struct round round = { .pairing = pairing };
-	int ret = -ENOMEM;
+	int ret;
 
 	pairing->stages = calloc(pairing->binaries[OLD]->functions.count + 1, 1);
 	if (pairing->stages && open_side(&round, OLD) == 0 && open_side(&round, NEW) == 0)
 		round.keys = reallocarray(NULL, round.aliases.count + 1, sizeof(*round.keys));
-	if (round.keys)
-		ret = 0;
-	for (round.rule = rules; ret == 0 && round.rule < rules + ARRAY_SIZE(rules); round.rule++)
-		if (round.rule->stage < STAGE_CODE || has_open_weight(pairing))
-			ret = play_round(&round);
+	ret = round.keys ? play_rounds(&round, first_rules) : -ENOMEM;
+	if (ret == 0 && has_open_weight(pairing))
+		ret = pairing_resemble(pairing);
+	if (ret == 0)
+		ret = play_rounds(&round, last_rules);
 	vec_free(&round.aliases);
 	free(round.keys);
-	return ret == 0 && has_open_weight(pairing) ? pairing_resemble(pairing) : ret;
+	return ret;
 }
 
 void pairing_free(struct pairing *pairing)

@@ -6,7 +6,9 @@
 #define MIN_CHANGED_SHARE 0.25
 
 enum {
-	MAX_SHOWN_NAME_BYTES = 160
+	MAX_SHOWN_NAME_BYTES = 160,
+	/* Unrelated programs share this many names, such as main, by chance. */
+	MAX_CHANCE_NAMESAKES = 3,
 };
 
 static const char *const stage_names[STAGE_COUNT] = {
@@ -56,6 +58,15 @@ void report_weigh(const struct carrier *carrier, struct match_report *report)
 			report->matched_block_weight += share * weight;
 		}
 	}
+}
+
+double match_percent(const struct match_report *report)
+{
+	double weight = report->unchanged.weight + report->changed.weight;
+
+	if (report->rewritten.functions > MAX_CHANCE_NAMESAKES)
+		weight += report->rewritten.weight;
+	return percent_of(weight, report->total.weight);
 }
 
 static void describe_share(const struct match_report *report, const char *what,

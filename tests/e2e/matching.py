@@ -134,6 +134,7 @@ class Pairs(harness.TestCase):
             "gcc": (release(), release("-DLATER"), 0.85),
             "fixed addresses": (release(*fixed), release("-DLATER", *fixed), 0.85),
             "AArch64": (release(**arm), release("-DLATER", **arm), 0.85),
+            "unoptimised": (release(), release("-O0"), 0.3),
             "tables, computed goto, cold parts": (fixtures.machine(), fixtures.machine("gcc", "-O1"), 0.8),
             "another compiler": (fixtures.machine(), fixtures.machine("clang-22"), 0.5),
             "exceptions": (fixtures.shapes(), fixtures.shapes("g++", "-O2", "-fstack-protector-all"), 0.8),
@@ -155,6 +156,21 @@ class Pairs(harness.TestCase):
         for start, end in zip(starts[1:], starts[2:]):
             leaving = sum(count for (source, _), count in edges.items() if start <= source < end)
             self.assertIn(leaving, (0, sum(count for (_, target), count in edges.items() if target == start)))
+
+    def test_local_functions_of_one_name_keep_their_profiles_when_the_link_order_changes(self):
+        unit = """static volatile long sink;
+            static __attribute__((noipa)) void work(long n) { while (n--) if (n % 3) { asm(""); sink += n; } }
+            void NAME(void) { work(TURNS); }"""
+        main = {"main.c": "void one(void), two(void); int main(void) { one(); two(); }"}
+        texts = [unit.replace("NAME", name).replace("TURNS", n) for name, n in (("one", "9"), ("two", "900"))]
+        units = list(zip(("a.c", "b.c"), texts))
+        # Link-time optimisation drops the names of source files, and numbers the two by their order.
+        for flags in (), ("-flto", "-flto-partition=one"):
+            with self.subTest(flags):
+                old, new = (fixtures.build("two", main | dict(order), "gcc", *flags) for order in (units, units[::-1]))
+                carried = bolt.Fdata(carry(old, new).stdout)
+                for function in (name for name in fresh(new).functions() if name.startswith("work")):
+                    self.assertEqual(records(carried, function), records(fresh(new), function))
 
     def test_a_cpp_function_may_change_its_parameters(self):
         source = """namespace shop { volatile long sink;
