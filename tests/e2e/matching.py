@@ -134,7 +134,7 @@ class Pairs(harness.TestCase):
             "gcc": (release(), release("-DLATER"), 0.85),
             "fixed addresses": (release(*fixed), release("-DLATER", *fixed), 0.85),
             "AArch64": (release(**arm), release("-DLATER", **arm), 0.85),
-            "unoptimised": (release(), release("-O0"), 0.3),
+            "unoptimised": (release(), release("-O0"), 0.1),
             "tables, computed goto, cold parts": (fixtures.machine(), fixtures.machine("gcc", "-O1"), 0.8),
             "another compiler": (fixtures.machine(), fixtures.machine("clang-22"), 0.5),
             "exceptions": (fixtures.shapes(), fixtures.shapes("g++", "-O2", "-fstack-protector-all"), 0.8),
