@@ -173,6 +173,26 @@ static double arrivals_at(const struct ledger *ledger, struct place place)
 	return sum;
 }
 
+/* A block with one way in was reached by it, though the step is missing: BOLT turns a branch to a
+ * tail call into one instruction, and no step is recorded after a recursive call. */
+static void restore_steps(struct graph *graph, struct span nodes)
+{
+	for (uint32_t i = nodes.first + nodes.count; i-- > nodes.first;) {
+		struct node *node = &graph->nodes.items[i];
+		double leaving = 0;
+
+		span_foreach (arc, graph->arcs, node->arcs) {
+			const struct node *to =
+				arc->to == NODE_NONE ? NULL : &graph->nodes.items[arc->to];
+
+			if (to && arc->count == 0 && to->sources.count == 1)
+				arc->count = MAX(to->count - to->arrivals, 0);
+			leaving += arc->count;
+		}
+		node->count = MAX(node->count, leaving);
+	}
+}
+
 /* A profile misses some steps, and sampling misses anything, so the largest witness counts. */
 static void count_nodes(const struct ledger *ledger, struct graph *graph, struct span nodes)
 {
@@ -195,6 +215,7 @@ static void count_nodes(const struct ledger *ledger, struct graph *graph, struct
 		span_foreach (site, graph->sites, node->sites)
 			node->count = MAX(node->count, site->count);
 	}
+	restore_steps(graph, nodes);
 }
 
 int ledger_fill(const struct ledger *ledger, struct graph *graph)
