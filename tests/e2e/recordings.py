@@ -348,6 +348,7 @@ class MadeToOrder(harness.TestCase):
             recording.sample(10, ip=BIAS + self.tiny.load, address=address, event=1)
         want = f"no_lbr cycles:u:\n1 main 0 1\n4 main {self.tiny.load - self.tiny.main:x} 4 counter 8000 2\n"
         self.assertEqual(self.convert(recording.file()).text, want)
+        self.assertEqual(self.convert(recording.file(), "--onto", self.tiny.elf).text, want)
         for fields in ("pid,event,addr,ip", "+addr"):
             text = script(self.tmp / "perf.data", *SHOW, "-F", fields)
             self.assertEqual(lbrctl("convert", self.tiny.elf, "-p", "-", input=text).text, want)
