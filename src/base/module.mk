@@ -7,6 +7,7 @@ liblbrd_a_SOURCES += \
 	%D%/demangle.c %D%/demangle.h \
 	%D%/diag.c %D%/diag.h \
 	%D%/file.c %D%/file.h \
+	%D%/hex.h \
 	%D%/id.c %D%/id.h \
 	%D%/json.c %D%/json.h \
 	%D%/log.c %D%/log.h \

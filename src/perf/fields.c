@@ -2,21 +2,12 @@
 
 #include <linux/perf_event.h>
 
+#include "base/hex.h"
+#include "trace/words.h"
+
 enum {
 	ADDRESS_COLUMNS = 16,
-	NOT_HEX = 0,
 };
-
-/* One more than the value of each hex digit. */
-static const uint8_t digit_ranks[256] = {
-	['0'] = 1, 2,  3,  4,  5,  6,	       7,  8,  9,  10, ['a'] = 11,
-	12,	   13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16,
-};
-
-static bool is_blank(char character)
-{
-	return character == ' ' || character == '\t';
-}
 
 void span_skip_blanks(struct span *span)
 {
@@ -34,20 +25,30 @@ bool span_take(struct span *span, const char *text)
 	return true;
 }
 
+static inline bool take_digits(struct span *span, uint64_t *out)
+{
+	char last[ADDRESS_COLUMNS] = "";
+	const char *at = span->at;
+	unsigned digits;
+
+	if (unlikely(span_length(*span) < sizeof(last)))
+		at = memcpy(last, at, span_length(*span));
+	digits = (unsigned)__builtin_ctzll(~hex_digit_bits(at));
+	if (!digits)
+		return false;
+	*out = hex_value(at, digits);
+	span->at += digits;
+	return true;
+}
+
 bool span_take_hex(struct span *span, uint64_t *out)
 {
 	struct span rest = *span;
-	const char *first;
-	uint64_t value = 0;
 
 	span_take(&rest, "0x");
-	for (first = rest.at; rest.at < rest.end && digit_ranks[(uint8_t)*rest.at] != NOT_HEX;
-	     rest.at++)
-		value = value << 4 | (digit_ranks[(uint8_t)*rest.at] - 1U);
-	if (rest.at == first || rest.at - first > ADDRESS_COLUMNS)
+	if (!take_digits(&rest, out))
 		return false;
 	*span = rest;
-	*out = value;
 	return true;
 }
 
@@ -271,7 +272,9 @@ static bool take_flags(struct span *span, uint64_t *out)
 	return true;
 }
 
-int fields_parse_stack(const char *text, size_t length, struct branch *branches)
+/* Flattened, since calls would take as long as the work. */
+__attribute__((flatten)) int fields_parse_stack(const char *text, size_t length,
+						struct branch *branches)
 {
 	struct span rest = { text, text + length };
 	int depth = 0;

@@ -31,7 +31,7 @@ struct fields {
 /* @line has no line ending. */
 void fields_split(struct span line, struct fields *out);
 
-/* Parses "0xFROM/0xTO/FLAGS..." entries, as a replay's parse_stack(). */
+/* Parses "0xFROM/0xTO/FLAGS..." entries, as a counter's parse(). */
 int fields_parse_stack(const char *text, size_t length, struct branch *branches);
 
 static inline size_t span_length(struct span span)
@@ -41,7 +41,7 @@ static inline size_t span_length(struct span span)
 
 /* Each of these steps over what it finds at the start of @span, if it does. */
 bool span_take(struct span *span, const char *text);
-bool span_take_hex(struct span *span, uint64_t *out); /* with or without 0x */
+bool span_take_hex(struct span *span, uint64_t *out); /* up to 16 digits, with or without 0x */
 bool span_take_decimal(struct span *span, uint64_t *out);
 bool span_take_id(struct span *span, uint32_t *out); /* a PID, or -1 */
 void span_skip_blanks(struct span *span);

@@ -1,6 +1,5 @@
 #include "perf/hits.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 
 enum {
@@ -18,6 +17,7 @@ int hits_grow(struct hits *hits, size_t keys)
 {
 	size_t wanted = key_limit(hits->slot_count) - hits->room + keys;
 	struct hits larger = { .slot_count = FIRST_SLOTS };
+	size_t bytes;
 
 	if (wanted > HITS_MAX_KEYS)
 		return -E2BIG;
@@ -25,12 +25,14 @@ int hits_grow(struct hits *hits, size_t keys)
 		larger.slot_count *= larger.slot_count < SPARSE_SLOTS ? 16 : 2;
 	larger.room = key_limit(larger.slot_count);
 	larger.shift = (unsigned)__builtin_clzll(larger.slot_count) + 1;
-	/* Every page will be touched, and faulting them in one by one takes several times longer.
-	 */
-	larger.slots = mmap(NULL, larger.slot_count * sizeof(*larger.slots), PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	bytes = larger.slot_count * sizeof(*larger.slots);
+	larger.slots =
+		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (larger.slots == MAP_FAILED)
 		return -ENOMEM;
+	/* Every page will be touched, in no order. */
+	(void)madvise(larger.slots, bytes, MADV_HUGEPAGE);
+	(void)madvise(larger.slots, bytes, MADV_POPULATE_WRITE);
 	hits_foreach (slot, hits)
 		hits_add(&larger, slot->key[0], slot->key[1], slot->key[2], slot->count);
 	hits_free(hits);
@@ -43,4 +45,11 @@ void hits_free(struct hits *hits)
 	if (hits->slots)
 		munmap(hits->slots, hits->slot_count * sizeof(*hits->slots));
 	*hits = (struct hits){ 0 };
+}
+
+int hits_describe(int error, struct diag *diag)
+{
+	if (error == -ENOMEM)
+		return diag_nomem(diag);
+	return diag_fail(diag, error, "the recording holds over %d distinct traces", HITS_MAX_KEYS);
 }

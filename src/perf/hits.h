@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/util.h"
+#include "base/diag.h"
 
 enum {
 	HITS_MAX_KEYS = 1 << 26
@@ -40,6 +40,9 @@ static inline const struct hit *hits_next(const struct hits *hits, size_t index)
 /* -ENOMEM, or -E2BIG beyond HITS_MAX_KEYS; either changes nothing. */
 int hits_grow(struct hits *hits, size_t keys);
 void hits_free(struct hits *hits);
+
+/* Puts a failure of hits_grow() into words, and returns it. */
+int hits_describe(int error, struct diag *diag);
 
 /* Makes sure that @keys calls of hits_add() can follow. */
 static inline int hits_reserve(struct hits *hits, size_t keys)

@@ -33,8 +33,8 @@ static void mark_running(struct linker *linker)
 {
 	const struct replay *replay = linker->replay;
 
-	for (size_t worker = 0; worker < REPLAY_MAX_WORKERS; worker++)
-		hits_foreach (slot, &replay->workers[worker].counts.hits)
+	for (size_t worker = 0; worker < COUNTER_MAX_WORKERS; worker++)
+		hits_foreach (slot, &replay->counter.workers[worker].counts.hits)
 			binding_of(linker, slot->key[0])->has_run =
 				binding_of(linker, slot->key[1])->has_run = true;
 	hits_foreach (slot, &replay->samples) {
@@ -309,8 +309,8 @@ static int link_counts(struct linker *linker)
 {
 	const struct replay *replay = linker->replay;
 
-	for (size_t worker = 0; worker < REPLAY_MAX_WORKERS; worker++)
-		if (link_branches(linker, &replay->workers[worker].counts) < 0)
+	for (size_t worker = 0; worker < COUNTER_MAX_WORKERS; worker++)
+		if (link_branches(linker, &replay->counter.workers[worker].counts) < 0)
 			return -ENOMEM;
 	hits_foreach (slot, &replay->samples) {
 		struct binding *owner = binding_of(linker, slot->key[1]);

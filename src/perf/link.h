@@ -3,5 +3,5 @@
 
 #include "perf/replay.h"
 
-/* Adds to @traces and completes the replay's report. The batch must have been counted. */
+/* Adds to @traces and completes the replay's report. Its counter must be idle. */
 int link_traces(struct replay *replay, struct trace_set *traces, struct diag *diag);

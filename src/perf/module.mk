@@ -1,4 +1,5 @@
 liblbrd_a_SOURCES += \
+	%D%/counter.c %D%/counter.h \
 	%D%/data.c %D%/data.h \
 	%D%/fields.c %D%/fields.h \
 	%D%/hash.h \

@@ -12,7 +12,11 @@ enum {
 
 static int start_chunk(struct order *order)
 {
-	if (order->busy_count == order->chunks.count) {
+	size_t index = 0;
+
+	while (index < order->chunks.count && order->chunks.items[index].state != CHUNK_FREE)
+		index++;
+	if (index == order->chunks.count) {
 		struct chunk chunk = { .data = malloc(CHUNK_BYTES) };
 
 		if (!chunk.data || vec_push(&order->chunks, chunk) < 0) {
@@ -20,8 +24,9 @@ static int start_chunk(struct order *order)
 			return -ENOMEM;
 		}
 	}
-	order->chunks.items[order->busy_count].used = 0;
-	order->chunks.items[order->busy_count++].newest = 0;
+	order->filling = &order->chunks.items[index];
+	*order->filling = (struct chunk){ .data = order->filling->data, .state = CHUNK_QUEUED };
+	order->queued_chunks++;
 	return 0;
 }
 
@@ -30,30 +35,29 @@ static int copy_bytes(struct order *order, struct queued *record)
 	size_t bytes = record->sample.stack_bytes;
 	struct chunk *chunk;
 
-	if ((!order->busy_count ||
-	     order->chunks.items[order->busy_count - 1].used + bytes > CHUNK_BYTES) &&
+	if ((!order->filling || order->filling->used + bytes > CHUNK_BYTES) &&
 	    start_chunk(order) < 0)
 		return -ENOMEM;
-	chunk = &order->chunks.items[order->busy_count - 1];
+	chunk = order->filling;
 	record->sample.stack = memcpy(chunk->data + chunk->used, record->sample.stack, bytes);
 	chunk->used += bytes;
 	chunk->newest = MAX(chunk->newest, record->time);
 	return 0;
 }
 
+/* The counter has finished with the flush before, and has all records up to @time. */
 static void recycle_chunks(struct order *order, uint64_t time)
 {
-	size_t busy = 0;
-
-	for (size_t i = 0; i < order->busy_count; i++) {
-		struct chunk chunk = order->chunks.items[i];
-
-		if (chunk.newest > time) {
-			order->chunks.items[i] = order->chunks.items[busy];
-			order->chunks.items[busy++] = chunk;
+	vec_foreach (chunk, &order->chunks) {
+		if (chunk->state == CHUNK_COUNTING) {
+			chunk->state = CHUNK_FREE;
+		} else if (chunk->state == CHUNK_QUEUED && chunk->newest <= time) {
+			chunk->state = CHUNK_COUNTING;
+			order->queued_chunks--;
 		}
 	}
-	order->busy_count = busy;
+	if (order->filling && order->filling->state != CHUNK_QUEUED)
+		order->filling = NULL;
 }
 
 /* The times and indexes of the whole queue, oldest first; NULL when out of memory. */
@@ -140,7 +144,7 @@ static bool is_full(const struct order *order)
 	size_t max_bytes = order->has_marks ? ORDER_MAX_BYTES : ORDER_MAX_UNMARKED_BYTES;
 
 	return order->queue.count >= ORDER_MAX_RECORDS ||
-	       order->busy_count * CHUNK_BYTES > max_bytes;
+	       order->queued_chunks * CHUNK_BYTES > max_bytes;
 }
 
 int order_push(struct order *order, const struct queued *record, bool bytes_last, struct diag *diag)
@@ -166,11 +170,16 @@ void order_mark_round(struct order *order)
 
 int order_finish(struct order *order, struct diag *diag)
 {
-	return flush(order, order->newest, diag);
+	int ret = flush(order, order->newest, diag);
+
+	return ret < 0 ? ret : counter_wait(&order->replay->counter, diag);
 }
 
 void order_free(struct order *order)
 {
+	struct diag ignored;
+
+	counter_wait(&order->replay->counter, &ignored);
 	vec_foreach (chunk, &order->chunks)
 		free(chunk->data);
 	vec_free(&order->chunks);

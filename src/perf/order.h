@@ -27,6 +27,11 @@ struct chunk {
 	uint8_t *data;
 	size_t used;
 	uint64_t newest;
+	enum {
+		CHUNK_FREE,
+		CHUNK_QUEUED,
+		CHUNK_COUNTING
+	} state;
 };
 
 struct order {
@@ -35,8 +40,9 @@ struct order {
 	int (*apply)(struct replay *replay, const uint8_t *record, uint64_t offset,
 		     struct diag *diag);
 	VEC(struct queued) queue;
-	VEC(struct chunk) chunks; /* the first busy_count are in use; the last of them is filling */
-	size_t busy_count;
+	VEC(struct chunk) chunks;
+	struct chunk *filling; /* or NULL */
+	size_t queued_chunks;
 	size_t new_bytes; /* since the last flush */
 	uint64_t newest, newest_at_mark, safe_time, flushed_time;
 	bool has_marks;
@@ -47,6 +53,6 @@ int order_push(struct order *order, const struct queued *record, bool bytes_last
 	       struct diag *diag);
 void order_mark_round(struct order *order);
 
-/* Delivers and counts all that waits. */
+/* Delivers all that waits, and sees it counted. */
 int order_finish(struct order *order, struct diag *diag);
 void order_free(struct order *order);

@@ -1,38 +1,20 @@
 #include "perf/replay.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
-#include "base/parallel.h"
 #include "perf/origin.h"
-
-enum {
-	/* With fewer for each, starting the threads takes longer than they save. */
-	WORKER_MIN_STACKS = 512,
-};
 
 void replay_init(struct replay *replay, struct source *source,
 		 const struct recording_options *options, struct recording_report *report)
 {
 	*replay = (struct replay){ .options = options, .report = report, .source = source };
+	replay->counter.tasks = &replay->tasks;
 	tasks_init(&replay->tasks);
-}
-
-static void empty_batch(struct replay *replay)
-{
-	vec_foreach (waiting, &replay->batch)
-		tasks_release(&replay->tasks, waiting->space);
-	replay->batch.count = 0;
 }
 
 void replay_free(struct replay *replay)
 {
-	empty_batch(replay);
-	vec_free(&replay->batch);
-	for (size_t i = 0; i < REPLAY_MAX_WORKERS; i++) {
-		hits_free(&replay->workers[i].counts.hits);
-		free(replay->workers[i].parsed);
-	}
+	counter_free(&replay->counter);
 	hits_free(&replay->samples);
 	hits_free(&replay->accesses);
 	vec_free(&replay->events);
@@ -130,81 +112,13 @@ int replay_comm(struct replay *replay, uint32_t pid, uint32_t tid, bool is_exec,
 		       : tasks_join(&replay->tasks, pid, tid, diag);
 }
 
-static int hits_failure(int error, struct diag *diag)
-{
-	if (error == -ENOMEM)
-		return diag_nomem(diag);
-	return diag_fail(diag, error, "the recording holds over %d distinct traces", HITS_MAX_KEYS);
-}
-
-static int count_stack(const struct replay *replay, struct worker *worker,
-		       const struct waiting_stack *waiting)
-{
-	struct stack stack = { .branches = waiting->data,
-			       .depth = waiting->bytes / sizeof(struct branch),
-			       .space = waiting->space,
-			       .is_filtered = waiting->is_filtered,
-			       .may_be_skylake = replay->cpu != CPU_OTHER };
-
-	if (replay->parse_stack) {
-		int depth = replay->parse_stack(waiting->data, waiting->bytes, worker->parsed);
-
-		if (depth < 0) {
-			worker->malformed = waiting->position;
-			return depth;
-		}
-		stack.branches = worker->parsed;
-		stack.depth = (size_t)depth;
-	}
-	if (waiting->fate == FATE_KEPT)
-		return stack_count(&worker->counts, &stack);
-	worker->counts.lost[waiting->fate] += stack.depth;
-	return 0;
-}
-
-static size_t share_count(const struct replay *replay)
-{
-	return MIN(replay->batch.count / WORKER_MIN_STACKS + 1, REPLAY_MAX_WORKERS);
-}
-
-static int count_share(void *context, size_t share, unsigned worker_number)
-{
-	struct replay *replay = context;
-	struct worker *worker = &replay->workers[worker_number];
-	size_t total = replay->batch.count, shares = share_count(replay);
-	int ret = 0;
-
-	if (replay->parse_stack && !worker->parsed) {
-		worker->parsed = malloc(STACK_MAX_DEPTH * sizeof(*worker->parsed));
-		if (!worker->parsed)
-			return -ENOMEM;
-	}
-	for (size_t i = total * share / shares; i < total * (share + 1) / shares && ret == 0; i++)
-		ret = count_stack(replay, worker, &replay->batch.items[i]);
-	return ret;
-}
-
-static int first_malformed(const struct replay *replay, struct diag *diag)
-{
-	uint64_t line = UINT64_MAX;
-
-	for (size_t i = 0; i < REPLAY_MAX_WORKERS; i++)
-		if (replay->workers[i].malformed)
-			line = MIN(line, replay->workers[i].malformed);
-	return diag_fail(diag, -EINVAL, "line %" PRIu64 ": the branch stack is malformed", line);
-}
-
 int replay_count(struct replay *replay, struct diag *diag)
 {
 	const struct recording_options *options = replay->options;
-	int ret = parallel_for(share_count(replay), count_share, replay);
 
-	empty_batch(replay);
-	if (ret < 0)
-		return ret == -EINVAL ? first_malformed(replay, diag) : hits_failure(ret, diag);
 	if (options->progress)
 		options->progress(options->context, replay->source->offset, replay->source->size);
-	return 0;
+	return counter_start(&replay->counter, diag);
 }
 
 static bool is_wanted(const struct recording_options *options, uint32_t pid)
@@ -221,7 +135,7 @@ static int add_one(struct hits *hits, uint64_t event, uint64_t place, uint64_t d
 	int ret = hits_reserve(hits, 1);
 
 	if (ret < 0)
-		return hits_failure(ret, diag);
+		return hits_describe(ret, diag);
 	hits_add(hits, event, place, distance, 1);
 	return 0;
 }
@@ -267,21 +181,20 @@ static int count_address(struct replay *replay, const struct sample *sample,
 static int add_stack(struct replay *replay, const struct sample *sample, struct space *space,
 		     enum recording_fate fate, struct diag *diag)
 {
-	if (!sample->stack_bytes) {
+	struct waiting_stack stack = { .data = sample->stack,
+				       .space = space,
+				       .line = sample->position,
+				       .bytes = sample->stack_bytes,
+				       .is_filtered = sample->is_filtered,
+				       .may_be_skylake = replay->cpu != CPU_OTHER,
+				       .fate = (uint8_t)fate };
+
+	if (!stack.bytes) {
 		replay->report->elsewhere.samples[FATE_NO_STACK]++;
 		return 0;
 	}
-	if (vec_reserve(&replay->batch, 1) < 0)
-		return diag_nomem(diag);
 	replay->events.items[sample->event].has_stacks = true;
-	replay->batch.items[replay->batch.count++] =
-		(struct waiting_stack){ .data = sample->stack,
-					.space = space_hold(space),
-					.position = sample->position,
-					.bytes = sample->stack_bytes,
-					.is_filtered = sample->is_filtered,
-					.fate = (uint8_t)fate };
-	return replay->batch.count == REPLAY_MAX_BATCH ? replay_count(replay, diag) : 0;
+	return counter_add(&replay->counter, &stack) < 0 ? diag_nomem(diag) : 0;
 }
 
 int replay_sample(struct replay *replay, const struct sample *sample, struct diag *diag)

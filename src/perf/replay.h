@@ -1,18 +1,16 @@
 /* replay.h - takes the events of one recording in the order in which they happened.
  *
- * Branch stacks wait in a batch, each with a snapshot of its process's mappings, and are then
- * counted on several cores. Until replay_count() their bytes must stay where they are.
+ * Plain samples are counted at once. Branch stacks go to a counter, each with a snapshot of its
+ * process's mappings, and their bytes must last as counter.h says.
  *
  * Threads: one caller.
  */
 #pragma once
 
-#include "perf/stacks.h"
+#include "perf/counter.h"
 
 enum {
-	REPLAY_MAX_WORKERS = 8, /* each has a table of its own */
 	REPLAY_MAX_EVENTS = 4096,
-	REPLAY_MAX_BATCH = 1 << 16, /* so many stacks are counted without being asked */
 };
 
 struct event {
@@ -21,8 +19,8 @@ struct event {
 };
 
 struct sample {
-	const void *stack; /* struct branch, or what the replay's parse_stack() takes */
-	uint64_t position; /* for parse_stack() */
+	const void *stack; /* as the counter takes it */
+	uint64_t position; /* a byte offset in perf.data, a line number in text */
 	uint64_t ip, data_address;
 	uint32_t stack_bytes;
 	uint32_t task; /* a process or a thread */
@@ -35,22 +33,6 @@ struct mmap_event {
 	uint64_t start, size, offset;
 	struct file_identity identity;
 	const char *path;
-};
-
-struct waiting_stack {
-	const void *data;
-	struct space *space;
-	uint64_t position;
-	uint32_t bytes;
-	bool is_filtered;
-	uint8_t fate; /* FATE_KEPT unless it is only to be counted as lost */
-};
-
-/* Aligned, so that two workers never write to one cache line. */
-struct worker {
-	_Alignas(64) struct stack_counts counts;
-	struct branch *parsed;
-	uint64_t malformed; /* the first position that parse_stack() refused, or 0 */
 };
 
 enum cpu_kind {
@@ -67,11 +49,7 @@ struct replay {
 	struct tasks tasks;
 	VEC(struct event) events;
 	enum cpu_kind cpu;
-	/* If set, makes up to STACK_MAX_DEPTH branches of a stack's bytes, on any thread. Returns
-	 * their number, or -EINVAL; positions are then line numbers. */
-	int (*parse_stack)(const char *text, size_t length, struct branch *branches);
-	VEC(struct waiting_stack) batch;
-	struct worker workers[REPLAY_MAX_WORKERS];
+	struct counter counter;
 	struct hits samples;  /* (event, place, 0) */
 	struct hits accesses; /* (event, place, data address as a distance from the instruction) */
 };
@@ -97,7 +75,7 @@ int replay_fork(struct replay *replay, uint32_t pid, uint32_t tid, uint32_t pare
 int replay_comm(struct replay *replay, uint32_t pid, uint32_t tid, bool is_exec, struct diag *diag);
 int replay_sample(struct replay *replay, const struct sample *sample, struct diag *diag);
 
-/* Counts the stacks that wait, and reports progress. */
+/* counter_start(), and a report of progress. */
 int replay_count(struct replay *replay, struct diag *diag);
 
 /* Call with the description of a cut in @diag. Returns 0 if the options allow for one. */

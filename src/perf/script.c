@@ -11,7 +11,7 @@ enum {
 	BATCH_BYTES = 4 << 20
 };
 
-/* perf printed call chains as file offsets until version 6.3, and as addresses since. */
+/* Some versions of perf print call chains as file offsets, and others as addresses. */
 enum frame_style {
 	FRAMES_UNKNOWN,
 	FRAMES_OFFSETS,
@@ -175,18 +175,27 @@ static int choose_task(struct reader *reader, const struct fields *fields, struc
 	return 0;
 }
 
+static bool is_named(const struct event *event, struct span name)
+{
+	size_t length = span_length(name);
+
+	return strlen(event->name) == length + 1 && memcmp(event->name, name.at, length) == 0;
+}
+
 static int choose_event(struct reader *reader, struct span name, struct diag *diag)
 {
 	static const char unnamed[] = "samples";
 	struct replay *replay = reader->replay;
-	size_t count = replay->events.count;
-	struct event event = name.at ? event_named(name.at, span_length(name))
-				     : event_named(unnamed, strlen(unnamed));
+	struct event event;
 
-	for (size_t tried = 0; tried < count; tried++, reader->event = (reader->event + 1) % count)
+	if (!name.at)
+		name = (struct span){ unnamed, unnamed + strlen(unnamed) };
+	if (replay->events.count && is_named(&replay->events.items[reader->event], name))
+		return 0;
+	event = event_named(name.at, span_length(name));
+	for (reader->event = 0; reader->event < replay->events.count; reader->event++)
 		if (strcmp(replay->events.items[reader->event].name, event.name) == 0)
 			return 0;
-	reader->event = count;
 	return replay_add_event(replay, &event, diag);
 }
 
@@ -332,8 +341,7 @@ static int take_lines(struct reader *reader, struct diag *diag)
 	uint64_t end = source->offset + BATCH_BYTES;
 	int ret = 0;
 
-	while (ret == 0 && source->offset < end &&
-	       reader->replay->batch.count < REPLAY_MAX_BATCH - 1) {
+	while (ret == 0 && source->offset < end) {
 		const char *at = (const char *)source->data;
 		const char *newline = memchr(at, '\n', MIN(source->length, SCRIPT_MAX_LINE_BYTES));
 
@@ -354,7 +362,8 @@ static int take_lines(struct reader *reader, struct diag *diag)
 		return diag_wrap(diag, ret, "line %" PRIu64, reader->line);
 	ret = replay_count(reader->replay, diag);
 	source_release(source, source->offset);
-	return ret;
+	/* The next read moves the lines. */
+	return ret < 0 || source->is_mapped ? ret : counter_wait(&reader->replay->counter, diag);
 }
 
 int script_read(struct replay *replay, struct diag *diag)
@@ -364,7 +373,7 @@ int script_read(struct replay *replay, struct diag *diag)
 	uint64_t before;
 	int ret;
 
-	replay->parse_stack = fields_parse_stack;
+	replay->counter.parse = fields_parse_stack;
 	replay->cpu = CPU_OTHER;
 	do {
 		before = source->offset;
@@ -377,5 +386,7 @@ int script_read(struct replay *replay, struct diag *diag)
 			 reader.line + 1, source->offset);
 		ret = replay_cut(replay, diag);
 	}
-	return ret < 0 ? ret : close_sample(&reader, diag);
+	if (ret == 0)
+		ret = close_sample(&reader, diag);
+	return ret < 0 ? ret : counter_wait(&replay->counter, diag);
 }
