@@ -219,8 +219,8 @@ static int send_all(struct push *push, const struct endpoint *endpoint, struct d
 	if (ret == 0)
 		ret = sender_push(&sender, &header, &push->traces, &totals, diag);
 	if (ret == 0 && totals.kept)
-		fprintf(stderr, "%" PRIu64 " batches wait in the spool: %s\n", totals.kept,
-			sender.outage.text);
+		fprintf(stderr, "%" PRIu64 " %s in the spool: %s\n", totals.kept,
+			totals.kept == 1 ? "batch waits" : "batches wait", sender.outage.text);
 	else if (ret == 0 && push->results.count)
 		print_summary(push, &totals);
 	sender_close(&sender);

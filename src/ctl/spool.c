@@ -217,7 +217,7 @@ int spool_send(struct spool *spool, struct sender *sender, struct diag *diag)
 		if (ret == 0 && entry->name[0])
 			ret = send_entry(spool, entry, sender, &batches, diag);
 	if (batches)
-		fprintf(stderr, "sent %zu batches from the spool\n", batches);
+		fprintf(stderr, "batches sent from the spool: %zu\n", batches);
 	return ret;
 }
 

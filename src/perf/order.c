@@ -121,7 +121,6 @@ static int flush(struct order *order, uint64_t time, struct diag *diag)
 			order->queue.items[kept++] = *record;
 	order->queue.count = kept;
 	order->new_bytes = 0;
-	order->flushed_time = time;
 	recycle_chunks(order, time);
 	source_release(source, kept ? order->queue.items[0].sample.position : source->offset);
 	return 0;
@@ -156,7 +155,7 @@ int order_push(struct order *order, const struct queued *record, bool bytes_last
 	order->newest = MAX(order->newest, record->time);
 	order->new_bytes += MAX(record->sample.stack_bytes, RECORD_WEIGHT_BYTES);
 	if (order->new_bytes >= (bytes_last ? FLUSH_BYTES : FLUSH_COPIED_BYTES) &&
-	    (order->safe_time > order->flushed_time || !order->newest))
+	    (order->safe_time || !order->newest))
 		return flush(order, order->safe_time, diag);
 	return is_full(order) ? flush_older_half(order, diag) : 0;
 }

@@ -44,7 +44,7 @@ struct order {
 	struct chunk *filling; /* or NULL */
 	size_t queued_chunks;
 	size_t new_bytes; /* since the last flush */
-	uint64_t newest, newest_at_mark, safe_time, flushed_time;
+	uint64_t newest, newest_at_mark, safe_time;
 	bool has_marks;
 };
 

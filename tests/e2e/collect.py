@@ -130,7 +130,7 @@ class Spool(Case):
         self.daemon.stop()
         for _ in range(2):
             summary = self.push(self.recording_of(path), *self.options, "--time", then, "-l", "zone=a")
-            self.assertIn("wait in the spool", summary)
+            self.assertIn("1 batch waits in the spool", summary)
         os.remove(path)
         self.drain(status=1)
         self.daemon.start()
@@ -153,10 +153,10 @@ class Spool(Case):
         relay = threading.Thread(target=relay_all_but_the_last_reply, daemon=True)
         relay.start()
         data = self.recording_of(self.tiny.elf).file()
-        self.assertIn("wait in the spool", lbrctl("--dir", self.tmp, "push", *self.options, "-", input=data).stderr)
+        self.assertIn("1 batch waits in the spool", lbrctl("--dir", self.tmp, "push", *self.options, "-", input=data).stderr)
         relay.join()
         self.assertRegex(replies[0], "^OK")
-        self.assertIn("sent 1 ", self.drain())
+        self.assertIn("from the spool: 1", self.drain())
         self.assertEqual(self.stored("tiny"), self.tiny.turns(1))
 
     def test_a_full_spool_drops_binaries_and_then_the_oldest_batches(self):
@@ -179,7 +179,7 @@ class Spool(Case):
         for path in (old, self.spool / "notes"):
             os.utime(path, (0, time.time() - 3 * DAY_S - 60))
         self.daemon.start()
-        self.assertRegex(self.drain(), "three days\n.*cut short\nsent 1 ")
+        self.assertRegex(self.drain(), "three days\n.*cut short\nbatches sent from the spool: 1")
         self.assertEqual(self.stored("tiny"), self.tiny.turns(1))
         self.assertEqual(os.listdir(self.spool), ["notes"])
 

@@ -425,7 +425,9 @@ class MadeToOrder(harness.TestCase):
             feed(20)
             harness.wait_until(feed_until_shown, "the progress line")
             early = peak_kb()
-            feed(100)
+            feed(150)
+            recording.now = 10**9  # as if the clock had been set back
+            feed(150)
             self.assertLess(peak_kb() - early, 20_000)
         self.assertEqual(process.returncode, 0)
         self.assertIn(Location("leaf", 0), [target for _, target in Fdata((self.tmp / "out").read_bytes()).branches])
