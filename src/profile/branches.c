@@ -21,8 +21,10 @@ static bool reaches_block(struct worker *worker, const struct source *source,
 	bool is_jump = source->insn.kind == INSN_INDIRECT_JUMP, is_guessed;
 	uint32_t from, to;
 
-	if (!cfg || source->site.offset >= target->function->size)
+	if (!cfg || source->site.offset >= cfg->size)
 		return true;
+	if (target->offset >= cfg->size)
+		return false;
 	from = cfg_block_at(cfg, source->site.offset);
 	to = cfg_block_at(cfg, target->offset);
 	is_guessed = cfg->blocks[from].flags & BLOCK_GUESSES_TABLE;
@@ -44,7 +46,8 @@ static bool is_possible(struct worker *worker, const struct source *source,
 		return false;
 	/* An instruction that was restarted shows as a branch to itself, which llvm-bolt ignores.
 	 */
-	if (trace->from == trace->branch && insn->length)
+	if (trace->from == trace->branch && insn->length &&
+	    function_holds(source->site.function, trace->from))
 		return true;
 	if (!insn_is_branch(insn->kind))
 		return false;

@@ -197,24 +197,17 @@ static int write_function(struct yaml *yaml, uint32_t index)
 	const struct profile *profile = &yaml->job->profile;
 	const struct profile_function *entry = &profile->functions.items[index];
 	const struct bat_map *map = map_of(entry);
-	uint64_t external = 0;
 
 	if (!map)
 		return 0;
 	if (list_blocks(yaml, entry->binary->bat, map) < 0)
 		return -ENOMEM;
-	for (size_t i = entry->first_edge; i < entry->first_edge + entry->edge_count; i++)
-		if (profile->edges.items[i].from.function == PLACE_EXTERNAL &&
-		    !profile->edges.items[i].to.offset)
-			external = profile->edges.items[i].count;
 	writer_text(yaml->out, "  - name:            ");
 	write_string(yaml->out, entry->function->printed_name);
 	writer_printf(yaml->out,
 		      "\n    fid:             %" PRIu32 "\n    hash:            0x%" PRIX64
 		      "\n    exec:            %" PRIu64 "\n",
 		      function_id(yaml, index), map->hash, yaml->entered[index]);
-	if (external)
-		writer_printf(yaml->out, "    extern:          %" PRIu64 "\n", external);
 	writer_printf(yaml->out, "    nblocks:         %" PRIu32 "\n", map->input_block_count);
 	write_blocks(yaml, index);
 	return 0;

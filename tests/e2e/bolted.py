@@ -52,8 +52,8 @@ class Translation(harness.TestCase):
     def test_yaml(self):
         original = fixtures.sqlite()
         program = original.bolted()
-        got = convert(program.elf, program.sampled, "--format=yaml").stdout
-        peer = program.answer(program.sampled, "-profile-format=yaml")
+        got = convert(program.elf, program.exact, "--format=yaml").stdout
+        peer = program.answer(program.exact, "-profile-format=yaml")
         want = yaml_functions(peer)
         covered = set(re.findall(r" hot (\S+)", lbrctl("bat", program.elf).text))
         translated = {name: body for name, body in want.items() if name in covered}

@@ -139,8 +139,9 @@ class BeyondThePeer(harness.TestCase):
 class Misfits(harness.TestCase):
     def setUp(self):
         body = "nop\ncall: call leaf\nback: test %eax, %eax\nje: je end\nmiddle: jmp end\ndead: nop\nend: ret"
-        self.elf = assembled(function("_start", body) + function("leaf", "ret"))
+        self.elf = assembled(function("_start", body) + ".Lpadding: nop\n" + function("leaf", "ret"))
         self.at = {name: f"{address:x}" for name, address in symbols(self.elf).items()}
+        self.at["padding"] = f"{int(self.at['end'], 16) + 1:x}"
         self.good = "B {call} {leaf} 1000 0\n".format(**self.at)
 
     def test_each_kind_is_left_out_and_counted(self):
@@ -149,6 +150,7 @@ class Misfits(harness.TestCase):
             ("B {_start} {end} 9 0", "impossible branches"),  # no branch there
             ("B {je} {dead} 9 0", "impossible branches"),  # not its target
             ("T {call} {back} {end} 9", "impossible branches"),
+            ("B {padding} {padding} 9 0", "impossible branches"),
             ("R {call} {leaf} {leaf} 9", "impossible branches"),  # no return, and it hides no call
             ("F {_start} {dead} 9", "impossible runs"),
             ("F {end} {_start} 9", "reversed runs"),
@@ -167,6 +169,10 @@ class Misfits(harness.TestCase):
 
     def test_faults_of_hardware_are_not_held_against_the_binary(self):
         convert(self.elf, self.good + "F {end} {_start} 5000\n".format(**self.at))
+
+    def test_a_restarted_instruction_is_kept(self):
+        restart = "B {back} {back} 9 0\n".format(**self.at)
+        self.assertEqual(convert(self.elf, restart).text, "1 _start/1 6 1 _start/1 6 0 9\n")
 
     def test_counts_saturate(self):
         huge = "B {call} {leaf} {0} {0}\n".format(2**63 - 1, **self.at)
