@@ -40,8 +40,9 @@ static int select_traces(const struct code *code, const struct trace_list *all,
 
 static int add_target(struct code *code, struct code_line *line, const struct trace *trace)
 {
-	struct code_target *last =
-		line->target_count ? &code->targets.items[code->targets.count - 1] : NULL;
+	struct code_target *last = line->target_count && code->targets.count
+					   ? &code->targets.items[code->targets.count - 1]
+					   : NULL;
 
 	if (last && last->address == trace->from) {
 		last->count = count_add(last->count, trace->count);

@@ -108,7 +108,7 @@ const char *const page_style[] = {
 	".axis { display: flex; justify-content: space-between; gap: 12px; margin-top: 4px; "
 	  "color: var(--quiet); font-size: 12px }\n"
 	".axis+table { margin-top: 14px }\n"
-	".map { width: 100%; min-width: 720px; height: auto; fill: var(--quiet); "
+	".map { width: 100%; height: auto; fill: var(--quiet); "
 	  "font-family: var(--mono) }\n"
 	".map rect { fill: none }\n"
 	".map path { fill: var(--heat) }\n"

@@ -24,10 +24,10 @@ static bool calls_from(const struct profile *profile, const struct place *place)
 {
 	const struct profile_function *entry = &profile->functions.items[place->function];
 	const struct binary *binary = entry->binary;
-	const struct bat *bat = profile->is_translated ? binary->bat : NULL;
+	const struct bat *bat = binary->bat;
 	const struct bat_map *map = bat_map_of(bat, profile_function_index(entry));
 
-	if (!map)
+	if (!profile->is_translated || !bat || !map)
 		return is_call_at(binary, entry->function, place->offset);
 	for (;; map = &bat->maps.items[map->next_fragment]) {
 		const struct bat_entry *entries = bat_entries(bat, map);
