@@ -1,6 +1,7 @@
 #include "daemon/download.h"
 
 #include <elfutils/debuginfod.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -12,6 +13,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char cache_path[PATH_MAX + 16];
+/* Version 0.188 prints even when it has no descriptor for that, and then leaks a buffer. */
+static int chatter_fd = -1;
 
 int download_start(struct daemon *daemon, struct diag *diag)
 {
@@ -31,6 +34,9 @@ int download_start(struct daemon *daemon, struct diag *diag)
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
 		if (setenv(settings[i][0], settings[i][1], 1) < 0)
 			return diag_nomem(diag);
+	if (*config->symbols.debuginfod &&
+	    (chatter_fd = open("/dev/null", O_WRONLY | O_CLOEXEC)) < 0)
+		return diag_errno(diag, "cannot open /dev/null");
 	return 0;
 }
 
@@ -81,6 +87,7 @@ int download_open(struct exchange *exchange, const struct id *id, enum store_rol
 	if (!client)
 		return diag_nomem(diag);
 	debuginfod_set_user_data(client, &exchange->reply);
+	debuginfod_set_verbose_fd(client, chatter_fd);
 	debuginfod_set_progressfn(client, should_give_up);
 	/* A slow server must not hold up the exports that do not need it. */
 	if (turn)
