@@ -9,7 +9,9 @@
 #include "trace/protocol.h"
 
 enum {
-	SMALL_BATCH_BYTES = 256 << 10
+	SMALL_BATCH_BYTES = 256 << 10,
+	/* A batch needs no turn for this many. */
+	FREE_RECORDS = 1400,
 };
 
 struct batch {
@@ -21,6 +23,7 @@ struct batch {
 	uint64_t weight;
 	struct trace_digest digest;
 	int64_t opened_ms;
+	int64_t *turn, turn_end_ms; /* its place in the intake, if it has had a turn */
 	size_t compacted, held_bytes;
 };
 
@@ -167,10 +170,37 @@ void batch_close(struct batch *batch)
 {
 	if (!batch)
 		return;
+	if (batch->turn && *batch->turn == batch->turn_end_ms) {
+		*batch->turn = 0;
+		mailbox_wake(&batch->intake->mailbox);
+	}
 	parser_clear(&batch->parser);
 	intake_hold(batch->intake, &batch->held_bytes, 0);
 	metric_add(METRIC_BATCHES_OPEN, -1);
 	free(batch);
+}
+
+bool batch_has_turn(const struct batch *batch)
+{
+	return batch->turn;
+}
+
+bool batch_may_grow(struct batch *batch)
+{
+	int64_t *ends_ms = batch->intake->turn_ends_ms, now_ms;
+
+	if (batch->turn || batch->parser.records < FREE_RECORDS ||
+	    !intake_is_crowded(batch->intake))
+		return true;
+	now_ms = clock_ms();
+	for (int64_t *turn = ends_ms; turn < ends_ms + INTAKE_TURNS; turn++) {
+		if (*turn <= now_ms) {
+			batch->turn = turn;
+			batch->turn_end_ms = *turn = now_ms + INTAKE_TURN_MS;
+			return true;
+		}
+	}
+	return false;
 }
 
 size_t batch_size(const struct batch *batch)

@@ -21,6 +21,11 @@ int batch_feed(struct batch *batch, const char **text, const char *end, struct d
 /* Puts the number of the line that batch_feed() has not reached before the description. */
 int batch_blame_next_line(const struct batch *batch, int error, struct diag *diag);
 
+/* Takes a turn if it needs one (intake.h); false if none is free. Closing a batch that has one
+ * wakes the loop's mailbox. */
+bool batch_may_grow(struct batch *batch);
+bool batch_has_turn(const struct batch *batch);
+
 /* The branch records that it holds. */
 size_t batch_size(const struct batch *batch);
 

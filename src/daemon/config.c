@@ -277,7 +277,14 @@ static int apply_named(struct reading *reading, const char *section, const char 
 static int on_setting(void *argument, const char *section, const char *key, const char *value)
 {
 	struct reading *reading = argument;
+	size_t length = strlen(value);
+	char bare[MAX_LINE_BYTES];
 
+	/* Taken as part of a name or a path, quotes would make it silently match nothing. */
+	if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
+		snprintf(bare, sizeof(bare), "%.*s", (int)length - 2, value + 1);
+		value = bare;
+	}
 	reading->error = apply_named(reading, section, key, value);
 	return reading->error == 0;
 }

@@ -19,11 +19,19 @@ struct intake_shared {
 	atomic_size_t held_bytes; /* by open batches and by connections' buffers */
 };
 
+enum {
+	/* How many large batches a loop reads at a time while memory is crowded. */
+	INTAKE_TURNS = 4,
+	/* After this long a batch keeps going, but no longer holds up the next. */
+	INTAKE_TURN_MS = 100,
+};
+
 struct intake {
 	struct intake_shared *shared;
 	struct ingest_config limits; /* as of the current wake-up */
 	struct mailbox mailbox;
 	size_t shard;
+	int64_t turn_ends_ms[INTAKE_TURNS];
 };
 
 /* Makes *held, one holder's part of held_bytes, @bytes. Returns the new total. */
@@ -43,6 +51,13 @@ static inline size_t intake_hold(struct intake *intake, size_t *held, size_t byt
 static inline size_t intake_large_share(const struct intake *intake)
 {
 	return intake->limits.batch_memory_bytes / 8 * 7;
+}
+
+/* From here on large batches take turns. Read side by side, they would all grow until most of
+ * them had to be discarded. */
+static inline bool intake_is_crowded(const struct intake *intake)
+{
+	return intake->shared->held_bytes > intake->limits.batch_memory_bytes / 4;
 }
 
 static inline bool intake_is_tight(const struct intake *intake)

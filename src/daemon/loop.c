@@ -11,10 +11,7 @@
 #include "daemon/session.h"
 
 enum {
-	/* Few system calls, and the text is still in the cache when it is parsed. */
-	READ_BYTES = 64 << 10,
-	READ_BYTES_WHEN_TIGHT = 4 << 10,
-	READS_PER_TURN = 4,
+	READS_PER_WAKE_UP = 4,
 	/* How long a stop waits for senders to take their replies. */
 	STOP_GRACE_S = 5,
 };
@@ -45,14 +42,14 @@ struct loop {
 	struct intake intake;
 	struct thread thread;
 	struct event_base *base;
-	struct event *mail, *orders;
+	struct event *mail, *alarm, *orders;
 	int pipe[2];
 	LIST_HEAD(, connection) connections;
-	struct connection_queue paused; /* until a flush frees memory */
+	struct connection_queue paused; /* until a flush frees memory, or a turn ends */
 	atomic_size_t connection_count;
 	atomic_bool is_probed;
 	bool is_stopping;
-	char buffer[PARSER_MAX_LINE_BYTES + READ_BYTES];
+	char buffer[PARSER_MAX_LINE_BYTES + SESSION_MAX_APPETITE];
 };
 
 static void enqueue(struct connection *connection, struct connection_queue *queue)
@@ -114,7 +111,7 @@ static int read_once(struct connection *connection)
 {
 	struct loop *loop = connection->loop;
 	size_t kept = connection->unread.count;
-	size_t room = intake_is_tight(&loop->intake) ? READ_BYTES_WHEN_TIGHT : READ_BYTES;
+	size_t room = session_appetite(&connection->session);
 	ssize_t got = read(connection->fd, loop->buffer + kept, room);
 	int ret;
 
@@ -138,7 +135,7 @@ static int take_input(struct connection *connection)
 	int ret = 1;
 
 	enqueue(connection, NULL);
-	for (int i = 0; i < READS_PER_TURN && ret > 0 && session_wants_input(session); i++) {
+	for (int i = 0; i < READS_PER_WAKE_UP && ret > 0 && session_wants_input(session); i++) {
 		if (session_must_wait(session)) {
 			metric_add(METRIC_INGEST_PAUSES, 1);
 			enqueue(connection, &connection->loop->paused);
@@ -180,6 +177,14 @@ static int watch(struct connection *connection, struct event *event, bool is_wan
 	return is_wanted ? event_add(event, &idle) : event_del(event);
 }
 
+/* Nothing says that a turn has run out. */
+static int look_again_soon(struct loop *loop)
+{
+	static const struct timeval turn = { .tv_usec = INTAKE_TURN_MS * 1000L };
+
+	return event_pending(loop->alarm, EV_TIMEOUT, NULL) ? 0 : event_add(loop->alarm, &turn);
+}
+
 /* Sends what it can and decides what to wait for. May close the connection. */
 static void carry_on(struct connection *connection)
 {
@@ -191,6 +196,7 @@ static void carry_on(struct connection *connection)
 		    connection->unread.capacity + session->replies.capacity);
 	reads = session_wants_input(session) && !connection->queue;
 	if ((session_is_over(session) && !session->replies.length) ||
+	    (connection->queue && look_again_soon(connection->loop) < 0) ||
 	    watch(connection, connection->readable, reads) < 0 ||
 	    watch(connection, connection->writable, session->replies.length > 0) < 0)
 		close_connection(connection);
@@ -372,9 +378,10 @@ static int make_events(struct loop *loop, struct diag *diag)
 	if (!loop->base)
 		return diag_nomem(diag);
 	loop->mail = event_new(loop->base, -1, 0, on_mail, loop);
+	loop->alarm = event_new(loop->base, -1, 0, on_mail, loop);
 	loop->orders = event_new(loop->base, loop->pipe[0], EV_READ | EV_PERSIST, on_orders, loop);
 	loop->intake.mailbox.event = loop->mail;
-	if (!loop->mail || !loop->orders || event_add(loop->orders, NULL) < 0)
+	if (!loop->mail || !loop->alarm || !loop->orders || event_add(loop->orders, NULL) < 0)
 		return diag_nomem(diag);
 	return 0;
 }
@@ -446,6 +453,8 @@ void loop_free(struct loop *loop)
 	deliver(loop, NULL);
 	if (loop->mail)
 		event_free(loop->mail);
+	if (loop->alarm)
+		event_free(loop->alarm);
 	if (loop->orders)
 		event_free(loop->orders);
 	if (loop->base)

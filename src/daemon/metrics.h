@@ -15,7 +15,7 @@
 	X(INGEST_BYTES, "ingest_bytes_total", "Bytes read from senders.") \
 	X(BATCH_MEMORY, "batch_memory_bytes", "Memory held by open batches and connections.") \
 	X(MAP_MEMORY, "map_memory_bytes", "Memory held by counts that wait for a flush.") \
-	X(INGEST_PAUSES, "ingest_pauses_total", "Times that a sender had to wait for a flush.") \
+	X(INGEST_PAUSES, "ingest_pauses_total", "Times that a sender had to wait for memory.") \
 	X(RECORDS_RECEIVED, "records_received_total", "Records accepted, stored or not yet.") \
 	X(RECORDS_STORED, "records_stored_total", "Records stored.") \
 	X(RECORDS_FOREIGN, "records_foreign_total", \

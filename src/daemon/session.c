@@ -458,7 +458,7 @@ bool session_wants_input(const struct session *session)
 	       (unsent < MAX_UNSENT_BYTES_WHEN_TIGHT || !intake_is_tight(session->intake));
 }
 
-bool session_must_wait(const struct session *session)
+bool session_must_wait(struct session *session)
 {
 	const struct intake *intake = session->intake;
 
@@ -466,7 +466,16 @@ bool session_must_wait(const struct session *session)
 		return false;
 	if (session->state == SESSION_BETWEEN && session->stream.is_used)
 		return flusher_is_full(intake->shared->streams, &intake->limits);
-	return flusher_is_full(intake->shared->batches, &intake->limits);
+	return flusher_is_full(intake->shared->batches, &intake->limits) ||
+	       (session->batch && !batch_may_grow(session->batch));
+}
+
+size_t session_appetite(const struct session *session)
+{
+	if (!intake_is_crowded(session->intake) ||
+	    (session->batch && batch_has_turn(session->batch)))
+		return SESSION_MAX_APPETITE;
+	return SESSION_MAX_APPETITE / (intake_is_tight(session->intake) ? 16 : 4);
 }
 
 void session_free(struct session *session)

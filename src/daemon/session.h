@@ -7,6 +7,11 @@
 
 #include "daemon/stream.h"
 
+enum {
+	/* Few system calls, and the text is still in the cache when it is parsed. */
+	SESSION_MAX_APPETITE = 64 << 10
+};
+
 enum session_end {
 	SESSION_CLOSED, /* the sender has closed its half */
 	SESSION_IDLE,
@@ -57,8 +62,11 @@ struct session *session_receive(struct ticket *ticket);
 /* False after the end, and while too many replies are owed or unsent. */
 bool session_wants_input(const struct session *session);
 
-/* Whether its input would go to shards that are full. */
-bool session_must_wait(const struct session *session);
+/* Whether its input would go to shards that are full, or to a batch whose turn has not come. */
+bool session_must_wait(struct session *session);
+
+/* How much to read for it at a time: less as memory gets scarce. */
+size_t session_appetite(const struct session *session);
 
 static inline bool session_owes_replies(const struct session *session)
 {

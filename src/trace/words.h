@@ -70,7 +70,11 @@ static inline struct word word_take(struct word *line)
 		at++;
 	if (at < end && *at == '#')
 		at = end;
-	for (start = at; at < end && !is_blank(*at);)
+	/* Eight bytes at a time while none is a space or a control, for the sake of build-ids. */
+	for (start = at; end - at >= 8; at += 8)
+		if ((load_u64(at) - 0x2121212121212121) & ~load_u64(at) & 0x8080808080808080)
+			break;
+	while (at < end && !is_blank(*at))
 		at++;
 	*line = (struct word){ at, (size_t)(end - at) };
 	return (struct word){ start, (size_t)(at - start) };

@@ -36,7 +36,7 @@ class Settings(harness.TestCase):
 
     def test_files_as_people_save_them(self):
         keys = ", ".join(f"key{n}" for n in range(400))
-        text = f"\ufeff; one\r\n[store]\r\ndrop_labels={keys}\r\n\r\n [ Ingest ]\r\n\tthreads = 1\r\n"
+        text = f"\ufeff; one\r\n[store]\r\ndrop_labels={keys}\r\n\r\n [ Ingest ]\r\n\tthreads = '1'\r\n"
         daemon = self.start_daemon(text + "\tmap_memory = 1 MiB\r\n  Max_Batch_Traces\t=  1  # few")
         replies = converse(daemon, batch(APP, "B 1 2 1 0\n"), batch(APP, "B 1 2 1 0\nB 1 3 1 0\n"))
         self.assertEqual(words(replies), ["OK", "ERROR"])

@@ -290,6 +290,17 @@ class Limits(harness.TestCase):
         self.assertEqual(words(converse(daemon, batch(APP, self.records(16000)))), ["OK"])
         wait_until(lambda: daemon.metric("lbrd_batch_memory_bytes") == 0)
 
+    def test_large_batches_take_turns_and_stalled_ones_lose_theirs(self):
+        daemon = self.start_daemon("[ingest]\nthreads = 1\nbatch_memory = 48M\n")
+        request = batch(APP, self.records(17000))
+        connections = [self.enterContext(daemon.ingest()) for _ in range(28)]
+        for stalled in connections[:12]:
+            stalled.send(request[:-4])
+        with ThreadPoolExecutor(16) as pool:
+            replies = list(pool.map(lambda ingest: ingest.ask(request), connections[12:]))
+        self.assertEqual(words(replies), ["OK"] * 16)
+        self.assertGreater(daemon.metric("lbrd_ingest_pauses_total"), 0)
+
     def test_full_maps_make_senders_wait_and_lose_nothing(self):
         daemon = self.start_daemon("[ingest]\nmap_memory = 64K\n[store]\nflush_interval = 1h\n")
         stream = "".join(f"B {LIB}:{n:x} 2 1 0\n" for n in range(1, 20001))
