@@ -10,7 +10,7 @@
 
 enum {
 	SMALL_BATCH_BYTES = 256 << 10,
-	/* A batch needs no turn for this many. */
+	/* A batch needs no turn for this many, and shows by as many that it has not stalled. */
 	FREE_RECORDS = 1400,
 };
 
@@ -23,8 +23,8 @@ struct batch {
 	uint64_t weight;
 	struct trace_digest digest;
 	int64_t opened_ms;
-	int64_t *turn, turn_end_ms; /* its place in the intake, if it has had a turn */
-	size_t compacted, held_bytes;
+	struct turn *turn; /* the one that it has had, or NULL */
+	size_t expected, compacted, held_bytes;
 };
 
 static int parse_binary(struct batch *batch, struct word value, struct diag *diag)
@@ -113,15 +113,15 @@ static int parse_begin(struct batch *batch, struct word fields, struct diag *dia
 	return ret < 0 ? diag_wrap(diag, ret, "line 1") : 0;
 }
 
-/* Growing a large list step by step would copy it several times. A guess is taken only while
- * memory is plentiful, and the batch does as well without it. */
-static void prepare_for(struct batch *batch, size_t expected)
+/* Growing a large list step by step would copy it several times. The guess is taken only if that
+ * keeps memory under @limit, and the batch does as well without it. */
+static void take_guess(struct batch *batch, size_t limit)
 {
-	const struct intake *intake = batch->intake;
+	size_t more = batch->expected + batch->expected / 16;
 
-	if (intake->shared->held_bytes + expected * sizeof(struct trace) <
-	    intake->limits.batch_memory_bytes / 4)
-		parser_expect(&batch->parser, expected + expected / 16);
+	if (more > batch_size(batch) &&
+	    batch->intake->shared->held_bytes + more * sizeof(struct trace) < limit)
+		parser_expect(&batch->parser, more - batch_size(batch));
 }
 
 static int account(struct batch *batch, struct diag *diag)
@@ -154,8 +154,9 @@ int batch_open(struct intake *intake, struct word fields, size_t expected, struc
 				 .opened_ms = clock_ms() };
 	metric_add(METRIC_BATCHES_OPEN, 1);
 	ret = parse_begin(batch, fields, diag);
-	if (ret == 0 && expected)
-		prepare_for(batch, expected);
+	batch->expected = expected;
+	if (ret == 0)
+		take_guess(batch, intake->limits.batch_memory_bytes / 4);
 	if (ret == 0)
 		ret = account(batch, diag);
 	if (ret < 0) {
@@ -170,8 +171,8 @@ void batch_close(struct batch *batch)
 {
 	if (!batch)
 		return;
-	if (batch->turn && *batch->turn == batch->turn_end_ms) {
-		*batch->turn = 0;
+	if (batch->turn && batch->turn->batch == batch) {
+		*batch->turn = (struct turn){ 0 };
 		mailbox_wake(&batch->intake->mailbox);
 	}
 	parser_clear(&batch->parser);
@@ -185,22 +186,37 @@ bool batch_has_turn(const struct batch *batch)
 	return batch->turn;
 }
 
-bool batch_may_grow(struct batch *batch)
+static void put_off_end(struct turn *turn, const struct batch *batch)
 {
-	int64_t *ends_ms = batch->intake->turn_ends_ms, now_ms;
+	turn->records = batch->parser.records;
+	turn->end_ms = MIN(clock_ms() + INTAKE_TURN_MS, turn->start_ms + INTAKE_LONGEST_TURN_MS);
+}
 
-	if (batch->turn || batch->parser.records < FREE_RECORDS ||
-	    !intake_is_crowded(batch->intake))
+static bool take_turn(struct batch *batch)
+{
+	struct intake *intake = batch->intake;
+	int64_t now_ms = clock_ms();
+
+	for (struct turn *turn = intake->turns; turn < intake->turns + INTAKE_TURNS; turn++) {
+		if (turn->end_ms > now_ms)
+			continue;
+		*turn = (struct turn){ .batch = batch, .start_ms = now_ms };
+		batch->turn = turn;
+		put_off_end(turn, batch);
+		take_guess(batch, intake->limits.batch_memory_bytes / 2);
 		return true;
-	now_ms = clock_ms();
-	for (int64_t *turn = ends_ms; turn < ends_ms + INTAKE_TURNS; turn++) {
-		if (*turn <= now_ms) {
-			batch->turn = turn;
-			batch->turn_end_ms = *turn = now_ms + INTAKE_TURN_MS;
-			return true;
-		}
 	}
 	return false;
+}
+
+bool batch_may_grow(struct batch *batch)
+{
+	struct turn *turn = batch->turn;
+
+	if (turn && turn->batch == batch && batch->parser.records - turn->records >= FREE_RECORDS)
+		put_off_end(turn, batch);
+	return turn || batch->parser.records < FREE_RECORDS || !intake_is_crowded(batch->intake) ||
+	       take_turn(batch);
 }
 
 size_t batch_size(const struct batch *batch)

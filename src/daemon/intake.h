@@ -21,9 +21,17 @@ struct intake_shared {
 
 enum {
 	/* How many large batches a loop reads at a time while memory is crowded. */
-	INTAKE_TURNS = 4,
-	/* After this long a batch keeps going, but no longer holds up the next. */
+	INTAKE_TURNS = 2,
+	/* A batch that stalls for the first time, or takes the second in all, keeps going but no
+	 * longer holds up the next. */
 	INTAKE_TURN_MS = 100,
+	INTAKE_LONGEST_TURN_MS = 1000,
+};
+
+struct turn {
+	const struct batch *batch; /* or NULL */
+	int64_t start_ms, end_ms;
+	uint64_t records; /* of the batch, when the end was last put off */
 };
 
 struct intake {
@@ -31,7 +39,7 @@ struct intake {
 	struct ingest_config limits; /* as of the current wake-up */
 	struct mailbox mailbox;
 	size_t shard;
-	int64_t turn_ends_ms[INTAKE_TURNS];
+	struct turn turns[INTAKE_TURNS];
 };
 
 /* Makes *held, one holder's part of held_bytes, @bytes. Returns the new total. */
