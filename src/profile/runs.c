@@ -118,46 +118,49 @@ static bool climb_blocks(struct ladder *ladder, const struct trace *trace, bool 
 	return true;
 }
 
-/* A return counts from the last byte of its call: that is all of call continuation here. */
-static void climb_entries(const struct worker *worker, struct ladder *ladder,
-			  const struct trace *trace, bool is_return)
+/* Judges a stretch of code by its instructions alone, where there are no blocks to judge it by. */
+static bool runs_straight(const struct binary *binary, const uint8_t *code, uint64_t bytes)
 {
-	const struct bat_map *map = ladder->site.map;
-	const struct bat_entry *entries = bat_entries(worker->bat, map);
-	uint32_t from = (uint32_t)(trace->from - map->address) - is_return;
-	uint32_t to = (uint32_t)(trace->to - map->address), first, end;
-
-	if (from >= to)
-		return;
-	end = first = bat_entries_up_to(worker->bat, map, from);
-	while (first && entries[first - 1].is_branch)
-		first--;
-	while (end < map->entry_count && entries[end].output_offset <= to)
-		end++;
-	if (!first || entries[first - 1].output_offset >= entries[end - 1].output_offset)
-		return;
-	for (; first < end; first++)
-		if (!entries[first].is_branch)
-			add_step(ladder, first, trace->count);
-}
-
-/* Judges a run by its instructions alone, where there are no blocks to judge it by. */
-static bool runs_straight(const struct binary *binary, const struct trace *trace)
-{
-	const struct section *section = image_section_at(binary->image, trace->from);
-
-	if (trace->to - section->address >= section->size)
-		return false;
-	for (uint64_t at = trace->from; at < trace->to;) {
-		struct insn insn = insn_decode(binary->image->arch,
-					       section->bytes + (at - section->address), at);
+	for (uint64_t at = 0; at < bytes;) {
+		struct insn insn = insn_decode(binary->image->arch, code + at, 0);
 
 		if (!insn.length)
 			return true;
 		at += insn.length;
-		if (insn_is_barrier(insn.kind) && at <= trace->to)
+		if (insn_is_barrier(insn.kind) && at <= bytes)
 			return false;
 	}
+	return true;
+}
+
+/* A return counts from the last byte of its call: that is all of call continuation here. */
+static bool climb_entries(const struct worker *worker, struct ladder *ladder,
+			  const struct trace *trace, bool is_return)
+{
+	const struct bat_map *map = ladder->site.map;
+	const struct bat_entry *entries = bat_entries(worker->bat, map);
+	uint32_t start = (uint32_t)(trace->from - map->address), from = start - is_return;
+	uint32_t to = (uint32_t)(trace->to - map->address), first, end;
+
+	if (from >= to)
+		return true;
+	end = first = bat_entries_up_to(worker->bat, map, from);
+	while (first && entries[first - 1].is_branch)
+		first--;
+	/* What leaves a block lies after its last entry. Each new step is checked, and only that.
+	 */
+	for (; end < map->entry_count && entries[end].output_offset <= to; end++) {
+		if (!entries[end].is_branch && !ladder->steps.items[end] &&
+		    !runs_straight(worker->binary, ladder->site.function->code + start,
+				   entries[end].output_offset - start))
+			return false;
+		start = entries[end].output_offset;
+	}
+	if (!first || entries[first - 1].output_offset >= entries[end - 1].output_offset)
+		return true;
+	for (; first < end; first++)
+		if (!entries[first].is_branch)
+			add_step(ladder, first, trace->count);
 	return true;
 }
 
@@ -167,6 +170,7 @@ static double *follow_run(struct worker *worker, struct ladder *ladder, const st
 {
 	const struct function *function = ladder->site.function;
 	struct fit *fit = &worker->fit;
+	const struct image *image = worker->binary->image;
 	struct site end = ladder->site;
 
 	if (!site_move(worker, &end, trace->to))
@@ -178,16 +182,14 @@ static double *follow_run(struct worker *worker, struct ladder *ladder, const st
 				    (double)(trace->to - trace->from) * (double)trace->count);
 	else if (trace->to - trace->from > MAX_RUN_BYTES)
 		return &fit->overlong_runs;
-	if (end.function == function && ladder->site.map) {
-		/* A branch from inside the binary has been checked, which is proof enough. */
-		if (trace->branch >= TRACE_EXTERNAL_RETURN && !runs_straight(worker->binary, trace))
-			return &fit->impossible_runs;
-		climb_entries(worker, ladder, trace, is_return);
-		return NULL;
-	}
+	if (end.function == function && ladder->site.map)
+		return climb_entries(worker, ladder, trace, is_return) ? NULL
+								       : &fit->impossible_runs;
 	if (ladder->cfg && function_holds(function, trace->to))
 		return climb_blocks(ladder, trace, is_return) ? NULL : &fit->impossible_runs;
-	if (!runs_straight(worker->binary, trace))
+	if (image_section_at(image, trace->from) != image_section_at(image, trace->to) ||
+	    !runs_straight(worker->binary, function->code + (trace->from - function->address),
+			   trace->to - trace->from))
 		return &fit->impossible_runs;
 	return function_is_plt(function) ? NULL : &fit->unanalysed_runs;
 }
