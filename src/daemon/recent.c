@@ -46,12 +46,26 @@ static XXH128_hash_t mix_binary(XXH128_hash_t key, struct cache *cache, const st
 	return mix(key, &serial, sizeof(serial));
 }
 
+/* Formats that are prepared alike, as fdata and the views are, share their jobs. */
+static XXH128_hash_t mix_options(XXH128_hash_t key, const struct sources *sources)
+{
+	const struct export_options *options = &sources->request.options;
+	const struct format *format = options->format;
+	const uintptr_t traits[] = { format->is_raw, format->skips_bat,
+				     format->check ? (uintptr_t)format : 0 };
+
+	for (const struct export_option *option = export_option_table; option->name; option++)
+		if (option->offset != offsetof(struct export_options, format))
+			key = mix_text(key, request_get(&sources->exchange->request, option->name));
+	key = mix(key, &options->max_misfit_percent, sizeof(options->max_misfit_percent));
+	return mix(key, traits, sizeof(traits));
+}
+
 static XXH128_hash_t key_of(struct cache *cache, const struct sources *sources)
 {
 	XXH128_hash_t key = mix_binary((XXH128_hash_t){ 0 }, cache, sources->request.onto);
 
-	for (const struct export_option *option = export_option_table; option->name; option++)
-		key = mix_text(key, request_get(&sources->exchange->request, option->name));
+	key = mix_options(key, sources);
 	vec_foreach (source, &sources->list) {
 		key = mix_text(mix_text(key, source->name), source->id.text);
 		key = mix_binary(mix_binary(key, cache, source->binary), cache, source->original);

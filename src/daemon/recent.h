@@ -19,7 +19,8 @@ struct prepared {
 	struct kept_job *kept;
 };
 
-/* Like export_prepare(), for sources whose options are those of their request. */
+/* Like export_prepare(), for sources whose options, but for the format and the limit on misfits,
+ * are those of their request. */
 int recent_prepare(struct recent *recent, const struct sources *sources, struct prepared *out,
 		   struct diag *diag);
 void recent_release(struct recent *recent, struct prepared *prepared);

@@ -91,6 +91,20 @@ static void write_index(struct visit *visit, size_t detailed_count)
 		   inventory->binaries.count, inventory->total_count, detailed_count);
 }
 
+/* A page shows a profile that fits badly too, and says so. The usual limit comes first, since
+ * exports prepare the same job. */
+static int prepare(struct viewing *viewing, struct diag *diag)
+{
+	struct export_request *request = &viewing->sources.request;
+	int ret = view_check_one_file(request, diag);
+
+	request->options.format = &view_of_functions;
+	if (ret == 0)
+		ret = viewing_prepare(viewing, diag);
+	request->options.max_misfit_percent = 100;
+	return ret == -ERANGE ? viewing_prepare(viewing, diag) : ret;
+}
+
 /* Whatever keeps one binary's profile from being shown is said in its place. */
 static int write_binary(struct visit *visit, const struct page_binary *binary, struct diag *diag)
 {
@@ -99,8 +113,10 @@ static int write_binary(struct visit *visit, const struct page_binary *binary, s
 
 	viewing.query.binary = binary->id->text;
 	ret = viewing_gather(&viewing, visit->exchange, diag);
+	if (ret == 0)
+		ret = prepare(&viewing, diag);
 	if (ret == 0 || reply_status_of(ret) < 500) {
-		ret = page_binary(&visit->page, binary, ret == 0 ? &viewing.sources.request : NULL,
+		ret = page_binary(&visit->page, binary, ret == 0 ? &viewing.prepared.job : NULL,
 				  diag->text);
 		ret = ret < 0 ? diag_nomem(diag) : 0;
 	}

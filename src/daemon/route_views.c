@@ -7,7 +7,6 @@
 /* A profile with its functions ranked. */
 struct ranking {
 	struct viewing viewing;
-	struct export_job *job;
 	struct top top;
 };
 
@@ -17,21 +16,22 @@ static int rank(struct ranking *ranking, struct exchange *exchange, struct diag 
 	int ret = viewing_gather(viewing, exchange, diag);
 
 	if (ret == 0)
-		ret = export_prepare(&viewing->sources.request, &ranking->job, diag);
-	return ret < 0 ? ret : top_make(&ranking->top, ranking->job, viewing->options.sort, diag);
+		ret = viewing_prepare(viewing, diag);
+	return ret < 0 ? ret
+		       : top_make(&ranking->top, &viewing->prepared.job, viewing->options.sort,
+				  diag);
 }
 
 static void ranking_free(struct ranking *ranking)
 {
 	top_free(&ranking->top);
-	export_free(ranking->job);
 	viewing_close(&ranking->viewing);
 }
 
-static struct writer *start_body(struct exchange *exchange, const struct viewing *viewing,
-				 const struct export_job *job)
+static struct writer *start_body(struct exchange *exchange, const struct viewing *viewing)
 {
-	route_describe(&exchange->reply, &viewing->sources, job);
+	route_describe(&exchange->reply, &viewing->sources,
+		       viewing->prepared.kept ? &viewing->prepared.job : NULL);
 	return reply_body(&exchange->reply, view_media_type(viewing->options.format));
 }
 
@@ -44,7 +44,7 @@ int route_top(struct exchange *exchange, struct diag *diag)
 		ret = rank(&ranking, exchange, diag);
 	if (ret == 0)
 		ret = top_write(&ranking.top, &ranking.viewing.options,
-				start_body(exchange, &ranking.viewing, ranking.job), diag);
+				start_body(exchange, &ranking.viewing), diag);
 	ranking_free(&ranking);
 	return ret;
 }
@@ -97,7 +97,7 @@ static int send_diff(struct exchange *exchange, const struct ranking *before,
 	describe_side(&both.sources.notes, "before: ", &before->viewing.sources);
 	describe_side(&both.sources.notes, "after:  ", &after->viewing.sources);
 	if (ret == 0)
-		ret = diff_write(&diff, &both.options, start_body(exchange, &both, NULL), diag);
+		ret = diff_write(&diff, &both.options, start_body(exchange, &both), diag);
 	writer_free(&both.sources.notes);
 	diff_free(&diff);
 	return ret;
@@ -132,8 +132,7 @@ int route_annotate(struct exchange *exchange, struct diag *diag)
 		ret = code_make_named(&code, &viewing.sources.request, viewing.options.function,
 				      diag);
 	if (ret == 0)
-		ret = annotate_write(&code, &viewing.options, start_body(exchange, &viewing, NULL),
-				     diag);
+		ret = annotate_write(&code, &viewing.options, start_body(exchange, &viewing), diag);
 	code_free(&code);
 	viewing_close(&viewing);
 	return ret;
@@ -150,8 +149,7 @@ int route_heatmap(struct exchange *exchange, struct diag *diag)
 	if (ret == 0)
 		ret = heat_make(&heat, &viewing.sources.request, viewing.options.block_bytes, diag);
 	if (ret == 0)
-		ret = heatmap_write(&heat, &viewing.options, start_body(exchange, &viewing, NULL),
-				    diag);
+		ret = heatmap_write(&heat, &viewing.options, start_body(exchange, &viewing), diag);
 	heat_free(&heat);
 	viewing_close(&viewing);
 	return ret;

@@ -19,8 +19,16 @@ int viewing_gather(struct viewing *viewing, struct exchange *exchange, struct di
 	return sources_gather(&viewing->sources, exchange, &viewing->query, diag);
 }
 
+int viewing_prepare(struct viewing *viewing, struct diag *diag)
+{
+	return recent_prepare(viewing->sources.exchange->daemon->recent, &viewing->sources,
+			      &viewing->prepared, diag);
+}
+
 void viewing_close(struct viewing *viewing)
 {
-	if (viewing->sources.exchange)
-		sources_free(&viewing->sources);
+	if (!viewing->sources.exchange)
+		return;
+	recent_release(viewing->sources.exchange->daemon->recent, &viewing->prepared);
+	sources_free(&viewing->sources);
 }

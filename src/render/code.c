@@ -40,17 +40,20 @@ static int select_traces(const struct code *code, const struct trace_list *all,
 
 static int add_target(struct code *code, struct code_line *line, const struct trace *trace)
 {
-	struct code_target *last = line->target_count && code->targets.count
-					   ? &code->targets.items[code->targets.count - 1]
-					   : NULL;
+	struct code_target *target;
 
-	if (last && last->address == trace->from) {
-		last->count = count_add(last->count, trace->count);
+	if (vec_reserve(&code->targets, 1) < 0)
+		return -ENOMEM;
+	target = code->targets.items + code->targets.count;
+	if (line->target_count && target[-1].address == trace->from) {
+		target[-1].count = count_add(target[-1].count, trace->count);
 		return 0;
 	}
 	if (!line->target_count++)
 		line->first_target = code->targets.count;
-	return vec_push(&code->targets, (struct code_target){ trace->from, trace->count });
+	*target = (struct code_target){ trace->from, trace->count };
+	code->targets.count++;
+	return 0;
 }
 
 /* Traces come in order, so those of one branch and target are neighbours. */

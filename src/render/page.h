@@ -65,9 +65,10 @@ void page_index(struct page *page, const struct page_timeline *timeline,
 		const struct page_binary *binaries, size_t count, size_t total_count,
 		size_t detailed_count);
 
-/* One binary. Without a @request, @problem says why there is no profile. 0 or -ENOMEM. */
-int page_binary(struct page *page, const struct page_binary *binary,
-		const struct export_request *request, const char *problem);
+/* One binary, with a @job of view_of_functions for one source. Without one, @problem says why.
+ * 0 or -ENOMEM. */
+int page_binary(struct page *page, const struct page_binary *binary, const struct export_job *job,
+		const char *problem);
 
 /* A page for one function of @source. */
 void page_function(struct page *page, const struct export_source *source, const struct code *code);

@@ -1,7 +1,6 @@
 /* page_binary.c - one binary: whether its profile will do, what is hot in it, and what came in. */
 #include <inttypes.h>
 
-#include "base/parallel.h"
 #include "base/url.h"
 #include "render/figure.h"
 #include "render/formats.h"
@@ -17,12 +16,9 @@ enum {
 /* What is known of a binary's profile. */
 struct subject {
 	struct page *page;
-	const struct export_request *request;
 	const char *id; /* of the file, which for a bare build-id is a variant */
-	struct export_job *job;
+	const struct export_job *job;
 	struct top top;
-	struct diag problem; /* why there is no profile */
-	struct writer heat;  /* the section with the heat map */
 };
 
 /* The verdict */
@@ -167,7 +163,7 @@ static int write_codes(const struct subject *subject)
 		const struct function *function = subject->top.rows.items[i].function;
 		struct code code = { 0 };
 
-		ret = code_make(&code, subject->request, function, &diag);
+		ret = code_make(&code, &subject->job->request, function, &diag);
 		if (ret == 0) {
 			markup(page->out,
 			       "<details class='function'><summary class='name'>%s</summary>"
@@ -241,8 +237,21 @@ static void write_download(const struct subject *subject, const char *view, cons
 	url_add_parameter(page_link(page, "/v1/binaries/", subject->id, view, NULL), "format",
 			  format);
 	markup(page->out, "<a class='chip' href='%s' download='%s.%s'>%s%s</a>", page_href(page),
-	       subject->request->sources->name, format,
+	       subject->job->request.sources->name, format,
 	       strcmp(view, "/heatmap") == 0 ? "heat map " : "", format);
+}
+
+/* A format's check may add to the summary, which is not ours to change. */
+static bool suits(const struct format *format, const struct export_job *job)
+{
+	struct export_job trial = *job;
+	struct diag diag;
+	bool is_suited;
+
+	trial.summary = (struct writer){ 0 };
+	is_suited = !format->check || format->check(&trial, &diag) == 0;
+	writer_free(&trial.summary);
+	return is_suited;
 }
 
 static void write_downloads(const struct subject *subject)
@@ -250,17 +259,16 @@ static void write_downloads(const struct subject *subject)
 #define FORMAT_ADDRESS(name) &format_##name,
 	static const struct format *const formats[] = { FORMATS(FORMAT_ADDRESS) };
 	struct page *page = subject->page;
-	struct diag diag;
 
 	markup(page->out, "<section><h2>Downloads</h2><p class='chips'>");
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-		if (!formats[i]->check || formats[i]->check(subject->job, &diag) == 0)
+		if (suits(formats[i], subject->job))
 			write_download(subject, "/profile", formats[i]->name);
 	write_download(subject, "/heatmap", "svg");
 	write_download(subject, "/heatmap", "csv");
 	page_link(page, "/v1/binaries/", subject->id, "/report", NULL);
 	markup(page->out, "<a class='chip' href='%s' download='%s.html'>report</a></p></section>\n",
-	       page_href(page), subject->request->sources->name);
+	       page_href(page), subject->job->request.sources->name);
 }
 
 /* What came in */
@@ -331,48 +339,30 @@ static void write_ingest(struct page *page, const struct page_binary *binary)
 	markup(out, "</section>\n");
 }
 
-/* The page shows a profile that fits badly too, and says so. */
-static int study(struct subject *subject, struct diag *diag)
+static int write_profile(struct subject *subject, const struct page_binary *binary)
 {
-	struct export_request request = *subject->request;
-	int ret = view_check_one_file(&request, diag);
+	const struct export_job *job = subject->job;
+	struct page *page = subject->page;
+	struct diag diag;
+	int ret = top_make(&subject->top, job,
+			   job->kind == TRACE_SAMPLES ? MEASURE_BYTES : page->options->sort, &diag);
 
-	request.options.format = &view_of_functions;
-	request.options.max_misfit_percent = 100;
-	subject->id = request.sources->id.text;
-	if (ret == 0)
-		ret = export_prepare(&request, &subject->job, diag);
-	return ret < 0 ? ret
-		       : top_make(&subject->top, subject->job, subject->page->options->sort, diag);
-}
-
-/* The heat map needs nothing of the analysis, so the two are made at once. */
-static int prepare(void *context, size_t task, unsigned worker)
-{
-	struct subject *subject = context;
-
-	(void)worker;
-	return task ? write_heat(subject->request, &subject->heat)
-		    : study(subject, &subject->problem);
-}
-
-static int write_profile(const struct subject *subject, const struct page_binary *binary)
-{
 	write_cards(subject, binary);
-	writer_append(subject->page->out, &subject->heat);
+	if (ret < 0 || write_heat(&job->request, page->out) < 0)
+		return -ENOMEM;
 	write_functions(subject);
-	write_ingest(subject->page, binary);
-	if (subject->page->is_report)
+	write_ingest(page, binary);
+	if (page->is_report)
 		return write_codes(subject);
 	write_downloads(subject);
 	return 0;
 }
 
-int page_binary(struct page *page, const struct page_binary *binary,
-		const struct export_request *request, const char *problem)
+int page_binary(struct page *page, const struct page_binary *binary, const struct export_job *job,
+		const char *problem)
 {
-	struct subject subject = { .page = page, .request = request };
-	int ret = request ? parallel_for(2, prepare, &subject) : -ENODATA;
+	struct subject subject = { .page = page, .job = job };
+	int ret;
 
 	markup(page->out, "<div class='title' id='%s'><div><h1>%s ", binary->id->text,
 	       page_binary_name(binary));
@@ -380,16 +370,13 @@ int page_binary(struct page *page, const struct page_binary *binary,
 	markup(page->out, "</h1><code class='quiet'>%s</code></div>", binary->id->text);
 	page_selection(page, "/binaries/", binary->id->text);
 	markup(page->out, "</div>\n");
-	if (ret == 0) {
-		ret = write_profile(&subject, binary);
-	} else if (ret != -ENOMEM) {
-		page_problem(page->out, "No profile to show",
-			     request ? subject.problem.text : problem);
+	if (!job) {
+		page_problem(page->out, "No profile to show", problem);
 		write_ingest(page, binary);
-		ret = 0;
+		return 0;
 	}
-	writer_free(&subject.heat);
+	subject.id = job->request.sources->id.text;
+	ret = write_profile(&subject, binary);
 	top_free(&subject.top);
-	export_free(subject.job);
 	return ret;
 }

@@ -116,6 +116,14 @@ class Pages(harness.TestCase):
         for case, words in (("ready", "Ready for BOLT"), ("thin", "Needs more data"), ("other", "Does not fit"),
                             ("samples", "by samples"), ("none", "no traces in this selection")):
             self.assertIn(words, self.page(f"/binaries/machine?label.case={case}").text)
+        self.assertIn("do not fit", self.daemon.lbrctl("export", "-l", "case=other", status=1).stderr)
+
+    def test_views_and_exports_share_their_work(self):
+        self.push(fixtures.machine())
+        self.page("/binaries/machine")
+        self.daemon.lbrctl("top", "--json")
+        self.assertSameLines(self.daemon.lbrctl("export").stdout, fixtures.machine().answer(fixtures.machine().exact))
+        self.assertEqual(self.daemon.metric("lbrd_exports_reused_total"), 2)
 
     def test_a_failure_is_a_page_too(self):
         self.assertIn("Nothing here yet", self.page("/").text)
