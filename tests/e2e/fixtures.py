@@ -65,7 +65,8 @@ class Program:
         """What the program prints, or what `elf`, a rewritten copy of it, prints."""
         is_aarch64 = self.elf.read_bytes()[18] == 183
         qemu = ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu") if is_aarch64 else ("qemu-x86_64",)
-        return run(*qemu, *qemu_options, elf or self.elf, input=self.input).stdout
+        # The loader reads the environment, so a profile would depend on who made it.
+        return run("env", "-i", *qemu, *qemu_options, elf or self.elf, input=self.input).stdout
 
     def record(self, name, options):
         """The file that softlbr writes under `options`, in which {} stands for its path."""
