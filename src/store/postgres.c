@@ -11,15 +11,17 @@
 #include <libpq-fe.h>
 #include <poll.h>
 #include <stdatomic.h>
-#include <stdlib.h>
+#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/vec.h"
 #include "store/driver.h"
 
 enum {
 	INT8_OID = 20,
 	MAX_VALUES = 16,
+	NAME_SIZE = 24,
 	/* After a failed attempt to connect, callers are refused at once for this long. */
 	RECONNECT_PAUSE_MS = 200,
 	/* How long a silent server is waited for. Look-ups run in the daemon's event loops. */
@@ -68,7 +70,8 @@ struct pg_db {
 
 struct pg_link {
 	struct sql_link base;
-	PGconn *connection; /* NULL once it has failed */
+	PGconn *connection;	    /* NULL once it has failed */
+	VEC(const char *) prepared; /* compared by address, and named by index */
 	PGresult *rows;
 	int row;
 };
@@ -181,6 +184,23 @@ static int collect(struct sql *sql)
 	return ret;
 }
 
+/* A statement that fails to prepare stays listed, but its connection does not outlive that. */
+static int prepare(struct sql *sql, const char *text, int count, const Oid *types,
+		   char name[static NAME_SIZE])
+{
+	struct pg_link *link = link_of(sql);
+	size_t index = 0;
+
+	while (index < link->prepared.count && link->prepared.items[index] != text)
+		index++;
+	snprintf(name, NAME_SIZE, "s%zu", index);
+	if (index < link->prepared.count)
+		return 0;
+	if (vec_push(&link->prepared, text) < 0)
+		return diag_nomem(sql->diag);
+	return PQsendPrepare(link->connection, name, text, count, types) ? 0 : lost(sql);
+}
+
 static int pg_execute(struct sql *sql, bool wants_rows, const char *text,
 		      const struct sql_value *values)
 {
@@ -188,7 +208,9 @@ static int pg_execute(struct sql *sql, bool wants_rows, const char *text,
 	const char *data[MAX_VALUES];
 	uint64_t numbers[MAX_VALUES];
 	Oid types[MAX_VALUES];
+	char name[NAME_SIZE];
 	size_t bytes = 0;
+	int ret;
 
 	for (; values[count].type != SQL_END; count++) {
 		const struct sql_value *value = &values[count];
@@ -205,8 +227,10 @@ static int pg_execute(struct sql *sql, bool wants_rows, const char *text,
 		formats[count] = 1;
 		bytes += value->length;
 	}
-	if (!PQsendQueryParams(link_of(sql)->connection, text, count, types, data, lengths, formats,
-			       1))
+	ret = prepare(sql, text, count, types, name);
+	if (ret < 0)
+		return ret;
+	if (!PQsendQueryPrepared(link_of(sql)->connection, name, count, data, lengths, formats, 1))
 		return lost(sql);
 	if (wants_rows)
 		return collect(sql);
@@ -322,6 +346,8 @@ static void configure_session(struct sql *sql)
 		     " WHERE current_setting('synchronous_commit') <> 'remote_apply'");
 	sql_run(sql, "SET lock_timeout = '2min'");
 	sql_run(sql, "SET idle_in_transaction_session_timeout = '10min'");
+	/* Plans are kept, and one made while a table was small must suit it when it is large. */
+	sql_run(sql, "SET enable_seqscan = off");
 	sql_run(sql, "SET jit = off");
 	sql_query(sql, "SELECT current_setting('fsync') = 'off'");
 	if (sql_next_int(sql) && !atomic_exchange(&db_of(sql)->has_warned_of_fsync, true))
@@ -363,6 +389,7 @@ static int pg_connect(struct sql *sql)
 static void pg_disconnect(struct sql_link *link)
 {
 	hang_up((struct pg_link *)link);
+	vec_free(&((struct pg_link *)link)->prepared);
 	free(link);
 }
 
