@@ -81,7 +81,9 @@ fuzzing/Makefile:
 	cd fuzzing && '$(abs_top_srcdir)/configure' -q CC='$(FUZZ_CC)' CFLAGS='$(FUZZ_CFLAGS)'
 
 .PHONY: fuzz
+# A new run of configure must not see the LDFLAGS, so it comes first.
 fuzz: fuzzing/Makefile
+	$(MAKE) -C fuzzing config.h
 	$(MAKE) -C fuzzing LDFLAGS=-fsanitize=fuzzer liblbrd.a $(FUZZ:%=%D%/fuzz/%)
 	$(srcdir)/%D%/fuzz/run $(FUZZ_SECONDS) $(FUZZ:%=fuzzing/%D%/fuzz/%)
 

@@ -24,9 +24,9 @@ void spool_close(struct spool *spool);
 /* Sends what waits, oldest first. Drops what the daemon refuses, and stops at any other failure. */
 int spool_send(struct spool *spool, struct sender *sender, struct diag *diag);
 
-/* A sender's keep(). To make room it drops binaries, which a later push may bring again, and
- * then the oldest batches. */
-int spool_keep_batch(void *spool, const void *text, size_t length, struct diag *diag);
+/* A sender's keep(), with the spool as its context. To make room it drops binaries, which a later
+ * push may bring again, and then the oldest batches. */
+int spool_keep_batch(void *context, const void *text, size_t length, struct diag *diag);
 
 /* Copies the file, if there is room for it. */
 int spool_keep_binary(struct spool *spool, const char *path, const char *name, const struct id *id,

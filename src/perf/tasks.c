@@ -1,5 +1,7 @@
 #include "perf/tasks.h"
 
+#include <assert.h>
+
 #include "perf/hash.h"
 
 enum {
@@ -140,8 +142,9 @@ int tasks_join(struct tasks *tasks, uint32_t pid, uint32_t tid, struct diag *dia
 	if (pid == tid)
 		return 0;
 	ret = intern_task(tasks, pid, &process, diag);
-	if (ret == 0)
-		ret = intern_task(tasks, tid, &thread, diag);
+	if (ret < 0)
+		return ret;
+	ret = intern_task(tasks, tid, &thread, diag);
 	if (ret < 0)
 		return ret;
 	reset_task(tasks, thread);
@@ -149,6 +152,19 @@ int tasks_join(struct tasks *tasks, uint32_t pid, uint32_t tid, struct diag *dia
 	process->thread_count++;
 	unqueue(tasks, process);
 	return 0;
+}
+
+static void trim_exited(struct tasks *tasks)
+{
+	struct task *oldest = TAILQ_FIRST(&tasks->exited);
+
+	if (tasks->exited_count <= EXITED_KEPT)
+		return;
+	reset_task(tasks, oldest); /* NOLINT(clang-analyzer-unix.Malloc): this unqueues it */
+	assert(tasks->by_id);
+	HASH_DEL(tasks->by_id, oldest);
+	tasks->latest = NULL;
+	free(oldest);
 }
 
 void tasks_exit(struct tasks *tasks, uint32_t tid)
@@ -160,13 +176,8 @@ void tasks_exit(struct tasks *tasks, uint32_t tid)
 	task->has_exited = true;
 	queue_if_finished(tasks, task);
 	/* Forgetting a thread may queue its process, so an exit can add two. */
-	for (int i = 0; i < 2 && tasks->exited_count > EXITED_KEPT; i++) {
-		task = TAILQ_FIRST(&tasks->exited);
-		reset_task(tasks, task);
-		HASH_DEL(tasks->by_id, task);
-		tasks->latest = NULL;
-		free(task);
-	}
+	trim_exited(tasks);
+	trim_exited(tasks);
 }
 
 /* The index of the first mapping that ends above @address. */

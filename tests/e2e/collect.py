@@ -153,7 +153,8 @@ class Spool(Case):
         relay = threading.Thread(target=relay_all_but_the_last_reply, daemon=True)
         relay.start()
         data = self.recording_of(self.tiny.elf).file()
-        self.assertIn("1 batch waits in the spool", lbrctl("--dir", self.tmp, "push", *self.options, "-", input=data).stderr)
+        summary = lbrctl("--dir", self.tmp, "push", *self.options, "-", input=data).stderr
+        self.assertIn("1 batch waits in the spool", summary)
         relay.join()
         self.assertRegex(replies[0], "^OK")
         self.assertIn("from the spool: 1", self.drain())
