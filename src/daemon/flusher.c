@@ -1,6 +1,7 @@
 #include "daemon/flusher.h"
 
 #include <stdatomic.h>
+#include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -12,6 +13,7 @@ enum {
 	 * long, up to a limit. That bounds the share of the time that flushing takes. */
 	LINGER_FACTOR = 12,
 	LINGER_MAX_US = 200000,
+	PROBE_INTERVAL_US = 1000000,
 	/* For a ticket and its claim. */
 	TICKET_BYTES = 256,
 };
@@ -30,6 +32,8 @@ struct flusher {
 	struct thread thread;
 	atomic_size_t bytes;	      /* in the shards and in the flush under way */
 	atomic_size_t bytes_flushing; /* the second of those */
+	/* Its thread's alone. */
+	int64_t linger_until_us, probe_at_us;
 	bool is_failing;
 
 	pthread_mutex_t lock; /* over what follows */
@@ -143,12 +147,12 @@ static void report(struct flusher *flusher, int error, const struct diag *diag)
 	bool is_failing = error < 0 && error != -EEXIST;
 
 	metric_add(error < 0 ? METRIC_FLUSHES_FAILED : METRIC_FLUSHES, 1);
-	metric_set(METRIC_FLUSH_FAILING, is_failing);
 	if (is_failing)
 		log_error("cannot store counts: %s; senders are told to retry", diag->text);
 	else if (flusher->is_failing)
 		log_info("counts are being stored again");
 	flusher->is_failing = is_failing;
+	metric_set(METRIC_FLUSH_FAILING, is_failing);
 }
 
 static void settle(struct flusher *flusher, struct ticket *ticket, int error,
@@ -161,6 +165,19 @@ static void settle(struct flusher *flusher, struct ticket *ticket, int error,
 	/* Whatever kept a shared flush out of the store, it is not this sender's fault. */
 	ticket_judge_error(ticket, error == 0 || error == STORE_IN_DOUBT ? error : -EAGAIN, diag);
 	claims_settle(flusher->claims, ticket, error == 0 ? &ticket->token.digest : NULL);
+}
+
+/* Senders may stay away from a daemon that is unhealthy, so it must find out by itself when the
+ * store takes writes again. A token is the least that can be written, and it expires. */
+static void probe(struct flusher *flusher)
+{
+	struct store_token token = { 0 };
+	struct store_flush flush = { .tokens = &token, .token_count = 1 };
+	struct diag diag;
+
+	if (getrandom(&token.key, sizeof(token.key), 0) == sizeof(token.key) &&
+	    store_commit(flusher->daemon->store, &flush, &diag) == 0)
+		report(flusher, 0, &diag);
 }
 
 static void flush(struct flusher *flusher)
@@ -176,6 +193,8 @@ static void flush(struct flusher *flusher)
 		if (ret == 0)
 			ret = tally_commit(&tally, flusher->daemon->store, &diag);
 		report(flusher, ret, &diag);
+	} else if (flusher->is_failing) {
+		probe(flusher);
 	}
 	tally_drop_counts(&tally);
 	account(flusher, -(int64_t)flusher->bytes_flushing);
@@ -187,25 +206,25 @@ static void flush(struct flusher *flusher)
 }
 
 /* When the next flush is due; INT64_MAX while there is nothing to flush. */
-static int64_t due_us(const struct flusher *flusher, int64_t linger_until_us)
+static int64_t due_us(const struct flusher *flusher)
 {
 	if (flusher->is_stopping || flusher->is_pressed)
 		return 0;
 	if (flusher->is_hurried)
-		return flusher->expected ? linger_until_us : 0;
+		return flusher->expected ? flusher->linger_until_us : 0;
 	if (!flusher->oldest_us)
-		return INT64_MAX;
+		return flusher->is_failing ? flusher->probe_at_us : INT64_MAX;
 	return flusher->oldest_us +
 	       (int64_t)daemon_limits(flusher->daemon).flush_interval_s * 1000000;
 }
 
 /* Returns false if this flush is the last. */
-static bool await_flush(struct flusher *flusher, int64_t linger_until_us)
+static bool await_flush(struct flusher *flusher)
 {
 	bool goes_on;
 
 	pthread_mutex_lock(&flusher->lock);
-	for (int64_t due; (due = due_us(flusher, linger_until_us)) > clock_us();) {
+	for (int64_t due; (due = due_us(flusher)) > clock_us();) {
 		struct timespec until = clock_timespec(due);
 
 		if (due == INT64_MAX)
@@ -220,18 +239,20 @@ static bool await_flush(struct flusher *flusher, int64_t linger_until_us)
 	return goes_on;
 }
 
-static void *run(void *flusher)
+static void *run(void *argument)
 {
-	int64_t linger_until_us = 0;
+	struct flusher *flusher = argument;
 
 	for (bool goes_on = true; goes_on;) {
 		int64_t start_us, end_us;
 
-		goes_on = await_flush(flusher, linger_until_us);
+		goes_on = await_flush(flusher);
 		start_us = clock_us();
 		flush(flusher);
 		end_us = clock_us();
-		linger_until_us = end_us + MIN(LINGER_FACTOR * (end_us - start_us), LINGER_MAX_US);
+		flusher->probe_at_us = end_us + PROBE_INTERVAL_US;
+		flusher->linger_until_us =
+			end_us + MIN(LINGER_FACTOR * (end_us - start_us), LINGER_MAX_US);
 	}
 	return NULL;
 }

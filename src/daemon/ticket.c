@@ -37,8 +37,12 @@ void ticket_judge_error(struct ticket *ticket, int error, const struct diag *dia
 	case -EINVAL:
 	case -ERANGE:
 	case -ENOEXEC:
-	case -EDQUOT:
 		ticket_judge(ticket, TICKET_ERROR, diag->text);
+		break;
+	case -EDQUOT:
+		/* For an upload it is the file system's quota, and not a limit of the store. */
+		ticket_judge(ticket, ticket->kind == TICKET_UPLOAD ? TICKET_RETRY : TICKET_ERROR,
+			     diag->text);
 		break;
 	default:
 		ticket_judge(ticket, TICKET_RETRY, diag->text);

@@ -79,11 +79,7 @@ int upload_write(struct upload *upload, const void *data, size_t length, struct 
 	if (clock_ms() > upload->deadline_ms)
 		return diag_fail(diag, -ETIMEDOUT, "the upload is too slow");
 	errno = -file_write_all(upload->file.fd, data, length);
-	if (!errno)
-		return 0;
-	diag_set_errno(diag, "cannot write the upload");
-	/* Not the cause's own code: EDQUOT would read as the sender's fault. */
-	return -EIO;
+	return errno ? diag_errno(diag, "cannot write the upload") : 0;
 }
 
 void upload_close(struct upload *upload)

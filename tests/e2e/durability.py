@@ -131,6 +131,16 @@ class Faults(harness.TestCase):
         daemon.lbrctl("check")
         print(f"{len(streamed) - 1} faults, {failures} felt", end=" ")
 
+    def test_health_returns_without_a_sender(self):
+        def failed():
+            self.control[SYNCS] = 1
+            ask(self.daemon, batch(APP, "B 1 2 3 0\n"))
+            return self.daemon.metric("lbrd_flushes_failed_total")
+
+        harness.wait_until(failed)
+        harness.wait_until(lambda: self.daemon.get("/healthz").status == 200)
+        self.assertIn("counts are being stored again", self.daemon.log())
+
     def test_each_write_fails(self):
         self.fail_each(WRITES)
 
