@@ -23,10 +23,11 @@ int flusher_start(struct daemon *daemon, struct claims *claims, struct mailbox *
 void flusher_stop(struct flusher *flusher);
 
 /*
- * Adds the traces and takes the ticket; -ENOMEM does neither. If @earlier is a ticket that has not
- * left the shard yet, it stands for these records too: the result is 1, and @ticket is not taken.
+ * Adds the traces to that shard and takes the ticket; -ENOMEM does neither. If @earlier is a ticket
+ * that has not left the shard yet, it stands for these records too: the result is 1, and @ticket is
+ * not taken.
  */
-int flusher_add(struct flusher *flusher, size_t shard, const struct delivery *delivery,
+int flusher_add(struct flusher *flusher, size_t index, const struct delivery *delivery,
 		struct ticket *ticket, struct ticket *earlier);
 
 /* Says that a reply waits for what has been added. */

@@ -48,10 +48,10 @@ static inline size_t intake_hold(struct intake *intake, size_t *held, size_t byt
 	size_t change = bytes - *held;
 
 	if (!change)
-		return intake->shared->held_bytes;
+		return atomic_load(&intake->shared->held_bytes);
 	*held = bytes;
 	metric_add(METRIC_BATCH_MEMORY, (int64_t)change);
-	return intake->shared->held_bytes += change;
+	return atomic_fetch_add(&intake->shared->held_bytes, change) + change;
 }
 
 /* What large holders may take together. The rest is kept for small ones, so that no flood shuts

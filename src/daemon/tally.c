@@ -158,9 +158,9 @@ void tally_move(struct tally *to, struct tally *from)
 	STAILQ_CONCAT(&to->tickets, &from->tickets);
 }
 
-static int make_run(struct tally_series *series, struct store_run *out)
+static struct store_run run_of(const struct tally_series *series)
 {
-	*out = (struct store_run){
+	return (struct store_run){
 		.key = &series->key.traces,
 		.labels = series->key.labels.text,
 		.first_time = series->first_time,
@@ -168,8 +168,6 @@ static int make_run(struct tally_series *series, struct store_run *out)
 		.batches = series->batches,
 		.traces = &series->map.traces,
 	};
-	trace_map_seal(&series->map);
-	return trace_list_normalize(&series->map.traces);
 }
 
 int tally_commit(struct tally *tally, struct store *store, struct diag *diag)
@@ -177,11 +175,14 @@ int tally_commit(struct tally *tally, struct store *store, struct diag *diag)
 	VEC(struct store_token) tokens = { 0 };
 	VEC(struct store_run) runs = { 0 };
 	const struct ticket *ticket;
-	int ret = vec_reserve(&runs, HASH_COUNT(tally->series));
+	int ret = 0;
 
-	for (struct tally_series *at = tally->series; ret == 0 && at; at = at->hh.next)
-		if (at->map.traces.count)
-			ret = make_run(at, &runs.items[runs.count++]);
+	for (struct tally_series *at = tally->series; ret == 0 && at; at = at->hh.next) {
+		trace_map_seal(&at->map);
+		ret = trace_list_normalize(&at->map.traces);
+		if (ret == 0 && at->map.traces.count)
+			ret = vec_push(&runs, run_of(at));
+	}
 	STAILQ_FOREACH (ticket, &tally->tickets, in_holder)
 		if (ret == 0 && ticket->has_token)
 			ret = vec_push(&tokens, ticket->token);

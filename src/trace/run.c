@@ -112,7 +112,7 @@ int run_encode(const struct trace *traces, size_t count, struct writer *out)
 			break;
 		writer_commit(out, put_trace(at, &traces[i], i ? &traces[i - 1] : &origin));
 	}
-	if (out->error)
+	if (!writer_reserve(out, sizeof(checksum)))
 		return out->error;
 	checksum = XXH3_64bits(out->data + start, out->length - start);
 	writer_bytes(out, &checksum, sizeof(checksum));

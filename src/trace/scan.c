@@ -17,7 +17,7 @@ enum {
 
 static bool is_bcd(uint64_t digits)
 {
-	return !(digits & (digits << 1 | digits << 2) & 0x8888888888888888);
+	return (digits & (digits << 1 | digits << 2) & 0x8888888888888888) == 0;
 }
 
 /* Converts both 32-bit halves at once. */

@@ -54,18 +54,21 @@ static void start(void)
 	atexit(stop);
 }
 
-static void check_reply(const char *reply)
+static void check_replies(const char *at)
 {
-	assert(starts_with(reply, "OK ") || starts_with(reply, "ERROR "));
-	for (size_t step; (step = text_printable_length(reply));)
-		reply += step;
-	assert(strcmp(reply, "\n") == 0);
+	while (*at) {
+		assert(starts_with(at, "OK ") || starts_with(at, "ERROR "));
+		for (size_t step; (step = text_printable_length(at));)
+			at += step;
+		assert(*at == '\n');
+		at++;
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	char reply[1024];
-	FILE *replies;
+	struct writer replies = { 0 };
+	char buffer[4096];
 	int fd;
 
 	if (!server.ingest)
@@ -76,11 +79,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* This fails if a bad request makes the daemon close the connection. */
 	file_write_all(fd, data, MIN(size, MAX_INPUT_BYTES));
 	shutdown(fd, SHUT_WR);
-	replies = fdopen(fd, "r");
-	assert(replies);
-	while (fgets(reply, sizeof(reply), replies))
-		check_reply(reply);
-	fclose(replies);
+	/* libFuzzer's timer interrupts reads. */
+	for (ssize_t got; (got = read(fd, buffer, sizeof(buffer))) > 0 || (got && errno == EINTR);)
+		writer_bytes(&replies, buffer, (size_t)MAX(got, 0));
+	close(fd);
+	check_replies(writer_string(&replies));
+	writer_free(&replies);
 	assert(metric_get(METRIC_BATCHES_OPEN) == 0 && metric_get(METRIC_BATCH_MEMORY) == 0 &&
 	       metric_get(METRIC_MAP_MEMORY) == 0);
 	return 0;
