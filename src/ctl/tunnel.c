@@ -145,7 +145,7 @@ int tunnel_open(const struct address *address, const struct tls_files *files, in
 		ret = shake_hands(relay, diag);
 	if (ret == 0)
 		ret = start_relay(relay, fd, diag);
-	if (ret < 0)
+	if (ret != 0)
 		free_relay(relay);
 	return ret;
 }

@@ -6,6 +6,7 @@
 #include <event2/http_struct.h>
 #include <event2/listener.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
@@ -83,10 +84,11 @@ static int run_heavy(struct http *http, const struct route *route, struct exchan
 		     struct diag *diag)
 {
 	uint64_t limit = current_limits(http).max_exports;
+	unsigned others = http->heavy_requests++;
 	int ret;
 
 	metric_add(METRIC_EXPORTS_OPEN, 1);
-	if (++http->heavy_requests > limit)
+	if (others >= limit)
 		ret = diag_fail(diag, -EBUSY,
 				"%" PRIu64 " exports are under way (max_exports); try again later",
 				limit);
@@ -94,7 +96,10 @@ static int run_heavy(struct http *http, const struct route *route, struct exchan
 		ret = await_turn(http, &exchange->reply, diag);
 	if (ret == 0)
 		ret = route->handle(exchange, diag);
-	http->heavy_requests--;
+	/* Requests that overlap use different arenas of malloc, each of which would keep its peak.
+	 */
+	if ((--http->heavy_requests || others) && others < limit)
+		malloc_trim(0);
 	metric_add(METRIC_EXPORTS_OPEN, -1);
 	return ret;
 }
@@ -143,7 +148,7 @@ static int dispatch(const struct connection *connection, struct exchange *exchan
 	if (ret == 0)
 		ret = routes_find(exchange, method_name(connection->request), server->is_admin,
 				  &route, diag);
-	if (ret < 0)
+	if (ret != 0)
 		return ret;
 	if (!(route->flags & ROUTE_HEAVY))
 		return route->handle(exchange, diag);

@@ -9,7 +9,7 @@
 enum {
 	MAX_KEPT = 8,
 	/* They may take this part of the setting `cache`. */
-	CACHE_DIVISOR = 8,
+	CACHE_DIVISOR = 16,
 };
 
 struct kept_job {

@@ -86,7 +86,7 @@ static int find_best(const struct assignment *assignment, const struct trace_set
 		if (fit.outside >= fit.total || lost > least_lost ||
 		    fit_misfit_percent(&fit) > assignment->max_misfit_percent)
 			continue;
-		is_tie = lost == least_lost;
+		is_tie = *best && lost == least_lost;
 		if (!is_tie || !(*best)->is_wanted)
 			*best = variant;
 		least_lost = lost;
