@@ -113,7 +113,7 @@ def carrying(bench: Bench) -> None:
         profile = old.with_name("exact.preagg")
         steps = [
             peer(old, profile, yaml, "-profile-format=yaml"),
-            timed("llvm-bolt-22", new, "-data", yaml, "-infer-stale-profile", "-o", "/dev/null"),
+            timed("llvm-bolt-22", new, "-data", yaml, "-infer-stale-profile", "-lite", "-o", "/dev/null"),
         ]
         theirs = Cost(sum(step.seconds for step in steps), max(step.megabytes for step in steps))
         ours = timed(bench.lbrctl, "convert", old, "-p", profile, "--onto", new, "-o", got)
