@@ -2,39 +2,41 @@
 import filecmp
 import json
 from pathlib import Path
+from urllib.parse import quote
 
 from exports import compare, peer
-from measure import Bench, Cost, Daemon, duration, heading, median, once, row, run, timed, times
+from measure import Bench, Command, Cost, Daemon, duration, heading, median, once, row, run, timed
 
 FORMATS = ("fdata", "preagg", "llvm-profgen", "autofdo", "call-graph", "symbol-order")
 SIZES = ("sqlite", "clang")
 
 
-def warm(*command: object) -> Cost:
-    run(*command)
-    return median(lambda: once(*command))
-
-
-def commands(daemon: Daemon, elf: Path, out: Path) -> dict[str, Cost]:
+def commands(daemon: Daemon, elf: Path, out: Path) -> dict[str, Command]:
     name = elf.name
     run(*daemon.ctl("top", name, "--json", "-n", 1, "-o", out))
-    hottest = json.loads(out.read_text())
-    binary_id = run(*daemon.ctl("id", elf)).split()[0]
-    jobs = {f"export {form}": daemon.ctl("export", name, "--format", form, "-o", out) for form in FORMATS}
-    jobs |= {
+    hottest = json.loads(out.read_text())[0]["symbol"]
+    return {f"export {form}": daemon.ctl("export", name, "--format", form, "-o", out) for form in FORMATS} | {
         "top": daemon.ctl("top", name),
-        "annotate": daemon.ctl("annotate", name, hottest["functions"][0]["symbol"]),
+        "annotate": daemon.ctl("annotate", name, hottest),
         "heatmap": daemon.ctl("heatmap", name, "--format", "svg", "-o", out),
         "diff": daemon.ctl("diff", name, "-l", "run=sampled", "--base-label", "run=exact"),
         "report": daemon.ctl("report", name, "-o", out),
         "front page": daemon.curl("/", out),
-        "binary's page": daemon.curl(f"/binaries/{binary_id}", out),
+        "binary's page": daemon.curl(f"/binaries/{name}", out),
+        "code page": daemon.curl(f"/binaries/{name}/code?function={quote(hottest)}", out),
         "list": daemon.ctl("list"),
         "status": daemon.ctl("status"),
         "check": daemon.ctl("check"),
         "backup": daemon.ctl("backup", "-o", out),
     }
-    return {job: warm(*command) for job, command in jobs.items()}
+
+
+def first_and_again(daemon: Daemon, command: Command) -> tuple[Cost, ...]:
+    def first() -> Cost:
+        daemon.restart()
+        return once(*command)
+
+    return median(first), median(lambda: once(*command))
 
 
 def formats(bench: Bench) -> None:
@@ -43,20 +45,19 @@ def formats(bench: Bench) -> None:
     for name in SIZES:
         elf = bench.corpus / name / name
         with bench.daemon() as daemon:
+            costs: dict[str, tuple[Cost, ...]] = {"add": (once(*daemon.ctl("add", elf)),)}
             for kind in ("exact", "sampled"):
                 run(*daemon.ctl("push", "--binary", elf, "-l", f"run={kind}", elf.with_name(f"{kind}.preagg")))
-            costs = commands(daemon, elf, out)
-            costs["id"] = warm(bench.lbrctl, "id", elf)
-            costs["forget"] = once(*daemon.ctl("forget", name))
-            costs["add"] = once(*daemon.ctl("add", elf))
+            costs |= {job: first_and_again(daemon, command) for job, command in commands(daemon, elf, out).items()}
+            costs["forget"] = (once(*daemon.ctl("forget", name)),)
+        costs["id"] = (timed(bench.lbrctl, "id", elf),)
         for form in FORMATS:
             convert = ("convert", elf, "-p", elf.with_name("exact.preagg"), "--format", form, "-o", out)
-            costs[f"convert {form}"] = warm(bench.lbrctl, *convert)
+            costs[f"convert {form}"] = (timed(bench.lbrctl, *convert),)
         results.append(costs)
-    heading("Commands, on a warm daemon", "Command", *SIZES, "Of clang's fdata export")
-    for job, cost in results[-1].items():
-        share = times(cost.seconds / results[-1]["export fdata"].seconds)
-        row(job, *(duration(costs[job]) for costs in results), share)
+    heading("Commands", "Command", *(f"{name}: first, again" for name in SIZES))
+    for job in results[0]:
+        row(job, *(", ".join(map(duration, costs[job])) for costs in results))
 
 
 def with_peers(bench: Bench) -> None:

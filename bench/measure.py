@@ -15,7 +15,7 @@ from typing import NamedTuple
 Command = Sequence[object]
 
 # Each figure is the median of as many runs as fit in this time, within these bounds.
-BUDGET_S, MIN_RUNS, MAX_RUNS = 2.0, 3, 31
+BUDGET_S, MIN_RUNS, MAX_RUNS = 1.0, 3, 31
 # A run this long is not repeated.
 LONG_RUN_S = 5.0
 
