@@ -18,7 +18,7 @@ check_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = CONTRIBUTING.md LICENSE README.md docs setup tools
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs setup tools
 
 include src/base/module.mk
 include src/trace/module.mk
