@@ -5,6 +5,7 @@
 #include "binary/insn.h"
 
 #define AARCH64_NOP 0xd503201fU
+#define AARCH64_VENEER_BYTES 12
 
 /* The signed field of @bits bits at @shift. */
 static inline uint64_t aarch64_field(uint32_t word, int shift, int bits)
@@ -16,6 +17,13 @@ static inline uint64_t aarch64_field(uint32_t word, int shift, int bits)
 static inline uint64_t aarch64_adr_immediate(uint32_t word)
 {
 	return aarch64_field(word, 5, 19) * 4 + (word >> 29 & 3);
+}
+
+/* adrp x16; add x16, x16, #n; br x16 */
+static inline bool aarch64_is_veneer(const uint8_t *code)
+{
+	return (load_u32(code) & 0x9f00001f) == 0x90000010 &&
+	       (load_u32(code + 4) & 0xffc003ff) == 0x91000210 && load_u32(code + 8) == 0xd61f0200;
 }
 
 static inline enum insn_kind aarch64_register_branch_kind(uint32_t word)

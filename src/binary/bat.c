@@ -8,6 +8,9 @@
 /* How many more of a fragment's entries may miss a branch than hit one. */
 #define MAX_MERGED_BLOCKS 4
 
+/* A parent with more names, as folding gives it, is not checked by them. */
+#define MAX_ALIASES 256
+
 static bool has_name(const struct binary *binary, const struct function *function, const char *name,
 		     size_t length)
 {
@@ -24,7 +27,11 @@ static bool has_name(const struct binary *binary, const struct function *functio
 static bool has_right_parent(const struct binary *binary, const struct function *fragment,
 			     const struct function *parent)
 {
+	size_t first_alias = symbols_from(binary, parent->address);
 	bool is_named = false;
+
+	if (symbols_from(binary, parent->address + 1) - first_alias > MAX_ALIASES)
+		return true;
 
 	for (size_t i = symbols_from(binary, fragment->address);
 	     i < binary->symbols.count && binary->symbols.items[i].address == fragment->address;
@@ -114,7 +121,9 @@ int bat_attach(struct bat *bat, const struct binary *binary, struct diag *diag)
 				 "function; optimise with llvm-bolt 19 to 22",
 				 strays, bat->maps.count);
 	vec_foreach (map, &bat->maps) {
-		int ret = map->function == FUNCTION_NONE ? 0 : check_map(bat, map, binary, diag);
+		bool is_used =
+			map->function != FUNCTION_NONE && bat_map_of(bat, map->function) == map;
+		int ret = is_used ? check_map(bat, map, binary, diag) : 0;
 
 		if (ret < 0)
 			return ret;

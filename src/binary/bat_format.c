@@ -51,7 +51,9 @@ static int read_entries(struct bat *bat, struct bat_map *map, struct cursor *cur
 	const uint8_t *flags = cursor_take(cursor, howmany((uint64_t)equal_count, 8));
 	uint64_t value = 0, block_index = 0, previous = 0;
 
-	if (vec_reserve(&bat->entries, count) < 0 || vec_reserve(&bat->blocks, count) < 0)
+	/* One more, so that bat_entries() never adds to a null pointer. */
+	if (vec_reserve(&bat->entries, (size_t)count + 1) < 0 ||
+	    vec_reserve(&bat->blocks, count) < 0)
 		return -ENOMEM;
 	map->first_entry = (uint32_t)bat->entries.count;
 	map->first_block = (uint32_t)bat->blocks.count;

@@ -8,6 +8,15 @@
 /* How many symbols back a data object may start, with labels and members inside it. */
 #define MAX_NESTED_SYMBOLS 64
 
+static int open_companion(struct binary *binary, const char *path, struct diag *diag)
+{
+	int ret = image_open(path, &binary->companion, diag);
+
+	if (ret < 0)
+		return diag_wrap(diag, ret, "its debug file");
+	return image_check_companion(binary->image, binary->companion, diag);
+}
+
 /* Picks the file that each part comes from. A BOLTed file's symbols go with its BAT. */
 static int open_images(struct binary *binary, const char *path, const char *companion_path,
 		       struct diag *diag)
@@ -18,9 +27,7 @@ static int open_images(struct binary *binary, const char *path, const char *comp
 	if (ret == 0 && !binary->image->has_code)
 		ret = diag_fail(diag, -ENOEXEC, "it holds no code; is it a debug file?");
 	if (ret == 0 && companion_path)
-		ret = image_open(companion_path, &binary->companion, diag);
-	if (ret == 0 && companion_path)
-		ret = image_check_companion(binary->image, binary->companion, diag);
+		ret = open_companion(binary, companion_path, diag);
 	if (ret < 0)
 		return ret;
 	image = binary->image;
@@ -59,13 +66,16 @@ static int analyse(struct binary *binary, struct diag *diag)
 		image_release(eh_frame->bytes, eh_frame->size);
 	if (ret == 0)
 		ret = symbols_read(binary, diag);
-	if (ret == 0 && (functions_discover(binary, &frames) < 0 || fragments_link(binary) < 0))
+	if (ret == 0)
+		ret = functions_discover(binary, &frames, diag);
+	if (ret == 0 && fragments_link(binary) < 0)
 		ret = diag_nomem(diag);
 	vec_free(&frames);
 	if (ret < 0)
 		return ret;
 	state->cfgs = calloc(binary->functions.count + 1, sizeof(*state->cfgs));
-	if (!state->cfgs)
+	state->paddings = calloc(binary->functions.count + 1, sizeof(*state->paddings));
+	if (!state->cfgs || !state->paddings)
 		return diag_nomem(diag);
 	return binary->image->is_bolted ? read_bat(binary, diag) : 0;
 }
@@ -104,6 +114,7 @@ void binary_close(struct binary *binary)
 	for (size_t i = 0; state->cfgs && i < binary->functions.count; i++)
 		free(state->cfgs[i]);
 	free(state->cfgs);
+	free(state->paddings);
 	vec_free(&state->references);
 	pthread_mutex_destroy(&state->sweep_lock);
 	free(state->functions_below);
@@ -135,7 +146,7 @@ size_t binary_memory_bytes(const struct binary *binary)
 	return bytes;
 }
 
-/* All int3, or nops, zeros and jumps forward within it. */
+/* All int3, or nops, zeros and jumps forward within it. What a jump passes over is judged too. */
 static bool is_padding(enum arch arch, const struct function *function)
 {
 	uint32_t at = function->size, unit = arch == ARCH_X86_64 ? 1 : 4;
@@ -144,42 +155,51 @@ static bool is_padding(enum arch arch, const struct function *function)
 		at++;
 	while (at < function->max_size) {
 		struct insn insn = insn_decode(arch, function->code + at, at);
+		bool skips = insn.kind == INSN_JUMP && insn.target > at &&
+			     insn.target <= function->max_size;
 
 		if (memcmp(function->code + at, "\0\0\0", unit) == 0)
 			at += unit;
-		else if (insn.length && insn_is_nop(arch, function->code + at))
+		else if (insn.length && (skips || insn_is_nop(arch, function->code + at)))
 			at += insn.length;
-		else if (insn.kind == INSN_JUMP && insn.target > at &&
-			 insn.target <= function->max_size)
-			at = (uint32_t)insn.target;
 		else
 			return false;
 	}
 	return true;
 }
 
-int binary_owns_padding(const struct binary *binary, uint32_t index)
+static enum padding judge_padding(const struct binary *binary, const struct function *function)
 {
-	const struct function *function = &binary->functions.items[index];
 	const struct references *references = sweep_references(binary);
+	uint64_t start = function->address + function->size;
 	uint64_t end = function->address + function->max_size;
 
 	if (!references)
-		return -ENOMEM;
-	if (references_first(references, REFERENCE_ENTRY, function->address + function->size, end) <
-	    end)
-		return false;
-	return binary->has_relocations || is_padding(binary->image->arch, function);
+		return PADDING_UNKNOWN;
+	if (references_first(references, REFERENCE_ENTRY, start, end) == end &&
+	    (binary->has_relocations || is_padding(binary->image->arch, function)))
+		return PADDING_OWNED;
+	return PADDING_FOREIGN;
 }
 
-/* The function of the symbol @name with that @file, if one is given, and @number. */
+int binary_owns_padding(const struct binary *binary, uint32_t index)
+{
+	enum padding padding = binary->state->paddings[index];
+
+	if (padding == PADDING_UNKNOWN) {
+		padding = judge_padding(binary, &binary->functions.items[index]);
+		binary->state->paddings[index] = padding;
+	}
+	return padding == PADDING_UNKNOWN ? -ENOMEM : padding == PADDING_OWNED;
+}
+
+/* The function of the local symbol @name with that @file, if one is given, and @number. */
 static uint32_t function_of_symbol(const struct binary *binary, const char *name, const char *file,
 				   unsigned long number)
 {
-	const struct symbol *symbol = NULL;
-	size_t at = 0;
+	struct namesakes namesakes = symbols_named(binary, name);
 
-	while ((symbol = symbols_next_named(binary, name, symbol, &at)))
+	for (const struct symbol *symbol; (symbol = namesakes_next(&namesakes));)
 		if (file ? symbol->file_number == number && strcmp(symbol->file, file) == 0
 			 : symbol->number == number)
 			return symbol->function;
@@ -207,7 +227,8 @@ static uint32_t local_function_named(const struct binary *binary, char *name)
 
 int binary_function_named(const struct binary *binary, const char *name, uint32_t *out)
 {
-	uint32_t function = function_of_symbol(binary, name, NULL, 0);
+	const struct symbol *global = namesakes_find(symbols_named(binary, name), SCOPE_GLOBAL);
+	uint32_t function = global ? global->function : FUNCTION_NONE;
 
 	if (function == FUNCTION_NONE && (strstr(name, "@PLT") || starts_with(name, "__BOLT_")))
 		vec_foreach (slot, &binary->state->plt_slots)

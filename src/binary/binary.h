@@ -12,9 +12,9 @@
 
 enum function_kind {
 	FUNCTION_SYMBOL,
-	FUNCTION_PLT,	 /* a slot, named NAME@PLT */
-	FUNCTION_PSEUDO, /* the first function of a PLT section */
-	FUNCTION_UNWIND, /* known only from its unwind entry */
+	FUNCTION_PLT,	   /* a slot, named NAME@PLT */
+	FUNCTION_PSEUDO,   /* the first function of a PLT section */
+	FUNCTION_NAMELESS, /* known only from its unwind entry, or a veneer; named by address */
 };
 
 struct function {
@@ -62,7 +62,7 @@ struct binary {
 	struct bat *bat;		/* NULL unless the file is BOLTed */
 	bool has_relocations;		/* in either file */
 	uint64_t hot_start, hot_end;	/* the symbols around BOLT's hot text; or 0 */
-	VEC(struct function) functions; /* by address */
+	VEC(struct function) functions; /* by address; they do not overlap */
 	VEC(struct symbol) symbols;	/* by address */
 	struct binary_state *state;
 };

@@ -22,10 +22,12 @@ struct builder {
 	/* Bitmaps of offsets, in one allocation. */
 	uint64_t *starts, *entries, *landing_pads;
 	uint64_t *addressed; /* what an indirect jump without a table may reach */
-	uint64_t *chosen;    /* scratch */
 	VEC(struct block) blocks;
 	VEC(uint32_t) successors;
-	struct block any_addressed; /* holds the successors that such jumps share */
+	/* Stand-ins that hold the successors which indirect jumps share. */
+	struct block *any_in_table; /* by table */
+	struct block any_addressed;
+	bool is_addressed_linked;
 };
 
 static const struct listing *own_listing(const struct builder *builder)
@@ -101,10 +103,12 @@ static bool place_labels(struct builder *builder)
 			return false;
 	label_referenced(builder);
 	vec_foreach (member, &builder->family) {
-		uint64_t lsda = member->function->lsda;
+		const struct function *part = member->function;
 
-		unwind_landing_pads(lsda ? image_section_at(builder->binary->image, lsda) : NULL,
-				    member->function->address, lsda, label_landing_pad, builder);
+		if (part->lsda)
+			unwind_landing_pads(image_section_at(builder->binary->image, part->lsda),
+					    (struct frame){ part->address, part->size, part->lsda },
+					    label_landing_pad, builder);
 	}
 	vec_foreach (table, &builder->tables.tables) {
 		uint64_t *also = table->owner == function ? builder->addressed : builder->entries;
@@ -120,7 +124,6 @@ static bool place_labels(struct builder *builder)
 static void cut_after_endings(struct builder *builder)
 {
 	const struct listing *listing = own_listing(builder);
-	const struct insn_found *end = listing->branches.items + listing->branches.count;
 	const struct function *function = builder->function;
 
 	vec_foreach (insn, &listing->branches) {
@@ -130,7 +133,8 @@ static void cut_after_endings(struct builder *builder)
 		if (ending == ENDING_NONE)
 			continue;
 		next = bitmap_next(listing->starts, insn->offset + 1, function->size);
-		if ((ending == ENDING_CONDITIONAL || ending == ENDING_STOP) && insn + 1 < end &&
+		if ((ending == ENDING_CONDITIONAL || ending == ENDING_STOP) &&
+		    insn + 1 < listing->branches.items + listing->branches.count &&
 		    insn[1].offset == next && ending_of(function, insn + 1) == ENDING_JUMP)
 			continue;
 		bitmap_add(builder->starts, next);
@@ -181,20 +185,33 @@ static int add_successors(struct builder *builder, struct block *block, const ui
 	return 0;
 }
 
-static int follow_table(struct builder *builder, struct block *block,
-			const struct jump_table *table)
+static void share_successors(struct block *block, const struct block *shared)
 {
-	const struct function *function = builder->function;
+	block->first_successor = shared->first_successor;
+	block->successor_count = shared->successor_count;
+}
 
-	block->flags |= table->load < block->start ? BLOCK_GUESSES_TABLE : 0;
-	memset(builder->chosen, 0, bitmap_words(function->size) * sizeof(uint64_t));
-	for (size_t i = 0; i < table->target_count; i++) {
-		uint64_t target = builder->tables.targets.items[table->first_target + i];
+/* Gives each table of the function its successors. */
+static int link_tables(struct builder *builder)
+{
+	const struct jump_tables *tables = &builder->tables;
 
-		if (function_holds(function, target))
-			bitmap_add(builder->chosen, target - function->address);
+	if (!tables->jumps.count)
+		return 0;
+	builder->any_in_table = calloc(tables->tables.count, sizeof(*builder->any_in_table));
+	if (!builder->any_in_table)
+		return -ENOMEM;
+	for (size_t i = 0; i < tables->tables.count; i++) {
+		const struct jump_table *table = &tables->tables.items[i];
+
+		for (size_t k = 0; table->owner == builder->function && k < table->target_count;
+		     k++)
+			if (add_successor(builder, &builder->any_in_table[i],
+					  tables->targets.items[table->first_target + k] -
+						  builder->function->address) < 0)
+				return -ENOMEM;
 	}
-	return add_successors(builder, block, builder->chosen);
+	return 0;
 }
 
 /* Whether the block holds a pop or a leave, which makes its indirect jump a tail call. */
@@ -211,21 +228,36 @@ static bool unwinds_stack(const struct builder *builder, const struct block *blo
 	return false;
 }
 
-static int follow_indirect_jump(struct builder *builder, struct block *block, uint32_t jump)
+/* The match of the indirect jump at @offset, if its table has targets; or NULL. */
+static const struct table_jump *table_jump_at(const struct jump_tables *tables, uint32_t offset)
 {
+	size_t below = count_up_to(tables->jumps.items, tables->jumps.count, offset, offset);
+	const struct table_jump *jump = below ? &tables->jumps.items[below - 1] : NULL;
+
+	return jump && jump->offset == offset && tables->tables.items[jump->table].target_count
+		       ? jump
+		       : NULL;
+}
+
+static int follow_indirect_jump(struct builder *builder, struct block *block, uint32_t offset)
+{
+	const struct table_jump *jump = table_jump_at(&builder->tables, offset);
 	struct block *shared = &builder->any_addressed;
 
-	vec_foreach (table, &builder->tables.tables)
-		if (table->owner == builder->function && table->jump == jump && table->target_count)
-			return follow_table(builder, block, table);
+	if (jump) {
+		block->flags |= jump->load < block->start ? BLOCK_GUESSES_TABLE : 0;
+		share_successors(block, &builder->any_in_table[jump->table]);
+		return 0;
+	}
 	block->flags |= BLOCK_ENDS_IN_UNKNOWN_JUMP;
 	if (!builder->binary->has_relocations || builder->binary->image->arch != ARCH_X86_64 ||
 	    unwinds_stack(builder, block))
 		return 0;
-	if (!shared->successor_count && add_successors(builder, shared, builder->addressed) < 0)
+	if (!builder->is_addressed_linked &&
+	    add_successors(builder, shared, builder->addressed) < 0)
 		return -ENOMEM;
-	block->first_successor = shared->first_successor;
-	block->successor_count = shared->successor_count;
+	builder->is_addressed_linked = true;
+	share_successors(block, shared);
 	return 0;
 }
 
@@ -308,17 +340,16 @@ static int build(struct builder *builder)
 	size_t words = bitmap_words(builder->function->size), next_branch = 0;
 
 	builder->references = sweep_references(builder->binary);
-	builder->starts = calloc(5 * words, sizeof(uint64_t));
+	builder->starts = calloc(4 * words, sizeof(uint64_t));
 	if (!builder->references || !builder->starts || read_family(builder) < 0)
 		return -ENOMEM;
 	builder->entries = builder->starts + words;
 	builder->landing_pads = builder->starts + 2 * words;
 	builder->addressed = builder->starts + 3 * words;
-	builder->chosen = builder->starts + 4 * words;
 	if (!own_listing(builder)->is_whole || !place_labels(builder))
 		return 0;
 	cut_after_endings(builder);
-	if (make_blocks(builder) < 0)
+	if (make_blocks(builder) < 0 || link_tables(builder) < 0)
 		return -ENOMEM;
 	vec_foreach (block, &builder->blocks)
 		if (link_block(builder, block, &next_branch) < 0)
@@ -339,6 +370,7 @@ struct cfg *cfg_build(const struct binary *binary, const struct function *functi
 	vec_free(&builder.family);
 	tables_free(&builder.tables);
 	free(builder.starts);
+	free(builder.any_in_table);
 	vec_free(&builder.blocks);
 	vec_free(&builder.successors);
 	return cfg;

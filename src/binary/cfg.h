@@ -53,9 +53,13 @@ static inline uint32_t cfg_block_bytes(const struct cfg *cfg, uint32_t index)
 static inline bool cfg_has_edge(const struct cfg *cfg, uint32_t from, uint32_t to)
 {
 	const struct block *block = &cfg->blocks[from];
+	const uint32_t *successors = cfg->successors + block->first_successor;
+	uint32_t left = block->successor_count;
 
-	for (uint32_t i = 0; i < block->successor_count; i++)
-		if (cfg->successors[block->first_successor + i] == to)
-			return true;
-	return false;
+	/* More than two are a table's, and so in order. */
+	while (left > 2) {
+		successors += successors[left / 2] <= to ? left / 2 : 0;
+		left -= left / 2;
+	}
+	return left && (successors[0] == to || successors[left - 1] == to);
 }

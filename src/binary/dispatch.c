@@ -6,6 +6,10 @@
 /* In a mask of registers: it has been computed. */
 #define KNOWN ((uint32_t)1 << 31)
 
+/* How many instructions are looked back at, for each byte of a function. That is enough
+ * for some hundred searches of all of it, and keeps the time for any number of jumps linear. */
+#define MAX_STEPS_PER_BYTE 128
+
 #define LEGACY(letter, bit) \
 	[X86_REG_R##letter##X] = (bit), [X86_REG_E##letter##X] = (bit), \
 	[X86_REG_##letter##X] = (bit), [X86_REG_##letter##H] = (bit), \
@@ -48,7 +52,9 @@ static uint32_t registers_written(struct dispatch_search *search, uint32_t offse
 static const cs_insn *last_writer(struct dispatch_search *search, uint32_t *offset,
 				  uint32_t registers)
 {
-	while (*offset) {
+	uint64_t max_steps = (uint64_t)search->listing->function->size * MAX_STEPS_PER_BYTE;
+
+	while (*offset && search->steps++ < max_steps) {
 		*offset = (uint32_t)bitmap_previous(search->listing->starts, *offset);
 		if (registers_written(search, *offset) & registers)
 			return decode_at(search, *offset);

@@ -14,6 +14,7 @@
 struct dispatch_search {
 	const struct listing *listing;
 	uint32_t *writes; /* by offset: a mask of the registers written there, once it is known */
+	uint64_t steps;	  /* instructions looked back at so far */
 };
 
 struct dispatch {

@@ -7,6 +7,9 @@
 /* Each member of a family is decoded for every other one, so a family is kept small. */
 #define MAX_FAMILY 64
 
+/* How many symbols of one name are searched for the only function among them. */
+#define MAX_NAMESAKES 64
+
 size_t fragments_parent_length(const char *name)
 {
 	size_t length = strlen(name), end = length;
@@ -26,23 +29,22 @@ size_t fragments_parent_length(const char *name)
 static uint32_t find_parent(const struct binary *binary, const struct symbol *fragment,
 			    const char *name)
 {
-	uint32_t global = FUNCTION_NONE, other = FUNCTION_NONE;
-	const struct symbol *symbol = NULL;
-	size_t at = 0, others = 0;
+	struct namesakes namesakes = symbols_named(binary, name);
+	const struct symbol *parent = namesakes_find(namesakes, symbol_scope(fragment));
+	uint32_t only = FUNCTION_NONE;
 
-	while ((symbol = symbols_next_named(binary, name, symbol, &at))) {
-		if (symbol->function == FUNCTION_NONE)
-			continue;
-		if (symbol->number && symbol->unit == fragment->unit)
-			return symbol->function;
-		if (symbol->number) {
-			other = symbol->function;
-			others++;
-		} else {
-			global = symbol->function;
-		}
+	if (!parent || parent->function == FUNCTION_NONE)
+		parent = namesakes_find(namesakes, SCOPE_GLOBAL);
+	if (parent && parent->function != FUNCTION_NONE)
+		return parent->function;
+	for (size_t i = 0; (parent = namesakes_next(&namesakes)); i++) {
+		if (i == MAX_NAMESAKES ||
+		    (parent->function != FUNCTION_NONE && only != FUNCTION_NONE))
+			return FUNCTION_NONE;
+		if (parent->function != FUNCTION_NONE)
+			only = parent->function;
 	}
-	return global != FUNCTION_NONE || others > 1 ? global : other;
+	return only;
 }
 
 static void join(struct function *functions, uint32_t fragment, uint32_t parent)

@@ -1,6 +1,7 @@
 /* functions.c - which symbols and unwind entries are functions, and how far each one reaches. */
 
 #include "base/writer.h"
+#include "binary/aarch64.h"
 #include "binary/state.h"
 
 /* Offsets are 31 bits in BAT. */
@@ -192,6 +193,19 @@ static int merge_new_functions(struct binary *binary, size_t sorted)
 	return 0;
 }
 
+static struct function *add_nameless(struct binary *binary, const struct section *section,
+				     uint64_t address, const char *prefix)
+{
+	struct function *function = functions_add(binary, section, address, FUNCTION_NAMELESS);
+	char digits[PUT_NUMBER_MAX + 1];
+
+	if (!function)
+		return NULL;
+	*put_hex(digits, address) = '\0';
+	function->name = arena_concat(&binary->state->names, prefix, digits);
+	return function->name ? function : NULL;
+}
+
 static int add_from_frames(struct binary *binary, const struct frame_list *frames)
 {
 	size_t sorted = binary->functions.count, below = 0;
@@ -200,7 +214,6 @@ static int add_from_frames(struct binary *binary, const struct frame_list *frame
 	vec_foreach (frame, frames) {
 		const struct section *section;
 		struct function *function;
-		char digits[PUT_NUMBER_MAX + 1];
 
 		for (; below < sorted && binary->functions.items[below].address <= frame->address;
 		     below++)
@@ -210,12 +223,8 @@ static int add_from_frames(struct binary *binary, const struct frame_list *frame
 						      : code_section_at(binary, frame->address);
 		if (!section)
 			continue;
-		function = functions_add(binary, section, frame->address, FUNCTION_UNWIND);
+		function = add_nameless(binary, section, frame->address, "__BOLT_FDE_FUNCat");
 		if (!function)
-			return -ENOMEM;
-		*put_hex(digits, frame->address) = '\0';
-		function->name = arena_concat(&binary->state->names, "__BOLT_FDE_FUNCat", digits);
-		if (!function->name)
 			return -ENOMEM;
 		function->size = size_within(section, frame->address, frame->size);
 		function->lsda = frame->lsda;
@@ -224,7 +233,40 @@ static int add_from_frames(struct binary *binary, const struct frame_list *frame
 	return merge_new_functions(binary, sorted);
 }
 
-/* Sets the size with padding, passing over the labels from symbol *@next on. */
+static int add_veneer(struct binary *binary, const struct section *section, uint64_t address)
+{
+	struct function *veneer = add_nameless(binary, section, address, "FUNCat0x");
+
+	if (veneer)
+		veneer->size = AARCH64_VENEER_BYTES;
+	return veneer ? 0 : -ENOMEM;
+}
+
+/* gold gives its veneers no symbols, so they are looked for between the functions. */
+static int add_veneers(struct binary *binary)
+{
+	size_t sorted = binary->functions.count;
+
+	for (size_t i = 0; i < sorted; i++) {
+		const struct function *before = &binary->functions.items[i];
+		const struct section *section = image_section_at(binary->image, before->address);
+		uint64_t at = before->address - section->address + before->size,
+			 end = section->size;
+
+		if (!before->size)
+			continue;
+		if (i + 1 < sorted)
+			end = MIN(end, before[1].address - section->address);
+		for (; at + AARCH64_VENEER_BYTES <= end; at += 4)
+			if (aarch64_is_veneer(section->bytes + at) &&
+			    add_veneer(binary, section, section->address + at) < 0)
+				return -ENOMEM;
+	}
+	return merge_new_functions(binary, sorted);
+}
+
+/* Sets the size with padding, passing over the labels from symbol *@next on. An unwind entry may
+ * claim the functions that follow it, and is cut short then. */
 static int measure(struct binary *binary, struct function *function, size_t *next)
 {
 	const struct section *section = image_section_at(binary->image, function->address);
@@ -244,9 +286,8 @@ static int measure(struct binary *binary, struct function *function, size_t *nex
 			 vec_push(&binary->state->entry_symbols, symbol->address) < 0)
 			return -ENOMEM;
 	}
-	function->max_size = MAX(function->size,
-				 size_within(section, function->address, end - function->address));
-	if (!function->size)
+	function->max_size = size_within(section, function->address, end - function->address);
+	if (!function->size || function->size > function->max_size)
 		function->size = function->max_size;
 	return 0;
 }
@@ -313,10 +354,9 @@ uint32_t binary_function_at(const struct binary *binary, uint64_t address)
 									      : FUNCTION_NONE;
 }
 
-int functions_discover(struct binary *binary, const struct frame_list *frames)
+static int add_from_symbols(struct binary *binary, const struct frame_list *frames)
 {
 	struct discovery discovery = { .binary = binary, .frames = frames };
-	size_t from_symbols, next_symbol = 0;
 
 	if (vec_reserve(&binary->functions, frames->count + frames->count / 8) < 0)
 		return -ENOMEM;
@@ -325,12 +365,25 @@ int functions_discover(struct binary *binary, const struct frame_list *frames)
 			return -ENOMEM;
 		discovery.anonymous_count += !symbol->name[0];
 	}
+	return 0;
+}
+
+int functions_discover(struct binary *binary, const struct frame_list *frames, struct diag *diag)
+{
+	size_t from_symbols, next_symbol = 0;
+	int ret;
+
+	if (add_from_symbols(binary, frames) < 0)
+		return diag_nomem(diag);
 	from_symbols = binary->functions.count;
-	if (plt_discover(binary) < 0 || merge_new_functions(binary, from_symbols) < 0 ||
-	    add_from_frames(binary, frames) < 0)
-		return -ENOMEM;
+	ret = plt_discover(binary, diag);
+	if (ret < 0)
+		return ret;
+	if (merge_new_functions(binary, from_symbols) < 0 || add_from_frames(binary, frames) < 0 ||
+	    (binary->image->arch == ARCH_AARCH64 && add_veneers(binary) < 0))
+		return diag_nomem(diag);
 	vec_foreach (function, &binary->functions)
 		if (measure(binary, function, &next_symbol) < 0)
-			return -ENOMEM;
-	return index_functions(binary) < 0 ? -ENOMEM : slice_addresses(binary);
+			return diag_nomem(diag);
+	return index_functions(binary) < 0 || slice_addresses(binary) < 0 ? diag_nomem(diag) : 0;
 }

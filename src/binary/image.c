@@ -390,7 +390,10 @@ struct id image_id(const struct image *image)
 int image_check_companion(const struct image *image, const struct image *companion,
 			  struct diag *diag)
 {
-	if (image->arch != companion->arch || !id_equal(&image->build_id, &companion->build_id))
+	if (image->arch != companion->arch)
+		return diag_fail(diag, -ESTALE, "the symbols are for %s, the code for %s",
+				 arch_name(companion->arch), arch_name(image->arch));
+	if (!id_equal(&image->build_id, &companion->build_id))
 		return diag_fail(diag, -ESTALE,
 				 "the symbols are of build-id '%s', the code of '%s'",
 				 companion->build_id.text, image->build_id.text);

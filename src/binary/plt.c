@@ -5,9 +5,13 @@
 
 #define ENDBR64 0xfa1e0ff3U
 
+/* Room for the names of a million slots. */
+#define MAX_PLT_NAME_BYTES ((size_t)128 << 20)
+
 struct plt {
 	struct binary *binary;
 	size_t sorted;		     /* the functions that come from symbols */
+	size_t max_name_bytes;	     /* any number of slots can lead to one long name */
 	VEC(struct sort_pair) words; /* GOT address; section << 32 | relocation */
 };
 
@@ -57,15 +61,12 @@ static int list_got_words(struct plt *plt)
 /* A function that this binary defines goes by the first name at its address. */
 static const char *imported_name(struct binary *binary, const char *name)
 {
-	const struct symbol *symbol = NULL;
-	size_t at = 0;
+	const struct symbol *symbol = namesakes_find(symbols_named(binary, name), SCOPE_GLOBAL);
 
-	while ((symbol = symbols_next_named(binary, name, symbol, &at)))
-		if (!symbol->number)
-			return symbol_full_name(
-				&binary->symbols.items[symbols_from(binary, symbol->address)],
+	if (!symbol)
+		return name;
+	return symbol_full_name(&binary->symbols.items[symbols_from(binary, symbol->address)],
 				false, &binary->state->names);
-	return name;
 }
 
 /* What the GOT word at @word leads to: "" if that is unknown, NULL when out of memory. */
@@ -155,6 +156,8 @@ static int read_section(const struct plt *plt, const struct section *section)
 
 		length = (is_x86 ? read_x86_slot : read_aarch64_slot)(section, offset, &word);
 		name = destination_name(plt, word);
+		if (plt->binary->state->names.total_bytes > plt->max_name_bytes)
+			return -ENOEXEC;
 		if (!name || (*name && add_function(plt, section, offset, name, "@PLT") < 0))
 			return -ENOMEM;
 		has_first |= *name && !offset;
@@ -162,14 +165,20 @@ static int read_section(const struct plt *plt, const struct section *section)
 	return has_first ? 0 : add_function(plt, section, 0, "__BOLT_PSEUDO_", section->name);
 }
 
-int plt_discover(struct binary *binary)
+int plt_discover(struct binary *binary, struct diag *diag)
 {
-	struct plt plt = { .binary = binary, .sorted = binary->functions.count };
+	struct plt plt = { .binary = binary,
+			   .sorted = binary->functions.count,
+			   .max_name_bytes =
+				   binary->state->names.total_bytes + MAX_PLT_NAME_BYTES };
 	int ret = list_got_words(&plt);
 
 	vec_foreach (section, &binary->image->sections)
 		if (ret == 0 && section->bytes && plt_is_section(section))
 			ret = read_section(&plt, section);
 	vec_free(&plt.words);
-	return ret;
+	if (ret == -ENOEXEC)
+		return diag_fail(diag, ret, "the names of its PLT slots take more than %zu MiB",
+				 MAX_PLT_NAME_BYTES >> 20);
+	return ret < 0 ? diag_nomem(diag) : 0;
 }

@@ -16,14 +16,22 @@ struct island {
 	uint64_t address, end;
 };
 
+/* Whether the bytes after a function count as part of it. */
+enum padding {
+	PADDING_UNKNOWN,
+	PADDING_OWNED,
+	PADDING_FOREIGN,
+};
+
 struct binary_state {
 	/* Fixed once the binary is open. */
 	const struct image *symbol_image; /* the one that `symbols` come from */
 	struct arena names;
-	VEC(struct sort_pair) symbols_by_name; /* hash of the name, index */
-	VEC(uint32_t) plt_slots;	       /* functions */
-	VEC(uint64_t) entry_symbols;	       /* addresses inside functions */
-	VEC(struct island) islands;	       /* by address */
+	/* The hash of each name, and the index, plus scope << 32 where the hash is shared. */
+	VEC(struct sort_pair) symbols_by_name;
+	VEC(uint32_t) plt_slots;     /* functions */
+	VEC(uint64_t) entry_symbols; /* addresses inside functions */
+	VEC(struct island) islands;  /* by address */
 	/* For each equal slice of the addresses from the first function on, and for one past the
 	 * last: how many functions start below it. */
 	uint32_t *functions_below;
@@ -34,21 +42,42 @@ struct binary_state {
 	atomic_bool is_swept; /* publishes `references` */
 	struct references references;
 	_Atomic(struct cfg *) *cfgs; /* by function */
+	_Atomic uint8_t *paddings;   /* likewise; enum padding */
 	atomic_size_t analysis_bytes;
 };
 
 /* symbols.c: reads, sorts and numbers the symbols. */
 int symbols_read(struct binary *binary, struct diag *diag);
 
-/* Visits the symbols called @name, by address: pass NULL, then each result, with the same *@at. */
-const struct symbol *symbols_next_named(const struct binary *binary, const char *name,
-					const struct symbol *previous, size_t *at);
+#define SCOPE_GLOBAL 0
+
+/* One number for the global symbols, and one for the local ones of each source file. */
+static inline uint32_t symbol_scope(const struct symbol *symbol)
+{
+	return symbol->number ? symbol->unit + 1 : SCOPE_GLOBAL;
+}
+
+/* The symbols of one name, by scope and then address. */
+struct namesakes {
+	const struct symbol *symbols;
+	const char *name;
+	const struct sort_pair *order; /* the part of symbols_by_name with its hash */
+	size_t count;
+};
+
+struct namesakes symbols_named(const struct binary *binary, const char *name);
+
+/* Takes the first of them away; NULL if none is left. */
+const struct symbol *namesakes_next(struct namesakes *namesakes);
+
+/* The first of them in @scope, or NULL. */
+const struct symbol *namesakes_find(struct namesakes namesakes, uint32_t scope);
 
 /* The index of the first symbol at or above @address. */
 size_t symbols_from(const struct binary *binary, uint64_t address);
 
-/* functions.c: finds the functions and their extents. 0 or -ENOMEM. */
-int functions_discover(struct binary *binary, const struct frame_list *frames);
+/* functions.c: finds the functions and their extents. */
+int functions_discover(struct binary *binary, const struct frame_list *frames, struct diag *diag);
 
 /* Appends a function that has no size or name yet, and returns it. NULL when out of memory. */
 struct function *functions_add(struct binary *binary, const struct section *section,
@@ -57,8 +86,8 @@ struct function *functions_add(struct binary *binary, const struct section *sect
 /* The function that starts at @address, among the first @count, which must be in order. */
 struct function *functions_starting_at(const struct binary *binary, size_t count, uint64_t address);
 
-/* plt.c: appends the PLT functions that no symbol names. 0 or -ENOMEM. */
-int plt_discover(struct binary *binary);
+/* plt.c: appends the PLT functions that no symbol names. */
+int plt_discover(struct binary *binary, struct diag *diag);
 bool plt_is_section(const struct section *section);
 
 /* fragments.c: links each of foo.cold and its like to its parent. 0 or -ENOMEM. */

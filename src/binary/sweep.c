@@ -73,6 +73,7 @@ static int note(struct references *found, uint64_t address, enum reference_kind 
 	return vec_push(found, (struct sort_pair){ address, kind });
 }
 
+/* Compilers align their tables, and asking for that spares a look at most strings. */
 static bool looks_like_table(const struct binary *binary, const struct function *function,
 			     uint64_t address)
 {

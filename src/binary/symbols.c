@@ -9,11 +9,13 @@ enum {
 	HASH_TASK_SYMBOLS = 8192,
 	/* Where equal addresses go in the sort key. */
 	RANK_BITS = 2,
+	/* Symbols can share one long string, so their names may add up to more than the file. */
+	MAX_NAME_BYTES_PER_FILE_BYTE = 16,
 };
 
-static uint64_t hash_name(const char *name)
+static uint64_t hash_name(const char *name, size_t length)
 {
-	return (uint32_t)XXH3_64bits(name, strlen(name));
+	return (uint32_t)XXH3_64bits(name, length);
 }
 
 static Elf64_Sym table_entry(const struct section *table, size_t index)
@@ -97,6 +99,7 @@ static struct symbol make_symbol(const struct image *image, const struct section
 			image_string(image, table->link, table_entry(table, symbol.unit).st_name);
 	if (symbol.file && !*symbol.file)
 		symbol.file = NULL;
+	symbol.file_number = symbol.file && symbol.type == STT_FUNC;
 	return symbol;
 }
 
@@ -143,19 +146,29 @@ static int read_sorted(struct binary *binary, const struct section *table)
 	return ret;
 }
 
+struct name_hashing {
+	const struct binary *binary;
+	_Atomic int64_t bytes_left;
+};
+
 static int hash_names(void *context, size_t task, unsigned worker)
 {
-	const struct binary *binary = context;
+	struct name_hashing *hashing = context;
+	const struct binary *binary = hashing->binary;
 	const struct symbol *symbols = binary->symbols.items;
 	size_t end = MIN((task + 1) * HASH_TASK_SYMBOLS, binary->symbols.count);
+	int64_t bytes = 0, limit = hashing->bytes_left;
 
 	(void)worker;
-	for (size_t i = task * HASH_TASK_SYMBOLS; i < end; i++) {
+	for (size_t i = task * HASH_TASK_SYMBOLS; i < end && bytes <= limit; i++) {
+		size_t length = strlen(symbols[i].name);
+
 		__builtin_prefetch(symbols[MIN(i + 8, end - 1)].name);
+		bytes += (int64_t)(length + (symbols[i].file_number ? strlen(symbols[i].file) : 0));
 		binary->state->symbols_by_name.items[i] =
-			(struct sort_pair){ hash_name(symbols[i].name), i };
+			(struct sort_pair){ hash_name(symbols[i].name, length), i };
 	}
-	return 0;
+	return (hashing->bytes_left -= bytes) < 0 ? -ENOEXEC : 0;
 }
 
 /* The nearest local symbol before @place, in @order, with the same name and, if asked, file. */
@@ -196,7 +209,9 @@ static int number_by_name(struct binary *binary, struct sort_pair **shared, size
 		symbol->number = previous ? previous->number + 1 : 1;
 		if (symbol->file_number)
 			ret = vec_push(&by_file,
-				       (struct sort_pair){ order[i].key ^ hash_name(symbol->file),
+				       (struct sort_pair){ order[i].key << 32 |
+								   hash_name(symbol->file,
+									     strlen(symbol->file)),
 							   order[i].value });
 	}
 	*shared = by_file.items;
@@ -204,20 +219,47 @@ static int number_by_name(struct binary *binary, struct sort_pair **shared, size
 	return ret;
 }
 
+static int compare_values(const void *a, const void *b)
+{
+	return COMPARE(((const struct sort_pair *)a)->value, ((const struct sort_pair *)b)->value);
+}
+
+/* Numbering needs namesakes by address; after it they are looked up by scope. A symbol with a
+ * hash of its own is not touched, which saves a cache miss. */
+static void order_by_scope(struct binary *binary)
+{
+	struct sort_pair *order = binary->state->symbols_by_name.items;
+	size_t count = binary->symbols.count;
+
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && order[end].key == order[first].key)
+			end++;
+		if (end - first == 1)
+			continue;
+		for (size_t i = first; i < end; i++)
+			order[i].value |=
+				(uint64_t)symbol_scope(&binary->symbols.items[order[i].value])
+				<< 32;
+		qsort(order + first, end - first, sizeof(*order), compare_values);
+	}
+}
+
+/* -ENOEXEC if the names are too long. */
 static int number_locals(struct binary *binary)
 {
 	struct binary_state *state = binary->state;
 	size_t count = binary->symbols.count, shared_count = 0;
+	struct name_hashing hashing = { binary, (int64_t)state->symbol_image->file_size *
+							MAX_NAME_BYTES_PER_FILE_BYTE };
 	struct sort_pair *shared = NULL;
 	int ret;
 
 	if (vec_reserve(&state->symbols_by_name, count) < 0)
 		return -ENOMEM;
 	state->symbols_by_name.count = count;
-	parallel_for(howmany(count, HASH_TASK_SYMBOLS), hash_names, binary);
-	vec_foreach (symbol, &binary->symbols)
-		symbol->file_number = symbol->file && symbol->type == STT_FUNC;
-	ret = sort_pairs(state->symbols_by_name.items, count);
+	ret = parallel_for(howmany(count, HASH_TASK_SYMBOLS), hash_names, &hashing);
+	if (ret == 0)
+		ret = sort_pairs(state->symbols_by_name.items, count);
 	if (ret == 0)
 		ret = number_by_name(binary, &shared, &shared_count);
 	if (ret == 0)
@@ -231,36 +273,65 @@ static int number_locals(struct binary *binary)
 				previous->file_number + 1;
 	}
 	free(shared);
+	if (ret == 0)
+		order_by_scope(binary);
 	return ret;
 }
 
 int symbols_read(struct binary *binary, struct diag *diag)
 {
-	vec_foreach (section, &binary->state->symbol_image->sections) {
-		if (section->type != SHT_SYMTAB || !section->bytes)
-			continue;
-		if (read_sorted(binary, section) < 0 || number_locals(binary) < 0)
-			return diag_nomem(diag);
-		break;
-	}
-	return 0;
+	const struct section *table = binary->state->symbol_image->sections.items;
+	int ret;
+
+	while (table->type != SHT_SYMTAB || !table->bytes) /* the image has_symbols */
+		table++;
+	ret = read_sorted(binary, table);
+	if (ret == 0)
+		ret = number_locals(binary);
+	if (ret == -ENOEXEC)
+		return diag_fail(diag, ret,
+				 "its symbols' names add up to more than %d times its size",
+				 MAX_NAME_BYTES_PER_FILE_BYTE);
+	return ret < 0 ? diag_nomem(diag) : 0;
 }
 
-const struct symbol *symbols_next_named(const struct binary *binary, const char *name,
-					const struct symbol *previous, size_t *at)
+struct namesakes symbols_named(const struct binary *binary, const char *name)
 {
 	const struct sort_pair *order = binary->state->symbols_by_name.items;
-	size_t count = binary->symbols.count;
-	uint64_t hash = previous ? order[*at].key : hash_name(name);
+	uint64_t hash = hash_name(name, strlen(name));
+	size_t end = count_up_to(order, binary->symbols.count, key, hash);
+	size_t first = hash ? count_up_to(order, end, key, hash - 1) : 0;
 
-	if (previous)
-		++*at;
-	else
-		*at = hash ? count_up_to(order, count, key, hash - 1) : 0;
-	for (; *at < count && order[*at].key == hash; ++*at)
-		if (strcmp(binary->symbols.items[order[*at].value].name, name) == 0)
-			return &binary->symbols.items[order[*at].value];
+	return (struct namesakes){ binary->symbols.items, name, end ? order + first : NULL,
+				   end - first };
+}
+
+const struct symbol *namesakes_next(struct namesakes *namesakes)
+{
+	while (namesakes->count) {
+		const struct symbol *symbol =
+			&namesakes->symbols[(uint32_t)namesakes->order++->value];
+
+		namesakes->count--;
+		if (strcmp(symbol->name, namesakes->name) == 0)
+			return symbol;
+	}
 	return NULL;
+}
+
+const struct symbol *namesakes_find(struct namesakes namesakes, uint32_t scope)
+{
+	const struct symbol *symbol;
+
+	if (namesakes.count > 1 && scope != SCOPE_GLOBAL) {
+		size_t below = count_up_to(namesakes.order, namesakes.count, value,
+					   ((uint64_t)scope << 32) - 1);
+
+		namesakes.order += below;
+		namesakes.count -= below;
+	}
+	symbol = namesakes_next(&namesakes);
+	return symbol && symbol_scope(symbol) == scope ? symbol : NULL;
 }
 
 size_t symbols_from(const struct binary *binary, uint64_t address)

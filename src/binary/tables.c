@@ -3,12 +3,20 @@
 #include "base/bitmap.h"
 #include "binary/dispatch.h"
 
+/* A mention of a table in the code. */
+struct use {
+	struct jump_table table;
+	struct table_jump jump;
+	bool is_jump;
+};
+
 struct search {
 	const struct binary *binary;
 	const struct references *references;
 	const struct listing *family;
 	size_t family_size;
 	struct jump_tables *out;
+	VEC(struct use) uses;
 };
 
 static const struct section *data_section_at(const struct binary *binary, uint64_t address)
@@ -31,15 +39,16 @@ static int add_matched(struct search *search, const struct listing *listing)
 		if (!insn->target)
 			ret = dispatch_match(&jumps, insn->offset, &dispatch);
 		if (ret == 0 && data_section_at(search->binary, dispatch.table))
-			ret = vec_push(&search->out->tables,
-				       (struct jump_table){
-					       .address = dispatch.table,
-					       .owner = listing->function,
-					       .load = dispatch.load,
-					       .jump = insn->offset,
-					       .entry_bytes = dispatch.entry_bytes,
-					       .is_fixed = insn->target,
-				       });
+			ret = vec_push(
+				&search->uses,
+				(struct use){
+					.table = { .address = dispatch.table,
+						   .owner = listing->function,
+						   .entry_bytes = dispatch.entry_bytes,
+						   .is_fixed = insn->target },
+					.jump = { .offset = insn->offset, .load = dispatch.load },
+					.is_jump = true,
+				});
 	}
 	dispatch_search_free(&jumps);
 	return ret;
@@ -49,14 +58,13 @@ static int add_matched(struct search *search, const struct listing *listing)
 static int add_referenced(struct search *search, const struct listing *listing)
 {
 	vec_foreach (address, &listing->loaded_addresses) {
-		struct jump_table table = { .address = *address,
-					    .owner = listing->function,
-					    .jump = UINT32_MAX,
-					    .entry_bytes = 4 };
+		struct use use = { .table = { .address = *address,
+					      .owner = listing->function,
+					      .entry_bytes = 4 } };
 
 		if (references_first(search->references, REFERENCE_TABLE, *address, *address + 1) ==
 			    *address &&
-		    vec_push(&search->out->tables, table) < 0)
+		    vec_push(&search->uses, use) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -72,11 +80,13 @@ static uint64_t table_limit(const struct search *search, const struct jump_table
 	uint64_t limit = section->address + section->size;
 
 	if (table->is_fixed)
-		return section->flags & SHF_WRITE ? table->address : MIN(limit, table->address + 8);
+		return section->flags & SHF_WRITE ? table->address
+						  : table->address + MIN(limit - table->address, 8);
 	if (first < binary->symbols.count &&
 	    binary->symbols.items[first].address == table->address &&
 	    binary->symbols.items[first].size)
-		limit = MIN(limit, table->address + binary->symbols.items[first].size);
+		limit = table->address +
+			MIN(limit - table->address, binary->symbols.items[first].size);
 	limit = references_first(search->references, REFERENCE_TABLE, table->address + 1, limit);
 	for (const struct jump_table *next = table; next < end; next++)
 		if (next->address != table->address && !next->is_fixed)
@@ -93,6 +103,11 @@ static bool is_instruction(const struct search *search, uint64_t address)
 			return bitmap_has(listing->starts, address - listing->function->address);
 	}
 	return false;
+}
+
+static int compare_targets(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static int read_targets(struct search *search, struct jump_table *table)
@@ -124,43 +139,74 @@ static int read_targets(struct search *search, struct jump_table *table)
 	if (ordinary + special < 2)
 		search->out->targets.count = table->first_target;
 	table->target_count = search->out->targets.count - table->first_target;
+	if (table->target_count)
+		qsort(search->out->targets.items + table->first_target, table->target_count,
+		      sizeof(uint64_t), compare_targets);
 	return 0;
 }
 
-static int compare_tables(const void *left, const void *right)
+static int compare_uses(const void *left, const void *right)
 {
-	const struct jump_table *a = left, *b = right;
+	const struct jump_table *a = &((const struct use *)left)->table;
+	const struct jump_table *b = &((const struct use *)right)->table;
 
 	if (a->address != b->address)
 		return COMPARE(a->address, b->address);
 	if (a->owner != b->owner)
 		return COMPARE(a->owner->address, b->owner->address);
-	return COMPARE(a->entry_bytes, b->entry_bytes);
+	if (a->entry_bytes != b->entry_bytes)
+		return COMPARE(a->entry_bytes, b->entry_bytes);
+	return COMPARE(a->is_fixed, b->is_fixed);
+}
+
+static int compare_jumps(const void *a, const void *b)
+{
+	return COMPARE(((const struct table_jump *)a)->offset,
+		       ((const struct table_jump *)b)->offset);
+}
+
+/* Makes one table of equal uses. */
+static int list_tables(struct search *search)
+{
+	struct jump_tables *out = search->out;
+
+	vec_sort(&search->uses, compare_uses);
+	vec_foreach (use, &search->uses) {
+		if ((use == search->uses.items || compare_uses(use - 1, use)) &&
+		    vec_push(&out->tables, use->table) < 0)
+			return -ENOMEM;
+		use->jump.table = out->tables.count - 1;
+		if (use->is_jump && use->table.owner == search->family->function &&
+		    vec_push(&out->jumps, use->jump) < 0)
+			return -ENOMEM;
+	}
+	vec_sort(&out->jumps, compare_jumps);
+	return 0;
 }
 
 int tables_find(const struct binary *binary, const struct references *references,
 		const struct listing *family, size_t family_size, struct jump_tables *out)
 {
-	struct search search = { binary, references, family, family_size, out };
+	struct search search = { binary, references, family, family_size, out, { 0 } };
+	int ret = 0;
 
-	for (size_t i = 0; i < family_size; i++)
-		if (add_matched(&search, &family[i]) < 0 ||
-		    (binary->has_relocations && add_referenced(&search, &family[i]) < 0))
-			return -ENOMEM;
-	vec_sort(&out->tables, compare_tables);
-	vec_foreach (table, &out->tables) {
-		if (table > out->tables.items && compare_tables(table - 1, table) == 0) {
-			table->first_target = table[-1].first_target;
-			table->target_count = table[-1].target_count;
-		} else if (read_targets(&search, table) < 0) {
-			return -ENOMEM;
-		}
+	for (size_t i = 0; ret == 0 && i < family_size; i++) {
+		ret = add_matched(&search, &family[i]);
+		if (ret == 0 && binary->has_relocations)
+			ret = add_referenced(&search, &family[i]);
 	}
-	return 0;
+	if (ret == 0)
+		ret = list_tables(&search);
+	vec_free(&search.uses);
+	vec_foreach (table, &out->tables)
+		if (ret == 0)
+			ret = read_targets(&search, table);
+	return ret;
 }
 
 void tables_free(struct jump_tables *tables)
 {
 	vec_free(&tables->tables);
 	vec_free(&tables->targets);
+	vec_free(&tables->jumps);
 }

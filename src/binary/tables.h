@@ -7,16 +7,22 @@
 struct jump_table {
 	uint64_t address;
 	const struct function *owner; /* whose code uses it */
-	uint32_t load;		      /* the offset there of the instruction that names it */
-	uint32_t jump; /* the offset there of the indirect jump; UINT32_MAX if none was matched */
 	uint8_t entry_bytes;
 	bool is_fixed; /* a lone read-only pointer */
 	size_t first_target, target_count;
 };
 
+/* An indirect jump through a table. Any number may share one. */
+struct table_jump {
+	uint32_t offset;
+	uint32_t load; /* the offset of the instruction that names the table */
+	size_t table;  /* its index */
+};
+
 struct jump_tables {
 	VEC(struct jump_table) tables; /* by address; one without targets turned out to be none */
-	VEC(uint64_t) targets;	       /* addresses of instructions */
+	VEC(uint64_t) targets;	       /* addresses of instructions, rising within each table */
+	VEC(struct table_jump) jumps;  /* of the family's first function, by offset */
 };
 
 /* Fills in the zeroed @out from the listings of a whole family. 0 or -ENOMEM. */

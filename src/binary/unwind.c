@@ -178,16 +178,16 @@ int unwind_read_frames(const struct section *section, struct frame_list *frames,
 	return ret;
 }
 
-void unwind_landing_pads(const struct section *section, uint64_t address, uint64_t lsda,
+void unwind_landing_pads(const struct section *section, struct frame frame,
 			 void (*found)(void *context, uint64_t pad), void *context)
 {
-	uint64_t base = address, length;
+	uint64_t base = frame.address, length;
 	struct cursor cursor;
 	uint8_t encoding;
 
 	if (!section || !section->bytes)
 		return;
-	cursor = cursor_from(section, lsda - section->address);
+	cursor = cursor_from(section, frame.lsda - section->address);
 	encoding = (uint8_t)cursor_uint(&cursor, 1);
 	if (encoding != ENCODING_OMITTED)
 		base = read_pointer(&cursor, section, encoding);
@@ -196,7 +196,8 @@ void unwind_landing_pads(const struct section *section, uint64_t address, uint64
 	encoding = (uint8_t)cursor_uint(&cursor, 1);
 	length = cursor_uleb(&cursor);
 	cursor = cursor_over(cursor.at, MIN(length, cursor_left(&cursor)));
-	while (cursor_left(&cursor)) {
+	/* Each call site takes a byte of code at least, however many functions share the table. */
+	for (uint64_t sites = 0; sites < frame.size && cursor_left(&cursor); sites++) {
 		uint64_t pad;
 
 		read_number(&cursor, encoding); /* the call site's start */

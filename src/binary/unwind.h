@@ -19,7 +19,7 @@ struct frame_list {
  * Entries in an unknown dialect are passed over; broken framing is -ENOEXEC. */
 int unwind_read_frames(const struct section *section, struct frame_list *frames, struct diag *diag);
 
-/* Calls found() with each landing pad of the function at @address, as far as its table is sound.
- * @section is the one that holds @lsda, or NULL. */
-void unwind_landing_pads(const struct section *section, uint64_t address, uint64_t lsda,
+/* Calls found() with each landing pad of @frame, as far as its table is sound. @section is the
+ * one that holds the table, or NULL. */
+void unwind_landing_pads(const struct section *section, struct frame frame,
 			 void (*found)(void *context, uint64_t pad), void *context);

@@ -139,7 +139,6 @@ static int run(const struct invocation *invocation, struct diag *diag)
 				"%s: it is not BOLTed, so it has no address translation", path);
 	if (ret == 0)
 		ret = check_encoding(binary, diag);
-
 	for (size_t i = 1; ret == 0 && i < invocation->operand_count; i++)
 		ret = translate(binary, invocation->operands[i], &out, diag);
 	if (ret == 0 && invocation->operand_count == 1 && !settings->is_quiet)

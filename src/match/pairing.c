@@ -85,7 +85,7 @@ static uint64_t key_of(const struct round *round, const struct alias *alias)
 		return 0;
 	/* All PLT slots have the same code, and a name made from an address says nothing. */
 	if (parts & PART_CODE ? function_is_plt(function)
-			      : function->kind == FUNCTION_UNWIND && !(parts & PART_PLACE))
+			      : function->kind == FUNCTION_NAMELESS && !(parts & PART_PLACE))
 		return 0;
 	if (parts & PART_NAME)
 		key = hash_bytes(0, alias->name, strlen(alias->name));

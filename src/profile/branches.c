@@ -44,8 +44,7 @@ static bool is_possible(struct worker *worker, const struct source *source,
 
 	if (trace->is_return && !source->is_return)
 		return false;
-	/* An instruction that was restarted shows as a branch to itself, which llvm-bolt ignores.
-	 */
+	/* A restarted instruction shows as a branch to itself, which llvm-bolt ignores. */
 	if (trace->from == trace->branch && insn->length &&
 	    function_holds(source->site.function, trace->from))
 		return true;

@@ -17,7 +17,7 @@ struct fit {
 	double outside_runs;	/* an end is in no function */
 	double reversed_runs;	/* hardware does that; says nothing of the binary */
 	double overlong_runs;	/* likewise */
-	double unanalysed_runs; /* in a function that lbrd cannot decode */
+	double unanalysed_runs; /* in code without blocks, or on into the next function */
 	double impossible_runs; /* the code cannot run straight from start to end */
 };
 

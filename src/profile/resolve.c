@@ -69,14 +69,31 @@ static int branch_task(void *context, size_t task, unsigned thread)
 	return result_of(&resolver->workers[task]);
 }
 
+/* The runs of one function all go to the task that holds the first of them, so that each of its
+ * steps becomes one edge. */
+static size_t run_task_start(const struct resolver *resolver, size_t task)
+{
+	const struct binary *binary = resolver->request->binary;
+	const struct sort_pair *by_from = resolver->runs.by_from;
+	size_t start = task_start(resolver, task);
+	uint32_t index = start ? binary_function_at(binary, by_from[start - 1].key) : FUNCTION_NONE;
+	const struct function *function;
+
+	if (index == FUNCTION_NONE)
+		return start;
+	function = &binary->functions.items[index];
+	return count_up_to(by_from, resolver->count, key,
+			   function->address + function->max_size - 1);
+}
+
 static int run_task(void *context, size_t task, unsigned thread)
 {
 	const struct resolver *resolver = context;
 	struct worker *worker = &resolver->workers[resolver->task_count + task];
 
 	(void)thread;
-	runs_resolve(worker, &resolver->runs, task_start(resolver, task),
-		     task_start(resolver, task + 1));
+	runs_resolve(worker, &resolver->runs, run_task_start(resolver, task),
+		     run_task_start(resolver, task + 1));
 	return result_of(worker);
 }
 

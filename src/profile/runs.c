@@ -4,46 +4,52 @@
 /* A longer run that leaves its function is a fault of the hardware's. */
 #define MAX_RUN_BYTES ((uint64_t)64 << 10)
 
-/* The counts of one function, summed before they become edges. */
+/* The sum of some runs' counts, shifted over their number: a step with a count of 0 is written. */
+__extension__ typedef unsigned __int128 tally;
+#define TALLY_RUN_BITS 32
+
+/* The counts of one function, summed before they become edges. A rung is a block or, under BAT,
+ * an entry. Runs come by rising start, and none costs more for being long. */
 struct ladder {
 	struct site site;
 	const struct cfg *cfg;
-	uint32_t block; /* where the latest run started; no later one starts before it */
-	/* For each block, or each BAT entry of a block: the count of the step into it. A step with
-	 * a count of 0 is written too, so this is one more than the count, or 0 if none was taken.
-	 */
-	VEC(uint64_t) steps;
+	uint32_t block; /* where the latest run started; under BAT, the first entry of a block */
+	uint32_t reach; /* the steps into the rungs between that start and this one are possible */
+	VEC(tally) changes; /* for each rung and one more: how the step into it differs from the
+			       last */
 };
 
-static void add_step(struct ladder *ladder, uint32_t into, uint64_t count)
+/* Takes the steps into the rungs from @first up to @end. */
+static void add_steps(struct ladder *ladder, uint32_t first, uint32_t end, uint64_t count)
 {
-	uint64_t *step = &ladder->steps.items[into];
+	tally run = (tally)count << TALLY_RUN_BITS | 1;
 
-	*step = count_add(*step - (*step > 0), count) + 1;
+	ladder->changes.items[first] += run;
+	ladder->changes.items[end] -= run;
 }
 
 static void flush_ladder(struct worker *worker, struct ladder *ladder)
 {
 	const struct site *site = &ladder->site;
-	uint32_t from = 0;
+	struct edge edge = { 0 };
+	tally step = 0;
 
-	for (uint32_t i = 0; i < ladder->steps.count; i++) {
+	for (uint32_t i = 0; i + 1 < ladder->changes.count; i++) {
 		const struct bat_entry *entry =
 			site->map ? &bat_entries(worker->bat, site->map)[i] : NULL;
-		uint32_t to = entry ? entry->input_offset : ladder->cfg->blocks[i].start;
-		uint32_t owner = site_owner(worker, site);
 
-		if (ladder->steps.items[i])
-			worker_add_edge(worker, &(struct edge){ { owner, from },
-								{ owner, to },
-								ladder->steps.items[i] - 1,
-								0 });
-		/* BAT does not know a block's last instruction, so there a step starts at its
-		 * first. */
-		if (!entry || !entry->is_branch)
-			from = entry ? to : ladder->cfg->blocks[i].last;
+		step += ladder->changes.items[i];
+		if (entry && entry->is_branch)
+			continue;
+		edge.from.function = edge.to.function = site_owner(worker, site);
+		edge.to.offset = entry ? entry->input_offset : ladder->cfg->blocks[i].start;
+		edge.count = (uint64_t)MIN(step >> TALLY_RUN_BITS, COUNT_MAX);
+		if (step)
+			worker_add_edge(worker, &edge);
+		/* BAT does not know a block's last instruction, so a step starts at its first. */
+		edge.from.offset = entry ? entry->input_offset : ladder->cfg->blocks[i].last;
 	}
-	ladder->steps.count = 0;
+	ladder->changes.count = 0;
 }
 
 static bool is_profiled(const struct run_order *order, const struct function *function)
@@ -71,15 +77,18 @@ static bool start_ladder(struct worker *worker, struct ladder *ladder,
 
 	flush_ladder(worker, ladder);
 	ladder->site = *site;
-	ladder->block = 0;
+	ladder->block = ladder->reach = 0;
 	ladder->cfg = is_passed_over(worker->binary, order, site->function)
 			      ? NULL
 			      : site_cfg(worker, site);
 	count = site->map ? site->map->entry_count : ladder->cfg ? ladder->cfg->block_count : 0;
-	if (vec_reserve(&ladder->steps, count + 1) < 0)
+	while (site->map && ladder->block < count &&
+	       bat_entries(worker->bat, site->map)[ladder->block].is_branch)
+		ladder->block++;
+	if (vec_reserve(&ladder->changes, count + 1) < 0)
 		return false;
-	memset(ladder->steps.items, 0, count * sizeof(uint64_t));
-	ladder->steps.count = count;
+	ladder->changes.count = count + 1;
+	memset(ladder->changes.items, 0, ladder->changes.count * sizeof(tally));
 	return true;
 }
 
@@ -101,27 +110,29 @@ static bool continues_call(const struct ladder *ladder, const struct trace *trac
 static bool climb_blocks(struct ladder *ladder, const struct trace *trace, bool is_return)
 {
 	const struct cfg *cfg = ladder->cfg;
-	uint64_t address = ladder->site.function->address;
-	uint32_t first, last;
+	uint64_t address = ladder->site.function->address, to = trace->to - address;
+	const struct block *blocks = cfg->blocks;
+	uint32_t next, end;
 
 	while (ladder->block + 1 < cfg->block_count &&
-	       cfg->blocks[ladder->block + 1].start <= trace->from - address)
+	       blocks[ladder->block + 1].start <= trace->from - address)
 		ladder->block++;
-	first = last = ladder->block;
-	for (; last + 1 < cfg->block_count && cfg->blocks[last + 1].start <= trace->to - address;
-	     last++)
-		if (!(cfg->blocks[last].flags & BLOCK_FALLS_THROUGH))
+	next = ladder->block + 1;
+	ladder->reach = MAX(ladder->reach, next);
+	for (; ladder->reach < cfg->block_count && blocks[ladder->reach].start <= to;
+	     ladder->reach++)
+		if (!(blocks[ladder->reach - 1].flags & BLOCK_FALLS_THROUGH))
 			return false;
-	first -= continues_call(ladder, trace, is_return, first);
-	while (first < last)
-		add_step(ladder, ++first, trace->count);
+	end = next + (uint32_t)count_up_to(blocks + next, ladder->reach - next, start, to);
+	add_steps(ladder, next - continues_call(ladder, trace, is_return, ladder->block), end,
+		  trace->count);
 	return true;
 }
 
-/* Judges a stretch of code by its instructions alone, where there are no blocks to judge it by. */
+/* Judges a stretch of code by its first instructions, where there are no blocks to judge it by. */
 static bool runs_straight(const struct binary *binary, const uint8_t *code, uint64_t bytes)
 {
-	for (uint64_t at = 0; at < bytes;) {
+	for (uint64_t at = 0; at < MIN(bytes, SITE_MAX_DECODED_BYTES);) {
 		struct insn insn = insn_decode(binary->image->arch, code + at, 0);
 
 		if (!insn.length)
@@ -140,27 +151,26 @@ static bool climb_entries(const struct worker *worker, struct ladder *ladder,
 	const struct bat_map *map = ladder->site.map;
 	const struct bat_entry *entries = bat_entries(worker->bat, map);
 	uint32_t start = (uint32_t)(trace->from - map->address), from = start - is_return;
-	uint32_t to = (uint32_t)(trace->to - map->address), first, end;
+	uint32_t to = (uint32_t)(trace->to - map->address), next, end;
 
 	if (from >= to)
 		return true;
-	end = first = bat_entries_up_to(worker->bat, map, from);
-	while (first && entries[first - 1].is_branch)
-		first--;
-	/* What leaves a block lies after its last entry. Each new step is checked, and only that.
-	 */
-	for (; end < map->entry_count && entries[end].output_offset <= to; end++) {
-		if (!entries[end].is_branch && !ladder->steps.items[end] &&
-		    !runs_straight(worker->binary, ladder->site.function->code + start,
-				   entries[end].output_offset - start))
+	next = bat_entries_up_to(worker->bat, map, from);
+	ladder->reach = MAX(ladder->reach, next);
+	/* What leaves a block lies after its last entry, so only that stretch is decoded. */
+	for (; ladder->reach < map->entry_count && entries[ladder->reach].output_offset <= to;
+	     ladder->reach++) {
+		const struct bat_entry *entry = &entries[ladder->reach];
+		uint32_t at = ladder->reach > next ? entry[-1].output_offset : start;
+
+		if (!entry->is_branch &&
+		    !runs_straight(worker->binary, ladder->site.function->code + at,
+				   entry->output_offset - at))
 			return false;
-		start = entries[end].output_offset;
 	}
-	if (!first || entries[first - 1].output_offset >= entries[end - 1].output_offset)
-		return true;
-	for (; first < end; first++)
-		if (!entries[first].is_branch)
-			add_step(ladder, first, trace->count);
+	end = next + (uint32_t)count_up_to(entries + next, ladder->reach - next, output_offset, to);
+	if (next > ladder->block)
+		add_steps(ladder, next, end, trace->count);
 	return true;
 }
 
@@ -224,5 +234,5 @@ void runs_resolve(struct worker *worker, const struct run_order *order, size_t f
 	}
 	fit->misfits += fit->impossible_runs;
 	flush_ladder(worker, &ladder);
-	vec_free(&ladder.steps);
+	vec_free(&ladder.changes);
 }

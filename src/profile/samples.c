@@ -1,14 +1,18 @@
 /* samples.c - plain samples and memory samples. */
 #include "profile/site.h"
 
+/* For density, a block under BAT is followed over this many calls in each direction. */
+#define MAX_BLOCK_CALLS 256
+
 static uint32_t translated_block_bytes(const struct worker *worker, const struct site *site)
 {
 	const struct bat_entry *entries = bat_entries(worker->bat, site->map);
 	uint32_t below = bat_entries_up_to(worker->bat, site->map, site->offset), above = below;
 
-	while (below && entries[below - 1].is_branch)
+	for (int i = 0; i < MAX_BLOCK_CALLS && below && entries[below - 1].is_branch; i++)
 		below--;
-	while (above < site->map->entry_count && entries[above].is_branch)
+	for (int i = 0;
+	     i < MAX_BLOCK_CALLS && above < site->map->entry_count && entries[above].is_branch; i++)
 		above++;
 	return (above < site->map->entry_count ? entries[above].output_offset
 					       : site->function->max_size) -

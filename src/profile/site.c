@@ -39,6 +39,8 @@ static bool follows_bat_entry(const struct worker *worker, const struct site *si
 	struct site at = *site;
 
 	at.offset = below ? bat_entries(worker->bat, site->map)[below - 1].output_offset : 0;
+	if (site->offset - at.offset > SITE_MAX_DECODED_BYTES)
+		return true;
 	while (at.offset < site->offset) {
 		struct insn insn = site_decode(worker, &at);
 

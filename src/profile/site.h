@@ -9,6 +9,9 @@
 #include "binary/insn.h"
 #include "profile/resolve.h"
 
+/* Code without blocks is decoded anew for each trace, and only so far; the rest is trusted. */
+#define SITE_MAX_DECODED_BYTES 4096
+
 struct executed {
 	uint32_t function;
 	double bytes;
@@ -88,7 +91,7 @@ struct run_order {
 	size_t count;
 };
 
-/* runs.c: takes by_from[@first] up to by_from[@end]. */
+/* runs.c: takes by_from[@first] up to by_from[@end], which should not split a function. */
 void runs_resolve(struct worker *worker, const struct run_order *order, size_t first, size_t end);
 
 /* samples.c */

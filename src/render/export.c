@@ -4,7 +4,8 @@
 #include "render/carry.h"
 #include "render/choice.h"
 
-/* Keeps the traces that fit for a raw format. All of a branch's traces without a run are one. */
+/* Keeps the traces that fit, for a raw format. A trace that loses its run may equal another, and
+ * the two are summed. */
 static int keep_traces(struct export_job *job, const struct trace_list *traces,
 		       const uint8_t *verdicts)
 {

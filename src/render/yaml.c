@@ -112,21 +112,28 @@ static const struct bat_block *block_at(const struct yaml *yaml, uint32_t offset
 	       count_up_to(yaml->blocks.items + 1, yaml->blocks.count - 1, input_offset, offset);
 }
 
+static int compare_offsets(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
 /* The number, from 1, of the secondary entry at @target; or 0. */
 static uint32_t entry_number(const struct yaml *yaml, const struct place *target)
 {
 	const struct profile_function *entry;
+	const uint32_t *offsets, *found;
 	const struct bat_map *map;
 
 	if (target->function == PLACE_EXTERNAL || !target->offset)
 		return 0;
 	entry = &yaml->job->profile.functions.items[target->function];
 	map = map_of(entry);
-	for (uint32_t i = 0; map && i < map->secondary_count; i++)
-		if (entry->binary->bat->secondaries.items[map->first_secondary + i] ==
-		    target->offset)
-			return i + 1;
-	return 0;
+	if (!map || !map->secondary_count)
+		return 0;
+	offsets = entry->binary->bat->secondaries.items + map->first_secondary;
+	found = bsearch(&target->offset, offsets, map->secondary_count, sizeof(*offsets),
+			compare_offsets);
+	return found ? (uint32_t)(found - offsets) + 1 : 0;
 }
 
 /* Writes `succ` or `calls` from the edges of one block. */

@@ -1,5 +1,7 @@
 """convert against perf2bolt, on ordinary binaries."""
 import random
+import re
+import struct
 import sys
 
 import bolt
@@ -96,6 +98,121 @@ class SameBytes(harness.TestCase):
         convert(program.elf, program.exact, "--min-density", float(density) - 0.1)
         refusal = convert(program.elf, program.exact, "--min-density", float(density) + 0.1, status=1)
         self.assertIn(f"density is {density}", refusal.stderr)
+
+
+class Rules(harness.TestCase):
+    """One small program for each rule, with every instruction as an entry and the start of a run."""
+
+    X86 = "test %eax, %eax\nje 1f\nnop\n1: call leaf\nnop\nret\n"
+    AARCH64 = "cbz x0, 1f\nadd x0, x0, 1\n1: bl leaf\nadd x0, x0, 1\nret\n"
+
+    def check(self, start, text, *flags, modes=(True, False)):
+        # Without a relocation in the code, the linker would write no .rela.text.
+        head = function("_start", f"{start}\n.reloc ., BFD_RELOC_NONE, leaf\nret") + function("leaf", "ret")
+        for relocs in modes:
+            with self.subTest(text, relocs=relocs):
+                elf = assembled(".globl _start, leaf\n" + head + text, "-static", *fixtures.LLD, *flags, relocs=relocs)
+                listing = run("llvm-objdump-22", "-dz", "--no-show-raw-insn", elf).text
+                at = re.findall(r"^ *([0-9a-f]+):", listing, re.M)
+                each = "B 0 {0} 1 0\nF {0} {1} 10\nr {1} {1} 100\nf {1} {1} 1000\n"
+                records = "".join(map(each.format, at, at[1:]))
+                profile = self.write("profile", records + made_up(fixtures.Program(elf, b"")).read_text())
+                self.assertSameLines(convert(elf, profile, "--max-misfit=100").stdout, bolt.perf2bolt(elf, profile))
+
+    def test_labels_aliases_and_sizes(self):
+        labels = "inc %eax\nl1: inc %eax\n.globl l2\nl2: inc %eax\n.type l3, @function\nl3: ret"
+        self.check(
+            "call zero\ncall inner",
+            function("a", labels) + f"after: ret\n.globl untyped\nuntyped: {self.X86}"
+            ".globl g\n.weak w\n.type g, @function\n.type w, @function\nn:\ng:\nw:\n" + function("local", self.X86)
+            + f".type zero, @function\nzero: inc %eax\ninner: {self.X86}",
+        )
+
+    def test_indirect_functions(self):
+        self.check("call i", ".type i, @gnu_indirect_function\ni:\n" + function("resolver", self.X86))
+
+    def test_unwind_entries(self):
+        self.check("call .La", f".La: .cfi_startproc\n{self.X86}.cfi_endproc\n")
+        self.check("", ".cfi_startproc\nnop\n" + function("a", self.X86) + function("b", self.X86) + ".cfi_endproc\n")
+
+    def test_padding(self):
+        paddings = (".fill 5, 1, 0xcc", ".fill 5", ".byte 0x90, 0xcc", "inc %eax\nret", "jmp 1f\n.byte 6, 7\n1:", "")
+        text = "".join(function(f"f{i}", self.X86) + padding + "\n" for i, padding in enumerate(paddings))
+        self.check("", text, modes=(False,))
+        self.check("", function("a", "je 2f\ninc %eax\njmp 2f\ninc %eax\nret\n2:") + "nop\n" + function("b", "ret"))
+
+    def test_secondary_entries_and_block_ends(self):
+        entries = "inc %eax\n.Lm: call leaf\n.Ln: call leaf\nlea 1f(%rip), %rax\ncall leaf\n1: inc %eax\nret"
+        ends = "je 1f\njmp 2f\njmp 1f\n1: jne leaf\njmp 2f\nud2\njmp 2f\n2: je 3f\nlock\n3: incl (%rax)\nint3\nret"
+        self.check("call .Lm\nlea .Ln(%rip), %rax", function("a", entries) + function("b", ends))
+
+    def test_jump_tables(self):
+        cases = ".L1: inc %eax\n.L2: inc %eax\njmp *T(,%rcx,8)\n.L3: inc %eax\n.L4: jmp *U(%rip)\n.L5: ret"
+        tables = ".section .rodata\nT: .quad .L3, .L1, a, .L2, .L3, 0\nU: .quad .L5\n"
+        self.check("", function("a", "jmp *T(,%rax,8)\n" + cases) + tables)
+
+    def test_a_second_executable_segment(self):
+        far = function("far", self.X86).replace(".text", '.section .far, "ax"')
+        self.check("call far", far, "-Wl,--section-start=.far=0x20000000")
+
+    def test_aarch64_islands_and_veneers(self):
+        island = f"ldr x0, 1f\nb 2f\n1: .quad 0x14000001d65f03c0\n2: {self.AARCH64}"
+        veneer = ".Lveneer: adrp x16, a\nadd x16, x16, :lo12:a\nbr x16\n"
+        text = function("a", island) + "nop\n" + veneer + function("b", self.AARCH64)
+        self.check("bl .Lveneer", text, "--target=aarch64-linux-gnu")
+
+
+class OddSizes(harness.TestCase):
+    """Each would take minutes or tens of gigabytes if the work grew with the square of MANY."""
+
+    MANY = 100_000
+
+    def repeated(self, text):
+        return f".rept {self.MANY}\n{text}\n.endr\n"
+
+    def test_long_runs(self):
+        elf = assembled(function("_start", self.repeated("je .+2") + "end: ret"))
+        start, end = (symbols(elf)[name] for name in ("_start", "end"))
+        lines = convert(elf, "".join(f"F {at:x} {end:x} 2\n" for at in range(start, end, 2))).text.splitlines()
+        self.assertSameLines(
+            "\n".join(lines),
+            "\n".join(f"1 _start/1 {2 * i:x} 1 _start/1 {2 * i + 2:x} 0 {2 * i + 2}" for i in range(self.MANY)),
+        )
+
+    def test_jumps_that_share_a_table_or_have_none(self):
+        body = self.repeated("1: jmp *T(,%rax,8)\n.pushsection .rodata\n.quad 1b\n.popsection")
+        elf = assembled(".section .rodata\nT:\n" + function("_start", body + self.repeated("jmp *%rbx")))
+        start = symbols(elf)["_start"]
+        result = convert(elf, f"B {start:x} {start + 700:x} 99 0\nB {start:x} {start + 7 * self.MANY:x} 1 0\n")
+        self.assertEqual(result.text, "1 _start/1 0 1 _start/1 2bc 0 99\n")
+
+    def namesakes(self, *names):
+        """MANY functions of each name, in a source file for each round. No assembler makes those."""
+        returns = function("_start", f".fill {len(names) * self.MANY}, 1, 0xc3")
+        elf = bytearray(assembled(returns, relocs=False).read_bytes())
+        headers, count = struct.unpack_from("<Q12xH", elf, 40)
+        sections = [struct.unpack_from("<IIQQQQI", elf, headers + 64 * i) for i in range(count)]
+        text = next(i for i, section in enumerate(sections) if section[2] & 4)
+        table = next(i for i, section in enumerate(sections) if section[1] == 2)
+        strings, start = "\0".join(("", "f.c", *names, "")).encode(), sections[text][3]
+        offsets = [strings.index(f"\0{name}\0".encode()) + 1 for name in names]
+        entries = [bytes(24)]
+        for i in range(self.MANY * len(names)):
+            entries += [struct.pack("<IBxHQQ", 1, 4, 0xFFF1, 0, 0)] * (i % len(names) == 0)
+            entries += [struct.pack("<IBxHQQ", offsets[i % len(names)], 2, text, start + i, 1)]
+        for index, content in ((table, b"".join(entries)), (sections[table][6], strings)):
+            struct.pack_into("<QQ", elf, headers + 64 * index + 24, len(elf), len(content))
+            elf += content
+        return self.write("elf", bytes(elf)), start
+
+    def test_namesakes_with_cold_parts(self):
+        elf, start = self.namesakes("f", "f.cold")
+        result = convert(elf, f"B 0 {start + 2 * self.MANY - 1:x} 3 0\n")
+        self.assertEqual(result.text, f"0 [unknown] 0 1 f.cold/{self.MANY} 0 0 3\n")
+
+    def test_one_huge_name_for_all_symbols_is_refused(self):
+        elf, start = self.namesakes("f" * 10 * self.MANY)
+        self.assertIn("names add up to more", convert(elf, f"B 0 {start:x} 3 0\n", status=1).stderr)
 
 
 class BeyondThePeer(harness.TestCase):
@@ -222,6 +339,9 @@ class BadBinaries(harness.TestCase):
         ):
             with self.subTest(path.name):
                 self.assertRegex(convert(path, program.exact, status=1).stderr, f"{path}: .*{cause}")
+        for path, cause in ((self.tmp / "absent", "its debug file: cannot open"),
+                            (fixtures.machine(fixtures.AARCH64_GCC).elf, "the symbols are for AArch64")):
+            self.assertIn(cause, convert(self.tmp / "stripped", program.exact, "--symbols", path, status=1).stderr)
         for symbols_at in (self.tmp / "debug", self.tmp, program.elf):
             got = convert(self.tmp / "stripped", program.exact, "--symbols", symbols_at).stdout
             self.assertSameLines(got, program.answer(program.exact))

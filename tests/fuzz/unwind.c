@@ -22,7 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 1; i < frames.count; i++)
 		assert(frames.items[i - 1].address < frames.items[i].address);
 	vec_free(&frames);
-	unwind_landing_pads(&section, 0x2000, section.address, count_pad, &pads);
+	unwind_landing_pads(&section, (struct frame){ 0x2000, size, section.address }, count_pad,
+			    &pads);
 	assert(pads <= size);
 	return 0;
 }
