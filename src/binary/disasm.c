@@ -1,6 +1,11 @@
 #include "binary/disasm.h"
 
+#include <assert.h>
 #include <pthread.h>
+#include <stdio.h>
+
+/* The two decoders take 27 KiB with capstone 4, and 107 KiB with 5. Every thread clears this. */
+#define POOL_BYTES (CS_API_MAJOR < 5 ? 40 << 10 : 160 << 10)
 
 struct decoder {
 	csh handle;
@@ -9,23 +14,29 @@ struct decoder {
 
 static _Thread_local struct decoder decoders[2]; /* by enum arch */
 static pthread_mutex_t open_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_key_t cleanup_key;
 
-static void close_decoders(void *unused)
+/* capstone crashes if an allocation fails. Memory that comes and goes with the thread cannot fail,
+ * and spares closing the decoders. Only what a decoder takes while it is opened is kept. */
+static _Thread_local max_align_t pool[POOL_BYTES / sizeof(max_align_t)];
+static _Thread_local size_t pool_used;
+
+static void *pool_malloc(size_t bytes)
 {
-	(void)unused;
-	for (size_t i = 0; i < ARRAY_SIZE(decoders); i++) {
-		if (decoders[i].insn) {
-			cs_free(decoders[i].insn, 1);
-			cs_close(&decoders[i].handle);
-		}
-		decoders[i].insn = NULL;
-	}
+	void *start = pool + pool_used;
+
+	pool_used += howmany(bytes, sizeof(*pool));
+	assert(pool_used <= ARRAY_SIZE(pool));
+	return start;
 }
 
-static void create_cleanup_key(void)
+static void *pool_calloc(size_t count, size_t bytes)
 {
-	pthread_key_create(&cleanup_key, close_decoders);
+	return memset(pool_malloc(count * bytes), 0, count * bytes);
+}
+
+static void pool_free(void *memory)
+{
+	(void)memory;
 }
 
 static bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t address)
@@ -35,27 +46,31 @@ static bool decode(struct decoder *decoder, const uint8_t *code, size_t size, ui
 
 static void open_decoder(struct decoder *decoder, enum arch arch)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	/* Only cs_disasm(), which is not used, calls realloc(). */
+	static const cs_opt_mem memory = { pool_malloc, pool_calloc, realloc, pool_free,
+					   vsnprintf };
 	static const uint8_t any_instruction[] = { 0x48, 0x89, 0xc3, 0xaa };
+	static bool has_memory;
 	bool is_x86 = arch == ARCH_X86_64;
+	cs_err error;
 
-	pthread_once(&once, create_cleanup_key);
-	if (cs_open(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM,
-		    &decoder->handle) != CS_ERR_OK)
-		return;
+	if (!has_memory)
+		cs_option(0, CS_OPT_MEM, (size_t)&memory);
+	has_memory = true;
+	error = cs_open(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM,
+			&decoder->handle);
+	assert(error == CS_ERR_OK);
 	cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON); /* before cs_malloc() */
 	decoder->insn = cs_malloc(decoder->handle);
-	if (!decoder->insn) {
-		cs_close(&decoder->handle);
-		return;
-	}
-	pthread_setspecific(cleanup_key, decoders);
+	/* The first instruction makes it build its tables. */
 	decode(decoder, any_instruction, sizeof(any_instruction), 0);
 }
 
 const cs_insn *disasm_decode(enum arch arch, const uint8_t *code, size_t size, uint64_t address)
 {
 	struct decoder *decoder = &decoders[arch];
+	size_t kept;
+	bool is_known;
 
 	if (!decoder->insn) {
 		/* capstone 4 sets up global tables, unlocked, on the first open and decode. */
@@ -63,7 +78,10 @@ const cs_insn *disasm_decode(enum arch arch, const uint8_t *code, size_t size, u
 		open_decoder(decoder, arch);
 		pthread_mutex_unlock(&open_lock);
 	}
-	return decoder->insn && decode(decoder, code, size, address) ? decoder->insn : NULL;
+	kept = pool_used;
+	is_known = decode(decoder, code, size, address);
+	pool_used = kept;
+	return is_known ? decoder->insn : NULL;
 }
 
 unsigned disasm_written_registers(cs_regs out)

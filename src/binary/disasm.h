@@ -1,6 +1,6 @@
 /* disasm.h - capstone, for operands and for text. Far slower than binary/insn.h.
  *
- * Threads: each has its own handles, which end with it.
+ * Threads: each has its own handles, which end with it. Nothing here takes heap memory.
  */
 #pragma once
 

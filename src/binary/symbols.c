@@ -9,6 +9,7 @@ enum {
 	HASH_TASK_SYMBOLS = 8192,
 	/* Where equal addresses go in the sort key. */
 	RANK_BITS = 2,
+	FEW_NAMESAKES = 16,
 	/* Symbols can share one long string, so their names may add up to more than the file. */
 	MAX_NAME_BYTES_PER_FILE_BYTE = 16,
 };
@@ -299,8 +300,13 @@ struct namesakes symbols_named(const struct binary *binary, const char *name)
 {
 	const struct sort_pair *order = binary->state->symbols_by_name.items;
 	uint64_t hash = hash_name(name, strlen(name));
-	size_t end = count_up_to(order, binary->symbols.count, key, hash);
-	size_t first = hash ? count_up_to(order, end, key, hash - 1) : 0;
+	size_t end = count_up_to(order, binary->symbols.count, key, hash), first = end;
+
+	/* Most names are rare, and a second search would cost as much as the first. */
+	while (first && order[first - 1].key == hash && end - first < FEW_NAMESAKES)
+		first--;
+	if (end - first == FEW_NAMESAKES)
+		first = hash ? count_up_to(order, first, key, hash - 1) : 0;
 
 	return (struct namesakes){ binary->symbols.items, name, end ? order + first : NULL,
 				   end - first };
