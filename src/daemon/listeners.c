@@ -30,8 +30,14 @@ static struct socket_path path_of(const struct daemon *daemon, enum endpoint end
 
 int listeners_make_dir(const char *path, struct diag *diag)
 {
-	if (mkdir(path, 0700) < 0 ? errno != EEXIST : chmod(path, 0711) < 0)
-		return diag_errno(diag, "cannot make the folder %s", path);
+	char part[PATH_MAX];
+
+	for (const char *end = path; *end;) {
+		end = strchrnul(end + 1, '/');
+		snprintf(part, sizeof(part), "%.*s", (int)(end - path), path);
+		if (mkdir(part, 0700) < 0 ? errno != EEXIST : chmod(part, 0711) < 0)
+			return diag_errno(diag, "cannot make the folder %s", part);
+	}
 	return 0;
 }
 

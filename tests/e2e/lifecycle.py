@@ -93,6 +93,14 @@ class Service(harness.TestCase):
         daemon.lbrctl("push", "--binary-id", APP, "-", input="B 1 2 3 0\n")
         self.assertEqual(daemon.lbrctl("export", APP, "--format", "preagg").text, "B 1 2 3 0\n")
 
+    def test_a_missing_folder_is_made_with_its_parents(self):
+        daemon = self.start_daemon(directory=self.tmp / "dir")
+        daemon.kill()
+        daemon.dir = self.tmp / "a/b/c"
+        daemon.start()
+        self.assertTrue((daemon.dir / "ingest.sock").is_socket())
+        self.assertEqual((self.tmp / "a/b").stat().st_mode & 0o777, 0o711)
+
     def test_a_second_daemon_is_refused_and_disturbs_nothing(self):
         daemon = self.start_daemon()
         run(LBRD, env={"LBRD_DIR": daemon.dir}, status=1)
