@@ -25,8 +25,8 @@ enum {
 	MAX_BODY_BYTES = 4 << 10,
 	/* Lets an export render its next piece while the client reads the last. */
 	SEND_BUFFER_BYTES = 1 << 20,
-	/* A thread of ingest then gets nine times the share of one of ours. */
-	REQUEST_NICENESS = 10,
+	/* A thread of ingest then gets three times the share of one of ours. */
+	REQUEST_NICENESS = 5,
 	ACCEPT_PAUSE_US = 100 * 1000,
 	CACHE_IDLE_S = 3600,
 	CACHE_TRIM_PERIOD_S = 60,
