@@ -310,6 +310,7 @@ static int add_to_shard(struct batch *batch, struct ticket *ticket, struct diag 
 {
 	struct intake_shared *shared = batch->intake->shared;
 	struct delivery delivery = { .set = &batch->parser.set,
+				     .binary = &batch->parser.own.id,
 				     .labels = &batch->labels,
 				     .time = batch->time < 0 ? time(NULL) : batch->time };
 	int ret = 0;
@@ -317,9 +318,8 @@ static int add_to_shard(struct batch *batch, struct ticket *ticket, struct diag 
 	if (ticket->records)
 		ret = store_admit(shared->daemon->store, &batch->parser.own.id, batch->labels.text,
 				  diag);
-	if (ret == 0 &&
-	    flusher_add(shared->batches, batch->intake->shard, &delivery, ticket, NULL) < 0)
-		ret = diag_nomem(diag);
+	if (ret == 0)
+		flusher_add(shared->batches, &delivery, ticket, NULL);
 	return ret;
 }
 

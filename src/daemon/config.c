@@ -146,7 +146,7 @@ static const struct setting settings[] = {
 	{ "ingest", "batch_memory", parse_bytes, FIELD(ingest.batch_memory_bytes),
 	  .fallback = "192M", .min = MIB, .max = TIB },
 	{ "ingest", "map_memory", parse_bytes, FIELD(ingest.map_memory_bytes),
-	  .fallback = "96M", .min = 64 * KIB, .max = TIB },
+	  .fallback = "192M", .min = 64 * KIB, .max = TIB },
 	{ "ingest", "max_batch_traces", parse_number, FIELD(ingest.max_batch_traces),
 	  .fallback = "2000000", .min = 1, .max = 100000000 },
 	{ "ingest", "max_upload", parse_bytes, FIELD(ingest.max_upload_bytes),

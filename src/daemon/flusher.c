@@ -2,17 +2,23 @@
 
 #include <stdatomic.h>
 #include <sys/random.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "base/thread.h"
 #include "daemon/metrics.h"
 
 enum {
-	/* While more batches are on their way, a flush is followed by a pause this many times as
-	 * long, up to a limit. That bounds the share of the time that flushing takes. */
-	LINGER_FACTOR = 12,
-	LINGER_MAX_US = 200000,
+	/* Enough for every loop to find a free one. */
+	SHARDS = 2 * PARALLEL_MAX_WORKERS,
+	/* A second map for one series is worth its memory up to this part of map_memory. */
+	PLENTIFUL_DIVISOR = 8,
+	/* While more batches are on their way and no sender waits, a flush is followed by a pause
+	 * this many times as long, up to a limit. That bounds flushing's share of the time. */
+	LINGER_FACTOR = 16,
+	LINGER_MAX_US = 1000000,
 	PROBE_INTERVAL_US = 1000000,
 	/* For a ticket and its claim. */
 	TICKET_BYTES = 256,
@@ -22,8 +28,7 @@ struct shard {
 	pthread_mutex_t lock;
 	struct tally tally;
 	size_t bytes;
-	uint64_t generation;
-	struct mailbox *mailbox;
+	uint64_t generation; /* its index, plus SHARDS for each flush */
 };
 
 struct flusher {
@@ -33,17 +38,19 @@ struct flusher {
 	atomic_size_t bytes;	      /* in the shards and in the flush under way */
 	atomic_size_t bytes_flushing; /* the second of those */
 	/* Its thread's alone. */
-	int64_t linger_until_us, probe_at_us;
+	int64_t flushed_us, flush_took_us; /* of the latest flush */
 	bool is_failing;
 
 	pthread_mutex_t lock; /* over what follows */
 	pthread_cond_t changed;
 	int64_t oldest_us; /* when the shards stopped being empty; 0 while they are */
-	int expected;
+	int senders[SENDER_MOODS];
+	int64_t waited_since_us; /* when the first of the waiting ones began to */
 	bool is_hurried, is_pressed, is_stopping;
 
-	size_t shard_count;
-	struct shard shards[];
+	struct shard shards[SHARDS];
+	size_t mailbox_count;
+	struct mailbox *mailboxes[];
 };
 
 static void account(struct flusher *flusher, int64_t bytes)
@@ -52,10 +59,9 @@ static void account(struct flusher *flusher, int64_t bytes)
 	metric_add(METRIC_MAP_MEMORY, bytes);
 }
 
-static void note_addition(struct flusher *flusher)
+static void note_addition(struct flusher *flusher, size_t limit)
 {
-	size_t half = daemon_limits(flusher->daemon).map_memory_bytes / 2;
-	bool is_pressed = flusher->bytes >= flusher->bytes_flushing + half;
+	bool is_pressed = flusher->bytes >= flusher->bytes_flushing + limit / 2;
 
 	pthread_mutex_lock(&flusher->lock);
 	if (!flusher->oldest_us || is_pressed)
@@ -66,30 +72,49 @@ static void note_addition(struct flusher *flusher)
 	pthread_mutex_unlock(&flusher->lock);
 }
 
-int flusher_add(struct flusher *flusher, size_t index, const struct delivery *delivery,
-		struct ticket *ticket, struct ticket *earlier)
+static size_t home_of(const struct delivery *delivery)
 {
-	struct shard *shard = &flusher->shards[index];
-	size_t grown = 0;
-	int ret;
+	const char *binary = delivery->binary->text, *labels = delivery->labels->text;
 
+	return XXH3_64bits_withSeed(labels, strlen(labels), XXH3_64bits(binary, strlen(binary)));
+}
+
+static struct shard *lock_shard(struct flusher *flusher, size_t home, bool may_stray)
+{
+	struct shard *shard;
+
+	for (size_t step = 0; may_stray && step < SHARDS; step++) {
+		shard = &flusher->shards[(home + step) % SHARDS];
+		if (pthread_mutex_trylock(&shard->lock) == 0)
+			return shard;
+	}
+	shard = &flusher->shards[home % SHARDS];
 	pthread_mutex_lock(&shard->lock);
-	ret = tally_add(&shard->tally, delivery, &grown);
-	if (ret == 0)
-		metric_add(METRIC_RECORDS_RECEIVED, (int64_t)ticket->records);
-	if (ret == 0 && earlier && earlier->generation == shard->generation) {
-		earlier->records += ticket->records;
-		ret = 1;
-	} else if (ret == 0) {
+	return shard;
+}
+
+bool flusher_add(struct flusher *flusher, const struct delivery *delivery, struct ticket *ticket,
+		 struct ticket *earlier)
+{
+	size_t limit = daemon_limits(flusher->daemon).map_memory_bytes;
+	struct shard *shard = lock_shard(flusher, earlier ? earlier->generation : home_of(delivery),
+					 flusher->bytes < limit / PLENTIFUL_DIVISOR);
+	bool takes_ticket = !earlier || earlier->generation != shard->generation;
+	size_t grown = tally_add(&shard->tally, delivery);
+
+	metric_add(METRIC_RECORDS_RECEIVED, (int64_t)ticket->records);
+	if (takes_ticket) {
 		ticket->generation = shard->generation;
 		STAILQ_INSERT_TAIL(&shard->tally.tickets, ticket, in_holder);
 		grown += TICKET_BYTES;
+	} else {
+		earlier->records += ticket->records;
 	}
 	shard->bytes += grown;
 	account(flusher, (int64_t)grown);
 	pthread_mutex_unlock(&shard->lock);
-	note_addition(flusher);
-	return ret;
+	note_addition(flusher, limit);
+	return takes_ticket;
 }
 
 void flusher_hurry(struct flusher *flusher)
@@ -102,11 +127,16 @@ void flusher_hurry(struct flusher *flusher)
 	pthread_mutex_unlock(&flusher->lock);
 }
 
-void flusher_expect(struct flusher *flusher, int change)
+void flusher_note_mood(struct flusher *flusher, enum sender_mood before, enum sender_mood now)
 {
+	bool is_first_to_wait;
+
 	pthread_mutex_lock(&flusher->lock);
-	flusher->expected += change;
-	if (!flusher->expected && flusher->is_hurried)
+	flusher->senders[before]--;
+	is_first_to_wait = flusher->senders[now]++ == 0 && now == SENDER_WAITING;
+	if (is_first_to_wait)
+		flusher->waited_since_us = clock_us();
+	if (flusher->is_hurried && (is_first_to_wait || !flusher->senders[SENDER_SENDING]))
 		pthread_cond_signal(&flusher->changed);
 	pthread_mutex_unlock(&flusher->lock);
 }
@@ -120,25 +150,21 @@ bool flusher_is_full(struct flusher *flusher, const struct ingest_config *limits
 	return true;
 }
 
-static int empty_shards(struct flusher *flusher, struct tally *all)
+static void empty_shards(struct flusher *flusher, struct tally *all)
 {
-	int ret = 0;
-
-	for (size_t i = 0; i < flusher->shard_count; i++) {
+	for (size_t i = 0; i < SHARDS; i++) {
 		struct shard *shard = &flusher->shards[i];
 		struct tally taken;
 
 		tally_init(&taken);
 		pthread_mutex_lock(&shard->lock);
-		tally_move(&taken, &shard->tally);
+		tally_absorb(&taken, &shard->tally);
 		flusher->bytes_flushing += shard->bytes;
 		shard->bytes = 0;
-		shard->generation++;
+		shard->generation += SHARDS;
 		pthread_mutex_unlock(&shard->lock);
-		if (tally_absorb(all, &taken) < 0)
-			ret = -ENOMEM;
+		tally_absorb(all, &taken);
 	}
-	return ret;
 }
 
 static void report(struct flusher *flusher, int error, const struct diag *diag)
@@ -185,13 +211,12 @@ static void flush(struct flusher *flusher)
 	struct ticket *ticket;
 	struct tally tally;
 	struct diag diag;
-	int ret;
+	int ret = 0;
 
 	tally_init(&tally);
-	ret = empty_shards(flusher, &tally) < 0 ? diag_nomem(&diag) : 0;
+	empty_shards(flusher, &tally);
 	if (!STAILQ_EMPTY(&tally.tickets)) {
-		if (ret == 0)
-			ret = tally_commit(&tally, flusher->daemon->store, &diag);
+		ret = tally_commit(&tally, flusher->daemon->store, &diag);
 		report(flusher, ret, &diag);
 	} else if (flusher->is_failing) {
 		probe(flusher);
@@ -201,8 +226,22 @@ static void flush(struct flusher *flusher)
 	flusher->bytes_flushing = 0;
 	while ((ticket = ticket_list_pop(&tally.tickets)))
 		settle(flusher, ticket, ret, &diag);
-	for (size_t i = 0; i < flusher->shard_count; i++)
-		mailbox_wake(flusher->shards[i].mailbox);
+	for (size_t i = 0; i < flusher->mailbox_count; i++)
+		mailbox_wake(flusher->mailboxes[i]);
+}
+
+/* A sender that waits is held up for others only as long as a flush takes, which it would lose
+ * anyway by just missing one. */
+static int64_t hurried_due_us(const struct flusher *flusher)
+{
+	int64_t took_us = flusher->flush_took_us;
+	int64_t until_us = flusher->flushed_us + MIN(LINGER_FACTOR * took_us, LINGER_MAX_US);
+
+	if (!flusher->senders[SENDER_SENDING])
+		return 0;
+	if (!flusher->senders[SENDER_WAITING])
+		return until_us;
+	return MIN(until_us, MAX(flusher->waited_since_us, flusher->flushed_us) + took_us);
 }
 
 /* When the next flush is due; INT64_MAX while there is nothing to flush. */
@@ -211,9 +250,9 @@ static int64_t due_us(const struct flusher *flusher)
 	if (flusher->is_stopping || flusher->is_pressed)
 		return 0;
 	if (flusher->is_hurried)
-		return flusher->expected ? flusher->linger_until_us : 0;
+		return hurried_due_us(flusher);
 	if (!flusher->oldest_us)
-		return flusher->is_failing ? flusher->probe_at_us : INT64_MAX;
+		return flusher->is_failing ? flusher->flushed_us + PROBE_INTERVAL_US : INT64_MAX;
 	return flusher->oldest_us +
 	       (int64_t)daemon_limits(flusher->daemon).flush_interval_s * 1000000;
 }
@@ -244,15 +283,13 @@ static void *run(void *argument)
 	struct flusher *flusher = argument;
 
 	for (bool goes_on = true; goes_on;) {
-		int64_t start_us, end_us;
+		int64_t start_us;
 
 		goes_on = await_flush(flusher);
 		start_us = clock_us();
 		flush(flusher);
-		end_us = clock_us();
-		flusher->probe_at_us = end_us + PROBE_INTERVAL_US;
-		flusher->linger_until_us =
-			end_us + MIN(LINGER_FACTOR * (end_us - start_us), LINGER_MAX_US);
+		flusher->flushed_us = clock_us();
+		flusher->flush_took_us = flusher->flushed_us - start_us;
 	}
 	return NULL;
 }
@@ -260,20 +297,22 @@ static void *run(void *argument)
 int flusher_start(struct daemon *daemon, struct claims *claims, struct mailbox *const *mailboxes,
 		  size_t count, struct flusher **out, struct diag *diag)
 {
-	struct flusher *flusher = calloc(1, sizeof(*flusher) + count * sizeof(struct shard));
+	struct flusher *flusher = calloc(1, sizeof(*flusher) + count * sizeof(struct mailbox *));
 	int ret;
 
 	if (!flusher)
 		return diag_nomem(diag);
 	flusher->daemon = daemon;
 	flusher->claims = claims;
-	flusher->shard_count = count;
+	flusher->mailbox_count = count;
+	for (size_t i = 0; i < count; i++)
+		flusher->mailboxes[i] = mailboxes[i];
 	pthread_mutex_init(&flusher->lock, NULL);
 	thread_cond_init(&flusher->changed);
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < SHARDS; i++) {
 		pthread_mutex_init(&flusher->shards[i].lock, NULL);
 		tally_init(&flusher->shards[i].tally);
-		flusher->shards[i].mailbox = mailboxes[i];
+		flusher->shards[i].generation = i;
 	}
 	ret = thread_start(&flusher->thread, "flusher", run, flusher, diag);
 	if (ret < 0) {

@@ -89,7 +89,7 @@ static int start_parts(struct ingest *ingest, size_t count, struct diag *diag)
 	int ret;
 
 	for (size_t i = 0; i < count; i++) {
-		ret = loop_new(shared, i, &ingest->loops[i], diag);
+		ret = loop_new(shared, &ingest->loops[i], diag);
 		if (ret < 0)
 			return ret;
 		mailboxes[ingest->loop_count++] = loop_mailbox(ingest->loops[i]);

@@ -38,7 +38,6 @@ struct intake {
 	struct intake_shared *shared;
 	struct ingest_config limits; /* as of the current wake-up */
 	struct mailbox mailbox;
-	size_t shard;
 	struct turn turns[INTAKE_TURNS];
 };
 

@@ -106,6 +106,13 @@ static int feed(struct connection *connection, const char *data, size_t length)
 	return 0;
 }
 
+static void end_input(struct connection *connection, enum session_end why)
+{
+	struct word rest = { connection->unread.items, connection->unread.count };
+
+	session_end(&connection->session, why, rest);
+}
+
 /* 1 if there may be more to read at once, 0 if not, or -ENOMEM. */
 static int read_once(struct connection *connection)
 {
@@ -118,8 +125,7 @@ static int read_once(struct connection *connection)
 	if (got < 0 && (errno == EAGAIN || errno == EINTR))
 		return 0;
 	if (got <= 0) {
-		session_end(&connection->session,
-			    loop->is_stopping ? SESSION_STOPPING : SESSION_CLOSED, kept > 0);
+		end_input(connection, loop->is_stopping ? SESSION_STOPPING : SESSION_CLOSED);
 		return 0;
 	}
 	metric_add(METRIC_INGEST_BYTES, got);
@@ -227,7 +233,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
 		serve(connection);
 	} else if (!session_owes_replies(&connection->session)) {
 		metric_add(METRIC_INGEST_TIMEOUTS, 1);
-		session_end(&connection->session, SESSION_IDLE, connection->unread.count > 0);
+		end_input(connection, SESSION_IDLE);
 		carry_on(connection);
 	}
 }
@@ -386,7 +392,7 @@ static int make_events(struct loop *loop, struct diag *diag)
 	return 0;
 }
 
-int loop_new(struct intake_shared *shared, size_t shard, struct loop **out, struct diag *diag)
+int loop_new(struct intake_shared *shared, struct loop **out, struct diag *diag)
 {
 	struct loop *loop = calloc(1, sizeof(*loop));
 	int ret;
@@ -394,7 +400,6 @@ int loop_new(struct intake_shared *shared, size_t shard, struct loop **out, stru
 	if (!loop)
 		return diag_nomem(diag);
 	loop->intake.shared = shared;
-	loop->intake.shard = shard;
 	loop->pipe[0] = loop->pipe[1] = -1;
 	mailbox_init(&loop->intake.mailbox);
 	TAILQ_INIT(&loop->paused);

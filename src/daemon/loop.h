@@ -11,8 +11,8 @@
 
 struct loop;
 
-/* Makes a loop that adds to this shard of each flusher. It does not run yet. */
-int loop_new(struct intake_shared *shared, size_t shard, struct loop **out, struct diag *diag);
+/* Makes a loop, which does not run yet. */
+int loop_new(struct intake_shared *shared, struct loop **out, struct diag *diag);
 struct mailbox *loop_mailbox(struct loop *loop);
 int loop_start(struct loop *loop, struct diag *diag);
 

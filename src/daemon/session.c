@@ -370,18 +370,25 @@ static const char *skip_long_line(struct session *session, const char *at, const
 	return feed ? feed + 1 : end;
 }
 
+static enum sender_mood mood_of(const struct session *session)
+{
+	if (session->state == SESSION_BATCH && session_wants_input(session))
+		return SENDER_SENDING;
+	return session->owed_count ? SENDER_WAITING : SENDER_IDLE;
+}
+
 /* Once for all that was read, so that a sender's next BEGIN is known before its last END starts
  * a flush. */
 static void tell_flusher(struct session *session)
 {
 	struct flusher *flusher = session->intake->shared->batches;
-	bool is_expected = session->state == SESSION_BATCH && session_wants_input(session);
+	enum sender_mood mood = mood_of(session);
 
-	if (is_expected != session->is_expected)
-		flusher_expect(flusher, is_expected ? 1 : -1);
+	if (mood != session->mood)
+		flusher_note_mood(flusher, session->mood, mood);
 	if (session->must_hurry)
 		flusher_hurry(flusher);
-	session->is_expected = is_expected;
+	session->mood = mood;
 	session->must_hurry = false;
 }
 
@@ -402,12 +409,12 @@ size_t session_feed(struct session *session, const char *data, size_t length, bo
 		send_replies(session);
 	}
 	if (session->state >= SESSION_ENDED)
-		session_end(session, SESSION_CLOSED, false);
+		session_end(session, SESSION_CLOSED, (struct word){ "", 0 });
 	tell_flusher(session);
 	return (size_t)(at - data);
 }
 
-void session_end(struct session *session, enum session_end why, bool mid_line)
+void session_end(struct session *session, enum session_end why, struct word rest)
 {
 	static const struct {
 		int error;
@@ -419,10 +426,15 @@ void session_end(struct session *session, enum session_end why, bool mid_line)
 	};
 	struct diag diag;
 
+	/* Any other line may have been cut short, but this one is whole without its line feed. */
+	if (session->batch && word_is(word_trim(rest), "END")) {
+		submit_batch(session);
+		rest.length = 0;
+	}
 	diag_set(&diag, "cut off: %s", ends[why].cause);
 	if (session->upload)
 		fail_upload(session, ends[why].error, &diag);
-	else if (session->batch || mid_line)
+	else if (session->batch || word_trim(rest).length)
 		refuse_line(session, ends[why].error, &diag);
 	stop_input(session);
 	if (stream_is_waiting(&session->stream))
@@ -446,6 +458,7 @@ struct session *session_receive(struct ticket *ticket)
 	if (ticket->kind == TICKET_STREAM)
 		stream_receive(&session->stream, ticket);
 	send_replies(session);
+	tell_flusher(session);
 	return session;
 }
 
@@ -483,7 +496,6 @@ void session_free(struct session *session)
 	if (session->batch)
 		metric_add(METRIC_BATCHES_REFUSED, 1);
 	stop_input(session);
-	tell_flusher(session);
 	while (session->owed_count) {
 		struct ticket *ticket = pop_owed(session);
 
@@ -491,6 +503,7 @@ void session_free(struct session *session)
 		if (!ticket->is_away)
 			ticket_free(ticket);
 	}
+	tell_flusher(session);
 	stream_free(&session->stream);
 	writer_free(&session->replies);
 }

@@ -41,7 +41,8 @@ struct session {
 	size_t owed_count;
 	bool awaits_upload;
 	/* What the flusher of batches has been told, and has yet to be. */
-	bool is_expected, must_hurry;
+	enum sender_mood mood;
+	bool must_hurry;
 };
 
 void session_init(struct session *session, struct intake *intake);
@@ -53,8 +54,8 @@ void session_free(struct session *session);
  * it sets *is_stalled: then it stopped wanting input, and must be fed the rest again. */
 size_t session_feed(struct session *session, const char *data, size_t length, bool *is_stalled);
 
-/* Ends the input. @mid_line says that an unfinished line was left over. */
-void session_end(struct session *session, enum session_end why, bool mid_line);
+/* Ends the input. @rest is the unfinished line that was left over, which may be empty. */
+void session_end(struct session *session, enum session_end why, struct word rest);
 
 /* Takes back a ticket that was posted. Returns its session, or NULL if it was an orphan. */
 struct session *session_receive(struct ticket *ticket);

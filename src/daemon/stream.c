@@ -70,18 +70,16 @@ static int submit(struct stream *stream)
 {
 	static const struct labels no_labels;
 	struct intake *intake = stream->intake;
-	struct delivery delivery = { &stream->parser.set, &no_labels, time(NULL) };
+	struct delivery delivery = { &stream->parser.set, &stream->parser.own.id, &no_labels,
+				     time(NULL) };
 	struct ticket *ticket = ticket_new(TICKET_STREAM, stream->session, &intake->mailbox);
-	int ret;
 
 	if (!ticket)
 		return -ENOMEM;
 	ticket->records = stream->parser.records;
-	ret = flusher_add(intake->shared->streams, intake->shard, &delivery, ticket,
-			  stream->latest);
-	if (ret != 0) {
+	if (!flusher_add(intake->shared->streams, &delivery, ticket, stream->latest)) {
 		ticket_free(ticket);
-		return ret;
+		return 0;
 	}
 	STAILQ_INSERT_TAIL(&stream->away, ticket, in_session);
 	stream->latest = ticket;

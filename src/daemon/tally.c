@@ -27,7 +27,7 @@ struct tally_series {
 
 void tally_init(struct tally *tally)
 {
-	tally->series = NULL;
+	*tally = (struct tally){ 0 };
 	STAILQ_INIT(&tally->tickets);
 }
 
@@ -46,13 +46,13 @@ static struct tally_series *find(struct tally *tally, const struct series_key *k
 }
 
 /* Frees @series on failure. */
-static int insert(struct tally *tally, struct tally_series *series)
+static bool insert(struct tally *tally, struct tally_series *series)
 {
 	HASH_ADD(hh, tally->series, key, KEY_BYTES, series);
 	if (series->hh.tbl)
-		return 0;
+		return true;
 	series_free(series);
-	return -ENOMEM;
+	return false;
 }
 
 /* Returns the first series, which leads to the others, and leaves the tally without any. */
@@ -64,98 +64,75 @@ static struct tally_series *take_series(struct tally *tally)
 	return first;
 }
 
-static struct series_key key_of(const struct delivery *delivery, const struct trace_group *group)
+static bool series_add(struct tally_series *series, struct trace_list *traces, int64_t first_time,
+		       int64_t last_time, uint64_t batches)
 {
-	return (struct series_key){ .window = delivery->time / STORE_WINDOW_S,
-				    .traces = group->key,
-				    .labels = *delivery->labels };
+	series->first_time = MIN(series->first_time, first_time);
+	series->last_time = MAX(series->last_time, last_time);
+	series->batches += batches;
+	return trace_map_add(&series->map, traces) == 0;
 }
 
-static int make_room(struct tally *tally, const struct series_key *key, size_t traces,
-		     size_t *grown)
+static bool add_group(struct tally *tally, const struct delivery *delivery,
+		      struct trace_group *group, size_t *grown)
 {
-	struct tally_series *series = find(tally, key);
+	struct series_key key = { delivery->time / STORE_WINDOW_S, group->key, *delivery->labels };
+	struct tally_series *series = find(tally, &key);
 	size_t before;
-	int ret;
+	bool is_whole;
 
 	if (!series) {
 		series = malloc(sizeof(*series));
 		if (!series)
-			return -ENOMEM;
-		*series = (struct tally_series){ .key = *key, .first_time = INT64_MAX };
-		if (insert(tally, series) < 0)
-			return -ENOMEM;
+			return false;
+		*series = (struct tally_series){ .key = key, .first_time = INT64_MAX };
+		if (!insert(tally, series))
+			return false;
 		*grown += sizeof(*series);
 	}
 	before = trace_map_bytes(&series->map);
-	ret = trace_map_reserve(&series->map, traces);
+	is_whole = series_add(series, &group->traces, delivery->time, delivery->time, 1);
 	*grown += trace_map_bytes(&series->map) - before;
-	return ret;
+	return is_whole;
 }
 
-static void series_add(struct tally_series *series, const struct trace_list *traces,
-		       int64_t first_time, int64_t last_time, uint64_t batches)
+size_t tally_add(struct tally *tally, const struct delivery *delivery)
 {
-	trace_map_add(&series->map, traces->items, traces->count);
-	series->first_time = MIN(series->first_time, first_time);
-	series->last_time = MAX(series->last_time, last_time);
-	series->batches += batches;
+	size_t grown = 0;
+
+	vec_foreach (group, delivery->set)
+		if ((*group)->traces.count && !add_group(tally, delivery, *group, &grown))
+			tally->is_spoiled = true;
+	return grown;
 }
 
-int tally_add(struct tally *tally, const struct delivery *delivery, size_t *grown)
-{
-	const struct trace_set *set = delivery->set;
-
-	for (size_t i = 0; i < set->count; i++) {
-		struct series_key key = key_of(delivery, set->items[i]);
-		size_t count = set->items[i]->traces.count;
-
-		if (count && make_room(tally, &key, count, grown) < 0)
-			return -ENOMEM;
-	}
-	for (size_t i = 0; i < set->count; i++) {
-		struct series_key key = key_of(delivery, set->items[i]);
-		const struct trace_list *traces = &set->items[i]->traces;
-
-		if (traces->count)
-			series_add(find(tally, &key), traces, delivery->time, delivery->time, 1);
-	}
-	return 0;
-}
-
-static int absorb_series(struct tally *sum, struct tally_series *part)
+static bool absorb_series(struct tally *sum, struct tally_series *part)
 {
 	struct tally_series *series = find(sum, &part->key);
-	int ret;
+	bool is_whole;
 
 	if (!series)
 		return insert(sum, part);
-	ret = trace_map_reserve(&series->map, part->map.traces.count);
-	if (ret == 0)
-		series_add(series, &part->map.traces, part->first_time, part->last_time,
-			   part->batches);
+	is_whole = series_add(series, &part->map.traces, part->first_time, part->last_time,
+			      part->batches);
 	series_free(part);
-	return ret;
+	return is_whole;
 }
 
-int tally_absorb(struct tally *sum, struct tally *part)
+void tally_absorb(struct tally *sum, struct tally *part)
 {
-	int ret = 0;
-
 	STAILQ_CONCAT(&sum->tickets, &part->tickets);
+	sum->is_spoiled |= part->is_spoiled;
+	part->is_spoiled = false;
+	if (!sum->series) {
+		sum->series = part->series;
+		part->series = NULL;
+	}
 	for (struct tally_series *series = take_series(part), *next; series; series = next) {
 		next = series->hh.next;
-		if (absorb_series(sum, series) < 0)
-			ret = -ENOMEM;
+		if (!absorb_series(sum, series))
+			sum->is_spoiled = true;
 	}
-	return ret;
-}
-
-void tally_move(struct tally *to, struct tally *from)
-{
-	to->series = from->series;
-	from->series = NULL;
-	STAILQ_CONCAT(&to->tickets, &from->tickets);
 }
 
 static struct store_run run_of(const struct tally_series *series)
@@ -175,12 +152,11 @@ int tally_commit(struct tally *tally, struct store *store, struct diag *diag)
 	VEC(struct store_token) tokens = { 0 };
 	VEC(struct store_run) runs = { 0 };
 	const struct ticket *ticket;
-	int ret = 0;
+	int ret = tally->is_spoiled ? -ENOMEM : 0;
 
 	for (struct tally_series *at = tally->series; ret == 0 && at; at = at->hh.next) {
-		trace_map_seal(&at->map);
-		ret = trace_list_normalize(&at->map.traces);
-		if (ret == 0 && at->map.traces.count)
+		ret = trace_map_sort(&at->map);
+		if (ret == 0)
 			ret = vec_push(&runs, run_of(at));
 	}
 	STAILQ_FOREACH (ticket, &tally->tickets, in_holder)

@@ -11,26 +11,24 @@
 struct tally {
 	struct tally_series *series; /* by binary, kind, event, labels and window */
 	struct ticket_list tickets;
+	bool is_spoiled; /* memory ran out and counts are missing, so its commit will fail */
 };
 
 /* Traces to add, and where they belong. */
 struct delivery {
-	const struct trace_set *set;
+	struct trace_set *set;	 /* its lists may be taken */
+	const struct id *binary; /* that all of the set is about; else empty */
 	const struct labels *labels;
 	int64_t time;
 };
 
 void tally_init(struct tally *tally);
 
-/* Adds all of the traces or, with -ENOMEM, none. Either way *grown gains the memory it took. */
-int tally_add(struct tally *tally, const struct delivery *delivery, size_t *grown);
+/* Returns the memory that it took. */
+size_t tally_add(struct tally *tally, const struct delivery *delivery);
 
-/* Moves all of @part to @sum and leaves it empty. After -ENOMEM @sum has all of the tickets but
- * not all of the counts, and must not be committed. */
-int tally_absorb(struct tally *sum, struct tally *part);
-
-/* Moves @from to the empty @to, in constant time. */
-void tally_move(struct tally *to, struct tally *from);
+/* Moves all of @part to @sum and leaves it empty; in constant time if @sum is empty. */
+void tally_absorb(struct tally *sum, struct tally *part);
 
 /* Stores the counts and the tickets' tokens. Fails as store_commit() does. Only
  * tally_drop_counts() may follow. */

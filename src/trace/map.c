@@ -10,11 +10,15 @@
  * one, and those above them hold hash bits, which settle most probes without a look at the trace.
  */
 #define MAX_SLOTS ((size_t)1 << 31)
+/* Set in every tag, so that a free slot matches none. */
+#define TAG_MARK ((uint32_t)1 << 31)
 
 enum {
 	MIN_SLOTS = 16,
+	/* Slots that guess() looks at. The table has as many spare ones at its end. */
+	WINDOW = 4,
 	/* Traces whose slots are fetched from memory together. */
-	STRIDE = 32,
+	STRIDE = 64,
 };
 
 static inline uint64_t hash_key(const struct trace *trace, uint64_t seed)
@@ -24,69 +28,27 @@ static inline uint64_t hash_key(const struct trace *trace, uint64_t seed)
 
 static uint32_t tag_of(uint64_t hash, uint32_t mask)
 {
-	return (uint32_t)(hash >> 32) & ~mask;
+	return ((uint32_t)(hash >> 32) | TAG_MARK) & ~mask;
 }
 
-/* Also fetches the slots that they will need, and traces for a later stride. */
-static inline void hash_stride(const struct trace_map *map, const struct trace *traces,
-			       size_t count, uint64_t *restrict hashes)
+/* Where a key most likely is, or a number beyond the list. A loop that stops at the right slot
+ * would often be mispredicted. */
+static inline uint32_t guess(const uint32_t *slots, uint32_t mask, uint64_t hash)
 {
-	for (size_t i = 0; i < count; i++) {
-		hashes[i] = hash_key(&traces[i], map->seed);
-		__builtin_prefetch(&map->slots[hashes[i] & (map->slot_count - 1)]);
-		__builtin_prefetch(&traces[i + (size_t)2 * STRIDE]);
-	}
+	const uint32_t *window = &slots[hash & mask];
+	uint32_t tag = tag_of(hash, mask);
+
+	return MIN(MIN(window[0] ^ tag, window[1] ^ tag), MIN(window[2] ^ tag, window[3] ^ tag)) -
+	       1;
 }
 
-static void fill_slots(struct trace_map *map)
+static void upsert(struct trace_map *map, const struct trace *trace, uint64_t hash)
 {
-	uint32_t mask = (uint32_t)map->slot_count - 1;
-	uint64_t hashes[STRIDE];
+	uint32_t mask = (uint32_t)map->slot_count - 1, tag = tag_of(hash, mask), at = hash & mask;
+	struct trace_list *list = &map->traces;
 
-	for (size_t start = 0; start < map->traces.count; start += STRIDE) {
-		size_t count = MIN(map->traces.count - start, STRIDE);
-
-		hash_stride(map, map->traces.items + start, count, hashes);
-		for (size_t i = 0; i < count; i++) {
-			uint32_t at = hashes[i] & mask;
-
-			while (map->slots[at])
-				at = (at + 1) & mask;
-			map->slots[at] = tag_of(hashes[i], mask) | (uint32_t)(start + i + 1);
-		}
-	}
-}
-
-int trace_map_reserve(struct trace_map *map, size_t extra)
-{
-	size_t wanted = map->traces.count + extra, slot_count = MAX(map->slot_count, MIN_SLOTS);
-	uint32_t *slots;
-
-	if (wanted > MAX_SLOTS / 2 || vec_reserve(&map->traces, extra) < 0)
-		return -ENOMEM;
-	while (wanted > slot_count / 4 * 3)
-		slot_count *= 2;
-	if (slot_count == map->slot_count)
-		return 0;
-	slots = calloc(slot_count, sizeof(*slots));
-	if (!slots)
-		return -ENOMEM;
-	free(map->slots);
-	map->slots = slots;
-	map->slot_count = slot_count;
-	/* The kernel's random bytes, so that no sender can choose keys that collide. */
-	map->seed = load_u64((const void *)getauxval(AT_RANDOM));
-	fill_slots(map);
-	return 0;
-}
-
-static inline void upsert(struct trace_list *list, uint32_t *slots, uint32_t mask,
-			  const struct trace *trace, uint64_t hash)
-{
-	uint32_t tag = tag_of(hash, mask), at = hash & mask;
-
-	for (; slots[at]; at = (at + 1) & mask) {
-		uint32_t position = slots[at] ^ tag;
+	for (; map->slots[at]; at = (at + 1) & mask) {
+		uint32_t position = map->slots[at] ^ tag;
 
 		if (position <= mask && trace_same_key(&list->items[position - 1], trace)) {
 			trace_add(&list->items[position - 1], trace);
@@ -94,32 +56,89 @@ static inline void upsert(struct trace_list *list, uint32_t *slots, uint32_t mas
 		}
 	}
 	list->items[list->count++] = *trace;
-	slots[at] = tag | (uint32_t)list->count;
+	map->slots[at] = tag | (uint32_t)list->count;
 }
 
-void trace_map_add(struct trace_map *map, const struct trace *traces, size_t count)
+/* There is room for all of them. Each pass fetches what the next one needs. */
+static void add_stride(struct trace_map *map, const struct trace *traces, size_t count)
 {
-	uint32_t mask = (uint32_t)map->slot_count - 1;
-	struct trace_list list = map->traces;
-	uint64_t hashes[STRIDE];
+	const uint32_t *slots = map->slots, mask = (uint32_t)map->slot_count - 1;
+	struct trace *known = map->traces.items;
+	size_t known_count = map->traces.count;
+	uint64_t hashes[STRIDE], seed = map->seed;
+	uint32_t guesses[STRIDE];
 
-	for (size_t start = 0; start < count; start += STRIDE) {
-		size_t stride = MIN(count - start, STRIDE);
-
-		hash_stride(map, traces + start, stride, hashes);
-		for (size_t i = 0; i < stride; i++)
-			__builtin_prefetch(list.items + (map->slots[hashes[i] & mask] & mask));
-		for (size_t i = 0; i < stride; i++)
-			upsert(&list, map->slots, mask, &traces[start + i], hashes[i]);
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = hash_key(&traces[i], seed);
+		__builtin_prefetch(&slots[hashes[i] & mask]);
+		__builtin_prefetch(&slots[(hashes[i] & mask) + WINDOW - 1]);
+		__builtin_prefetch(&traces[i + STRIDE]);
 	}
-	map->traces = list;
+	for (size_t i = 0; i < count; i++) {
+		guesses[i] = guess(slots, mask, hashes[i]);
+		__builtin_prefetch(&known[guesses[i] & mask], 1);
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (guesses[i] < known_count && trace_same_key(&known[guesses[i]], &traces[i]))
+			trace_add(&known[guesses[i]], &traces[i]);
+		else
+			upsert(map, &traces[i], hashes[i]);
+	}
 }
 
-void trace_map_seal(struct trace_map *map)
+/* Makes the table fit @wanted keys. A new one is filled by adding the list to itself in place,
+ * which also sums what a list that was taken over repeats. */
+static int fit_table(struct trace_map *map, size_t wanted)
+{
+	size_t slot_count = MAX(map->slot_count, MIN_SLOTS), count = map->traces.count;
+	uint32_t *slots;
+
+	while (wanted > slot_count / 3 * 2)
+		slot_count *= 2;
+	if (slot_count == map->slot_count)
+		return 0;
+	slots = slot_count <= MAX_SLOTS ? calloc(slot_count + WINDOW, sizeof(*slots)) : NULL;
+	if (!slots)
+		return -ENOMEM;
+	free(map->slots);
+	map->slots = slots;
+	map->slot_count = slot_count;
+	/* The kernel's random bytes, so that no sender can choose keys that collide. */
+	map->seed = load_u64((const void *)getauxval(AT_RANDOM));
+	map->traces.count = 0;
+	for (size_t start = 0; start < count; start += STRIDE)
+		add_stride(map, map->traces.items + start, MIN(count - start, STRIDE));
+	return 0;
+}
+
+int trace_map_add(struct trace_map *map, struct trace_list *more)
+{
+	if (!map->traces.items) {
+		map->traces = *more;
+		*more = (struct trace_list){ 0 };
+	}
+	for (size_t start = 0; start < more->count; start += STRIDE) {
+		size_t count = MIN(more->count - start, STRIDE);
+
+		if (fit_table(map, map->traces.count + count) < 0 ||
+		    vec_reserve(&map->traces, count) < 0)
+			return -ENOMEM;
+		add_stride(map, more->items + start, count);
+	}
+	return 0;
+}
+
+static void drop_table(struct trace_map *map)
 {
 	free(map->slots);
 	map->slots = NULL;
 	map->slot_count = 0;
+}
+
+int trace_map_sort(struct trace_map *map)
+{
+	drop_table(map);
+	return trace_list_normalize(&map->traces);
 }
 
 size_t trace_map_bytes(const struct trace_map *map)
@@ -129,7 +148,7 @@ size_t trace_map_bytes(const struct trace_map *map)
 
 void trace_map_free(struct trace_map *map)
 {
-	trace_map_seal(map);
+	drop_table(map);
 	vec_free(&map->traces);
 }
 

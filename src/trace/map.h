@@ -2,6 +2,7 @@
  *
  * The traces lie in a plain list in order of first arrival, and the hash table holds only their
  * positions. So the table is small enough for the cache, and taking the sums copies nothing.
+ * The first list is taken over as it is, and nothing is hashed until a second one comes.
  *
  * Threads: one at a time.
  */
@@ -16,14 +17,12 @@ struct trace_map {
 	uint64_t seed;
 };
 
-/* Makes room for @extra new keys. -ENOMEM loses nothing. */
-int trace_map_reserve(struct trace_map *map, size_t extra);
+/* Adds the traces of @more, whose memory it may take and leave the list zeroed. After -ENOMEM
+ * some of them are missing. */
+int trace_map_add(struct trace_map *map, struct trace_list *more);
 
-/* Adds traces, for all of which room has been reserved. */
-void trace_map_add(struct trace_map *map, const struct trace *traces, size_t count);
-
-/* Ends the map: `traces` stays as a plain list, which is not normal yet. */
-void trace_map_seal(struct trace_map *map);
+/* Makes `traces` a normal list. -ENOMEM loses nothing. */
+int trace_map_sort(struct trace_map *map);
 
 size_t trace_map_bytes(const struct trace_map *map);
 void trace_map_free(struct trace_map *map);

@@ -202,13 +202,6 @@ static void read_narrow(struct cursor *cursor, unsigned control, struct trace *t
 	trace->to = to - 1 + ((trace->from - 1) & is_distance);
 }
 
-static bool rises(const struct trace *a, const struct trace *b)
-{
-	return (a->branch < b->branch) |
-	       ((a->branch == b->branch) &
-		((a->from < b->from) | ((a->from == b->from) & (a->to < b->to))));
-}
-
 /* Decodes up to @room traces. Damage fails the cursor and ends the run. */
 static size_t reader_read(struct reader *reader, struct trace *out, size_t room)
 {
@@ -225,7 +218,8 @@ static size_t reader_read(struct reader *reader, struct trace *out, size_t room)
 			read_wide(&cursor, &trace);
 		else
 			read_narrow(&cursor, control, &trace);
-		is_sound &= (rises(&previous, &trace) | is_first) & (trace.count <= COUNT_MAX);
+		is_sound &= (trace_is_before(&previous, &trace) | is_first) &
+			    (trace.count <= COUNT_MAX);
 		out[i] = trace;
 	}
 	reader->left -= count;
@@ -282,7 +276,7 @@ static struct trace *merge_buffers(struct node *left, struct node *right, struct
 			*out = *a++;
 			trace_add(out, b++);
 		} else {
-			bool a_is_next = rises(a, b);
+			bool a_is_next = trace_is_before(a, b);
 
 			*out = *(a_is_next ? a : b);
 			a += a_is_next;

@@ -75,9 +75,12 @@ static inline bool convert(const struct fields *fields, struct trace *out)
 	third = hex_value(at + ends[1] + 1, digits2);
 	/* The count in the low half, and the mispredicts in the high one. */
 	counts = hex_value(at + ends[2] + 1, digits3) << (32 & if_b) | (third & if_b);
-	if (unlikely(!is_bcd(counts) || (third & if_b) >> 32 ||
-		     (is_return & !trace_is_address(branch))))
+	if (unlikely(!is_bcd(counts) || (third & if_b) >> 32))
 		return false;
+	if (unlikely(is_return & !trace_is_address(branch))) {
+		branch = branch == TRACE_UNKNOWN ? TRACE_EXTERNAL_RETURN : branch;
+		is_return = false;
+	}
 	counts = bcd_values(counts);
 	*out = (struct trace){
 		.branch = branch,

@@ -5,7 +5,9 @@
 enum {
 	KEY_FIELDS = 3,
 	/* How far ahead a pass in sorted order fetches the traces that it will need. */
-	PREFETCH_AHEAD = 16,
+	PREFETCH_AHEAD = 24,
+	/* Most branches have one or two traces. Up to this many are left for gather() to order. */
+	FEW_TRACES = 16,
 };
 
 static uint64_t key_field(const struct trace *trace, int field)
@@ -31,8 +33,8 @@ static int sort_addresses(struct sort_pair *pairs, size_t count)
 	return ret < 0 ? ret : sort_pairs(pairs + plain, count - plain);
 }
 
-/* Orders @pairs, whose values index @traces and whose keys hold @field, by that and the later
- * fields. Most branches have one or two traces, so the later fields are seldom sorted. */
+/* Orders @pairs, whose values index @traces and whose keys hold @field, by that. Where more than
+ * a few are equal in it, it orders those by the later fields too. */
 static int sort_by_field(const struct trace *traces, struct sort_pair *pairs, size_t count,
 			 int field)
 {
@@ -40,15 +42,14 @@ static int sort_by_field(const struct trace *traces, struct sort_pair *pairs, si
 
 	if (field + 1 == KEY_FIELDS)
 		return ret;
-	for (size_t start = 0, end; ret == 0 && start < count; start = end) {
-		if (start + PREFETCH_AHEAD < count)
-			__builtin_prefetch(&traces[pairs[start + PREFETCH_AHEAD].value]);
-		for (end = start + 1; end < count && pairs[end].key == pairs[start].key;)
-			end++;
-		if (end - start == 1)
+	for (size_t start = 0, end; ret == 0 && start + FEW_TRACES < count; start = end) {
+		uint64_t key = pairs[start].key;
+
+		end = start + 1;
+		if (pairs[start + FEW_TRACES].key != key)
 			continue;
-		for (size_t i = start; i < end; i++)
-			pairs[i].key = key_field(&traces[pairs[i].value], field + 1);
+		for (end = start; end < count && pairs[end].key == key; end++)
+			pairs[end].key = key_field(&traces[pairs[end].value], field + 1);
 		ret = sort_by_field(traces, pairs + start, end - start, field + 1);
 	}
 	return ret;
@@ -57,29 +58,46 @@ static int sort_by_field(const struct trace *traces, struct sort_pair *pairs, si
 static bool is_normal(const struct trace_list *list)
 {
 	for (size_t i = 1; i < list->count; i++)
-		if (trace_compare(&list->items[i - 1], &list->items[i]) >= 0)
+		if (!trace_is_before(&list->items[i - 1], &list->items[i]))
 			return false;
 	return true;
 }
 
-/* Copies the traces in the order of @pairs, summing equal keys, and returns how many remain. */
-static size_t gather(const struct trace *traces, const struct sort_pair *pairs, size_t count,
-		     struct trace *out)
+/* Puts a trace that belongs among the last few of a normal list in its place. */
+static void insert(struct trace_list *list, const struct trace *trace)
 {
-	struct trace *last = out;
+	struct trace *end = list->items + list->count, *at = end;
 
-	*last = traces[pairs[0].value];
-	for (size_t i = 1; i < count; i++) {
+	while (at > list->items && trace_is_before(trace, at - 1))
+		at--;
+	if (at > list->items && trace_same_key(at - 1, trace)) {
+		trace_add(at - 1, trace);
+		return;
+	}
+	memmove(at + 1, at, (size_t)(end - at) * sizeof(*at));
+	*at = *trace;
+	list->count++;
+}
+
+/* Copies the traces in the order of @pairs, and finishes that order on the way. */
+static void gather(const struct trace *traces, const struct sort_pair *pairs, size_t count,
+		   struct trace_list *out)
+{
+	for (size_t i = 0; i < count; i++) {
 		const struct trace *trace = &traces[pairs[i].value];
 
-		if (i + PREFETCH_AHEAD < count)
-			__builtin_prefetch(&traces[pairs[i + PREFETCH_AHEAD].value]);
-		if (trace_same_key(last, trace))
-			trace_add(last, trace);
+		if (i + PREFETCH_AHEAD < count) {
+			const struct trace *later = &traces[pairs[i + PREFETCH_AHEAD].value];
+
+			/* It may lie in two cache lines. */
+			__builtin_prefetch(later);
+			__builtin_prefetch((const char *)(later + 1) - 1);
+		}
+		if (!out->count || trace_is_before(&out->items[out->count - 1], trace))
+			out->items[out->count++] = *trace;
 		else
-			*++last = *trace;
+			insert(out, trace);
 	}
-	return (size_t)(last - out) + 1;
 }
 
 int trace_list_normalize(struct trace_list *list)
@@ -99,7 +117,7 @@ int trace_list_normalize(struct trace_list *list)
 	if (ret == 0)
 		ret = vec_reserve(&sorted, list->count);
 	if (ret == 0) {
-		sorted.count = gather(list->items, pairs, list->count, sorted.items);
+		gather(list->items, pairs, list->count, &sorted);
 		free(list->items);
 		*list = sorted;
 	}

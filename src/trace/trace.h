@@ -48,6 +48,14 @@ static inline int trace_compare(const struct trace *a, const struct trace *b)
 	return a->from != b->from ? COMPARE(a->from, b->from) : COMPARE(a->to, b->to);
 }
 
+/* The same order, without a branch to mispredict. */
+static inline bool trace_is_before(const struct trace *a, const struct trace *b)
+{
+	return (a->branch < b->branch) |
+	       ((a->branch == b->branch) &
+		((a->from < b->from) | ((a->from == b->from) & (a->to < b->to))));
+}
+
 static inline bool trace_same_key(const struct trace *a, const struct trace *b)
 {
 	return !((a->branch ^ b->branch) | (a->from ^ b->from) | (a->to ^ b->to));

@@ -60,12 +60,18 @@ class Batches(harness.TestCase):
             batch(APP, "\ufeffB 1 2 5 2\r\n\r\n# note\nB other:1 X:2 7 0\n"),
             batch(APP, f"B 1 2 100 0\nHAVE {APP}\n"),
             batch(APP, ""),
-            f"BEGIN binary={APP}\nB 1 2 1000 0\nEND",
+            f"BEGIN binary={APP}\nB 1 2 1000 0\nEN",
         )
         self.assertEqual(words(replies), "OK ERROR OK ERROR ERROR ERROR OK ERROR OK ERROR".split())
         self.assertRegex(replies[1], "line 3: too few fields")
         self.assertEqual(replies[2], "OK no")
         self.assertEqual(stored(self.daemon), {"B 1 2 15 3"})
+
+    def test_the_last_end_needs_no_line_feed(self):
+        for ending in "END", "END\r", "END\r\n  ":
+            replies = converse(self.daemon, f"BEGIN binary={APP}\nB 1 2 1 0\n{ending}")
+            self.assertEqual(replies, ["OK stored 1 records"])
+        self.assertEqual(stored(self.daemon), {"B 1 2 3 0"})
 
     def test_bad_begin_lines(self):
         now = int(time.time())
@@ -312,6 +318,15 @@ class Limits(harness.TestCase):
         self.assertEqual(Counter(counts(stored(daemon, LIB)).values()), {2: 20000})
         self.assertGreater(daemon.metric("lbrd_ingest_pauses_total"), 0)
         self.assertEqual(daemon.metric("lbrd_map_memory_bytes"), 0)
+
+    def test_a_label_set_is_held_once_whichever_loop_it_comes_through(self):
+        daemon = self.start_daemon("[ingest]\nthreads = 4\nmap_memory = 1M\n[store]\nflush_interval = 1h\n")
+        held = []
+        for number in range(1, 5):
+            self.enterContext(daemon.ingest()).send("".join(f"B {APP}:{n + 1:x} 1 1 0\n" for n in range(3000)))
+            wait_until(lambda: daemon.metric("lbrd_records_received_total") == 3000 * number)
+            held.append(daemon.metric("lbrd_map_memory_bytes"))
+        self.assertLess(held[3] - held[1], 4096)
 
     def test_a_sender_that_never_reads_is_held_back_alone(self):
         daemon = self.start_daemon("[ingest]\nthreads = 1\n")

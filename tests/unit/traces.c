@@ -110,19 +110,20 @@ static void a_map_holds_each_key_once(void **state)
 	for (int round = 0; round < 100; round++) {
 		struct trace_list all = { 0 };
 		struct trace_map map = { 0 };
+		bool is_hashed = false;
 		size_t count;
 
 		for (int i = 0; i < 5; i++) {
 			struct trace_list part = next_part(&seed, round, &all);
 
-			assert_int_equal(trace_map_reserve(&map, part.count), 0);
-			trace_map_add(&map, part.items, part.count);
+			is_hashed |= map.traces.count && part.count;
+			assert_int_equal(trace_map_add(&map, &part), 0);
 			vec_free(&part);
 		}
-		trace_map_seal(&map);
 		count = map.traces.count;
-		assert_int_equal(trace_list_normalize(&map.traces), 0);
-		assert_int_equal(map.traces.count, count);
+		assert_int_equal(trace_map_sort(&map), 0);
+		if (is_hashed)
+			assert_int_equal(map.traces.count, count);
 		assert_sum(&map.traces, &all);
 	}
 }
