@@ -1,13 +1,11 @@
-/* counter.h - counts batches of branch stacks on other cores, while the caller reads on.
+/* counter.h - gathers branch stacks into a batch, and counts that on all cores.
  *
- * One batch fills while the one before it is counted. A stack's bytes must stay where they are
- * until the second counter_start() after its counter_add(), or a counter_wait() after the first.
+ * A stack's bytes must stay where they are until the counter_run() after its counter_add().
  *
  * Threads: one caller.
  */
 #pragma once
 
-#include "base/thread.h"
 #include "perf/stacks.h"
 
 enum {
@@ -23,12 +21,6 @@ struct waiting_stack {
 	uint8_t fate; /* FATE_KEPT unless it is only to be counted as lost */
 };
 
-/* A vec (base/vec.h). It holds the space of each run of stacks that share one. */
-struct stack_batch {
-	struct waiting_stack *items;
-	size_t count, capacity;
-};
-
 /* Aligned, so that two threads never write to one cache line. */
 struct counter_worker {
 	_Alignas(64) struct stack_counts counts;
@@ -42,19 +34,13 @@ struct counter {
 	/* If set, makes up to STACK_MAX_DEPTH branches of a stack's bytes, on any thread. Returns
 	 * their number, or -EINVAL. */
 	int (*parse)(const char *text, size_t length, struct branch *branches);
-	struct stack_batch counting;
-	struct thread thread;
-	int result;
-	struct counter_worker workers[COUNTER_MAX_WORKERS]; /* to be read after counter_wait() */
-	struct stack_batch filling;
+	VEC(struct waiting_stack) batch; /* holds the space of each run of stacks that share one */
+	struct counter_worker workers[COUNTER_MAX_WORKERS];
 };
 
 /* 0 or -ENOMEM. */
 int counter_add(struct counter *counter, const struct waiting_stack *stack);
 
-/* Waits for the batch before, and starts on the stacks that have been added since. */
-int counter_start(struct counter *counter, struct diag *diag);
-int counter_wait(struct counter *counter, struct diag *diag);
-
-/* Waits too. */
+/* Counts the batch into the workers' tables, and empties it. */
+int counter_run(struct counter *counter, struct diag *diag);
 void counter_free(struct counter *counter);

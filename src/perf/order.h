@@ -27,11 +27,7 @@ struct chunk {
 	uint8_t *data;
 	size_t used;
 	uint64_t newest;
-	enum {
-		CHUNK_FREE,
-		CHUNK_QUEUED,
-		CHUNK_COUNTING
-	} state;
+	bool is_queued; /* else it is free */
 };
 
 struct order {

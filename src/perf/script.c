@@ -362,8 +362,7 @@ static int take_lines(struct reader *reader, struct diag *diag)
 		return diag_wrap(diag, ret, "line %" PRIu64, reader->line);
 	ret = replay_count(reader->replay, diag);
 	source_release(source, source->offset);
-	/* The next read moves the lines. */
-	return ret < 0 || source->is_mapped ? ret : counter_wait(&reader->replay->counter, diag);
+	return ret;
 }
 
 int script_read(struct replay *replay, struct diag *diag)
@@ -386,7 +385,5 @@ int script_read(struct replay *replay, struct diag *diag)
 			 reader.line + 1, source->offset);
 		ret = replay_cut(replay, diag);
 	}
-	if (ret == 0)
-		ret = close_sample(&reader, diag);
-	return ret < 0 ? ret : counter_wait(&replay->counter, diag);
+	return ret < 0 ? ret : close_sample(&reader, diag);
 }
