@@ -201,7 +201,6 @@ static int send_all(struct push *push, const struct endpoint *endpoint, struct d
 	const struct settings *settings = push->settings;
 	/* What waits in a spool must not get the time of its arrival. */
 	struct push_header header = { .token = settings->token,
-				      .has_any_binaries = !*push->id.text,
 				      .labels = settings->labels,
 				      .has_time = settings->time.is_set || settings->spool,
 				      .time = settings->time.is_set ? settings->time.seconds

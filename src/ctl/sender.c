@@ -8,7 +8,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -170,10 +169,6 @@ static int write_batch(const void *context, int fd, struct writer *out, struct d
 
 	(void)fd, (void)diag;
 	writer_printf(out, "BEGIN binary=%s id=%s", batch->key->binary.text, batch->token);
-	if (header->has_any_binaries)
-		writer_printf(
-			out, "+%08" PRIx32,
-			(uint32_t)XXH3_64bits(&batch->key->binary, sizeof(batch->key->binary)));
 	if (batch->number)
 		writer_printf(out, "+%" PRIu64, batch->number);
 	if (header->has_time)
@@ -227,8 +222,7 @@ static int push_batch(struct sender *sender, const struct batch *batch, struct p
 static int push_group(struct sender *sender, struct batch *batch, const struct trace_group *group,
 		      struct push_totals *totals, struct diag *diag)
 {
-	if (batch->header->has_any_binaries && batch->key &&
-	    !id_equal(&batch->key->binary, &group->key.binary))
+	if (batch->key && !id_equal(&batch->key->binary, &group->key.binary))
 		batch->number = 0;
 	batch->key = &group->key;
 	for (size_t sent = 0; sent < group->traces.count; sent += batch->count, batch->number++) {

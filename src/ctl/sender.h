@@ -34,8 +34,7 @@ struct sender {
 
 /* What the batches of one push have in common. */
 struct push_header {
-	const char *token;     /* or NULL for a random one */
-	bool has_any_binaries; /* the files chose them, so another time they may be others */
+	const char *token; /* or NULL for a random one */
 	struct labels labels;
 	bool has_time;
 	int64_t time;
@@ -56,10 +55,9 @@ int sender_request(struct sender *sender, const void *text, size_t length, struc
 
 /*
  * Sorts the groups of @set, which all name their binary, and sends each as one or more batches.
- * The first batch has the header's token and the others TOKEN+1, TOKEN+2 and so on, so the same
- * set gets the same tokens. With has_any_binaries, each binary's begin anew, at TOKEN+HASH of its
- * id, so they do not depend on which others there are. @totals counts what was stored, after a
- * failure too.
+ * The daemon keeps tokens apart by binary. So each binary's first batch has the header's token and
+ * its others TOKEN+1, TOKEN+2 and so on, whichever other binaries the set holds. @totals counts
+ * what was stored, after a failure too.
  */
 int sender_push(struct sender *sender, const struct push_header *header, struct trace_set *set,
 		struct push_totals *totals, struct diag *diag);

@@ -70,6 +70,13 @@ class Push(Case):
         self.assertEqual(counted(self.push(recording, "--id", "once"), "the file is missing"), 3)
         self.assertEqual(self.stored("tiny"), self.tiny.turns(1))
 
+    def test_a_token_counts_once_however_the_binary_is_named(self):
+        other = Tiny("-Wl,--build-id=md5")
+        recording = self.recording_of(self.tiny.elf, other.elf)
+        for options in (("--binary", self.tiny.elf), (), ("--binary-id", other.build_id)):
+            self.push(recording, "--id", "once", *options)
+        self.assertEqual([self.stored(self.tiny.elf), self.stored(other.elf)], [self.tiny.turns(1), other.turns(1)])
+
     def test_a_file_that_is_not_the_one_recorded_is_not_used(self):
         path = shutil.copy(self.tiny.elf, self.tmp / "app")
         by_id, by_inode = self.recording_of(path, build_id=self.tiny.build_id), self.recording_of(path, inode=True)
