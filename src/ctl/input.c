@@ -134,6 +134,9 @@ int input_read(const struct input *input, const char *path, struct trace_set *tr
 		ret = refuse_other_formats(&source, diag);
 	if (ret < 0)
 		goto out;
+	result->is_empty = !source.length;
+	if (result->is_empty)
+		fprintf(stderr, "warning: %s is empty\n", name);
 	format = recording_probe(source.data, source.length);
 	if (format == RECORDING_NONE)
 		ret = read_text(input, &source, traces, &result->text, diag);

@@ -16,6 +16,7 @@ struct input {
 struct input_result {
 	struct recording_report recording; /* empty for pre-aggregated text */
 	struct preagg_totals text;	   /* zero for a recording */
+	bool is_empty;
 };
 
 /*

@@ -138,6 +138,18 @@ static int read_file(struct push *push, const struct invocation *invocation, con
 	return ret < 0 ? ret : refuse_unnamed(&push->traces, path, diag);
 }
 
+/* A perf that fails to start leaves an empty file or pipe, which must not pass for a success. */
+static int refuse_nothing(const struct push *push, struct diag *diag)
+{
+	if (push->foreign && !trace_set_size(&push->traces))
+		return diag_fail(diag, -ENODATA, "all %" PRIu64 " records are about other binaries",
+				 push->foreign);
+	vec_foreach (result, &push->results)
+		if (!result->is_empty)
+			return 0;
+	return diag_fail(diag, -ENODATA, "there is nothing to push");
+}
+
 static void print_summary(const struct push *push, const struct push_totals *totals)
 {
 	if (totals->batches && totals->repeated == totals->batches)
@@ -236,9 +248,8 @@ static int run(const struct invocation *invocation, struct diag *diag)
 	ret = identify(&push, diag);
 	for (size_t i = 0; ret == 0 && i < invocation->operand_count; i++)
 		ret = read_file(&push, invocation, invocation->operands[i], diag);
-	if (ret == 0 && push.foreign && !trace_set_size(&push.traces))
-		ret = diag_fail(diag, -ENODATA, "all %" PRIu64 " records are about other binaries",
-				push.foreign);
+	if (ret == 0 && invocation->operand_count)
+		ret = refuse_nothing(&push, diag);
 	if (ret == 0)
 		ret = send_all(&push, &invocation->endpoint, diag);
 	spool_close(push.spool);

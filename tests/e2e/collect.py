@@ -115,6 +115,11 @@ class Push(Case):
             self.push(recording)
         self.assertEqual(self.daemon.lbrctl("export", "waits").text, "no_lbr cpu-clock:\n1 main 0 1\n")
 
+    def test_the_empty_output_of_a_perf_that_failed_is_no_success(self):
+        self.assertIn("standard input is empty", self.daemon.lbrctl("push", "-", status=1).stderr)
+        self.assertIn("none is empty", self.push(self.recording_of(self.tiny.elf), self.write("none", "")))
+        self.assertEqual(self.stored("tiny"), self.tiny.turns(1))
+
     def test_memory_samples_are_stored(self):
         recording = Recording(Event("mem-loads:u", Event().fields | ADDR))
         recording.load(10, self.tiny.elf, BIAS)
