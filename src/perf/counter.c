@@ -54,7 +54,7 @@ static int count_stack(const struct counter *counter, struct counter_worker *wor
 	}
 	if (waiting->fate == FATE_KEPT)
 		return stack_count(&worker->counts, &stack);
-	worker->counts.lost[waiting->fate] += stack.depth;
+	stack_lose(&worker->counts, &stack, waiting->fate);
 	return 0;
 }
 

@@ -71,7 +71,8 @@ static bool names_a_file(const char *path)
 	for (size_t i = 0; i < ARRAY_SIZE(anonymous); i++)
 		if (starts_with(path, anonymous[i]))
 			return false;
-	return path[0];
+	/* libhugetlbfs copies text into a file of this name, wherever hugetlbfs is mounted. */
+	return path[0] && !strstr(path, "/libhugetlbfs.tmp.");
 }
 
 int replay_mmap(struct replay *replay, const struct mmap_event *event, struct diag *diag)
@@ -172,7 +173,7 @@ static int count_address(struct replay *replay, const struct sample *sample,
 		return add_one(&replay->samples, sample->event, place, 0, diag);
 	if (fate == FATE_KEPT)
 		fate = sample->ip ? FATE_UNMAPPED : FATE_NO_ADDRESS;
-	if (fate != FATE_OTHER_PROCESS && is_kernel_address(sample->ip))
+	if (is_kernel_address(sample->ip))
 		fate = FATE_KERNEL;
 	replay->report->elsewhere.samples[fate]++;
 	return 0;

@@ -93,6 +93,15 @@ int stack_count(struct stack_counts *counts, const struct stack *stack)
 	return 0;
 }
 
+void stack_lose(struct stack_counts *counts, const struct stack *stack, enum recording_fate fate)
+{
+	for (size_t i = 0; i < stack->depth; i++) {
+		uint64_t both = stack->branches[i].from | stack->branches[i].to;
+
+		counts->lost[is_kernel_address(both) ? FATE_KERNEL : both ? fate : FATE_PADDING]++;
+	}
+}
+
 bool stack_trace(const struct hit *slot, bool fixes_skylake, struct trace *out)
 {
 	enum age age = fixes_skylake ? slot->key[0] >> AGE_SHIFT & 3 : AGE_ANY;

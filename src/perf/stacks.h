@@ -40,6 +40,9 @@ struct stack {
 /* Fails as hits_reserve() does, and then counts nothing. */
 int stack_count(struct stack_counts *counts, const struct stack *stack);
 
+/* Counts the stack's branches as lost: for @fate, unless they would have been lost anyway. */
+void stack_lose(struct stack_counts *counts, const struct stack *stack, enum recording_fate fate);
+
 /* The trace in a slot of the table, with places as its addresses. Returns false for one that
  * @fixes_skylake drops. */
 bool stack_trace(const struct hit *slot, bool fixes_skylake, struct trace *out);

@@ -265,6 +265,9 @@ class MadeToOrder(harness.TestCase):
         summary = self.check(recording, self.tiny.turns(1))
         self.assertEqual([counted(summary, "in the kernel"), counted(summary, "0x0/0x0")], [2, 3])
         self.assertIn("1 samples with 8 branches", summary)
+        recording.sample(99, [newest, *interrupt, (0, 0)])
+        summary = self.check(recording, self.tiny.turns(1))
+        self.assertEqual([counted(summary, reason) for reason in ("in the kernel", "0x0/0x0", "no mmap")], [4, 4, 1])
 
     def test_mispredictions_and_returns_are_kept(self):
         tiny, recording = self.tiny, self.start()
@@ -284,12 +287,16 @@ class MadeToOrder(harness.TestCase):
         self.check(chain, {"E cycles:u:", f"S {tiny.leaf:x} 1"}, as_text=False)
 
     def test_text_on_huge_pages_stays_and_other_anonymous_code_is_lost(self):
-        recording = self.start()
-        recording.mmap(10, "//anon", BIAS, 2**21)
-        recording.sample(10, self.tiny.loop())
-        recording.mmap(10, "//anon", BIAS, 2**16)
-        recording.sample(10, self.tiny.loop())
-        self.assertEqual(counted(self.check(recording, self.tiny.turns(1)), "in no mapped file"), 3)
+        for path in ("//anon", "/anon_hugepage (deleted)", "/mnt/huge/libhugetlbfs.tmp.Xa41bc (deleted)"):
+            recording = self.start()
+            recording.mmap(10, path, BIAS, 2**21)
+            recording.sample(10, self.tiny.loop())
+            recording.mmap(20, path, BIAS, 2**21)  # moved before perf started
+            recording.load(20, self.tiny.elf, OTHER_BIAS)
+            recording.sample(20, self.tiny.loop())
+            recording.mmap(10, path, BIAS, 2**16)
+            recording.sample(10, self.tiny.loop())
+            self.assertEqual(counted(self.check(recording, self.tiny.turns(1)), "in no mapped file"), 6)
 
     def test_the_given_file_stands_for_one_that_is_gone(self):
         for path, build_id in (("/gone/with spaces (1)/tiny (deleted)", None), ("/gone/renamed", self.tiny.build_id)):
