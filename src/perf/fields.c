@@ -7,6 +7,7 @@
 
 enum {
 	ADDRESS_COLUMNS = 16,
+	FEWEST_SEPARATORS = 5, /* FROM/TO/P/-/-/CYCLES */
 };
 
 void span_skip_blanks(struct span *span)
@@ -177,6 +178,7 @@ static void note_word(struct fields *fields, struct scan *scan, struct span word
 		if (!scan->has_padded_address)
 			fields->address_count = 0;
 		scan->has_padded_address = true;
+		fields->end_columns = columns;
 		note_address(fields, address);
 		return;
 	}
@@ -194,6 +196,7 @@ void fields_split(struct span line, struct fields *out)
 
 	*out = (struct fields){ 0 };
 	for (const char *before = line.at; take_word(&line, &word); before = word.end) {
+		out->end_columns = 0;
 		if (starts_stack(word)) {
 			out->stack = (struct span){ word.at, line.end };
 			return;
@@ -290,4 +293,31 @@ __attribute__((flatten)) int fields_parse_stack(const char *text, size_t length,
 	}
 	/* Other fields may follow, but no more of the stack. */
 	return memmem(rest.at, span_length(rest), "/0x", 3) ? -EINVAL : depth;
+}
+
+/* The slashes in @word that are not in a "(dso)". */
+static size_t count_separators(struct span word)
+{
+	size_t count = 0;
+
+	for (bool is_in_path = false; word.at < word.end; word.at++) {
+		is_in_path = *word.at == '(' || (is_in_path && *word.at != ')');
+		count += !is_in_path && *word.at == '/';
+	}
+	return count;
+}
+
+size_t fields_whole_depth(struct span stack)
+{
+	size_t depth = 0, wanted = FEWEST_SEPARATORS, last = 0;
+
+	while (stack.at < stack.end) {
+		const char *next = memmem(stack.at, span_length(stack), " 0x", 3);
+
+		last = count_separators((struct span){ stack.at, next ? next : stack.end });
+		if (!depth++)
+			wanted = MAX(wanted, last);
+		stack.at = next ? next + 1 : stack.end;
+	}
+	return last >= wanted ? depth : 0;
 }

@@ -24,6 +24,7 @@ struct fields {
 	struct span event; /* without its last colon; empty if there is none */
 	size_t address_count;
 	uint64_t first_address, last_address;
+	size_t end_columns; /* of the last word and its padding, if that is an address; else 0 */
 	struct span record; /* what follows "PERF_RECORD_", or NULLs */
 	struct span stack;  /* to the end of the line, or NULLs */
 };
@@ -33,6 +34,10 @@ void fields_split(struct span line, struct fields *out);
 
 /* Parses "0xFROM/0xTO/FLAGS..." entries, as a counter's parse(). */
 int fields_parse_stack(const char *text, size_t length, struct branch *branches);
+
+/* The number of entries in @stack, or 0 if the last has fewer parts than the first or than any
+ * version of perf prints. */
+size_t fields_whole_depth(struct span stack);
 
 static inline size_t span_length(struct span span)
 {

@@ -8,7 +8,9 @@
 
 enum {
 	/* Enough work to share between cores. */
-	BATCH_BYTES = 4 << 20
+	BATCH_BYTES = 4 << 20,
+	/* CPUs keep at least this many branches, and nearly every stack of theirs is full. */
+	HARDWARE_MIN_DEPTH = 8,
 };
 
 /* Some versions of perf print call chains as file offsets, and others as addresses. */
@@ -29,6 +31,9 @@ struct reader {
 	size_t event;	     /* of the latest sample */
 	size_t mapped_count; /* of processes with mmap events, up to 2 */
 	uint32_t mapped_pid;
+	/* What whole lines are like, for a last one that has no line feed. */
+	size_t first_depth; /* of the first stack; 0 until there is one */
+	size_t end_columns; /* of the latest sample */
 };
 
 static struct span trim(struct span line, bool is_first)
@@ -40,9 +45,16 @@ static struct span trim(struct span line, bool is_first)
 	return line;
 }
 
+/* A command may begin with '#' too, but then a landmark follows it. */
 static bool is_comment(struct span line)
 {
-	return span_take(&line, "#") && (line.at == line.end || *line.at == ' ');
+	struct fields fields;
+
+	span_skip_blanks(&line);
+	if (!span_take(&line, "#"))
+		return false;
+	fields_split(line, &fields);
+	return span_take(&line, " ") || !fields.has_landmark;
 }
 
 bool script_probe(const char *text, size_t length)
@@ -205,6 +217,8 @@ static void attach_stack(struct reader *reader, struct span stack)
 	reader->sample.stack_bytes = (uint32_t)span_length(stack);
 	reader->sample.position = reader->line;
 	reader->sample.has_stack = true;
+	if (!reader->first_depth)
+		reader->first_depth = fields_whole_depth(stack);
 }
 
 static int close_sample(struct reader *reader, struct diag *diag)
@@ -233,6 +247,7 @@ static int open_sample(struct reader *reader, const struct fields *fields, struc
 	if (ret == 0)
 		ret = choose_event(reader, fields->event, diag);
 	reader->sample.event = (uint16_t)reader->event;
+	reader->end_columns = fields->end_columns;
 	reader->is_sample_open = true;
 	reader->has_frame = false;
 	return ret;
@@ -365,6 +380,46 @@ static int take_lines(struct reader *reader, struct diag *diag)
 	return ret;
 }
 
+/* Whether @line ends as a whole line does. A cut seldom falls at such a place. */
+static bool looks_whole(const struct reader *reader, struct span line)
+{
+	struct fields fields;
+	size_t depth;
+
+	if (line.at == line.end || is_comment(line))
+		return true;
+	fields_split(line, &fields);
+	if (fields.record.at)
+		return span_take(&fields.record, "EXIT(") && line.end[-1] == ')';
+	if (!fields.stack.at && reader->first_depth)
+		return false;
+	if (!fields.stack.at)
+		return line.end[-1] == ')' || fields.end_columns >= MAX(reader->end_columns, 1);
+	depth = fields_whole_depth(fields.stack);
+	return depth && (depth >= reader->first_depth || reader->first_depth < HARDWARE_MIN_DEPTH);
+}
+
+/* perf ends every line, but editors and shells may drop the last line feed. */
+static int take_unended_line(struct reader *reader, struct diag *diag)
+{
+	const struct source *source = reader->replay->source;
+	const char *at = (const char *)source->data;
+	struct span line = trim((struct span){ at, at + source->length }, !reader->line);
+	int ret;
+
+	reader->line++;
+	if (!looks_whole(reader, line)) {
+		diag_set(diag,
+			 "line %" PRIu64 ", offset %" PRIu64
+			 ": the recording is cut short: this line has no end",
+			 reader->line, source->offset);
+		return replay_cut(reader->replay, diag);
+	}
+	ret = take_line(reader, line, diag);
+	return ret < 0 ? diag_wrap(diag, ret, "line %" PRIu64, reader->line)
+		       : replay_count(reader->replay, diag);
+}
+
 int script_read(struct replay *replay, struct diag *diag)
 {
 	struct reader reader = { .replay = replay };
@@ -380,10 +435,7 @@ int script_read(struct replay *replay, struct diag *diag)
 		if (ret == 0)
 			ret = take_lines(&reader, diag);
 	} while (ret == 0 && source->offset > before);
-	if (ret == 0 && source->length) {
-		diag_set(diag, "line %" PRIu64 ", offset %" PRIu64 ": the recording is cut short",
-			 reader.line + 1, source->offset);
-		ret = replay_cut(replay, diag);
-	}
+	if (ret == 0 && source->length)
+		ret = take_unended_line(&reader, diag);
 	return ret < 0 ? ret : close_sample(&reader, diag);
 }

@@ -395,12 +395,31 @@ class MadeToOrder(harness.TestCase):
                  "Worker 1 10 cycles:u:")
         lines = [head + "".join(f"  {source:#x}/{target:#x}/{ending}" for source, target in self.tiny.loop())
                  for head, ending in zip(heads, endings)]
-        text = "\r\n".join(["\ufeff# a comment", mmap, "", *lines, ""])
+        text = "\r\n".join(["\ufeff# a comment", mmap, " #10 more", *lines, ""])
         self.assertEqual(set(self.convert(text, "--format", "preagg").text.splitlines()), self.tiny.turns(4))
         self.assertIn("line 6: the branch stack", self.convert(text.replace("PN/X", "Q/X"), status=1).stderr)
         self.assertRegex(self.convert(text[:-30], status=1).stderr, r"line 7, offset \d+: .* cut short")
         self.assertEqual(counted(self.convert(text[:-30], "--keep-partial").stderr, "kept"), 9)
         self.assertIn("--show-mmap-events", self.convert(lines[0] + "\n", status=1).stderr)
+
+    def test_text_without_a_last_line_feed_is_whole_only_if_it_looks_so(self):
+        def kept(text, *options):
+            return counted(self.convert(text, *options).stderr, "kept")
+
+        stacks, plain = self.start(), self.start(PLAIN)
+        for _ in range(2):
+            stacks.sample(10, self.tiny.loop() * 4)
+            plain.sample(10, ip=BIAS + self.tiny.main)
+        for recording, fields, each in ((stacks, "pid,brstack", 12), (stacks, "+brstack", 12),
+                                        (plain, "pid,event,ip", 1), (plain, "+pid", 1)):
+            with self.subTest(fields):
+                text = script(self.write("whole.data", recording.file()), *SHOW, "-F", fields).rstrip()
+                self.assertEqual(kept(text), 2 * each)
+                for cut in (text[:-1], text[:-3], text[:text.rindex(b" ")]):
+                    self.assertIn("cut short", self.convert(cut, status=1).stderr)
+                    self.assertEqual(kept(cut, "--keep-partial"), each)
+        plain.exit(10)
+        self.assertEqual(kept(script(self.write("whole.data", plain.file()), *SHOW).rstrip()), 2)
 
     def test_a_long_pipe_takes_flat_memory_and_shows_progress_on_a_terminal(self):
         def peak_kb():
