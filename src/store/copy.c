@@ -12,6 +12,16 @@ enum {
 	TOKENS_AT_ONCE = 16384
 };
 
+static bool was_deleted(struct store *store, const struct store_binary *listed,
+			enum store_role role)
+{
+	struct store_binary current;
+	struct diag ignored;
+	int ret = store_find_binary(store, &listed->id, &current, &ignored);
+
+	return ret == -ENOENT || (ret == 0 && current.files[role].hash != listed->files[role].hash);
+}
+
 static int copy_file(struct store *from, struct store *to, const struct store_binary *binary,
 		     enum store_role role, struct diag *diag)
 {
@@ -21,8 +31,8 @@ static int copy_file(struct store *from, struct store *to, const struct store_bi
 	struct store_upload opened = { 0 };
 	int ret = files_open(from, binary, role, &opened, diag);
 
-	if (ret == 0)
-		ret = files_verify(&opened, file, diag);
+	if (ret == -ENOENT && was_deleted(from, binary, role))
+		return 0;
 	if (ret == 0)
 		ret = files_add(to, &opened, &info, file, diag);
 	files_close(&opened);
@@ -103,11 +113,11 @@ static void copy_binary(struct sql *source, struct store *to, int64_t identity,
 	target = sql_begin(to->db, SQL_APPEND, source->diag);
 	if (mark_imported(&target, identity, &total.series->key.binary, total.tag)) {
 		vec_foreach (row, rows) {
+			struct run data = { 0 };
+
 			if (row->tier != TIER_WINDOW || target.error)
 				continue;
-			struct run data = row_fetch(source, row);
-
-			sql_check(&target, source->error);
+			sql_check(&target, row_fetch(source, row, &data));
 			row_insert(&target, row, data);
 		}
 	}
@@ -139,16 +149,13 @@ static void copy_runs(struct sql *source, struct store *to)
 
 int copy_store(struct store *from, struct store *to, struct diag *diag)
 {
-	int ret = copy_files(from, to, diag);
-	struct sql source;
+	struct sql source = sql_begin(from->db, SQL_READ, diag);
 
-	if (ret < 0)
-		return ret;
-	source = sql_begin(from->db, SQL_READ, diag);
 	/* Tokens first, or a batch resent meanwhile could count beside its copy. */
 	copy_tokens(&source, to);
 	copy_runs(&source, to);
-	return sql_end(&source);
+	/* Files last, so that none is missing that was there at the time of the snapshot. */
+	return sql_end(&source) < 0 ? source.error : copy_files(from, to, diag);
 }
 
 int store_migrate(const struct store_options *options, struct diag *diag)

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/window.h"
 
 enum {
 	CHUNK_BYTES = 1 << 20
@@ -131,15 +132,38 @@ static int measure(const struct store_upload *upload, struct store_file *file, s
 	return ret;
 }
 
-int files_verify(const struct store_upload *opened, const struct store_file *file,
-		 struct diag *diag)
+/* Stands for the file as it is in this hour. Writing to it changes that, and a disk's decay is
+ * found in the next. 0 if the file is out of reach. */
+static uint64_t fingerprint(const char *path, const struct store_file *file)
 {
+	struct stat status;
+
+	if (stat(path, &status) < 0)
+		return 0;
+
+	const int64_t facts[] = { (int64_t)status.st_ino, status.st_size, status.st_mtim.tv_sec,
+				  status.st_mtim.tv_nsec, time(NULL) / HOUR_S };
+
+	return XXH3_64bits_withSeed(facts, sizeof(facts), file->hash);
+}
+
+static _Atomic uint64_t *sound_slot(struct store *store, const struct store_file *file)
+{
+	return &store->sound_files[file->hash % ARRAY_SIZE(store->sound_files)];
+}
+
+/* -EBADMSG unless the open file is the one that @file describes. */
+static int verify(struct store *store, const struct store_upload *opened,
+		  const struct store_file *file, struct diag *diag)
+{
+	uint64_t before = fingerprint(opened->path, file);
 	struct store_file found = { 0 };
 	int ret = measure(opened, &found, diag);
 
 	if (ret == 0 && (found.bytes != file->bytes || found.hash != file->hash))
-		return diag_fail(diag, -EBADMSG, "%s is damaged: its checksum is wrong",
-				 opened->path);
+		ret = diag_fail(diag, -EBADMSG,
+				"its stored file is damaged: the checksum is wrong");
+	*sound_slot(store, file) = ret == 0 ? before : 0;
 	return ret;
 }
 
@@ -237,6 +261,8 @@ int store_add_file(struct store *store, struct store_upload *upload,
 		ret = diag_fail(diag, -EINVAL, "the file is empty");
 	if (ret == 0)
 		ret = files_add(store, upload, info, &file, diag);
+	if (ret > 0)
+		*sound_slot(store, &file) = fingerprint(upload->path, &file);
 	/* A companion that gave way, or the file of a failed commit, is still there. */
 	if (ret < 0 || (ret > 0 && info->role == STORE_COMPANION))
 		store->wants_sweep = true;
@@ -260,8 +286,7 @@ static int fetch_chunks(struct store *store, const struct store_binary *binary,
 		if (sql_next(&sql))
 			data = sql_get_blob(&sql, 0, &length);
 		if (!sql.error && (!data || !length))
-			sql.error = diag_fail(diag, -ENOENT, "the file of binary %s is gone",
-					      binary->id.text);
+			sql.error = diag_fail(diag, -ENOENT, "its stored file is gone");
 		if (!sql.error && (errno = -file_write_all(upload->fd, data, length)))
 			sql.error = diag_errno(diag, "cannot write %s", upload->path);
 	}
@@ -277,7 +302,7 @@ static int download(struct store *store, const struct store_binary *binary, enum
 	if (ret == 0)
 		ret = fetch_chunks(store, binary, role, &upload, diag);
 	if (ret == 0)
-		ret = files_verify(&upload, &binary->files[role], diag);
+		ret = verify(store, &upload, &binary->files[role], diag);
 	if (ret == 0)
 		ret = sync_file(&upload, diag);
 	if (ret == 0)
@@ -286,37 +311,76 @@ static int download(struct store *store, const struct store_binary *binary, enum
 	return ret;
 }
 
-int store_file_path(struct store *store, const struct store_binary *binary, enum store_role role,
-		    char **out, struct diag *diag)
+static char *local_path(struct store *store, const struct store_binary *binary,
+			enum store_role role)
 {
-	char *path =
-		path_join(store->files_dir, file_name(&binary->id, binary->files[role].hash).text);
-	int ret = path ? 0 : diag_nomem(diag);
+	return path_join(store->files_dir, file_name(&binary->id, binary->files[role].hash).text);
+}
 
-	/* A cached file's time is that of its last use. */
-	if (path && store->is_shared && utimensat(AT_FDCWD, path, NULL, 0) < 0)
-		ret = download(store, binary, role, diag);
-	if (ret < 0)
+/* Leaves *out closed if it fails. */
+static int open_local(struct store *store, const struct store_binary *binary, enum store_role role,
+		      struct store_upload *out, struct diag *diag)
+{
+	char *path = local_path(store, binary, role);
+	int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	int ret;
+
+	if (fd < 0) {
+		ret = path ? diag_errno(diag, "cannot open %s", path) : diag_nomem(diag);
 		free(path);
-	else
-		*out = path;
+		return ret;
+	}
+	*out = (struct store_upload){ .fd = fd, .path = path };
+	ret = verify(store, out, &binary->files[role], diag);
+	if (ret == -EBADMSG && store->is_shared)
+		unlink(path);
+	else if (ret == -EBADMSG)
+		diag_set(diag, "%s is damaged; remove it, restart lbrd and add the file again",
+			 path);
+	if (ret < 0)
+		files_close(out);
 	return ret;
 }
 
 int files_open(struct store *store, const struct store_binary *binary, enum store_role role,
 	       struct store_upload *out, struct diag *diag)
 {
-	char *path;
-	int ret = store_file_path(store, binary, role, &path, diag), fd;
+	int ret = open_local(store, binary, role, out, diag);
 
-	if (ret < 0)
-		return ret;
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0) {
-		ret = diag_errno(diag, "cannot open %s", path);
-		free(path);
-		return ret;
+	if (store->is_shared && (ret == -ENOENT || ret == -EBADMSG)) {
+		ret = download(store, binary, role, diag);
+		if (ret == 0)
+			ret = open_local(store, binary, role, out, diag);
 	}
-	*out = (struct store_upload){ .fd = fd, .path = path };
-	return 0;
+	/* The sweep drops the row of a lost file, so that it can be uploaded again. */
+	if (ret == -ENOENT)
+		store->wants_sweep = true;
+	return ret < 0 ? diag_wrap(diag, ret, "binary %s", binary->id.text) : 0;
+}
+
+int store_file_path(struct store *store, const struct store_binary *binary, enum store_role role,
+		    char **out, struct diag *diag)
+{
+	static const struct timespec used_now[] = { { .tv_nsec = UTIME_NOW },
+						    { .tv_nsec = UTIME_OMIT } };
+	const struct store_file *file = &binary->files[role];
+	char *path = local_path(store, binary, role);
+	struct store_upload opened = { 0 };
+	uint64_t current;
+	int ret = 0;
+
+	if (!path)
+		return diag_nomem(diag);
+	/* The cache keeps the files that were used last. */
+	if (store->is_shared)
+		utimensat(AT_FDCWD, path, used_now, 0);
+	current = fingerprint(path, file);
+	if (!current || current != *sound_slot(store, file))
+		ret = files_open(store, binary, role, &opened, diag);
+	files_close(&opened);
+	if (ret < 0)
+		free(path);
+	else
+		*out = path;
+	return ret;
 }

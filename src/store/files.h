@@ -15,15 +15,12 @@ struct file_name {
 
 struct file_name file_name(const struct id *binary, uint64_t hash);
 
-/* Opens a file that @binary has. End with files_close(), which leaves it in place. */
+/* Opens a file that @binary has, and reads it all: -EBADMSG if it is damaged. End with
+ * files_close(), which leaves it in place. */
 int files_open(struct store *store, const struct store_binary *binary, enum store_role role,
 	       struct store_upload *out, struct diag *diag);
 
 void files_close(struct store_upload *opened);
-
-/* -EBADMSG unless the open file is the one that @file describes. */
-int files_verify(const struct store_upload *opened, const struct store_file *file,
-		 struct diag *diag);
 
 /* store_add_file() for a file whose size, hash and date are known. */
 int files_add(struct store *store, const struct store_upload *upload,

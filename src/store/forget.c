@@ -8,6 +8,7 @@
 
 /* One transaction's share: small enough not to hold up a flush, and for SQLite's reserve. */
 enum {
+	SHARE_SERIES = 256,
 	SHARE_RUNS = 48,
 	SHARE_BYTES = 64 << 20,
 	SHARE_TOKENS = 4096,
@@ -25,9 +26,14 @@ static bool is_full(const struct share *share)
 	return share->runs >= SHARE_RUNS || share->bytes >= SHARE_BYTES;
 }
 
+static bool is_sum(const struct run_row *row)
+{
+	return row->tier != TIER_WINDOW && !row->is_damaged;
+}
+
 static bool is_doomed(const struct run_row *row, const struct store_selection *selection)
 {
-	return row->tier == TIER_WINDOW && row->totals.since >= selection->since &&
+	return !is_sum(row) && (!selection->since || row->totals.since >= selection->since) &&
 	       (!selection->until || row->totals.until <= selection->until);
 }
 
@@ -36,6 +42,8 @@ static void delete_row(struct sql *sql, const struct run_row *row, struct share 
 	if (is_full(share) || !row_delete(sql, row))
 		return;
 	share->runs++;
+	if (row->is_damaged)
+		return;
 	share->bytes += row->totals.bytes;
 	if (row->tier == TIER_WINDOW)
 		store_totals_add(&share->windows, &row->totals);
@@ -47,17 +55,18 @@ static void delete_in_series(struct sql *sql, const struct series *series,
 	struct run_rows rows = { 0 };
 	bool has_doomed = false;
 
-	rows_select(sql, series, selection, &rows);
+	rows_scan(sql, series, selection, &rows);
 	vec_foreach (row, &rows)
 		has_doomed |= is_doomed(row, selection);
 	/* The sums go first, since they hold the same counts. */
 	vec_foreach (row, &rows)
-		if (has_doomed && row->tier != TIER_WINDOW)
+		if (has_doomed && is_sum(row))
 			delete_row(sql, row, share);
 	vec_foreach (row, &rows)
 		if (is_doomed(row, selection))
 			delete_row(sql, row, share);
-	series_delete_if_empty(sql, series);
+	if (has_doomed || !rows.count)
+		series_delete_if_empty(sql, series);
 	vec_free(&rows);
 }
 
@@ -67,9 +76,10 @@ static int delete_share(struct store *store, const struct store_selection *selec
 			struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_DELETE, diag);
+	size_t end = MIN(list->count, *next + SHARE_SERIES);
 	struct share share = { 0 };
 
-	while (*next < list->count && !sql.error && !is_full(&share)) {
+	while (*next < end && !sql.error && !is_full(&share)) {
 		const struct series *listed = &list->items[*next];
 		struct series_list current = { 0 };
 
@@ -149,6 +159,44 @@ int store_forget(struct store *store, const struct store_selection *selection,
 	"(SELECT binary_id, max(added) AS added FROM files" \
 	" WHERE binary_id NOT IN (SELECT binary_id FROM series) GROUP BY binary_id) AS unused"
 
+/*
+ * The earliest time up to which all must go for the rest to fit in @max_bytes; 0 if it fits.
+ * Each thing is listed with the time at which it goes: a window at its end, a sum with its first
+ * window, and a binary's files with its last window, though not before they are that old.
+ */
+static int64_t cutoff_for_size(struct sql *sql, uint64_t max_bytes)
+{
+	int64_t cutoff = 0;
+	uint64_t bytes;
+
+	sql_query(sql,
+		  "SELECT CAST(sum(bytes) AS BIGINT) FROM (SELECT bytes + $1 AS bytes"
+		  " FROM runs UNION ALL SELECT bytes FROM files) AS sizes",
+		  sql_int(ROW_BYTES));
+	bytes = (uint64_t)sql_next_int(sql);
+	if (bytes <= max_bytes)
+		return 0;
+	sql_query(sql,
+		  "SELECT at, is_sum, CAST(sum(bytes) AS BIGINT) FROM ("
+		  "SELECT until AS at, 0 AS is_sum, bytes + $1 AS bytes FROM runs WHERE tier = $2"
+		  " UNION ALL SELECT since, 1, bytes + $1 FROM runs WHERE tier <> $2"
+		  " UNION ALL SELECT max(at), 0, sum(bytes) FROM"
+		  "  (SELECT binary_id, added AS at, bytes FROM files UNION ALL"
+		  "  SELECT binary_id, until, 0 FROM series JOIN runs ON runs.series = series.id"
+		  "  WHERE tier = $2) AS uses GROUP BY binary_id"
+		  ") AS things GROUP BY at, is_sum ORDER BY at, is_sum",
+		  sql_int(ROW_BYTES), sql_int(TIER_WINDOW));
+	while (sql_next(sql)) {
+		bytes -= MIN(bytes, sql_get_uint(sql, 2));
+		if (sql_get_int(sql, 1))
+			continue;
+		cutoff = sql_get_int(sql, 0);
+		if (bytes <= max_bytes)
+			break;
+	}
+	return cutoff;
+}
+
 /* The time up to which the policy wants all deleted, or 0. */
 static int find_cutoff(struct store *store, const struct store_policy *policy, int64_t now,
 		       int64_t *out, struct diag *diag)
@@ -162,15 +210,10 @@ static int find_cutoff(struct store *store, const struct store_policy *policy, i
 		  sql_int(TIER_WINDOW));
 	oldest = sql_next_int(&sql);
 	*out = 0;
-	if (oldest && policy->max_age_s && oldest <= now - policy->max_age_s) {
+	if (oldest && policy->max_age_s && oldest <= now - policy->max_age_s)
 		*out = now - policy->max_age_s;
-	} else if (policy->max_bytes) {
-		sql_query(&sql,
-			  "SELECT CAST(sum(bytes) AS BIGINT) FROM (SELECT bytes + $1 AS bytes"
-			  " FROM runs UNION ALL SELECT bytes FROM files) AS sizes",
-			  sql_int(ROW_BYTES));
-		*out = (uint64_t)sql_next_int(&sql) > policy->max_bytes ? oldest : 0;
-	}
+	else if (policy->max_bytes)
+		*out = cutoff_for_size(&sql, policy->max_bytes);
 	return sql_end(&sql);
 }
 

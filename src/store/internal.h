@@ -47,6 +47,7 @@ struct store {
 	struct round round;
 	atomic_bool wants_sweep;
 	_Atomic uint64_t files_removed;
+	_Atomic uint64_t sound_files[256]; /* files.c's fingerprints, by the file's hash */
 };
 
 /* store_open() without the lock on the folder, and without clearing temporary files. */

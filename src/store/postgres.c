@@ -44,7 +44,8 @@ static const char *const schema[] = {
 	" series bigint NOT NULL REFERENCES series, tier bigint NOT NULL, since bigint NOT NULL,"
 	" until bigint NOT NULL, tag bigint NOT NULL, first_time bigint NOT NULL,"
 	" last_time bigint NOT NULL, batches bigint NOT NULL, total bigint NOT NULL,"
-	" traces bigint NOT NULL, bytes bigint NOT NULL, data bytea NOT NULL)",
+	" traces bigint NOT NULL, bytes bigint NOT NULL, seal bigint NOT NULL,"
+	" data bytea NOT NULL)",
 	"ALTER TABLE runs ALTER data SET STORAGE EXTERNAL",
 	"CREATE INDEX runs_by_series ON runs (series, since)",
 	"CREATE TABLE tokens (token bytea PRIMARY KEY, digest bigint NOT NULL,"

@@ -1,6 +1,9 @@
 #include "store/rows.h"
 
-#include <inttypes.h>
+#include <endian.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "base/log.h"
 #include "base/when.h"
@@ -87,23 +90,75 @@ void series_delete_if_empty(struct sql *sql, const struct series *series)
 		sql_int(series->id));
 }
 
-/* Arithmetic on a row's times must not overflow, whatever the disk did to them. */
-static bool is_plausible(const struct run_row *row)
+/* The part of the seal that all rows of a series share. */
+static uint64_t hash_series(const struct series *series)
 {
-	const struct store_totals *totals = &row->totals;
+	const char *const texts[] = { series->key.binary.text, series->labels, series->key.event };
+	uint64_t hash = series->key.kind;
 
-	return row->tier >= TIER_WINDOW && totals->since >= 0 && totals->since < totals->until &&
-	       totals->until < INT64_MAX / 2 && totals->count <= COUNT_MAX;
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		hash = XXH3_64bits_withSeed(texts[i], strlen(texts[i]), hash);
+	return hash;
 }
 
-void rows_select(struct sql *sql, const struct series *series,
-		 const struct store_selection *selection, struct run_rows *out)
+static uint64_t seal_of(const struct run_row *row, uint64_t series_hash)
 {
+	const struct store_totals *totals = &row->totals;
+	uint64_t fields[] = {
+		(uint64_t)row->tier,
+		row->tag,
+		(uint64_t)totals->since,
+		(uint64_t)totals->until,
+		(uint64_t)totals->first_time,
+		(uint64_t)totals->last_time,
+		totals->batches,
+		totals->count,
+		totals->traces,
+		totals->bytes,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		fields[i] = htole64(fields[i]);
+	return XXH3_64bits_withSeed(fields, sizeof(fields), series_hash);
+}
+
+/* Says where the damage that *diag describes is, in the terms that `lbrctl forget` takes. */
+static void blame(const struct run_row *row, struct diag *diag)
+{
+	const struct store_totals *totals = &row->totals;
+	const struct series *series = row->series;
+
+	if (totals->since >= 0 && totals->since < totals->until && totals->until <= UINT32_MAX)
+		diag_prepend(diag, "binary %s, labels {%s}, since %s until %s",
+			     series->key.binary.text, series->labels,
+			     when_format(totals->since).text, when_format(totals->until).text);
+	else
+		diag_prepend(diag, "binary %s, labels {%s}", series->key.binary.text,
+			     series->labels);
+}
+
+static int damaged(const struct run_row *row, const char *how, struct diag *diag)
+{
+	diag_set(diag, "a stored run is damaged: %s", how);
+	blame(row, diag);
+	return -EBADMSG;
+}
+
+static int check_seal(const struct run_row *row, struct diag *diag)
+{
+	return row->is_damaged ? damaged(row, "its row's checksum is wrong", diag) : 0;
+}
+
+void rows_scan(struct sql *sql, const struct series *series,
+	       const struct store_selection *selection, struct run_rows *out)
+{
+	uint64_t series_hash = hash_series(series);
+
 	sql_query(sql,
 		  "SELECT id, tier, tag, since, until, first_time, last_time, batches, total,"
-		  " traces, bytes FROM runs WHERE series = $1 AND until > $2 AND since < $3"
+		  " traces, bytes, seal FROM runs WHERE series = $1 AND until > $2 AND since < $3"
 		  " ORDER BY since, tier DESC, until",
-		  sql_int(series->id), sql_int(selection->since),
+		  sql_int(series->id), sql_int(selection->since ? selection->since : INT64_MIN),
 		  sql_int(selection->until ? selection->until : INT64_MAX));
 	while (sql_next(sql)) {
 		struct run_row row = {
@@ -124,12 +179,21 @@ void rows_select(struct sql *sql, const struct series *series,
 			},
 		};
 
-		if (is_plausible(&row))
-			sql_allocated(sql, vec_push(out, row) == 0);
-		else
-			sql_check(sql, diag_fail(sql->diag, -EBADMSG,
-						 "the row of run %" PRId64 " is damaged", row.id));
+		row.is_damaged = sql_get_uint(sql, 11) != seal_of(&row, series_hash);
+		sql_allocated(sql, vec_push(out, row) == 0);
 	}
+}
+
+void rows_select(struct sql *sql, const struct series *series,
+		 const struct store_selection *selection, struct run_rows *out)
+{
+	size_t first = out->count;
+
+	rows_scan(sql, series, selection, out);
+	for (size_t i = first; i < out->count && !sql->error; i++)
+		sql_check(sql, check_seal(&out->items[i], sql->diag));
+	if (sql->error)
+		out->count = first;
 }
 
 int rows_compare(const struct run_row *a, const struct run_row *b)
@@ -154,13 +218,14 @@ void row_insert(struct sql *sql, const struct run_row *row, struct run data)
 		SERIES_KEY(row->series));
 	sql_run(sql,
 		"INSERT INTO runs (series, tier, tag, since, until, first_time, last_time, batches,"
-		" total, traces, bytes, data) VALUES ((SELECT id FROM series"
+		" total, traces, bytes, seal, data) VALUES ((SELECT id FROM series"
 		" WHERE binary_id = $1 AND labels = $2 AND kind = $3 AND event = $4),"
-		" $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+		" $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
 		SERIES_KEY(row->series), sql_int(row->tier), sql_uint(row->tag),
 		sql_int(totals->since), sql_int(totals->until), sql_int(totals->first_time),
 		sql_int(totals->last_time), sql_uint(totals->batches), sql_uint(totals->count),
-		sql_uint(totals->traces), sql_uint(data.length), sql_blob(data.data, data.length));
+		sql_uint(totals->traces), sql_uint(totals->bytes),
+		sql_uint(seal_of(row, hash_series(row->series))), sql_blob(data.data, data.length));
 }
 
 bool row_delete(struct sql *sql, const struct run_row *row)
@@ -169,14 +234,38 @@ bool row_delete(struct sql *sql, const struct run_row *row)
 	return sql_next(sql);
 }
 
-struct run row_fetch(struct sql *sql, const struct run_row *row)
+bool row_exists(struct sql *sql, const struct run_row *row)
+{
+	sql_query(sql, "SELECT 1 FROM runs WHERE id = $1", sql_int(row->id));
+	return sql_next(sql);
+}
+
+int row_fetch(struct sql *sql, const struct run_row *row, struct run *out)
 {
 	struct run run = { 0 };
+	uint64_t traces;
+	int ret = check_seal(row, sql->diag);
 
-	sql_query(sql, "SELECT data FROM runs WHERE id = $1", sql_int(row->id));
+	if (ret < 0)
+		return ret;
+	/* The seal does not cover the id, but the tag tells if that leads to another row. */
+	sql_query(sql, "SELECT data FROM runs WHERE id = $1 AND tag = $2", sql_int(row->id),
+		  sql_uint(row->tag));
 	if (sql_next(sql))
 		run.data = sql_get_blob(sql, 0, &run.length);
-	return run;
+	if (sql->error)
+		return sql->error;
+	if (!run.data)
+		return damaged(row, "its data is missing", sql->diag);
+	ret = run_check(&run, &traces, sql->diag);
+	if (ret < 0) {
+		blame(row, sql->diag);
+		return ret;
+	}
+	if (traces != row->totals.traces || run.length != row->totals.bytes)
+		return damaged(row, "its row disagrees", sql->diag);
+	*out = run;
+	return 0;
 }
 
 size_t rows_spanned(const struct run_row *rows, size_t count, size_t *windows)
@@ -224,33 +313,14 @@ struct run_row rows_total(const struct run_row *rows, size_t count)
 	return total;
 }
 
-/* Says where the damage is, in the terms that `lbrctl forget` takes. */
-static void blame(const struct run_row *row, struct diag *diag)
+static int fetch_copy(struct sql *sql, const struct run_row *row, struct run *out)
 {
-	diag_prepend(diag, "binary %s, labels {%s}, since %s until %s",
-		     row->series->key.binary.text, row->series->labels,
-		     when_format(row->totals.since).text, when_format(row->totals.until).text);
-}
-
-/* A copy of the row's data, once that has proved sound. */
-static int fetch_checked(struct sql *sql, const struct run_row *row, struct run *out)
-{
-	struct run run = row_fetch(sql, row);
-	uint64_t traces;
+	struct run run;
 	void *copy;
-	int ret;
+	int ret = row_fetch(sql, row, &run);
 
-	if (sql->error)
-		return sql->error;
-	if (!run.data)
-		return diag_fail(sql->diag, -ESTALE, "a run was deleted while it was being read");
-	ret = run_check(&run, &traces, sql->diag);
-	if (ret == 0 && (traces != row->totals.traces || run.length != row->totals.bytes))
-		ret = diag_fail(sql->diag, -EBADMSG, "a stored run is damaged: its row disagrees");
-	if (ret < 0) {
-		blame(row, sql->diag);
+	if (ret != 0)
 		return ret;
-	}
 	copy = malloc(run.length);
 	if (!copy)
 		return diag_nomem(sql->diag);
@@ -267,7 +337,7 @@ static int merge_rows(struct sql *sql, const struct run_rows *rows, struct trace
 		size_t count = 0, bytes = 0;
 
 		while (next < rows->count && count < MERGE_RUNS && bytes < MERGE_BYTES) {
-			ret = fetch_checked(sql, &rows->items[next++], &runs[count]);
+			ret = fetch_copy(sql, &rows->items[next++], &runs[count]);
 			if (ret != 0)
 				break;
 			bytes += runs[count++].length;
@@ -291,8 +361,12 @@ int rows_read(struct sql *sql, const struct run_row *rows, size_t count, struct 
 	/* Damage to a sum loses nothing. */
 	if (ret == -EBADMSG && !sql->error && rows_cover(rows, count, false, &windows) == 0 &&
 	    windows.count > cover.count) {
-		log_warn("%s; reading window by window", sql->diag->text);
+		struct diag passed_over = *sql->diag;
+
 		ret = merge_rows(sql, &windows, out);
+		if (ret == 0)
+			log_warn("%s; it is only a sum, so its windows were read instead",
+				 passed_over.text);
 	}
 	vec_free(&cover);
 	vec_free(&windows);

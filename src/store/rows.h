@@ -7,6 +7,9 @@
  * a sum stands for a set of runs exactly when their tags add up to its own, however they have
  * been merged since, and no writer needs to tell it when it goes stale.
  *
+ * A run's data has a checksum of its own. The rest of its row, which says whose counts these are
+ * and from when, has another: the seal.
+ *
  * The calls that take a transaction fail it.
  */
 #pragma once
@@ -38,6 +41,7 @@ struct run_row {
 	int64_t tier;
 	uint64_t tag;
 	struct store_totals totals;
+	bool is_damaged; /* only rows_scan() gives such rows; their figures mean nothing */
 };
 
 struct run_rows {
@@ -57,6 +61,10 @@ void series_delete_if_empty(struct sql *sql, const struct series *series);
 void rows_select(struct sql *sql, const struct series *series,
 		 const struct store_selection *selection, struct run_rows *out);
 
+/* The same, but a row with a broken seal is marked, and does not fail the transaction. */
+void rows_scan(struct sql *sql, const struct series *series,
+	       const struct store_selection *selection, struct run_rows *out);
+
 /* By the start of the span; there, higher tiers first. */
 int rows_compare(const struct run_row *a, const struct run_row *b);
 
@@ -66,8 +74,12 @@ void row_insert(struct sql *sql, const struct run_row *row, struct run data);
 /* False if it was gone already. */
 bool row_delete(struct sql *sql, const struct run_row *row);
 
-/* The row's data, valid until the next statement; empty if it is gone. */
-struct run row_fetch(struct sql *sql, const struct run_row *row);
+/* The row's data, valid until the next statement. Damage is returned as -EBADMSG, and leaves the
+ * transaction sound. */
+int row_fetch(struct sql *sql, const struct run_row *row, struct run *out);
+
+/* Whether a row that an earlier transaction saw is still there. */
+bool row_exists(struct sql *sql, const struct run_row *row);
 
 /* Given the rows from a sum on, how many of them it stands in for, itself included; 0 if it is
  * stale. *windows is how many of those are of TIER_WINDOW. */
@@ -80,7 +92,7 @@ int rows_cover(const struct run_row *rows, size_t count, bool with_sums, struct 
 struct run_row rows_total(const struct run_row *rows, size_t count);
 
 /* Sums the ordered rows of one or more series into the empty *out, reading as few as it can.
- * Damage, and -ESTALE for a row that is gone, are returned and leave the transaction sound. */
+ * Fails as row_fetch() does, to which a row that is gone is damage. */
 int rows_read(struct sql *sql, const struct run_row *rows, size_t count, struct trace_list *out);
 
 /* Encodes @traces into the empty *data, and fills in the totals that follow from them. */

@@ -40,9 +40,9 @@ static const char schema[] =
 	" tier INTEGER NOT NULL, since INTEGER NOT NULL, until INTEGER NOT NULL,"
 	" tag INTEGER NOT NULL, first_time INTEGER NOT NULL, last_time INTEGER NOT NULL,"
 	" batches INTEGER NOT NULL, total INTEGER NOT NULL, traces INTEGER NOT NULL,"
-	" bytes INTEGER NOT NULL, data BLOB NOT NULL);"
+	" bytes INTEGER NOT NULL, seal INTEGER NOT NULL, data BLOB NOT NULL);"
 	"CREATE INDEX runs_by_series ON runs (series, since, tier DESC, until, tag, first_time,"
-	" last_time, batches, total, traces, bytes);"
+	" last_time, batches, total, traces, bytes, seal);"
 	"CREATE TABLE tokens (token BLOB PRIMARY KEY, digest INTEGER NOT NULL,"
 	" added INTEGER NOT NULL) WITHOUT ROWID;"
 	"CREATE INDEX tokens_by_age ON tokens (added);"
@@ -83,8 +83,20 @@ static struct lite_link *link_of(const struct sql *sql)
 	return (struct lite_link *)sql->link;
 }
 
+/* The errno behind a failure, or 0. SQLite keeps it only for these two kinds. */
+static int system_errno(sqlite3 *handle, int code)
+{
+	bool is_kept = (code & 0xff) == SQLITE_IOERR || (code & 0xff) == SQLITE_CANTOPEN;
+
+	return is_kept ? sqlite3_system_errno(handle) : 0;
+}
+
 static int errno_of(sqlite3 *handle, int code)
 {
+	int cause = system_errno(handle, code);
+
+	if (code == SQLITE_IOERR_SHMSIZE || cause == ENOSPC || cause == EDQUOT)
+		return -ENOSPC;
 	switch (code & 0xff) {
 	case SQLITE_NOMEM:
 		return -ENOMEM;
@@ -98,12 +110,6 @@ static int errno_of(sqlite3 *handle, int code)
 		return -EBADMSG;
 	case SQLITE_CONSTRAINT:
 		return code == SQLITE_CONSTRAINT_PRIMARYKEY ? -EEXIST : -EIO;
-	case SQLITE_IOERR:
-	case SQLITE_CANTOPEN:
-		return code == SQLITE_IOERR_SHMSIZE || sqlite3_system_errno(handle) == ENOSPC ||
-				       sqlite3_system_errno(handle) == EDQUOT
-			       ? -ENOSPC
-			       : -EIO;
 	default:
 		return -EIO;
 	}
@@ -113,13 +119,20 @@ static int errno_of(sqlite3 *handle, int code)
 static int outcome(struct sql *sql, int code)
 {
 	sqlite3 *handle = link_of(sql)->handle;
-	int error;
+	const char *path = db_of(sql)->path;
+	int error, cause;
 
 	if (code == SQLITE_OK || code == SQLITE_DONE || code == SQLITE_ROW)
 		return 0;
 	error = errno_of(handle, code);
-	return diag_fail(sql->diag, error, "%s: %s", db_of(sql)->path,
-			 error == -ENOSPC ? "the disk is full" : sqlite3_errmsg(handle));
+	if (error == -ENOSPC)
+		return diag_fail(sql->diag, error, "%s: the disk is full", path);
+	if (error == -EBADMSG)
+		return diag_fail(sql->diag, error, "%s is damaged: %s", path,
+				 sqlite3_errmsg(handle));
+	cause = system_errno(handle, code);
+	return diag_fail(sql->diag, error, "%s: %s%s%s", path, sqlite3_errmsg(handle),
+			 cause ? ": " : "", cause ? strerror(cause) : "");
 }
 
 static int run_script(struct sql *sql, const char *script)
@@ -218,7 +231,8 @@ static int64_t ask(struct sql *sql, const char *query)
 
 	sql_query(sql, query);
 	answer = sql_next_int(sql);
-	finish_statement(link_of(sql));
+	if (sql->link)
+		finish_statement(link_of(sql));
 	return answer;
 }
 
@@ -304,11 +318,21 @@ static int check_format(struct sql *sql)
 	return sql_accept_version(version, sql->diag);
 }
 
+static off_t log_bytes(const struct lite_db *db)
+{
+	struct stat log;
+
+	return stat(db->log_path, &log) < 0 ? 0 : log.st_size;
+}
+
 static int set_up_link(struct sql *sql)
 {
 	int chunk_bytes = PAGE_BYTES; /* without one, SQLite ignores size hints */
 	int ret = check_format(sql);
 
+	/* Closing would move the log of a database that is not ours into it. */
+	if (ret == -ENOTSUP && log_bytes(db_of(sql)))
+		sqlite3_db_config(link_of(sql)->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	if (ret < 0)
 		return ret;
 	sqlite3_file_control(link_of(sql)->handle, NULL, SQLITE_FCNTL_CHUNK_SIZE, &chunk_bytes);
@@ -356,9 +380,12 @@ static void lite_disconnect(struct sql_link *base)
 	free(link);
 }
 
+/* A link that was opened while the file was read-only would stay so. */
 static bool lite_is_usable(struct sql_link *link)
 {
-	return sqlite3_get_autocommit(((struct lite_link *)link)->handle);
+	sqlite3 *handle = ((struct lite_link *)link)->handle;
+
+	return sqlite3_get_autocommit(handle) && !sqlite3_db_readonly(handle, "main");
 }
 
 static int lite_begin(struct sql *sql)
@@ -438,17 +465,15 @@ static int vacuum(struct sql_db *db, int pages, struct diag *diag)
 static int lite_reclaim(struct sql_db *db, bool thorough, struct diag *diag)
 {
 	struct sql sql = sql_begin(db, SQL_LOOKUP, diag);
-	int64_t unused = sql.error ? 0 : ask(&sql, "PRAGMA freelist_count");
-	int64_t pages = sql.error ? 0 : ask(&sql, "PRAGMA page_count");
+	/* A file that was rebuilt by hand may have lost the means to shrink. */
+	int64_t unused = ask(&sql, "PRAGMA auto_vacuum") ? ask(&sql, "PRAGMA freelist_count") : 0;
+	int64_t pages = ask(&sql, "PRAGMA page_count");
 	int64_t excess = thorough ? 0 : MAX(EXCESS_BYTES / PAGE_BYTES, pages / 4);
 	int ret = sql_end(&sql);
-	struct stat log;
 
 	if (ret < 0)
 		return ret;
-	if (stat(((struct lite_db *)db)->log_path, &log) < 0)
-		log.st_size = 0;
-	if (unused <= excess && log.st_size <= (thorough ? 0 : EXCESS_BYTES))
+	if (unused <= excess && log_bytes((struct lite_db *)db) <= (thorough ? 0 : EXCESS_BYTES))
 		return 0;
 	ret = vacuum(db, VACUUM_PAGES, diag);
 	if (ret == -ENOSPC)

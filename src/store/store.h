@@ -228,7 +228,8 @@ int store_find_binary(struct store *store, const struct id *id, struct store_bin
 		      struct diag *diag);
 
 /* A local path to a file that @binary has; the caller frees it. What a path holds never
- * changes, but it may be deleted: open it at once. From PostgreSQL the first call downloads. */
+ * changes, but it may be deleted: open it at once. The file is downloaded if need be, and read to
+ * check it unless that was done lately: call this outside an event loop. */
 int store_file_path(struct store *store, const struct store_binary *binary, enum store_role role,
 		    char **out, struct diag *diag);
 
@@ -276,7 +277,8 @@ uint64_t store_files_removed(struct store *store);
 /* Writes one snapshot as a tar archive of a SQLite store's folder, and flushes. */
 int store_backup(struct store *store, struct writer *out, struct diag *diag);
 
-/* Reads everything. Writes a line to @report for each fault, and gives -EBADMSG if any. */
+/* Reads everything. Writes a line to @report for each fault, and gives -EBADMSG if any. Damage to
+ * what can be made again is mended instead. */
 int store_check(struct store *store, struct writer *report, struct diag *diag);
 
 /* Adds the SQLite store in the options' folder, which must not be open, to their PostgreSQL

@@ -48,7 +48,7 @@ static int list_folder(DIR *folder, struct local_files *out)
 		    !S_ISREG(status.st_mode))
 			continue;
 		memcpy(file.name.text, entry->d_name, length);
-		file.used = status.st_mtime;
+		file.used = status.st_atime;
 		file.bytes = (uint64_t)status.st_size;
 		if (vec_push(out, file) < 0)
 			return -ENOMEM;

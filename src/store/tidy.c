@@ -57,16 +57,25 @@ static int load(struct tidy *tidy, int64_t id)
 	return sql_end(&sql);
 }
 
+/* Fails the transaction if a row is gone: another daemon or a delete came first. */
+static void require(struct sql *sql, bool is_there)
+{
+	if (!is_there && !sql->error)
+		sql->error = diag_fail(sql->diag, -ESTALE, "a run was deleted meanwhile");
+}
+
 /* Reads and encodes the total of @parts, as the data of *merged. */
 static int merge(struct tidy *tidy, const struct run_row *parts, size_t count,
 		 struct run_row *merged, struct writer *data)
 {
 	struct sql sql = sql_begin(tidy->store->db, SQL_READ, &tidy->diag);
 	struct trace_list traces = { 0 };
-	int ret;
+	int ret = sql.error ? sql.error : rows_read(&sql, parts, count, &traces);
 
-	if (!sql.error)
-		sql_check(&sql, rows_read(&sql, parts, count, &traces));
+	/* The parts were listed before this snapshot, so one that is missing is no damage. */
+	for (size_t i = 0; i < count && ret == -EBADMSG; i++)
+		require(&sql, row_exists(&sql, &parts[i]));
+	sql_check(&sql, ret);
 	ret = sql_end(&sql);
 	if (ret == 0)
 		ret = row_encode(merged, &traces, data, &tidy->diag);
@@ -82,12 +91,6 @@ static int settle(struct tidy *tidy, int ret)
 		*tidy->report = tidy->diag;
 	}
 	return ret == -ESTALE || ret == -EBADMSG ? 0 : ret;
-}
-
-static void require(struct sql *sql, bool is_there)
-{
-	if (!is_there && !sql->error)
-		sql->error = diag_fail(sql->diag, -ESTALE, "a run was deleted meanwhile");
 }
 
 static int replace_runs(struct tidy *tidy, const struct run_rows *parts,
@@ -211,8 +214,7 @@ static int replace_sum(struct tidy *tidy, const struct run_row *rows, size_t cou
 
 		/* It must not bring back what was forgotten meanwhile. */
 		vec_foreach (part, cover) {
-			sql_query(&sql, "SELECT 1 FROM runs WHERE id = $1", sql_int(part->id));
-			require(&sql, sql_next(&sql));
+			require(&sql, row_exists(&sql, part));
 			tidy->spent_bytes += part->totals.bytes;
 		}
 		for (size_t i = 0; i < count; i++)

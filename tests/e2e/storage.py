@@ -1,5 +1,6 @@
 """Roll-up, forget, retention, backup and damage, on SQLite. postgres.py repeats what is shared."""
 import contextlib
+import shutil
 import signal
 import sqlite3
 import threading
@@ -145,9 +146,47 @@ class SQLite(AnyStore, harness.TestCase):
         self.assertEqual(export.stdout, b"")
         self.assertRegex(export.stderr, "zone=a.*damaged")
         self.assertRegex(daemon.lbrctl("check", status=1).text, f"{APP}.*zone=a.*damaged")
+        self.assertRegex(daemon.lbrctl("backup", self.tmp / "bad.tar", status=1).stderr, "zone=a.*damaged")
+        self.assertFalse((self.tmp / "bad.tar").exists())
         daemon.lbrctl("forget", APP, "-l", "zone=a")
         daemon.lbrctl("check")
         self.assertEqual(total(daemon), 7)
+
+    def test_a_damaged_binary_is_reported_and_can_be_replaced(self):
+        daemon, program = self.start_store(), fixtures.machine()
+        daemon.lbrctl("push", "--binary", program.elf, program.exact)
+        [stored] = (daemon.dir / "binaries").iterdir()
+        contents = bytearray(stored.read_bytes())
+        contents[len(contents) // 2] ^= 1
+        stored.write_bytes(contents)
+        export = daemon.lbrctl("export", program.elf, status=1)
+        self.assertEqual(export.stdout, b"")
+        self.assertIn(f"{stored.name} is damaged", export.stderr)
+        stored.unlink()
+        daemon.restart()
+        wait_until(lambda: figure(daemon, "file_bytes") == 0, "the loss to be noticed")
+        daemon.lbrctl("add", program.elf)
+        self.assertSameLines(daemon.lbrctl("export", program.elf.name).stdout, program.answer(program.exact))
+
+    def test_forget_ends_in_a_database_that_cannot_shrink(self):
+        daemon = self.start_store()
+        push(daemon, [batch(APP, records(20000))])
+        daemon.stop()
+        with database(daemon) as db:
+            db.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
+        daemon.start()
+        self.assertEqual(daemon.lbrctl("forget", APP, "--json").json()["count"], 20000)
+
+    def test_a_newer_store_that_crashed_keeps_its_log(self):
+        daemon, crashed = self.start_store(), self.tmp / "crashed"
+        daemon.stop()
+        with database(daemon) as db:
+            db.execute("PRAGMA user_version = 1000")
+            shutil.copytree(daemon.dir, crashed, ignore=shutil.ignore_patterns("*.sock"))
+        files = [crashed / "lbrd.db", crashed / "lbrd.db-wal"]
+        before = [path.read_bytes() for path in files]
+        self.assertIn("newer", harness.run(harness.LBRD, "--dir", crashed, status=1).stderr)
+        self.assertEqual([path.read_bytes() for path in files], before)
 
     def test_a_store_that_is_in_use_or_newer_is_refused_untouched(self):
         daemon = self.start_store()

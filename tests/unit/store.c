@@ -216,9 +216,13 @@ static void damage_is_reported_and_never_read(void **state)
 	maintain(f);
 	assert_ok(check(f));
 	run_sql(f, "UPDATE runs SET data = substr(data, 2) WHERE tier > 0");
-	assert_int_equal(check(f), -EBADMSG);
 	assert_int_equal(count_all(f), 25);
+	assert_ok(check(f));
+	assert_int_equal(ask_sql(f, "SELECT count(*) FROM runs"), 5);
+	maintain(f);
+	assert_true(ask_sql(f, "SELECT count(*) FROM runs") > 5);
 
+	run_sql(f, "UPDATE runs SET data = substr(data, 2) WHERE tier > 0");
 	run_sql(f, "UPDATE runs SET data = substr(data, 2) WHERE id = (SELECT min(id) FROM runs)");
 	assert_int_equal(store_read(f->store, &all, &set, &totals, &diag), -EBADMSG);
 	assert_non_null(strstr(diag.text, "binary aa11"));
@@ -226,6 +230,35 @@ static void damage_is_reported_and_never_read(void **state)
 	all.since = f->now - HOUR_S - STORE_WINDOW_S;
 	assert_ok(store_forget(f->store, &all, &deleted, &diag));
 	assert_int_equal(count_all(f), 20);
+}
+
+static void a_damaged_row_is_reported_and_kept_until_it_is_forgotten(void **state)
+{
+	static const char *const damage[] = {
+		"UPDATE runs SET tier = 1",	    "UPDATE runs SET since = since - 4096",
+		"UPDATE runs SET since = -since",   "UPDATE runs SET until = -until",
+		"UPDATE runs SET total = -1",	    "UPDATE runs SET tag = 7",
+		"UPDATE series SET labels = 'a=3'", "UPDATE series SET kind = 64",
+	};
+	const struct store_selection all = { .binary = &app.binary };
+	struct fixture *f = *state;
+
+	for (size_t i = 0; i < ARRAY_SIZE(damage); i++) {
+		struct trace_set set = { 0 };
+		struct store_deleted deleted;
+		struct store_totals totals;
+
+		add(f, &app, "a=1", f->now, 5);
+		run_sql(f, damage[i]);
+		for (int step = 0; step < 16; step++)
+			store_maintain(f->store, f->now, &diag);
+		if (store_read(f->store, &all, &set, &totals, &diag) != -EBADMSG)
+			fail_msg("not noticed: %s", damage[i]);
+		assert_non_null(strstr(diag.text, "binary aa11"));
+		assert_int_equal(check(f), -EBADMSG);
+		assert_ok(store_forget(f->store, &all, &deleted, &diag));
+		assert_int_equal(ask_sql(f, "SELECT count(*) FROM series"), 0);
+	}
 }
 
 static void code_stays_and_a_companion_gives_way_to_a_richer_one(void **state)
@@ -256,7 +289,7 @@ static void code_stays_and_a_companion_gives_way_to_a_richer_one(void **state)
 	assert_ok(check(f));
 	replaced = path_of(f, &app.binary, STORE_CODE);
 	assert_int_equal(truncate(replaced, 2), 0);
-	assert_int_equal(check(f), -EBADMSG);
+	assert_int_equal(check(f), f->options.postgres ? 0 : -EBADMSG);
 	assert_int_equal(unlink(replaced), 0);
 	maintain(f);
 	assert_int_equal(add_file(f, "aa11", STORE_CODE, 1, "code"), !f->options.postgres);
@@ -343,6 +376,36 @@ static void retention_takes_the_oldest_and_then_unused_binaries(void **state)
 	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "unused"), 0);
 }
 
+static void retention_by_size_takes_no_more_than_it_must(void **state)
+{
+	struct fixture *f = *state;
+	char contents[1 << 16] = "";
+	struct store_status status;
+
+	/* The file goes with the older trace of the two, and that makes room enough. */
+	add_file(f, "bb22", STORE_CODE, 0, memset(contents, 'x', sizeof(contents) - 1));
+	add(f, &lib, "", f->now + HOUR_S, 1);
+	add(f, &app, "", f->now + 2 * HOUR_S, 2);
+	set_policy(f, (struct store_policy){ .max_bytes = sizeof(contents) / 2 });
+	maintain(f);
+	assert_int_equal(count_all(f), 2);
+	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 1);
+
+	/* No trace is in two windows, so sums are as large as what they stand for. */
+	set_policy(f, (struct store_policy){ 0 });
+	for (uint64_t day = 0; day < 20; day++)
+		assert_ok(commit(f, &app, "", f->now - (int64_t)(day + 10) * DAY_S, day * 5000,
+				 5000, NULL));
+	maintain(f);
+	assert_ok(store_status(f->store, &status, &diag));
+	set_policy(f, (struct store_policy){ .max_bytes = status.run_bytes / 2 });
+	for (int i = 0; i < 20; i++)
+		maintain(f);
+	assert_in_range(count_all(f), 6 * 5000, 19 * 5000);
+	assert_ok(store_status(f->store, &status, &diag));
+	assert_true(status.run_bytes <= store_policy(f->store).limits.max_bytes);
+}
+
 static void label_sets_and_binaries_are_limited(void **state)
 {
 	const struct store_selection stored = { .labels = "a=1" };
@@ -393,10 +456,12 @@ int main(void)
 		STORE_TEST(a_read_splits_by_labels_and_by_window),
 		STORE_TEST(a_long_history_is_read_from_its_sum),
 		STORE_TEST(damage_is_reported_and_never_read),
+		STORE_TEST(a_damaged_row_is_reported_and_kept_until_it_is_forgotten),
 		STORE_TEST(code_stays_and_a_companion_gives_way_to_a_richer_one),
 		STORE_TEST(binaries_are_found_by_id_build_id_name_and_soname),
 		STORE_TEST(forget_takes_only_windows_wholly_inside),
 		STORE_TEST(retention_takes_the_oldest_and_then_unused_binaries),
+		STORE_TEST(retention_by_size_takes_no_more_than_it_must),
 		STORE_TEST(label_sets_and_binaries_are_limited),
 		STORE_TEST(a_second_daemon_and_a_newer_format_are_refused),
 	};
