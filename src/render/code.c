@@ -117,13 +117,13 @@ static void sum_runs(struct code *code, const struct ends *ends)
 	}
 }
 
+/* Only the verdicts are used, which are the same as an export's. */
 static int count_traces(struct code *code, const struct trace_list *traces)
 {
 	struct resolve_request request = {
 		.binary = code->binary,
 		.kind = code->kind,
 		.traces = traces,
-		.skip_bat = true,
 		.verdicts = calloc(traces->count + 1, 1),
 	};
 	struct ends *ends = calloc(code->lines.count + 1, sizeof(*ends));

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "binary/bat.h"
 #include "binary/cfg.h"
 #include "binary/disasm.h"
 #include "render/code.h"
@@ -62,10 +63,29 @@ static const char *spell(struct code *code, const uint8_t *bytes, const struct c
 	return arena_concat(&code->strings, insn->mnemonic, *insn->op_str ? " " : "", insn->op_str);
 }
 
+/* BAT knows the blocks that BOLT was given; those that it added follow a branch. */
+static void mark_moved_blocks(struct code *code, const struct code_part *part,
+			      const struct bat_map *map)
+{
+	const struct bat_entry *entries = bat_entries(code->binary->bat, map);
+	struct code_line *lines = code->lines.items + part->first_line;
+
+	for (uint32_t i = 0; i < map->entry_count; i++)
+		if (!entries[i].is_branch && entries[i].output_offset < part->function->size)
+			code_line_at(code, part->function->address + entries[i].output_offset)
+				->starts_block = true;
+	for (size_t i = 1; i < part->line_count; i++)
+		lines[i].starts_block |= lines[i - 1].insn.kind == INSN_CONDITIONAL ||
+					 insn_is_barrier(lines[i - 1].insn.kind);
+}
+
 static int add_part(struct code *code, uint32_t index)
 {
+	static const struct cfg no_blocks;
 	const struct function *function = &code->binary->functions.items[index];
-	const struct cfg *cfg = binary_cfg(code->binary, index);
+	const struct bat_map *map = bat_map_of(code->binary->bat, index);
+	/* Finding blocks takes a sweep of the whole binary, which BAT spares. */
+	const struct cfg *cfg = map ? &no_blocks : binary_cfg(code->binary, index);
 	struct code_part part = { .function = function, .first_line = code->lines.count };
 
 	if (!cfg)
@@ -90,7 +110,11 @@ static int add_part(struct code *code, uint32_t index)
 			return -ENOMEM;
 		offset += line.insn.length;
 	}
-	return vec_push(&code->parts, part);
+	if (vec_push(&code->parts, part) < 0)
+		return -ENOMEM;
+	if (map)
+		mark_moved_blocks(code, &part, map);
+	return 0;
 }
 
 int code_disassemble(struct code *code, const struct function *function)

@@ -96,6 +96,10 @@ class Annotate(Views):
             runs = [(start, end, count) for _, start, end, count in traces if end < 1 << 32]
             lines = self.show("annotate", program.elf, "interpret")["instructions"]
             self.assertGreater(len(lines), 20)
+            starts = {line["address"] for line in lines if line["starts_block"]}
+            jumps = re.findall(r"(?m)^(?:j|b\.|b |cb|tb).*(0x\w+)$", "\n".join(line["text"] for line in lines))
+            self.assertLessEqual(set(jumps) & {line["address"] for line in lines}, starts)
+            self.assertLess(len(starts), len(lines) / 2)
             for line in lines:
                 address = int(line["address"], 16)
                 self.assertEqual(line["count"], sum(count for start, end, count in runs if start <= address <= end))
