@@ -34,10 +34,8 @@ static void write_text(const struct code *code, const struct view_options *optio
 		terminal_ink(options, INK_BOLD, out);
 		terminal_end_line(options, 0, function_title(part->function, DEMANGLE_FULL, &name),
 				  out);
-		if (part == code->parts.items) {
-			code_summarize(code, out);
-			writer_text(out, "\n");
-		}
+		if (part == code->parts.items)
+			writer_printf(out, "%s\n", code_summarize(code).text);
 		for (size_t i = 0; i < part->line_count; i++) {
 			const struct code_line *line = &code->lines.items[part->first_line + i];
 

@@ -1,6 +1,8 @@
 /* code.c - puts the counts of a function's traces on its instructions. */
 #include "render/code.h"
 
+#include <stdio.h>
+
 #include "base/sort.h"
 #include "profile/resolve.h"
 #include "render/figure.h"
@@ -8,7 +10,7 @@
 static const struct code_part *part_at(const struct code *code, uint64_t address)
 {
 	vec_foreach (part, &code->parts)
-		if (address - part->function->address < part->function->size)
+		if (function_holds(part->function, address))
 			return part;
 	return NULL;
 }
@@ -177,17 +179,21 @@ void code_free(struct code *code)
 	arena_free(&code->strings);
 }
 
-void code_summarize(const struct code *code, struct writer *out)
+struct code_summary code_summarize(const struct code *code)
 {
-	size_t bytes = 0, lines_run = 0;
+	struct code_summary summary;
+	size_t bytes = 0, lines_run = 0, length;
 
 	vec_foreach (line, &code->lines) {
 		bytes += line->insn.length;
 		lines_run += line->count > 0;
 	}
-	writer_printf(out, "%zu bytes; %zu of %zu instructions %s", bytes, lines_run,
-		      code->lines.count, code->kind == TRACE_SAMPLES ? "have samples" : "ran");
+	length = (size_t)snprintf(
+		summary.text, sizeof(summary.text), "%zu bytes; %zu of %zu instructions %s", bytes,
+		lines_run, code->lines.count, code->kind == TRACE_SAMPLES ? "have samples" : "ran");
 	if (code->fit.misfits > 0)
-		writer_printf(out, "; %s of its counts do not fit this code",
-			      figure_share(fit_misfit_percent(&code->fit), 100).text);
+		snprintf(summary.text + length, sizeof(summary.text) - length,
+			 "; %s of its counts do not fit this code",
+			 figure_share(fit_misfit_percent(&code->fit), 100).text);
+	return summary;
 }

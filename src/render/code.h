@@ -54,8 +54,12 @@ void code_free(struct code *code);
 /* The line that holds @address, or NULL. */
 struct code_line *code_line_at(const struct code *code, uint64_t address);
 
-/* One sentence, without an end of line: its size, how much of it ran, and what did not fit. */
-void code_summarize(const struct code *code, struct writer *out);
+struct code_summary {
+	char text[192];
+};
+
+/* One sentence: its size, how much of it ran, and what did not fit. */
+struct code_summary code_summarize(const struct code *code);
 
 /* code_text.c: fills in the parts and the lines, without counts. 0 or -ENOMEM. */
 int code_disassemble(struct code *code, const struct function *function);

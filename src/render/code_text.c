@@ -155,17 +155,29 @@ static struct writer *next_clause(struct writer *note)
 	return note;
 }
 
+/* Without a run through a branch, nothing tells how often it was not taken. */
+static void write_odds(const struct code_line *line, struct writer *note)
+{
+	double taken = (double)line->taken;
+
+	if (line->count || line->not_taken)
+		writer_printf(note, "%s taken",
+			      figure_share(taken, taken + (double)line->not_taken).text);
+	else
+		writer_printf(note, "taken %s time%s", figure_count(taken).text,
+			      line->taken == 1 ? "" : "s");
+}
+
 static void write_note(const struct code *code, const struct code_part *part,
 		       const struct code_line *line, struct writer *note)
 {
 	double taken = (double)line->taken, outcomes = taken + (double)line->not_taken;
 
 	if (line->insn.kind == INSN_CALL ||
-	    (insn_is_direct(line->insn.kind) &&
-	     line->insn.target - part->function->address >= part->function->size))
+	    (insn_is_direct(line->insn.kind) && !function_holds(part->function, line->insn.target)))
 		write_place(code, line->insn.target, note);
 	if (line->insn.kind == INSN_CONDITIONAL && outcomes > 0 && code->kind == TRACE_BRANCHES)
-		writer_printf(next_clause(note), "%s taken", figure_share(taken, outcomes).text);
+		write_odds(line, next_clause(note));
 	for (size_t i = 0; i < MIN(line->target_count, MAX_TARGETS_NOTED); i++) {
 		const struct code_target *target = &code->targets.items[line->first_target + i];
 

@@ -87,10 +87,15 @@ int diff_make(struct diff *diff, const struct top *before, const struct top *aft
 {
 	bool is_one_build;
 
-	if (before->measure != after->measure)
+	if (top_has(before, MEASURE_SAMPLES) != top_has(after, MEASURE_SAMPLES))
 		return diag_fail(diag, -EINVAL,
 				 "branches cannot be compared with plain samples; if both sides "
 				 "have samples, give --samples");
+	if (before->measure != after->measure)
+		return diag_fail(
+			diag, -EINVAL,
+			"the %s profile has branches without runs, which do not show bytes; give --sort calls",
+			before->lacks_runs ? "first" : "second");
 	if (!before->rows.count || !after->rows.count)
 		return diag_fail(diag, -ENODATA, "the %s profile has no %s",
 				 before->rows.count ? "second" : "first", top_unit(before));

@@ -167,11 +167,9 @@ static int write_codes(const struct subject *subject)
 		if (ret == 0) {
 			markup(page->out,
 			       "<details class='function'><summary class='name'>%s</summary>"
-			       "<p class='quiet' id='%s-%" PRIx64 "'>",
+			       "<p class='quiet' id='%s-%" PRIx64 "'>%s</p>",
 			       function_title(function, DEMANGLE_FULL, &name), subject->id,
-			       function->address);
-			code_summarize(&code, page->out);
-			markup(page->out, "</p>");
+			       function->address, code_summarize(&code).text);
 			page_code(page, subject->id, &code);
 			markup(page->out, "</details>\n");
 		}

@@ -99,10 +99,10 @@ void page_function(struct page *page, const struct export_source *source, const 
 
 	page_link(page, "/binaries/", source->id.text, "", NULL);
 	markup(page->out,
-	       "<div class='title'><div><a href='%s'>%s</a><h1 class='name'>%s</h1><p class='quiet'>",
+	       "<div class='title'><div><a href='%s'>%s</a><h1 class='name'>%s</h1><p class='quiet'>%s",
 	       page_href(page), source->name,
-	       function_title(code->parts.items->function, DEMANGLE_FULL, &name));
-	code_summarize(code, page->out);
+	       function_title(code->parts.items->function, DEMANGLE_FULL, &name),
+	       code_summarize(code).text);
 	if (code->hottest) {
 		while (hottest->count != code->hottest)
 			hottest++;

@@ -150,6 +150,9 @@ int top_make(struct top *top, const struct export_job *job, enum measure measure
 		return diag_fail(diag, -EINVAL, "plain samples do not show %s",
 				 measure_names[measure]);
 	top->measure = job->kind == TRACE_SAMPLES ? MEASURE_SAMPLES : measure;
+	top->lacks_runs = top->measure == MEASURE_BYTES && job->fit.runs <= 0;
+	if (top->lacks_runs)
+		top->measure = MEASURE_CALLS;
 	return rank_profile(top, &job->profile) < 0 ? diag_nomem(diag) : 0;
 }
 
@@ -203,6 +206,10 @@ static void write_text(const struct top *top, const struct view_options *options
 		terminal_end_line(options, (size_t)NUMBER_COLUMNS * (is_sampled ? 4 : 6),
 				  function_title(row->function, DEMANGLE_FULL, &name), out);
 	}
+	if (!top->rows.count)
+		writer_printf(out, "\nNo %s were recorded.\n", top_unit(top));
+	else if (top->lacks_runs)
+		writer_text(out, "\nRanked by calls: branches without runs do not show bytes.\n");
 }
 
 static json_t *describe_row(const struct top *top, const struct top_row *row)

@@ -13,6 +13,7 @@ struct top_row {
 struct top {
 	VEC(struct top_row) rows; /* highest first; none has 0 */
 	enum measure measure;
+	bool lacks_runs; /* so it is ranked by calls, although bytes were asked for */
 	double totals[MEASURE_COUNT];
 };
 

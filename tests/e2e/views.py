@@ -209,6 +209,21 @@ class Diff(Views):
 
 
 class Extremes(Views):
+    def test_branches_without_runs_show_calls_and_no_odds(self):
+        program = self.push(fixtures.machine(), "-l", "runs=yes")
+        rows = [line.split() for line in program.exact.read_text().splitlines()]
+        self.push(program, "-l", "runs=no",
+                  text="".join(f"B {row[1]} {row[2]} {row[4]} 0\n" for row in rows if row[0] == "T"))
+        self.assertEqual(self.show("top", "-l", "runs=no")[0]["name"],
+                         self.show("top", "-l", "runs=yes", "--sort", "calls")[0]["name"])
+        self.assertIn("Ranked by calls", self.daemon.lbrctl("top", "-l", "runs=no").text)
+        self.assertIn("No mispredicts", self.daemon.lbrctl("top", "-l", "runs=no", "--sort", "mispredicts").text)
+        code = self.daemon.lbrctl("annotate", "interpret", "-l", "runs=no").text
+        self.assertRegex(code, r"taken \S+ times")
+        self.assertNotIn("% taken", code)
+        refusal = self.daemon.lbrctl("diff", "-l", "runs=no", "--base-label", "runs=yes", status=1)
+        self.assertIn("second profile has branches without runs", refusal.stderr)
+
     def test_counts_saturate(self):
         program, most = fixtures.machine(), 2**63 - 1
         rows = [line.split() for line in program.exact.read_text().splitlines()]
