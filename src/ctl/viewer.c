@@ -25,6 +25,7 @@ static const char *color_of(const struct invocation *invocation, const char *giv
 /* Where none is given, a picture's or a table's file name tells. */
 static const char *format_of(const struct viewer *viewer, const struct invocation *invocation)
 {
+	static const char *const formats[] = { "json", "svg", "csv" };
 	const struct viewer_settings *settings = invocation->settings;
 	const char *suffix = invocation->output ? strrchr(invocation->output, '.') : NULL;
 
@@ -32,7 +33,10 @@ static const char *format_of(const struct viewer *viewer, const struct invocatio
 		return "json";
 	if (settings->format || viewer->needs != &view_of_addresses || !suffix)
 		return settings->format;
-	return strcmp(suffix, ".svg") == 0 || strcmp(suffix, ".csv") == 0 ? suffix + 1 : NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (strcmp(suffix + 1, formats[i]) == 0)
+			return formats[i];
+	return NULL;
 }
 
 /* What a row of a command's options passes on from @settings, or NULL. */

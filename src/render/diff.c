@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "match/names.h"
 #include "render/names.h"
 #include "render/terminal.h"
 
@@ -15,15 +16,13 @@ enum {
  * hashes of Rust and of link-time optimisation. */
 static const char *lasting_name(const struct function *function, struct arena *arena)
 {
-	const char *symbol = function->symbol ? function->symbol : function->name;
 	struct demangle_buffer buffer;
-	const char *name = demangle(symbol, DEMANGLE_FULL, &buffer);
-	const char *tail = strrchr(name, ')');
-	char *key = arena_concat(arena, name);
-	char *suffix = key && *key ? strchr(key + (tail ? tail - name : 1), '.') : NULL;
+	char *key = arena_concat(arena, demangle(names_of(function), DEMANGLE_FULL, &buffer));
 
-	if (suffix)
-		*suffix = '\0';
+	if (!key)
+		return NULL;
+	key[symbol_length_before_bolt(key)] = '\0';
+	key[names_base_length(key)] = '\0';
 	return key;
 }
 
@@ -121,6 +120,8 @@ static struct figure share_or_dash(double percent)
 {
 	struct figure figure = { "-" };
 
+	if (percent > 0 && percent < 0.005)
+		return (struct figure){ "<0.01%" };
 	if (percent > 0)
 		snprintf(figure.text, sizeof(figure.text), "%.2f%%", percent);
 	return figure;

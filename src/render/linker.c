@@ -1,6 +1,7 @@
 #include "render/linker.h"
 
 #include "base/text.h"
+#include "render/names.h"
 
 struct candidate {
 	struct linker_symbol symbol;
@@ -39,12 +40,15 @@ static int follow_slot(const struct profile_function *entry, const char **out)
 	return ret;
 }
 
-/* BOLT calls the place that it moved a function from NAME.org.0. */
-static size_t length_before_bolt(const struct profile_function *entry, const char *name)
+static double weight_of(const struct profile *profile, const struct profile_function *entry)
 {
-	const char *suffix = entry->binary->image->is_bolted ? strstr(name, ".org.") : NULL;
+	double samples = 0;
 
-	return suffix && suffix > name ? (size_t)(suffix - name) : strlen(name);
+	if (profile->kind != TRACE_SAMPLES)
+		return entry->executed_bytes;
+	for (size_t i = 0; i < entry->edge_count; i++)
+		samples += (double)profile->edges.items[entry->first_edge + i].count;
+	return samples;
 }
 
 static int list_candidates(const struct profile *profile, struct candidate *out, size_t *count)
@@ -57,9 +61,10 @@ static int list_candidates(const struct profile *profile, struct candidate *out,
 		if (entry->function->kind == FUNCTION_PLT && follow_slot(entry, &name) < 0)
 			return -ENOMEM;
 		if (name && suits_order_file(name))
-			out[(*count)++] = (struct candidate){
-				{ name, length_before_bolt(entry, name), entry->executed_bytes }, i
-			};
+			out[(*count)++] =
+				(struct candidate){ { name, symbol_length_before_bolt(name),
+						      weight_of(profile, entry) },
+						    i };
 	}
 	return 0;
 }
@@ -71,8 +76,7 @@ static void merge_candidates(struct linker_symbols *symbols, struct candidate *a
 	qsort(all, count, sizeof(*all), compare_candidates);
 	for (size_t i = 0; i < count; i++) {
 		if (i && compare_candidates(&all[i - 1], &all[i]) == 0)
-			list[symbols->list.count - 1].executed_bytes +=
-				all[i].symbol.executed_bytes;
+			list[symbols->list.count - 1].weight += all[i].symbol.weight;
 		else
 			list[symbols->list.count++] = all[i].symbol;
 		symbols->of_function[all[i].function] = (uint32_t)symbols->list.count - 1;

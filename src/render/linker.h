@@ -8,7 +8,7 @@
 struct linker_symbol {
 	const char *name; /* not terminated */
 	size_t length;
-	double executed_bytes;
+	double weight; /* bytes executed, or plain samples */
 };
 
 /* Order files cannot tell static functions of one name apart, so those are one symbol. */

@@ -19,13 +19,15 @@ enum likeness {
 	LIKE_IN_FULL,
 	LIKE_WITHOUT_PARAMETERS,
 	LIKE_WITHOUT_SUFFIX,
+	LIKE_WITHOUT_ARGUMENTS,
 	LIKE_WITHOUT_SCOPE,
 	UNLIKE,
 };
 
 struct search {
 	const struct binary *binary;
-	const char *text;
+	char *text;
+	unsigned long number; /* the N of a "/N" that was cut off the text; or 0 */
 	enum likeness best;
 	VEC(const struct symbol *) found; /* that are as good as the best */
 };
@@ -36,6 +38,14 @@ const struct function *function_whole(const struct binary *binary, const struct 
 	     depth++)
 		function = &binary->functions.items[function->parent];
 	return function;
+}
+
+size_t symbol_length_before_bolt(const char *symbol)
+{
+	const char *suffix = *symbol ? strstr(symbol + 1, ".org.") : NULL;
+
+	return suffix && isdigit((unsigned char)suffix[strlen(".org.")]) ? (size_t)(suffix - symbol)
+									 : strlen(symbol);
 }
 
 const char *function_title(const struct function *function, enum demangle_style style,
@@ -59,24 +69,52 @@ static bool is_stem(const char *name, const char *text)
 	return starts_with(name, text) && (!name[strlen(text)] || name[strlen(text)] == '.');
 }
 
+static bool is_stem_in_scope(const char *name, const char *text)
+{
+	while ((name = strstr(name, "::")))
+		if (is_stem(name += 2, text))
+			return true;
+	return false;
+}
+
+/* Turns "a<int>::b[abi:cxx11]" and Rust's "<a as Trait>::b" into "a::b". */
+static void drop_arguments(char *name)
+{
+	const char *at = name + (*name == '<');
+	size_t depth = 0;
+
+	for (; *at && (depth || !starts_with(at, "::operator")); at++) {
+		if (*at == '<' || *at == '[' || (!depth && starts_with(at, " as ")))
+			depth++;
+		else if (*at == '>' || *at == ']')
+			depth -= depth > 0;
+		else if (!depth)
+			*name++ = *at;
+	}
+	memmove(name, at, strlen(at) + 1);
+}
+
 static enum likeness compare_name(const char *symbol, const char *text)
 {
 	struct demangle_buffer buffer;
 	const char *name = demangle(symbol, DEMANGLE_FULL, &buffer);
+	bool is_in_scope;
 
 	if (strcmp(symbol, text) == 0 || strcmp(name, text) == 0)
 		return LIKE_IN_FULL;
 	if (is_stem(symbol, text) || is_stem(name, text))
 		return LIKE_WITHOUT_SUFFIX;
-	if (name == symbol || !strstr(name, text))
+	if (name == symbol)
 		return UNLIKE;
+	is_in_scope = is_stem_in_scope(name, text);
 	name = demangle(symbol, DEMANGLE_NAME_ONLY, &buffer);
 	if (is_stem(name, text))
 		return name[strlen(text)] ? LIKE_WITHOUT_SUFFIX : LIKE_WITHOUT_PARAMETERS;
-	while ((name = strstr(name, "::")))
-		if (is_stem(name += 2, text))
-			return LIKE_WITHOUT_SCOPE;
-	return UNLIKE;
+	is_in_scope |= is_stem_in_scope(name, text);
+	drop_arguments(buffer.text);
+	if (is_stem(buffer.text, text))
+		return LIKE_WITHOUT_ARGUMENTS;
+	return is_in_scope || is_stem_in_scope(buffer.text, text) ? LIKE_WITHOUT_SCOPE : UNLIKE;
 }
 
 /* The longest word of @text that its mangled form is likely to spell out. */
@@ -105,7 +143,9 @@ static int scan(struct search *search, const char *hint)
 	vec_foreach (symbol, &search->binary->symbols) {
 		enum likeness likeness;
 
-		if (symbol->function == FUNCTION_NONE || !strstr(symbol->name, hint))
+		if (symbol->function == FUNCTION_NONE ||
+		    (search->number && symbol->number != search->number) ||
+		    !strstr(symbol->name, hint))
 			continue;
 		likeness = compare_name(symbol->name, search->text);
 		if (likeness < search->best) {
@@ -168,16 +208,31 @@ static int list_candidates(const struct search *search, struct diag *diag)
 	return -ENOTUNIQ;
 }
 
+/* Cuts a final "/N" off @text and returns N; or 0. */
+static unsigned long cut_number(char *text)
+{
+	char *slash = strrchr(text, '/'), *end;
+	unsigned long number = slash ? strtoul(slash + 1, &end, 10) : 0;
+
+	if (!number || *end)
+		return 0;
+	*slash = '\0';
+	return number;
+}
+
 static int search_symbols(const struct binary *binary, const char *text, uint32_t *out,
 			  struct diag *diag)
 {
-	struct search search = { .binary = binary, .text = text, .best = UNLIKE };
+	struct search search = { .binary = binary, .text = strdup(text), .best = UNLIKE };
 	char hint[HINT_SIZE];
 	int ret;
 
-	choose_hint(text, hint);
+	if (!search.text)
+		return diag_nomem(diag);
+	search.number = cut_number(search.text);
+	choose_hint(search.text, hint);
 	ret = scan(&search, hint);
-	if (ret == 0 && !search.found.count && *hint && strcmp(hint, text) != 0)
+	if (ret == 0 && !search.found.count && *hint && strcmp(hint, search.text) != 0)
 		ret = scan(&search, "");
 	if (ret < 0 || drop_aliases(&search) < 0)
 		ret = diag_nomem(diag);
@@ -186,6 +241,7 @@ static int search_symbols(const struct binary *binary, const char *text, uint32_
 	else if (search.found.count)
 		*out = search.found.items[0]->function;
 	vec_free(&search.found);
+	free(search.text);
 	return ret;
 }
 

@@ -5,7 +5,7 @@
 static int compare_hottest_first(const void *left, const void *right)
 {
 	const struct linker_symbol *a = left, *b = right;
-	int order = COMPARE(b->executed_bytes, a->executed_bytes);
+	int order = COMPARE(b->weight, a->weight);
 
 	return order ? order : strcmp(a->name, b->name);
 }

@@ -67,7 +67,7 @@ static int parse_sort(const char *value, struct view_options *options, struct di
 	return ret;
 }
 
-/* A whole number, which may end in K or M as a size does. */
+/* A whole number, which may end in K, KB, KiB, M and so on, as a size does. */
 static int parse_number(const char *value, uint64_t *out, struct diag *diag)
 {
 	char *end;
@@ -76,7 +76,7 @@ static int parse_number(const char *value, uint64_t *out, struct diag *diag)
 
 	if (unit == 'K' || unit == 'M') {
 		number = count_multiply(number, unit == 'K' ? 1 << 10 : 1 << 20);
-		end++;
+		end += strcmp(end + 1, "B") == 0 || strcmp(end + 1, "iB") == 0 ? strlen(end) : 1;
 	}
 	if (!isdigit((unsigned char)*value) || *end)
 		return diag_fail(diag, -EINVAL, "'%.40s' is not a whole number", value);

@@ -124,6 +124,12 @@ class Linkers(harness.TestCase):
         self.assertIn("main", names)
         self.assertLessEqual(names, {name for name, _ in symbols(program.elf)})
 
+    def test_plain_samples_order_functions_by_their_count(self):
+        addresses = dict(symbols(self.program.elf))
+        for order in (["main", "interpret", "fibonacci"], ["fibonacci", "interpret", "main"]):
+            samples = self.write("samples", "".join(f"S {addresses[n]:x} {1000 - i}\n" for i, n in enumerate(order)))
+            self.assertEqual(convert(self.program, "symbol-order", samples).text.split(), order)
+
     def test_plain_samples_give_an_order_but_no_graph(self):
         samples = self.write("samples", as_samples(self.program))
         self.assertIn("main", convert(self.program, "symbol-order", samples).text.split())

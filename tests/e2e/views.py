@@ -1,4 +1,5 @@
 """top, annotate, heatmap and diff, judged by perf2bolt, llvm-bolt-heatmap and objdump."""
+import json
 import os
 import pty
 import random
@@ -16,6 +17,16 @@ from harness import run
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 COLOR = re.compile(r"\x1b\[[0-9;]*m")
 COMMANDS = ("top",), ("annotate", "main"), ("heatmap",), ("diff", "--base-since", "0")
+
+
+def build_with_symbols(name, symbols):
+    functions = "".join(f'__attribute__((used)) static int f{i}(void) __asm__("{symbol}");\n'
+                        f"static int f{i}(void) {{ return {i}; }}\n" for i, symbol in enumerate(symbols))
+    return fixtures.build(name, {"main.c": f"{functions}int main(void) {{ return {ord(name[0])}; }}\n"})
+
+
+def addresses_of(program):
+    return {row[2]: row[0] for row in map(str.split, run("nm", program.elf).text.splitlines()) if len(row) == 3}
 
 
 class Views(harness.TestCase):
@@ -131,6 +142,20 @@ class Annotate(Views):
             self.assertEqual(self.show("annotate", name)["symbol"], symbol)
         self.assertIn("no function 'quare::area'", self.daemon.lbrctl("annotate", "quare::area", status=1).stderr)
 
+    def test_a_name_may_lack_what_people_do_not_type(self):
+        symbols = {"_ZN2ns3BoxIiE3getEv": ("Box::get", "ns::Box::get", "Box<int>::get()"),
+                   "_ZN2ns3BoxIiEltEi": ("Box::operator<",),
+                   "_ZN2ns4nameB5cxx11Ev": ("ns::name", "name"),
+                   "_ZL4stepi": ("step(int)/1", "step/1"),
+                   "_ZN38_$LT$app..Tree$u20$as$u20$app..Sum$GT$5total17h0123456789abcdefE": ("Tree::total",),
+                   "_RNvMCs1_3appNtB2_4Tree4walk": ("app::Tree::walk", "walk")}
+        program = build_with_symbols("names", symbols)
+        self.push(program, text=f"S {addresses_of(program)['main']} 1\n")
+        for symbol, names in symbols.items():
+            for name in names:
+                self.assertEqual(self.show("annotate", name)["symbol"], f"{symbol}/1")
+        self.assertIn("no function", self.daemon.lbrctl("annotate", "step(int)/2", status=1).stderr)
+
     def test_an_ambiguous_name_lists_the_candidates(self):
         self.push(fixtures.machine())
         self.assertEqual(self.show("annotate", "interpret")["symbol"], "interpret/1")
@@ -162,6 +187,8 @@ class Heatmap(Views):
         sets = {(row["unit_bytes"], row["percent"]): row["units"] for row in self.show("heatmap")["working_set"]}
         self.assertEqual([sets[4096, percent] for percent in (50, 90, 100)], [1, 2, 3])
         self.assertEqual((sets[64, 100], sets[2 << 20, 100]), (4, 2))
+        self.daemon.lbrctl("heatmap", "--block-size", "4KiB", "-o", self.tmp / "map.json")
+        self.assertEqual(json.loads((self.tmp / "map.json").read_text())["buckets"], 3)
         self.assertIn("where nothing ran", self.daemon.lbrctl("heatmap").text)
         self.assertIn("need the binary", self.daemon.lbrctl("heatmap", "--format", "sections-csv", status=1).stderr)
 
@@ -170,8 +197,7 @@ class Diff(Views):
     def setUp(self):
         super().setUp()
         self.program = fixtures.machine()
-        self.addresses = {row[2]: row[0] for row in map(str.split, run("nm", self.program.elf).text.splitlines())
-                          if len(row) == 3}
+        self.addresses = addresses_of(self.program)
 
     def sample(self, *options, **counts):
         self.push(self.program, *options, text="".join(f"S {self.addresses[n]} {c}\n" for n, c in counts.items()))
@@ -199,6 +225,16 @@ class Diff(Views):
         other = self.push(fixtures.machine("gcc", "-no-pie", "-falign-functions=64"))
         overlap, _ = self.changes(self.push(self.program).elf, other.elf, "--sort", "calls")
         self.assertGreater(overlap, 99)
+
+    def test_builds_are_matched_without_suffixes_but_with_other_dots(self):
+        builds = {"old": {"app.read": 1, "app.write": 1, "sum.isra.0": 2},
+                  "new": {"app.read": 2, "app.write": 0, "sum.isra.7": 2}}
+        for name, counts in builds.items():
+            self.program = build_with_symbols(name, counts)
+            self.addresses = addresses_of(self.program)
+            self.sample(**counts)
+        overlap, changes = self.changes("old", "new")
+        self.assertEqual((overlap, changes["app.read"], changes["app.write"], len(changes)), (75, 25, -25, 3))
 
     def test_plain_samples_work_in_every_view(self):
         self.sample(main=3, interpret=1)
