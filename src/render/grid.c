@@ -71,9 +71,21 @@ static void set_ceilings(struct grid *grid)
 			MAX(level, (uint64_t)pow((double)most, (double)level / HEAT_LEVELS));
 }
 
+/* No smaller cells could hold what ran, even without a gap. */
+static uint64_t least_cell_bytes(const struct heat *heat, size_t max_cells)
+{
+	uint64_t bytes = heat->buckets.bucket_bytes;
+
+	for (size_t cells = heat->buckets.count; !heat->is_size_chosen && cells > max_cells;
+	     cells /= 2)
+		bytes *= 2;
+	return bytes;
+}
+
 int grid_make(struct grid *grid, const struct heat *heat, unsigned columns, size_t max_rows)
 {
-	int ret = heat_coarsen(&heat->buckets, heat->buckets.bucket_bytes, &grid->cells);
+	int ret = heat_coarsen(&heat->buckets, least_cell_bytes(heat, columns * max_rows),
+			       &grid->cells);
 
 	grid->columns = columns;
 	if (ret == 0)

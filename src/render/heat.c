@@ -10,7 +10,7 @@
 #define MAX_BUCKETS ((size_t)16 << 20)
 
 enum {
-	RECENT_STEPS = 4096
+	RECENT_STEPS = 1 << 16
 };
 
 const double heat_shares[HEAT_SHARES] = { 50, 90, 99, 99.9, 100 };
@@ -59,13 +59,13 @@ struct steps {
 	struct sort_pair *items;
 	size_t count;
 	/* Where a recent step of each key is. Traces that follow each other mostly lie close
-	 * together, so this leaves a third as many steps to sort. */
-	size_t recent[RECENT_STEPS];
+	 * together, so this leaves few steps to sort. */
+	uint32_t *recent;
 };
 
 static void add_step(struct steps *steps, uint64_t bucket, int64_t height)
 {
-	size_t *recent = &steps->recent[bucket % RECENT_STEPS];
+	uint32_t *recent = &steps->recent[bucket % RECENT_STEPS];
 	struct sort_pair *step = &steps->items[*recent];
 	int64_t sum;
 
@@ -74,8 +74,8 @@ static void add_step(struct steps *steps, uint64_t bucket, int64_t height)
 		step->value = (uint64_t)sum;
 		return;
 	}
-	*recent = steps->count++;
-	steps->items[*recent] = (struct sort_pair){ bucket, (uint64_t)height };
+	*recent = (uint32_t)steps->count;
+	steps->items[steps->count++] = (struct sort_pair){ bucket, (uint64_t)height };
 }
 
 static void list_steps(const struct heat *heat, const struct trace_list *traces,
@@ -129,16 +129,18 @@ static int climb_steps(struct heat *heat, const struct sort_pair *steps, size_t 
 static int fill_buckets(struct heat *heat, const struct trace_list *traces, enum trace_kind kind,
 			struct diag *diag)
 {
-	struct steps steps = { .items = reallocarray(NULL, traces->count,
-						     2 * sizeof(*steps.items)) };
-	int ret;
+	struct steps steps = {
+		.items = reallocarray(NULL, traces->count, 2 * sizeof(*steps.items)),
+		.recent = calloc(RECENT_STEPS, sizeof(*steps.recent)),
+	};
+	int ret = -ENOMEM;
 
-	if (!steps.items)
-		return diag_nomem(diag);
-	list_steps(heat, traces, kind, &steps);
-	ret = sort_pairs(steps.items, steps.count) < 0
-		      ? diag_nomem(diag)
-		      : climb_steps(heat, steps.items, steps.count, diag);
+	if (steps.items && steps.recent) {
+		list_steps(heat, traces, kind, &steps);
+		ret = sort_pairs(steps.items, steps.count);
+	}
+	ret = ret < 0 ? diag_nomem(diag) : climb_steps(heat, steps.items, steps.count, diag);
+	free(steps.recent);
 	free(steps.items);
 	if (ret == 0 && !heat->buckets.count)
 		return diag_fail(diag, -ENODATA,

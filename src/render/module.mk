@@ -23,7 +23,9 @@ liblbrd_a_SOURCES += \
 	%D%/page_binary.c \
 	%D%/page_chart.c \
 	%D%/page_code.c \
+	%D%/page_heat.c \
 	%D%/page_index.c \
+	%D%/page_ingest.c \
 	%D%/page_style.c \
 	%D%/preagg.c \
 	%D%/profgen.c \

@@ -91,6 +91,12 @@ const char *page_function_href(struct page *page, const char *id, uint64_t addre
 /* The selection as a form that leads to "@prefix@id"; in a report, as words. */
 void page_selection(struct page *page, const char *prefix, const char *id);
 
+/* The section with the heat map of the request's one source. 0 or -ENOMEM. */
+int page_heat(struct writer *out, const struct export_request *request);
+
+/* The section on what came in for @binary, if anything did. */
+void page_ingest(struct page *page, const struct page_binary *binary);
+
 /* The rows of a function's code. @id is that of its binary. */
 void page_code(struct page *page, const char *id, const struct code *code);
 

@@ -1,16 +1,14 @@
-/* page_binary.c - one binary: whether its profile will do, what is hot in it, and what came in. */
+/* page_binary.c - one binary: whether its profile will do, its hot functions, its downloads. */
 #include <inttypes.h>
 
 #include "base/url.h"
 #include "render/figure.h"
 #include "render/formats.h"
-#include "render/heatmap.h"
 #include "render/page.h"
 #include "render/top.h"
 
 enum {
-	MAX_SERIES_SHOWN = 50,
-	MORE_FUNCTIONS_FACTOR = 10,
+	MORE_FUNCTIONS_FACTOR = 10
 };
 
 /* What is known of a binary's profile. */
@@ -179,53 +177,6 @@ static int write_codes(const struct subject *subject)
 	return ret;
 }
 
-/* The heat map */
-
-static void write_heat_tables(struct writer *out, const struct heat *heat)
-{
-	markup(out, "<div class='pair'><table><tr><th>Working set");
-	for (size_t i = 0; i < HEAT_SHARES; i++)
-		markup(out, "<th class='n'>%g%%", heat_shares[i]);
-	for (const struct working_set *set = heat->sets; set < heat->sets + heat->set_count;
-	     set++) {
-		markup(out, "\n<tr><td>%s", set->name);
-		for (size_t i = 0; i < HEAT_SHARES; i++)
-			markup(out, "<td class='n'>%" PRIu64, set->units[i]);
-	}
-	markup(out, "</table>\n<table><tr><th>Section<th class='n'>Hotness<th class='n'>Used"
-		    "<th class='n'>Size");
-	vec_foreach (section, &heat->sections)
-		if (section->count > 0)
-			markup(out,
-			       "\n<tr><td class='wide name'>%s<td class='n'>%s<td class='n'>%s"
-			       "<td class='n quiet'>%s",
-			       section->name, figure_share(section->count, heat->total).text,
-			       figure_share((double)section->buckets_run,
-					    (double)section->buckets_spanned)
-				       .text,
-			       figure_bytes((double)(section->end - section->begin)).text);
-	markup(out, "</table></div>");
-}
-
-static int write_heat(const struct export_request *request, struct writer *out)
-{
-	struct heat heat = { 0 };
-	struct diag diag;
-	int ret = heat_make(&heat, request, 0, &diag);
-
-	if (ret == 0) {
-		markup(out, "<section><h2>Heat map</h2>");
-		ret = heatmap_write_svg(&heat, out);
-		write_heat_tables(out, &heat);
-		markup(out, "</section>\n");
-	} else if (ret != -ENOMEM) {
-		page_problem(out, "No heat map", diag.text);
-		ret = 0;
-	}
-	heat_free(&heat);
-	return ret;
-}
-
 /* Downloads */
 
 static void write_download(const struct subject *subject, const char *view, const char *format)
@@ -269,73 +220,7 @@ static void write_downloads(const struct subject *subject)
 	       page_href(page), subject->job->request.sources->name);
 }
 
-/* What came in */
-
-static void write_labels(struct page *page, const char *id, const char *text)
-{
-	struct labels labels = { 0 };
-	struct label label;
-
-	memcpy(labels.text, text, strnlen(text, sizeof(labels.text) - 1));
-	for (size_t position = 0; labels_next(&labels, &position, &label);) {
-		if (page->is_report)
-			markup(page->out, "<span class='chip'>%s=%s</span>", label.key,
-			       label.value);
-		else
-			markup(page->out, "<a class='chip' href='%s'>%s=%s</a>",
-			       page_label_href(page, id, &label), label.key, label.value);
-	}
-	if (!*text)
-		markup(page->out, "<span class='quiet'>none</span>");
-}
-
-static void write_kind(struct page *page, const char *id, const struct trace_key *key)
-{
-	struct view_options own = *page->options;
-	const struct view_options *options = page->options;
-	const char *words = key->kind == TRACE_SAMPLES ? "samples" : "branches";
-
-	if (key->kind == TRACE_MEMORY || page->is_report) {
-		markup(page->out, "%s %s", key->kind == TRACE_MEMORY ? "memory" : words,
-		       key->event);
-		return;
-	}
-	own.export.samples = key->kind == TRACE_SAMPLES;
-	own.export.event = *key->event ? key->event : NULL;
-	page->options = &own;
-	page_link(page, "/binaries/", id, "", NULL);
-	page->options = options;
-	markup(page->out, "<a href='%s'>%s %s</a>", page_href(page), words, key->event);
-}
-
-static void write_ingest(struct page *page, const struct page_binary *binary)
-{
-	struct writer *out = page->out;
-
-	if (!binary->series.count)
-		return;
-	markup(out, "<section><h2>Ingest</h2>");
-	page_chart(page, &binary->timeline, &binary->timeline, false);
-	markup(out, "<table><tr><th>Labels<th>Kind<th class='n'>Batches<th class='n'>Counts"
-		    "<th class='n'>Last batch");
-	for (size_t i = 0; i < MIN(binary->series.count, MAX_SERIES_SHOWN); i++) {
-		const struct page_series *series = &binary->series.items[i];
-
-		markup(out, "\n<tr><td class='wide'><p class='chips'>");
-		write_labels(page, binary->id->text, series->labels);
-		markup(out, "</p><td>");
-		write_kind(page, binary->id->text, series->key);
-		markup(out, "<td class='n'>%s<td class='n'>%s<td class='n'>",
-		       figure_count((double)series->totals.batches).text,
-		       figure_count((double)series->totals.count).text);
-		page_time(page, series->totals.last_time);
-	}
-	markup(out, "</table>");
-	if (binary->series.count > MAX_SERIES_SHOWN)
-		markup(out, "<p class='quiet'>And %zu more, which lbrctl list shows.</p>",
-		       binary->series.count - MAX_SERIES_SHOWN);
-	markup(out, "</section>\n");
-}
+/* The page */
 
 static int write_profile(struct subject *subject, const struct page_binary *binary)
 {
@@ -346,10 +231,10 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 			   job->kind == TRACE_SAMPLES ? MEASURE_BYTES : page->options->sort, &diag);
 
 	write_cards(subject, binary);
-	if (ret < 0 || write_heat(&job->request, page->out) < 0)
+	if (ret < 0 || page_heat(page->out, &job->request) < 0)
 		return -ENOMEM;
 	write_functions(subject);
-	write_ingest(page, binary);
+	page_ingest(page, binary);
 	if (page->is_report)
 		return write_codes(subject);
 	write_downloads(subject);
@@ -370,7 +255,7 @@ int page_binary(struct page *page, const struct page_binary *binary, const struc
 	markup(page->out, "</div>\n");
 	if (!job) {
 		page_problem(page->out, "No profile to show", problem);
-		write_ingest(page, binary);
+		page_ingest(page, binary);
 		return 0;
 	}
 	subject.id = job->request.sources->id.text;
