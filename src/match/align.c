@@ -185,8 +185,7 @@ static struct choice choose(const struct aligner *aligner, enum side side, uint3
 		struct likeness likeness = side == OLD ? likeness_of(aligner->graphs, other, index)
 						       : likeness_of(aligner->graphs, index, other);
 
-		/* A block that never ran has no odds to lend, so of two alike the other is better.
-		 */
+		/* Of two that are alike, one that never ran has no odds to lend. */
 		if (!aligner->pass->is_exclusive &&
 		    aligner->graphs[OLD].nodes.items[other].count == 0)
 			likeness.score -= 2 * MIN_LEAD;
@@ -327,6 +326,7 @@ static void review(struct graph *graphs)
 		if (node->partner == NODE_NONE)
 			continue;
 		likeness = likeness_of(graphs, node->partner, i);
+		graphs[OLD].nodes.items[node->partner].has_lent = true;
 		node->is_crossed = likeness.is_crossed;
 		node->confidence = MIN(likeness.score, 1);
 	}

@@ -11,6 +11,7 @@
 struct outcome {
 	uint32_t function;
 	double entries; /* the counts of all edges to its offset 0 */
+	double inlined; /* how many of the old entries may be gone, as a caller has its code now */
 	double executed_bytes;
 };
 
@@ -31,6 +32,10 @@ struct carrier {
 	float *matched_shares; /* by old head: how much of its count lies on matched blocks */
 	struct worker workers[PARALLEL_MAX_WORKERS];
 };
+
+#define carrier_foreach(worker, carrier) \
+	for (__auto_type worker = &(carrier)->workers[0]; \
+	     (worker) < (carrier)->workers + PARALLEL_MAX_WORKERS; (worker)++)
 
 /* Whether a pair's function is the same as before, so that its edges need only be copied. */
 static inline bool carrier_is_copied(const struct carrier *carrier, uint32_t old)
@@ -81,6 +86,9 @@ int rebuild_newcomer(struct worker *worker, uint32_t head, double entries, const
 /* newcomers.c: finds those routines among the callees in the workers' edges, and rebuilds them.
  * How many there were, or -ENOMEM. */
 ptrdiff_t newcomers_rebuild(struct carrier *carrier);
+
+/* entries.c: fits the workers' edges to their outcomes, once all are written. 0 or -ENOMEM. */
+int entries_settle(struct carrier *carrier);
 
 /* report.c: adds the weights, once all routines are carried. */
 void report_weigh(const struct carrier *carrier, struct match_report *report);

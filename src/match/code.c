@@ -144,6 +144,15 @@ uint32_t routine_of(const struct binary *binary, uint32_t function)
 	return lowest;
 }
 
+uint64_t routine_bytes(const struct binary *binary, uint32_t head)
+{
+	uint64_t bytes = 0;
+
+	routine_foreach (member, binary, head)
+		bytes += binary->functions.items[member].size;
+	return bytes;
+}
+
 /* Where @address lies in the routine, as if its members followed each other; or UINT64_MAX. */
 static uint64_t routine_offset(const struct binary *binary, uint32_t head, uint64_t address)
 {

@@ -43,6 +43,8 @@ static inline uint32_t routine_next(const struct binary *binary, uint32_t head, 
 	for (uint32_t member = (head); (member) != FUNCTION_NONE; \
 	     (member) = routine_next(binary, head, member))
 
+uint64_t routine_bytes(const struct binary *binary, uint32_t head);
+
 /* Equal for routines that differ only in the addresses of other things. */
 uint64_t routine_hash(const struct binary *binary, uint32_t head);
 

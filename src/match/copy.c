@@ -121,9 +121,10 @@ void copy_routine(struct worker *worker, uint32_t head)
 
 		span_foreach (edge, carrier->ledger.edges, account->edges)
 			copy_edge(worker, member, edge);
-		worker_add_outcome(worker, (struct outcome){ carrier->twins[member],
-							     member == head ? account->entries : 0,
-							     account->executed_bytes });
+		worker_add_outcome(
+			worker, (struct outcome){ .function = carrier->twins[member],
+						  .entries = member == head ? account->entries : 0,
+						  .executed_bytes = account->executed_bytes });
 	}
 }
 

@@ -5,7 +5,7 @@
 enum {
 	/* How far the search for an indirect site's old self goes. */
 	MAX_SITES_SEARCHED = 256,
-	/* An unknown jump without an old self is given no more targets. */
+	/* A site without an old self of its own is given no more targets. */
 	MAX_SHARED_TARGETS = 256,
 };
 
@@ -155,6 +155,7 @@ static void emit_indirect(struct worker *worker, const struct site *site)
 	const struct graph *old = &worker->graphs[OLD], *new = &worker->graphs[NEW];
 	const struct node *node = &new->nodes.items[site->node];
 	const struct site *was = old_site(worker->graphs, site);
+	struct span targets;
 	double scale;
 
 	if (!was || was->count == 0) {
@@ -163,7 +164,11 @@ static void emit_indirect(struct worker *worker, const struct site *site)
 		return;
 	}
 	scale = node->count / old->nodes.items[was->node].count;
-	span_foreach (target, old->targets, was->targets) {
+	targets = was->targets;
+	if (was->is_carried)
+		targets.count = MIN(targets.count, MAX_SHARED_TARGETS);
+	old->sites.items[was - old->sites.items].is_carried = true;
+	span_foreach (target, old->targets, targets) {
 		struct place to;
 
 		if (find_place(worker, site, target, &to))

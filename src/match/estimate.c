@@ -194,10 +194,13 @@ static void spread(const struct inference *inference, struct spreader *spreader)
 	const struct node *old_nodes = inference->graphs[OLD].nodes.items;
 	struct graph *graph = spreader->graph;
 
+	spreader->waiting = 0;
+	vec_foreach (arc, &graph->arcs)
+		arc->count = 0;
 	for (uint32_t i = 0; i < graph->nodes.count; i++) {
 		struct node *node = &graph->nodes.items[i];
 
-		set_odds(inference, node, spreader->odds);
+		node->count = spreader->pending[i] = 0;
 		if (node->flags & NODE_START)
 			node->arrivals = inference->entries;
 		else if (node->is_exclusive && !(old_nodes[node->partner].flags & NODE_START))
@@ -221,10 +224,16 @@ int estimate(const struct inference *inference)
 	};
 	int ret = spreader.odds && spreader.pending && spreader.queue ? 0 : -ENOMEM;
 
-	if (ret == 0)
+	for (size_t i = 0; ret == 0 && i < graph->nodes.count; i++)
+		set_odds(inference, &graph->nodes.items[i], spreader.odds);
+	if (ret == 0) {
+		spread(inference, &spreader);
+		ret = loops_set_odds(inference, spreader.odds);
+	}
+	if (ret > 0)
 		spread(inference, &spreader);
 	free(spreader.odds);
 	free(spreader.pending);
 	free(spreader.queue);
-	return ret;
+	return MIN(ret, 0);
 }

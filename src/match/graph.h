@@ -60,6 +60,7 @@ struct node {
 	uint32_t partner;
 	bool is_exclusive; /* else the partner is merely alike, and its count does not apply */
 	bool is_ambiguous; /* another old node is as much alike */
+	bool has_lent;	   /* of an old node: it is some new node's partner, if not exclusively */
 	bool is_crossed;   /* this one's yes is the partner's no */
 	float confidence;  /* from 0 to 1 */
 
@@ -78,6 +79,7 @@ struct arc {
 struct site {
 	uint32_t node, offset;
 	uint8_t kind;	     /* enum insn_kind */
+	bool is_carried;     /* of an old one: some new site has taken its targets */
 	struct place callee; /* of a direct one */
 	uint64_t label;	     /* the callee's, or a hash of an indirect one's operand */
 	struct span targets; /* where the profile saw it go, other than along arcs */

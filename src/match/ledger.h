@@ -20,8 +20,8 @@ struct ledger {
 	struct edge_list edges;	  /* whose places index the binary's functions */
 	struct account *accounts; /* by function */
 	double *weights; /* by head: the routine's edges or its entries, whichever count more */
-	VEC(struct sort_pair)
-	arrivals;		    /* function << 32 | offset, and a count from another routine */
+	/* Edges from other routines past a function's start: function << 32 | offset, and count. */
+	VEC(struct sort_pair) arrivals;
 	struct match_share unknown; /* a translated profile's functions that the binary lacks */
 };
 

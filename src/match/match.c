@@ -52,8 +52,8 @@ static int open_carrier(struct carrier *carrier, const struct profile *profile,
 {
 	size_t count = old->functions.count + 1;
 
-	for (size_t i = 0; i < PARALLEL_MAX_WORKERS; i++)
-		carrier->workers[i].carrier = carrier;
+	carrier_foreach (worker, carrier)
+		worker->carrier = carrier;
 	carrier->twins = reallocarray(NULL, count, sizeof(*carrier->twins));
 	carrier->matched_shares = calloc(count, sizeof(*carrier->matched_shares));
 	if (!carrier->twins || !carrier->matched_shares ||
@@ -67,9 +67,7 @@ static int open_carrier(struct carrier *carrier, const struct profile *profile,
 
 static void close_carrier(struct carrier *carrier)
 {
-	for (size_t i = 0; i < PARALLEL_MAX_WORKERS; i++) {
-		struct worker *worker = &carrier->workers[i];
-
+	carrier_foreach (worker, carrier) {
 		free(worker->memo);
 		graph_free(&worker->graphs[OLD]);
 		graph_free(&worker->graphs[NEW]);
@@ -83,64 +81,28 @@ static void close_carrier(struct carrier *carrier)
 	free(carrier);
 }
 
-/* Sums the outcomes by new function, less the entries that the edges account for. */
-static void sum_outcomes(const struct carrier *carrier, struct outcome *sums)
-{
-	for (size_t i = 0; i < PARALLEL_MAX_WORKERS; i++) {
-		vec_foreach (outcome, &carrier->workers[i].outcomes) {
-			sums[outcome->function].entries += outcome->entries;
-			sums[outcome->function].executed_bytes += outcome->executed_bytes;
-		}
-	}
-}
-
-/*
- * llvm-bolt takes a function's count from the edges into it. Where much of it came from callers
- * that are lost, an edge from outside stands in for them, or the function would look cold.
- */
-static int restore_entries(struct carrier *carrier, const struct outcome *sums, size_t count)
-{
-	double *entered = calloc(count + 1, sizeof(*entered));
-
-	if (!entered)
-		return -ENOMEM;
-	for (size_t i = 0; i < PARALLEL_MAX_WORKERS; i++)
-		vec_foreach (edge, &carrier->workers[i].edges)
-			if (edge->to.function != PLACE_EXTERNAL && !edge->to.offset)
-				entered[edge->to.function] += (double)edge->count;
-	for (uint32_t i = 0; i < count; i++)
-		if (entered[i] < sums[i].entries / 2)
-			worker_add_edge(carrier->workers,
-					(struct edge){ { PLACE_EXTERNAL, 0 },
-						       { i, 0 },
-						       count_of(sums[i].entries - entered[i]),
-						       0 });
-	free(entered);
-	return 0;
-}
-
 static int assemble(struct carrier *carrier, struct profile *out)
 {
 	const struct binary *binary = carrier->pairing.binaries[NEW];
-	struct outcome *sums = calloc(binary->functions.count + 1, sizeof(*sums));
+	double *executed_bytes = calloc(binary->functions.count + 1, sizeof(*executed_bytes));
 	struct edge_list lists[PARALLEL_MAX_WORKERS];
-	int ret;
+	int ret = 0;
 
-	if (!sums)
+	if (!executed_bytes)
 		return -ENOMEM;
-	sum_outcomes(carrier, sums);
-	ret = restore_entries(carrier, sums, binary->functions.count);
-	for (size_t i = 0; i < PARALLEL_MAX_WORKERS; i++) {
-		ret = carrier->workers[i].is_out_of_memory ? -ENOMEM : ret;
-		lists[i] = carrier->workers[i].edges;
-		carrier->workers[i].edges = (struct edge_list){ 0 };
+	carrier_foreach (worker, carrier) {
+		vec_foreach (outcome, &worker->outcomes)
+			executed_bytes[outcome->function] += outcome->executed_bytes;
+		ret = worker->is_out_of_memory ? -ENOMEM : ret;
+		lists[worker - carrier->workers] = worker->edges;
+		worker->edges = (struct edge_list){ 0 };
 	}
 	out->kind = carrier->ledger.kind;
 	if (profile_assemble(out, binary, lists, PARALLEL_MAX_WORKERS) < 0)
 		ret = -ENOMEM;
 	vec_foreach (entry, &out->functions)
-		entry->executed_bytes = sums[profile_function_index(entry)].executed_bytes;
-	free(sums);
+		entry->executed_bytes = executed_bytes[profile_function_index(entry)];
+	free(executed_bytes);
 	return ret;
 }
 
@@ -153,7 +115,7 @@ static int carry(struct carrier *carrier, const struct profile *profile, struct 
 	    make_tour((struct tour){ carrier, carry_routine }) < 0)
 		return -ENOMEM;
 	newcomers = newcomers_rebuild(carrier);
-	if (newcomers < 0 || assemble(carrier, out) < 0)
+	if (newcomers < 0 || entries_settle(carrier) < 0 || assemble(carrier, out) < 0)
 		return -ENOMEM;
 	dropped = copy_accesses(carrier, profile, out);
 	if (dropped < 0)

@@ -4,6 +4,7 @@ liblbrd_a_SOURCES += \
 	%D%/code.c %D%/code.h \
 	%D%/copy.c \
 	%D%/emit.c \
+	%D%/entries.c \
 	%D%/estimate.c \
 	%D%/flow.c %D%/flow.h \
 	%D%/graph.c %D%/graph.h \
@@ -11,6 +12,7 @@ liblbrd_a_SOURCES += \
 	%D%/infer.c %D%/infer.h \
 	%D%/ledger.c %D%/ledger.h \
 	%D%/likeness.c %D%/likeness.h \
+	%D%/loops.c \
 	%D%/match.c %D%/match.h \
 	%D%/names.c %D%/names.h \
 	%D%/newcomers.c \

@@ -12,7 +12,7 @@ enum {
 
 struct newcomer {
 	uint32_t head;
-	double entries;
+	uint64_t entries;
 	/* The old routines behind its busiest callers, the busiest first. */
 	uint32_t donors[MAX_DONORS];
 	uint64_t donor_counts[MAX_DONORS];
@@ -23,8 +23,7 @@ struct arrival {
 	struct carrier *carrier;
 	VEC(struct newcomer) newcomers;
 	size_t settled; /* how many of them the earlier waves brought */
-	/* By new function: the newcomer's index plus one, 0 if it may become one, or IS_PROFILED.
-	 */
+	/* By new function: IS_PROFILED, its index among the newcomers plus one, or 0. */
 	uint32_t *numbers;
 	size_t edges_seen[PARALLEL_MAX_WORKERS];
 };
@@ -91,7 +90,7 @@ static int take_call(struct arrival *arrival, const struct edge *call)
 		*number = (uint32_t)arrival->newcomers.count;
 	}
 	newcomer = &arrival->newcomers.items[*number - 1];
-	newcomer->entries += (double)call->count;
+	newcomer->entries = count_add(newcomer->entries, call->count);
 	offer_caller(arrival, newcomer, call);
 	return 0;
 }
@@ -102,7 +101,7 @@ static int rebuild_one(void *context, size_t index, unsigned worker)
 	const struct newcomer *newcomer = &arrival->newcomers.items[arrival->settled + index];
 
 	return rebuild_newcomer(&arrival->carrier->workers[worker], newcomer->head,
-				newcomer->entries, newcomer->donors, newcomer->donor_count);
+				(double)newcomer->entries, newcomer->donors, newcomer->donor_count);
 }
 
 static int run_wave(struct arrival *arrival)

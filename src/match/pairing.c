@@ -50,7 +50,10 @@ static const struct rule last_rules[] = {
 };
 
 enum {
-	NAMES_PER_TASK = 512
+	NAMES_PER_TASK = 512,
+	/* Folded routines have one code. Each costs a reading of the new one, so sizes must agree.
+	 */
+	MAX_FOLDED_RATIO = 16,
 };
 
 /* One name of a routine that has no partner yet. */
@@ -64,7 +67,9 @@ struct round {
 	struct pairing *pairing;
 	const struct rule *rule;
 	VEC(struct alias) aliases;
-	struct sort_pair *keys; /* and indices of aliases; the key 0 is none */
+	uint64_t
+		*codes[SIDE_COUNT]; /* by head: the hashes of the open routines, once a rule asks */
+	struct sort_pair *keys;	    /* and indices of aliases; the key 0 is none */
 };
 
 static uint64_t demangled_hash(const char *name, enum demangle_style style)
@@ -76,8 +81,8 @@ static uint64_t demangled_hash(const char *name, enum demangle_style style)
 
 static uint64_t key_of(const struct round *round, const struct alias *alias)
 {
-	const struct binary *binary = round->pairing->binaries[alias->side];
-	const struct function *function = &binary->functions.items[alias->function];
+	const struct function *function =
+		&round->pairing->binaries[alias->side]->functions.items[alias->function];
 	unsigned parts = round->rule->parts;
 	uint64_t key = 0;
 
@@ -101,7 +106,7 @@ static uint64_t key_of(const struct round *round, const struct alias *alias)
 	if (parts & PART_PLACE)
 		key = hash_number(hash_number(key, function->address), function->size);
 	if (parts & PART_CODE)
-		key = hash_number(key, routine_hash(binary, alias->function));
+		key = hash_number(key, round->codes[alias->side][alias->function]);
 	return key;
 }
 
@@ -116,6 +121,47 @@ static int make_keys(void *context, size_t task, unsigned worker)
 	return 0;
 }
 
+struct hashing {
+	const struct pairing *pairing;
+	enum side side;
+	uint64_t *codes;
+};
+
+static int hash_routines(void *context, size_t task, unsigned worker)
+{
+	const struct hashing *hashing = context;
+	const struct binary *binary = hashing->pairing->binaries[hashing->side];
+	size_t end = MIN((task + 1) * NAMES_PER_TASK, binary->functions.count);
+
+	(void)worker;
+	for (uint32_t i = (uint32_t)(task * NAMES_PER_TASK); i < end; i++)
+		if (pairing_is_open(hashing->pairing, hashing->side, i))
+			hashing->codes[i] = routine_hash(binary, i);
+	return 0;
+}
+
+/* Reads each routine once, however many names it has and however many rules ask. */
+static int make_codes(struct round *round, enum side side)
+{
+	size_t count = round->pairing->binaries[side]->functions.count;
+
+	if (round->codes[side] || !(round->rule->parts & PART_CODE))
+		return 0;
+	round->codes[side] = calloc(count + 1, sizeof(*round->codes[side]));
+	if (!round->codes[side])
+		return -ENOMEM;
+	return parallel_for(howmany(count, NAMES_PER_TASK), hash_routines,
+			    &(struct hashing){ round->pairing, side, round->codes[side] });
+}
+
+static bool may_join(const struct pairing *pairing, uint32_t old, uint32_t new)
+{
+	return pairing_is_open(pairing, OLD, old) &&
+	       (pairing_is_open(pairing, NEW, new) ||
+		routine_bytes(pairing->binaries[NEW], new) <=
+			MAX_FOLDED_RATIO * routine_bytes(pairing->binaries[OLD], old));
+}
+
 /* Pairs the routines that share a key, if there is one on each side. */
 static void join_group(struct round *round, const struct sort_pair *keys, size_t count)
 {
@@ -128,7 +174,8 @@ static void join_group(struct round *round, const struct sort_pair *keys, size_t
 			return;
 		only[alias->side] = alias;
 	}
-	if (!only[OLD] || !only[NEW] || !pairing_is_open(round->pairing, OLD, only[OLD]->function))
+	if (!only[OLD] || !only[NEW] ||
+	    !may_join(round->pairing, only[OLD]->function, only[NEW]->function))
 		return;
 	pairing_join(round->pairing, only[OLD]->function, only[NEW]->function,
 		     strcmp(only[OLD]->name, only[NEW]->name) ? round->rule->stage : STAGE_NAME);
@@ -143,7 +190,8 @@ static int play_round(struct round *round)
 		if (pairing_is_open(round->pairing, alias->side, alias->function))
 			round->aliases.items[count++] = *alias;
 	round->aliases.count = count;
-	if (parallel_for(howmany(count, NAMES_PER_TASK), make_keys, round) < 0 ||
+	if (make_codes(round, OLD) < 0 || make_codes(round, NEW) < 0 ||
+	    parallel_for(howmany(count, NAMES_PER_TASK), make_keys, round) < 0 ||
 	    sort_pairs(keys, count) < 0)
 		return -ENOMEM;
 	for (size_t first = 0, end = 0; first < count; first = end) {
@@ -222,6 +270,8 @@ int pairing_make(struct pairing *pairing)
 	if (ret == 0)
 		ret = play_rounds(&round, last_rules);
 	vec_free(&round.aliases);
+	free(round.codes[OLD]);
+	free(round.codes[NEW]);
 	free(round.keys);
 	return ret;
 }

@@ -19,8 +19,8 @@ struct pairing {
 	 * has folded them; it names one of them. */
 	uint32_t *partners[SIDE_COUNT];
 	uint8_t *stages; /* by old head: enum stage */
-	const double
-		*weights; /* by old head; borrowed. Only routines with weight are searched for. */
+	/* By old head; borrowed. Only routines with weight are searched for. */
+	const double *weights;
 };
 
 /* Takes a pairing with its binaries and weights. 0 or -ENOMEM; free it either way. */

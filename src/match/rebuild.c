@@ -8,14 +8,29 @@
 #include "match/infer.h"
 
 enum {
-	MAX_OLD_ROUTINES = 20
+	MAX_OLD_ROUTINES = 20,
+	/* A donor is read anew for each routine, so one that is this many times larger is not. */
+	MAX_DONOR_RATIO = 1024,
 };
+
+/* A donor was inlined if more than this share of its counts lies on blocks that were found. */
+#define MIN_INLINED_SHARE 0.5
 
 /* The routines in the old graph. */
 struct roster {
 	uint32_t heads[MAX_OLD_ROUTINES];
 	size_t count;
 };
+
+/* The roster's count if @head is not on it. */
+static size_t roster_index(const struct roster *roster, uint32_t head)
+{
+	size_t at = 0;
+
+	while (at < roster->count && roster->heads[at] != head)
+		at++;
+	return at;
+}
 
 static int read_old(struct worker *worker, uint32_t head, struct token_memo *memo)
 {
@@ -50,15 +65,22 @@ static struct sort_pair *list_callees(const struct graph *graph)
 	return labels;
 }
 
+static bool is_too_large(const struct worker *worker, uint32_t donor)
+{
+	const struct binary *const *binaries = worker->carrier->pairing.binaries;
+
+	return routine_bytes(binaries[OLD], donor) >
+	       MAX_DONOR_RATIO * routine_bytes(binaries[NEW],
+					       worker->graphs[NEW].nodes.items->place.function);
+}
+
 /* Passes over a routine that never ran or is there already, and over any once the graph is full. */
 static int add_donor(struct worker *worker, struct roster *roster, uint32_t head)
 {
 	if (head == FUNCTION_NONE || !ledger_saw(&worker->carrier->ledger, head) ||
-	    roster->count == MAX_OLD_ROUTINES)
+	    roster->count == MAX_OLD_ROUTINES || roster_index(roster, head) < roster->count ||
+	    is_too_large(worker, head))
 		return 0;
-	for (size_t i = 0; i < roster->count; i++)
-		if (roster->heads[i] == head)
-			return 0;
 	roster->heads[roster->count++] = head;
 	return read_old(worker, head, worker->memo);
 }
@@ -76,16 +98,20 @@ static bool cross_off(struct sort_pair *labels, size_t count, uint64_t label)
 }
 
 /* Adds the callees that the new routine calls from fewer places than the old one, and theirs. */
-static int read_inlined(struct worker *worker, uint32_t head)
+static int read_inlined(struct worker *worker, struct roster *roster)
 {
 	const struct graph *old = &worker->graphs[OLD], *new = &worker->graphs[NEW];
-	struct sort_pair *labels = list_callees(new);
-	struct roster roster = { { head }, 1 };
-	int ret = labels ? 0 : -ENOMEM;
+	struct sort_pair *labels;
+	int ret = 0;
 
+	if (worker->carrier->ledger.kind == TRACE_SAMPLES || !new->nodes.count)
+		return 0;
+	labels = list_callees(new);
+	if (!labels)
+		return -ENOMEM;
 	for (size_t i = 0; ret == 0 && i < old->sites.count; i++)
 		if (!cross_off(labels, new->sites.count, old->sites.items[i].label))
-			ret = add_donor(worker, &roster, old->sites.items[i].callee.function);
+			ret = add_donor(worker, roster, old->sites.items[i].callee.function);
 	free(labels);
 	return ret;
 }
@@ -113,11 +139,38 @@ static int read_callers(struct worker *worker, uint32_t head, const uint32_t *do
 	return ret;
 }
 
-static int finish(struct worker *worker, double entries)
+/* Notes the old routine's calls of the donors whose code has been found in the new one. */
+static void note_inlined(struct worker *worker, const struct roster *roster, uint32_t own_count)
+{
+	const struct pairing *pairing = &worker->carrier->pairing;
+	const struct graph *old = &worker->graphs[OLD];
+	double surplus[MAX_OLD_ROUTINES + 1] = { 0 }; /* what was found, less what is asked for */
+
+	vec_foreach (node, &old->nodes) {
+		uint32_t head = routine_of(pairing->binaries[OLD], node->place.function);
+
+		if (!(node->flags & NODE_TRIVIAL))
+			surplus[roster_index(roster, head)] +=
+				node->count * (node->has_lent - MIN_INLINED_SHARE);
+	}
+	vec_foreach (site, &old->sites) {
+		uint32_t callee = site->callee.function;
+		size_t donor = roster_index(roster, callee);
+
+		if (site->node < own_count && donor > 0 && surplus[donor] > 0 &&
+		    pairing->partners[OLD][callee] != FUNCTION_NONE)
+			worker_add_outcome(
+				worker,
+				(struct outcome){ .function = pairing->partners[OLD][callee],
+						  .inlined = site->count });
+	}
+}
+
+static int finish(struct worker *worker, uint32_t own_count, double entries)
 {
 	const struct carrier *carrier = worker->carrier;
 	struct inference inference = { worker->graphs, &carrier->pairing, &carrier->ledger,
-				       entries };
+				       own_count, entries };
 
 	if (!worker->graphs[NEW].nodes.count)
 		return 0;
@@ -147,6 +200,7 @@ int rebuild_pair(struct worker *worker, uint32_t head, float *matched_share)
 	const struct carrier *carrier = worker->carrier;
 	const struct graph *old = &worker->graphs[OLD];
 	bool is_twin = carrier->twins[head] != FUNCTION_NONE;
+	struct roster roster = { { head }, 1 };
 	uint32_t own_count;
 
 	if (start(worker, carrier->pairing.partners[OLD][head], !is_twin) < 0 ||
@@ -155,13 +209,15 @@ int rebuild_pair(struct worker *worker, uint32_t head, float *matched_share)
 	own_count = (uint32_t)old->nodes.count;
 	if (is_twin)
 		align_equal(worker->graphs);
-	else if ((carrier->ledger.kind == TRACE_BRANCHES && read_inlined(worker, head) < 0) ||
-		 align(worker->graphs, own_count) < 0)
+	else if (read_inlined(worker, &roster) < 0 || align(worker->graphs, own_count) < 0)
 		return -ENOMEM;
 	*matched_share = share_matched(old, own_count);
 	copy_entries(worker, head);
-	return finish(worker, own_count ? old->nodes.items->arrivals
-					: carrier->ledger.accounts[head].entries);
+	if (roster.count > 1)
+		note_inlined(worker, &roster, own_count);
+	return finish(worker, own_count,
+		      own_count ? old->nodes.items->arrivals
+				: carrier->ledger.accounts[head].entries);
 }
 
 int rebuild_newcomer(struct worker *worker, uint32_t head, double entries, const uint32_t *donors,
@@ -172,5 +228,5 @@ int rebuild_newcomer(struct worker *worker, uint32_t head, double entries, const
 	if (worker->graphs[NEW].nodes.count > 1 &&
 	    (read_callers(worker, head, donors, donor_count) < 0 || align(worker->graphs, 0) < 0))
 		return -ENOMEM;
-	return finish(worker, entries);
+	return finish(worker, 0, entries);
 }

@@ -14,8 +14,7 @@ enum {
 	/* Each round of the call graph builds on the pairs of the one before. */
 	MAX_ROUNDS = 8,
 	MAX_NAME_BYTES = 64,
-	/* Weights are integers, so that no sum depends on the order in which threads found traits.
-	 */
+	/* Sums of integers do not depend on the order in which threads found the traits. */
 	FULL_WEIGHT = 1 << 16,
 };
 

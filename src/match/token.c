@@ -9,7 +9,7 @@ enum {
 
 struct token_memo {
 	struct {
-		uint64_t key; /* the hash of the bytes */
+		uint64_t key; /* the hash of the bytes, plus their number */
 		struct token token;
 	} slots[MEMO_SLOTS];
 };
@@ -167,14 +167,16 @@ static struct token token_of_conditional(enum arch arch, const struct instructio
 struct token token_of(struct token_memo *memo, enum arch arch,
 		      const struct instruction *instruction)
 {
-	uint64_t key = hash_bytes(0, instruction->bytes, sizeof(instruction->bytes));
+	uint64_t exact = hash_bytes(0, instruction->bytes, sizeof(instruction->bytes));
+	/* A stray byte looks like the instruction that it starts, once that is masked. */
+	uint64_t key = exact + instruction->length;
 	__auto_type slot = &memo->slots[key % MEMO_SLOTS];
 
 	if (slot->key != key) {
 		slot->key = key;
 		slot->token = instruction->kind == INSN_CONDITIONAL
 				      ? token_of_conditional(arch, instruction)
-				      : token_of_plain(arch, instruction, key);
+				      : token_of_plain(arch, instruction, exact);
 	}
 	return slot->token;
 }

@@ -37,6 +37,13 @@ def overlap(got, want):
     return sum(min(count / want_total, got.get(edge, 0) / got_total) for edge, count in want.items())
 
 
+def judged_overlap(program, profile, *flags):
+    """The same in percent, as llvm-bolt reads the two."""
+    want = profile.with_name("fresh")
+    want.write_bytes(program.answer(program.exact))
+    return float(run(fixtures.TOOLS / "profile-overlap", program.elf, want, profile, *flags).text.split()[1])
+
+
 def stages(summary):
     """The number of functions on each line of the report."""
     return {name: int(count) for name, count in re.findall(r"^  (\S.*?) +[\d.]+%  (\d+) function", summary, re.M)}
@@ -134,7 +141,7 @@ class Pairs(harness.TestCase):
             "gcc": (release(), release("-DLATER"), 0.85),
             "fixed addresses": (release(*fixed), release("-DLATER", *fixed), 0.85),
             "AArch64": (release(**arm), release("-DLATER", **arm), 0.85),
-            "unoptimised": (release(), release("-O0"), 0.1),
+            "unoptimised": (release(), release("-O0"), 0.7),
             "tables, computed goto, cold parts": (fixtures.machine(), fixtures.machine("gcc", "-O1"), 0.8),
             "another compiler": (fixtures.machine(), fixtures.machine("clang-22"), 0.5),
             "exceptions": (fixtures.shapes(), fixtures.shapes("g++", "-O2", "-fstack-protector-all"), 0.8),
@@ -146,6 +153,64 @@ class Pairs(harness.TestCase):
                 self.assertGreater(overlap(bolt.Fdata(fdata), fresh(new)), least)
                 self.assertEqual(bolt.llvm_bolt(new.elf, fdata, *bolt.OPTIMIZE, output=optimised).stale, 0)
                 self.assertEqual(new.run(optimised), new.run())
+
+    def test_loops_stay_hot_where_no_block_is_recognised(self):
+        for old, new in (release(), release("-O0")), (release("-O0"), release()):
+            with self.subTest(new.elf):
+                fdata = carry(old, new).stdout
+                self.assertAlmostEqual(bolt.Fdata(fdata).total() / fresh(new).total(), 1, delta=0.25)
+                ours = judged_overlap(new, self.write("carried", fdata))
+                stale = self.write("stale.yaml", old.answer(old.exact, "-profile-format=yaml"))
+                self.assertGreater(ours, judged_overlap(new, stale, "-infer-stale-profile") + 15)
+
+    def test_inlined_calls_take_their_counts_out_of_a_function_that_is_still_emitted(self):
+        source = """volatile long sink;
+            __attribute__((noipa)) void leaf(void) { sink--; }
+            static inline __attribute__((HOW)) void step(long n) {
+                if ((n & 7) == 3) { asm(""); sink *= 0x1234; leaf(); }
+                if ((n & 0x30) == 0x10) { asm(""); sink ^= 0x5678; }
+                sink += 77; }
+            void (*volatile pointer)(long) = step;
+            __attribute__((noipa)) void hot(long n) { step(n); sink++; }
+            int main(void) {
+                for (long n = 0; n < 6400; n++) hot(n);
+                for (long n = 0; n < RARE; n++) pointer(n); }"""
+        for rare in 0, 64:
+            with self.subTest(rare):
+                old, new = (
+                    fixtures.build("steps", {"a.c": source}, "gcc", f"-DHOW={how}", f"-DRARE={rare}")
+                    for how in ("noinline", "always_inline")
+                )
+                carried = bolt.Fdata(carry(old, new).stdout)
+                self.assertEqual(records(carried, "step/1"), records(fresh(new), "step/1"))
+                entries = sum(n.count for (_, target), n in carried.branches.items() if target == ("step/1", 0))
+                self.assertEqual(entries, rare)
+
+    def test_a_function_with_many_names_is_read_once(self):
+        def build(prefix):
+            names = "".join(f".globl {prefix}{i}\n.type {prefix}{i}, @function\n{prefix}{i}:\n" for i in range(20000))
+            sizes = "".join(f".size {prefix}{i}, . - {prefix}{i}\n" for i in range(20000))
+            text = f"{names}.fill 1000000, 1, 0xf8\nret\n{sizes}"
+            main = f"void {prefix}0(void); int main(void) {{ {prefix}0(); }}"
+            return fixtures.build("names", {"a.s": text, "main.c": main}, "gcc", "-Wl,-z,noexecstack")
+
+        old, new = build("before"), build("after")
+        samples = self.write("samples", f"S {symbol(old, 'before0')[0]:x} 9\n")
+        self.assertEqual(stages(carry(old, new, profile=samples).stderr)["by code"], 1)
+
+    def test_folded_functions_are_summed(self):
+        source = """volatile long sink;
+            #define WORK(f) __attribute__((noipa)) void f(long n) { while (n--) if (n % 3) { asm(""); sink += n; } }
+            WORK(one) WORK(two)
+            int main(void) { one(90); two(900); }"""
+        old, new = (
+            fixtures.build("folded", {"a.c": source}, "gcc", "-ffunction-sections", *fixtures.LLD, f"-Wl,--icf={icf}")
+            for icf in ("none", "all")
+        )
+        self.assertEqual(symbol(new, "one"), symbol(new, "two"))
+        carried, want = bolt.Fdata(carry(old, new).stdout), fresh(new)
+        (name,) = {"one", "two"} & want.functions()
+        self.assertEqual(records(carried, name), records(want, name))
 
     def test_inferred_counts_conserve_flow_though_the_samples_did_not(self):
         old, new = release(), release("-DLATER")
