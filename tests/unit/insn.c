@@ -15,7 +15,7 @@ static bool capstone_calls_it_a_branch(const cs_insn *insn)
 {
 	return is_in_group(insn, CS_GRP_JUMP) || is_in_group(insn, CS_GRP_CALL) ||
 	       is_in_group(insn, CS_GRP_RET) || is_in_group(insn, CS_GRP_BRANCH_RELATIVE) ||
-	       starts_with(insn->mnemonic, "iret");
+	       starts_with(insn->mnemonic, "iret") || starts_with(insn->mnemonic, "bc.");
 }
 
 static void compare_x86(const uint8_t *code)
