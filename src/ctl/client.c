@@ -9,6 +9,7 @@
 enum {
 	/* For lines. Most of a body goes past it. */
 	BUFFER_BYTES = 4 << 10,
+	PACKED_BYTES = 32 << 10,
 	MAX_HEADERS = 200,
 	PATIENCE_MS = 60 * 1000,
 	FIRST_PAUSE_MS = 10,
@@ -77,9 +78,36 @@ static const char *header_value(const char *line, const char *name)
 	return line + length + 1 + (line[length + 1] == ' ');
 }
 
-static int read_head(struct response *response, long *status, struct diag *diag)
+static int expect_zstd(struct response *response, const char *coding, struct diag *diag)
+{
+	if (strcmp(coding, "zstd") != 0 || response->decompressor)
+		return malformed(diag);
+	response->decompressor = ZSTD_createDCtx();
+	response->packed.src = response->packed_space = malloc(PACKED_BYTES);
+	return response->decompressor && response->packed_space ? 0 : diag_nomem(diag);
+}
+
+static int take_header(struct response *response, const char *line, struct diag *diag)
 {
 	const char *value;
+
+	if ((value = header_value(line, "Content-Encoding")))
+		return expect_zstd(response, value, diag);
+	if (header_value(line, "Transfer-Encoding")) {
+		response->is_chunked = true;
+	} else if (header_value(line, "Retry-After")) {
+		response->asks_to_retry = true;
+	} else if ((value = header_value(line, "Content-Length"))) {
+		response->left = strtoull(value, NULL, 10);
+	} else if ((value = header_value(line, "Lbrd-Summary"))) {
+		writer_printable(&response->summary, value);
+		writer_text(&response->summary, "\n");
+	}
+	return 0;
+}
+
+static int read_head(struct response *response, long *status, struct diag *diag)
+{
 	char *line;
 	int ret = read_line(response, &line, diag);
 
@@ -89,18 +117,9 @@ static int read_head(struct response *response, long *status, struct diag *diag)
 		return malformed(diag);
 	*status = strtol(line + strlen("HTTP/1.1 "), NULL, 10);
 	for (int count = 0; (ret = read_line(response, &line, diag)) == 0 && *line; count++) {
-		if (count == MAX_HEADERS)
-			return malformed(diag);
-		if (header_value(line, "Transfer-Encoding")) {
-			response->is_chunked = true;
-		} else if (header_value(line, "Retry-After")) {
-			response->asks_to_retry = true;
-		} else if ((value = header_value(line, "Content-Length"))) {
-			response->left = strtoull(value, NULL, 10);
-		} else if ((value = header_value(line, "Lbrd-Summary"))) {
-			writer_printable(&response->summary, value);
-			writer_text(&response->summary, "\n");
-		}
+		ret = count < MAX_HEADERS ? take_header(response, line, diag) : malformed(diag);
+		if (ret < 0)
+			break;
 	}
 	return ret;
 }
@@ -125,7 +144,7 @@ static int next_chunk(struct response *response, struct diag *diag)
 }
 
 /* Gives the number of bytes, which is less than @size only at the body's end, or an error. */
-static ssize_t read_body(struct response *response, char *data, size_t size, struct diag *diag)
+static ssize_t read_as_sent(struct response *response, char *data, size_t size, struct diag *diag)
 {
 	size_t length = 0;
 	int ret = 0;
@@ -142,6 +161,38 @@ static ssize_t read_body(struct response *response, char *data, size_t size, str
 		response->left -= (size_t)got;
 	}
 	return ret < 0 ? ret : (ssize_t)length;
+}
+
+/* Like read_as_sent(), and undoes any compression. */
+static ssize_t read_body(struct response *response, char *data, size_t size, struct diag *diag)
+{
+	ZSTD_inBuffer *in = &response->packed;
+	ZSTD_outBuffer out = { data, size, 0 };
+
+	if (!response->decompressor)
+		return read_as_sent(response, data, size, diag);
+	while (out.pos < size) {
+		size_t before = out.pos, wanted;
+
+		if (in->pos == in->size) {
+			ssize_t got =
+				read_as_sent(response, response->packed_space, PACKED_BYTES, diag);
+
+			if (got < 0)
+				return got;
+			if (!got && !response->is_mid_frame)
+				break;
+			*in = (ZSTD_inBuffer){ response->packed_space, (size_t)got, 0 };
+		}
+		wanted = ZSTD_decompressStream(response->decompressor, &out, in);
+		if (ZSTD_isError(wanted))
+			return diag_fail(diag, -EPROTO, "cannot decompress lbrd's answer: %s",
+					 ZSTD_getErrorName(wanted));
+		if (wanted && !in->size && out.pos == before)
+			return malformed(diag);
+		response->is_mid_frame = wanted > 0;
+	}
+	return (ssize_t)out.pos;
 }
 
 int response_copy(struct response *response, struct outfile *out, struct diag *diag)
@@ -193,7 +244,8 @@ static int read_error(struct response *response, long status, struct diag *diag)
 }
 
 /* A daemon that turns us away may close first, so a failure shows best in the answer. */
-static int send_request(int fd, const char *method, struct writer *target, struct diag *diag)
+static int send_request(int fd, const char *method, struct writer *target, bool is_remote,
+			struct diag *diag)
 {
 	struct writer request = writer_to_fd(&fd);
 	const char *text = writer_string(target);
@@ -201,8 +253,8 @@ static int send_request(int fd, const char *method, struct writer *target, struc
 
 	if (text) {
 		writer_printf(&request,
-			      "%s %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n\r\n",
-			      method, text);
+			      "%s %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n%s\r\n",
+			      method, text, is_remote ? "Accept-Encoding: zstd\r\n" : "");
 		ret = writer_flush(&request);
 	}
 	writer_free(&request);
@@ -220,7 +272,7 @@ static int request_once(const struct endpoint *endpoint, enum service service, c
 		return diag_nomem(diag);
 	ret = endpoint_connect(endpoint, service, &response->fd, diag);
 	if (ret == 0)
-		ret = send_request(response->fd, method, target, diag);
+		ret = send_request(response->fd, method, target, endpoint_server(endpoint), diag);
 	if (ret == 0)
 		ret = read_head(response, &status, diag);
 	return ret < 0 || status == 200 ? ret : read_error(response, status, diag);
@@ -246,6 +298,8 @@ void response_close(struct response *response)
 	if (response->buffer && response->fd >= 0)
 		close(response->fd);
 	free(response->buffer);
+	free(response->packed_space);
+	ZSTD_freeDCtx(response->decompressor);
 	writer_free(&response->summary);
 	*response = (struct response){ 0 };
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <zstd.h>
 
 #include "base/outfile.h"
 #include "base/url.h"
@@ -19,6 +20,11 @@ struct response {
 	size_t start, end; /* of the bytes in it that are not used yet */
 	bool is_chunked, asks_to_retry;
 	uint64_t left; /* of the body, or of the current chunk */
+
+	ZSTD_DCtx *decompressor; /* NULL unless the body is compressed */
+	ZSTD_inBuffer packed;	 /* what it has yet to read, in `packed_space` */
+	char *packed_space;
+	bool is_mid_frame;
 };
 
 /* Sends the request and reads up to the body, for a status of 200. Any other is a failure with

@@ -103,14 +103,21 @@ int endpoint_check(const struct endpoint *endpoint, struct diag *diag)
 	return endpoint->server ? parse_server(endpoint->server, &address, diag) : 0;
 }
 
+/* An option goes before the environment, and there a folder before a server. */
+const char *endpoint_server(const struct endpoint *endpoint)
+{
+	if (!endpoint->server && setting(endpoint->dir, "LBRD_DIR"))
+		return NULL;
+	return setting(endpoint->server, "LBRD_SERVER");
+}
+
 int endpoint_connect(const struct endpoint *endpoint, enum service service, int *fd,
 		     struct diag *diag)
 {
 	const char *dir = setting(endpoint->dir, "LBRD_DIR");
-	const char *server = setting(endpoint->server, "LBRD_SERVER");
+	const char *server = endpoint_server(endpoint);
 
-	/* An option goes before the environment, and there a folder before a server. */
-	if (server && (endpoint->server || !dir))
+	if (server)
 		return connect_remote(endpoint, server, service, fd, diag);
 	return connect_local(dir ? dir : ENDPOINT_DEFAULT_DIR, service, fd, diag);
 }

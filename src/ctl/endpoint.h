@@ -27,3 +27,6 @@ int endpoint_check(const struct endpoint *endpoint, struct diag *diag);
  */
 int endpoint_connect(const struct endpoint *endpoint, enum service service, int *fd,
 		     struct diag *diag);
+
+/* The HOST[:PORT] that endpoint_connect() goes to; NULL for a daemon's folder. */
+const char *endpoint_server(const struct endpoint *endpoint);

@@ -1,5 +1,6 @@
 #include "daemon/http.h"
 
+#include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
@@ -96,8 +97,7 @@ static int run_heavy(struct http *http, const struct route *route, struct exchan
 		ret = await_turn(http, &exchange->reply, diag);
 	if (ret == 0)
 		ret = route->handle(exchange, diag);
-	/* Requests that overlap use different arenas of malloc, each of which would keep its peak.
-	 */
+	/* Requests that overlap use different malloc arenas, and each would keep its peak. */
 	if ((--http->heavy_requests || others) && others < limit)
 		malloc_trim(0);
 	metric_add(METRIC_EXPORTS_OPEN, -1);
@@ -113,11 +113,15 @@ static const char *method_name(const struct evhttp_request *request)
 	return method == EVHTTP_REQ_POST ? "POST" : "";
 }
 
+static const char *header_of(struct evhttp_request *request, const char *name)
+{
+	return evhttp_find_header(evhttp_request_get_input_headers(request), name);
+}
+
 /* A web page can point its own name at a loopback port, and then read from it. The name shows. */
 static bool is_misdirected(const struct connection *connection, const struct config *config)
 {
-	const char *host =
-		evhttp_find_header(evhttp_request_get_input_headers(connection->request), "Host");
+	const char *host = header_of(connection->request, "Host");
 	struct address address;
 	struct ucred peer;
 	struct diag diag;
@@ -182,6 +186,8 @@ static void *serve(void *argument)
 		.reply = { .fd = bufferevent_getfd(connection->stream),
 			   .timeout_ms = (int)current_limits(http).timeout_s * 1000,
 			   .can_chunk = request->minor > 0,
+			   .takes_zstd =
+				   request_accepts(header_of(request, "Accept-Encoding"), "zstd"),
 			   .omits_body = evhttp_request_get_command(request) == EVHTTP_REQ_HEAD },
 	};
 	struct diag diag;
@@ -232,6 +238,36 @@ static void refuse(struct connection *connection, const char *cause)
 	reply_finish(&reply, diag_fail(&diag, -EBUSY, "%s; try again later", cause), &diag);
 }
 
+/* evhttp 2.1 has no hook for the requests that it refuses itself, with a page of HTML. But it
+ * writes nothing else here except "100 Continue", so answer first and let its write fail. */
+static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *stream)
+{
+	static const struct {
+		int status;
+		const char *mark, *cause;
+	} refusals[] = {
+		{ 400, " 400 ", "the request is not HTTP, or its headers take more than 32 KiB" },
+		{ 413, " 413 ",
+		  "no route reads a body; traces and binaries go to ingest.sock, see lbrd-protocol(7)" },
+		{ 417, " 417 ", "only 100-continue can be expected" },
+	};
+
+	for (size_t i = 0; change->n_added && i < ARRAY_SIZE(refusals); i++) {
+		struct reply reply = { .fd = bufferevent_getfd(stream),
+				       .status = refusals[i].status };
+		struct diag diag;
+
+		if (evbuffer_search(output, refusals[i].mark, strlen(refusals[i].mark), NULL).pos <
+		    0)
+			continue;
+		metric_add(METRIC_HTTP_FAILED, 1);
+		reply_finish(&reply, diag_fail(&diag, -EINVAL, "%s", refusals[i].cause), &diag);
+		shutdown(reply.fd, SHUT_WR);
+		evbuffer_remove_cb(output, on_output, stream);
+		return;
+	}
+}
+
 /* Drops the connection that has been longest without a whole request, which may be the newest. */
 static void make_room(struct server *server)
 {
@@ -259,7 +295,9 @@ static void adopt(struct connection *connection)
 	connection->evhttp = evhttp;
 	if (evhttp)
 		evhttp_connection_set_closecb(evhttp, forget, connection);
-	if (!evhttp || evtimer_add(connection->wakeup, &deadline) < 0)
+	if (!evhttp || evtimer_add(connection->wakeup, &deadline) < 0 ||
+	    !evbuffer_add_cb(bufferevent_get_output(connection->stream), on_output,
+			     connection->stream))
 		close_connection(connection);
 	else if (server->connection_count > limits.max_connections)
 		make_room(server);

@@ -10,7 +10,10 @@
 #include "base/text.h"
 
 enum {
-	HEADER_VALUE_SIZE = 1024
+	HEADER_VALUE_SIZE = 1024,
+	MAX_FRAME_INPUT_BYTES = 512 << 10,
+	/* Shrinks fdata 18 times. Lower levels save a tenth of the time, for a third more bytes. */
+	COMPRESSION_LEVEL = 1,
 };
 
 static const struct status {
@@ -24,6 +27,8 @@ static const struct status {
 	{ 404, "Not Found", { ENOENT, ENODATA } },
 	{ 405, "Method Not Allowed", { 0 } },
 	{ 409, "Conflict", { ENOTUNIQ, ENOPKG } },
+	{ 413, "Content Too Large", { 0 } },
+	{ 417, "Expectation Failed", { 0 } },
 	{ 422, "Unprocessable Content", { ERANGE, ENOEXEC, ESTALE } },
 	{ 503, "Service Unavailable", { EAGAIN, ENOMEM, EMFILE, EBUSY } },
 	{ 507, "Insufficient Storage", { ENOSPC, EDQUOT } },
@@ -122,18 +127,45 @@ static int send_chunk(struct reply *reply, const void *data, size_t length)
 					(size_t)(stpcpy(put_hex(size, length), "\r\n") - size)),
 				  piece(data, length), piece("\r\n", 2) };
 
-	if (reply->omits_body)
-		return 0;
 	return reply->can_chunk ? send_pieces(reply, pieces, 3) : send_pieces(reply, pieces + 1, 1);
+}
+
+static int send_frame(struct reply *reply, const char *data, size_t length)
+{
+	size_t size = ZSTD_compressBound(length);
+	char *frame = writer_reserve(&reply->frame, size);
+
+	if (!frame)
+		return -ENOMEM;
+	size = ZSTD_compressCCtx(reply->compressor, frame, size, data, length, COMPRESSION_LEVEL);
+	return ZSTD_isError(size) ? -ENOMEM : send_chunk(reply, frame, size);
+}
+
+static int start_stream(struct reply *reply)
+{
+	if (reply->takes_zstd) {
+		reply->compressor = ZSTD_createCCtx();
+		if (!reply->compressor)
+			return -ENOMEM;
+		reply_header(reply, "Content-Encoding", "zstd");
+	}
+	return send_head(reply, reply->can_chunk ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n",
+			 NULL, 0);
 }
 
 static int drain_body(void *context, const void *data, size_t length)
 {
 	struct reply *reply = context;
-	const char *framing = reply->can_chunk ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n";
-	int ret = reply->has_started ? 0 : send_head(reply, framing, NULL, 0);
+	int ret = reply->has_started ? 0 : start_stream(reply);
 
-	return ret < 0 || !length ? ret : send_chunk(reply, data, length);
+	if (ret < 0 || !length || reply->omits_body)
+		return ret;
+	if (!reply->compressor)
+		return send_chunk(reply, data, length);
+	for (size_t at = 0; ret == 0 && at < length; at += MAX_FRAME_INPUT_BYTES)
+		ret = send_frame(reply, (const char *)data + at,
+				 MIN(length - at, MAX_FRAME_INPUT_BYTES));
+	return ret;
 }
 
 static int send_whole(struct reply *reply, const void *data, size_t length)
@@ -180,7 +212,7 @@ static int send_rest(struct reply *reply)
 	if (!reply->has_started && !reply->body.error)
 		return send_whole(reply, reply->body.data, reply->body.length);
 	ret = writer_flush(&reply->body);
-	return ret < 0 ? ret : send_chunk(reply, NULL, 0);
+	return ret < 0 || reply->omits_body ? ret : send_chunk(reply, NULL, 0);
 }
 
 static void send_error(struct reply *reply, int error, const struct diag *cause)
@@ -210,5 +242,7 @@ int reply_finish(struct reply *reply, int error, struct diag *diag)
 		send_error(reply, error, diag);
 	writer_free(&reply->headers);
 	writer_free(&reply->body);
+	writer_free(&reply->frame);
+	ZSTD_freeCCtx(reply->compressor);
 	return error;
 }

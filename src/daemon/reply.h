@@ -5,11 +5,13 @@
  *
  * Nothing is sent until the body outgrows its buffer, so a failure until then is an ordinary
  * error response. After that the body is chunked, and a failure withholds the last chunk.
+ * Only such a body is compressed, each chunk as a zstd frame of its own.
  */
 #pragma once
 
 #include <jansson.h>
 #include <semaphore.h>
+#include <zstd.h>
 
 #include "base/diag.h"
 #include "base/writer.h"
@@ -20,10 +22,13 @@ struct reply {
 	int timeout_ms;	 /* how long the client may go without reading */
 	bool can_chunk;	 /* the client speaks HTTP/1.1 */
 	bool omits_body; /* for HEAD */
+	bool takes_zstd; /* the client's Accept-Encoding says so */
 	sem_t *turn;	 /* if set, posted once the pace depends on the client */
 
 	int status; /* 0 is 200 or, after a failure, what fits its errno */
 	struct writer headers, body;
+	ZSTD_CCtx *compressor;
+	struct writer frame; /* scratch space for it */
 	bool has_started;
 	bool is_broken; /* the client left, or stopped reading */
 };

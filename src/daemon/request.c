@@ -1,6 +1,7 @@
 #include "daemon/request.h"
 
 #include <event2/http.h>
+#include <strings.h>
 
 static int decode(const char *text, size_t length, bool plus_is_space, char **out,
 		  struct diag *diag)
@@ -94,6 +95,19 @@ const char *request_get(const struct request *request, const char *name)
 		if (strcmp(parameter->name, name) == 0)
 			return parameter->value;
 	return NULL;
+}
+
+bool request_accepts(const char *header, const char *coding)
+{
+	for (const char *at = header; at && *at; at += strcspn(at, ",")) {
+		size_t length = strcspn(at += strspn(at, ", \t"), ",; \t");
+
+		if (length != strlen(coding) || strncasecmp(at, coding, length) != 0)
+			continue;
+		at += length + strspn(at + length, "; \t");
+		return strncasecmp(at, "q=", 2) != 0 || strtod(at + 2, NULL) > 0;
+	}
+	return false;
 }
 
 bool request_matches(const struct request *request, const char *pattern, const char **wildcard)

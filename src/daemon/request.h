@@ -26,5 +26,8 @@ void request_free(struct request *request);
 /* The value of a parameter, or NULL. */
 const char *request_get(const struct request *request, const char *name);
 
+/* Whether an Accept-Encoding @header, which may be NULL, names @coding with a weight above 0. */
+bool request_accepts(const char *header, const char *coding);
+
 /* Whether the path is @pattern, in which a segment "*" stands for any. *wildcard is then that. */
 bool request_matches(const struct request *request, const char *pattern, const char **wildcard);
