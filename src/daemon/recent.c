@@ -1,5 +1,6 @@
 #include "daemon/recent.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <xxhash.h>
 
@@ -10,6 +11,9 @@ enum {
 	MAX_KEPT = 8,
 	/* They may take this part of the setting `cache`. */
 	CACHE_DIVISOR = 16,
+	/* A job's compressed body is kept if it adds no more than this part to its bytes. */
+	FRAMES_DIVISOR = 2,
+	MIN_FRAMES_BYTES = 64 << 10,
 };
 
 struct kept_job {
@@ -18,6 +22,11 @@ struct kept_job {
 	char event[TRACE_EVENT_SIZE];
 	size_t bytes;
 	unsigned references;
+
+	atomic_bool is_claimed;		     /* by the one request that may set `frames` */
+	const struct format *_Atomic format; /* of the frames, once they are there */
+	struct writer frames;
+	size_t max_frames_bytes; /* part of `bytes` */
 };
 
 struct recent {
@@ -85,6 +94,7 @@ static void drop_reference(struct kept_job *kept)
 	if (--kept->references)
 		return;
 	export_free(kept->job);
+	writer_free(&kept->frames);
 	free(kept);
 }
 
@@ -147,6 +157,8 @@ static int prepare(struct recent *recent, const struct sources *sources, XXH128_
 	*kept = (struct kept_job){ .key = key, .job = job, .references = 1 };
 	kept->bytes = VEC_BYTES(job->profile.functions) + VEC_BYTES(job->profile.edges) +
 		      VEC_BYTES(job->profile.accesses) + VEC_BYTES(job->traces);
+	kept->max_frames_bytes = MAX(kept->bytes / FRAMES_DIVISOR, MIN_FRAMES_BYTES);
+	kept->bytes += kept->max_frames_bytes;
 	snprintf(kept->event, sizeof(kept->event), "%s", job->event);
 	keep(recent, kept);
 	*out = kept;
@@ -170,6 +182,31 @@ int recent_prepare(struct recent *recent, const struct sources *sources, struct 
 	out->job.request = sources->request;
 	out->job.event = kept->event;
 	return 0;
+}
+
+int recent_send(const struct prepared *prepared, struct reply *reply, struct diag *diag)
+{
+	const struct format *format = prepared->job.request.options.format;
+	struct writer *body = reply_body(reply, format->media_type);
+	struct kept_job *kept = prepared->kept;
+	int ret;
+
+	if (reply->takes_zstd && kept->format == format) {
+		errno = -reply_frames(reply, &kept->frames);
+		return errno ? diag_errno(diag, "cannot send the reply") : 0;
+	}
+	reply->keeps_frames = reply->takes_zstd && !atomic_exchange(&kept->is_claimed, true);
+	ret = export_write(&prepared->job, body, diag);
+	if (!reply->keeps_frames)
+		return ret;
+	if (ret == 0 && reply->frames.length && reply->frames.length <= kept->max_frames_bytes) {
+		kept->frames = reply->frames;
+		reply->frames = (struct writer){ 0 };
+		kept->format = format;
+	} else {
+		kept->is_claimed = false;
+	}
+	return ret;
 }
 
 void recent_release(struct recent *recent, struct prepared *prepared)

@@ -23,4 +23,8 @@ struct prepared {
  * are those of their request. */
 int recent_prepare(struct recent *recent, const struct sources *sources, struct prepared *out,
 		   struct diag *diag);
+
+/* Writes the export as the body. Compressing costs more than the rest, so its result is kept. */
+int recent_send(const struct prepared *prepared, struct reply *reply, struct diag *diag);
+
 void recent_release(struct recent *recent, struct prepared *prepared);

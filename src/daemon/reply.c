@@ -133,12 +133,16 @@ static int send_chunk(struct reply *reply, const void *data, size_t length)
 static int send_frame(struct reply *reply, const char *data, size_t length)
 {
 	size_t size = ZSTD_compressBound(length);
-	char *frame = writer_reserve(&reply->frame, size);
+	char *frame = writer_reserve(&reply->frames, size);
 
 	if (!frame)
 		return -ENOMEM;
 	size = ZSTD_compressCCtx(reply->compressor, frame, size, data, length, COMPRESSION_LEVEL);
-	return ZSTD_isError(size) ? -ENOMEM : send_chunk(reply, frame, size);
+	if (ZSTD_isError(size))
+		return -ENOMEM;
+	if (reply->keeps_frames)
+		writer_commit(&reply->frames, frame + size);
+	return send_chunk(reply, frame, size);
 }
 
 static int start_stream(struct reply *reply)
@@ -195,6 +199,13 @@ struct writer *reply_body(struct reply *reply, const char *media_type)
 	return &reply->body;
 }
 
+int reply_frames(struct reply *reply, const struct writer *frames)
+{
+	int ret = start_stream(reply);
+
+	return ret < 0 || reply->omits_body ? ret : send_chunk(reply, frames->data, frames->length);
+}
+
 int reply_json(struct reply *reply, json_t *value, struct diag *diag)
 {
 	return json_write(value, reply_body(reply, "application/json"), diag);
@@ -242,7 +253,7 @@ int reply_finish(struct reply *reply, int error, struct diag *diag)
 		send_error(reply, error, diag);
 	writer_free(&reply->headers);
 	writer_free(&reply->body);
-	writer_free(&reply->frame);
+	writer_free(&reply->frames);
 	ZSTD_freeCCtx(reply->compressor);
 	return error;
 }

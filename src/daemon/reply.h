@@ -28,7 +28,8 @@ struct reply {
 	int status; /* 0 is 200 or, after a failure, what fits its errno */
 	struct writer headers, body;
 	ZSTD_CCtx *compressor;
-	struct writer frame; /* scratch space for it */
+	struct writer frames; /* the last that it made, or all of them */
+	bool keeps_frames;    /* a handler may set it, and take `frames` after a flush */
 	bool has_started;
 	bool is_broken; /* the client left, or stopped reading */
 };
@@ -38,6 +39,9 @@ void reply_header(struct reply *reply, const char *name, const char *format, ...
 
 /* Where to write the body, after the last header. */
 struct writer *reply_body(struct reply *reply, const char *media_type);
+
+/* Sends the `frames` of an earlier reply as the body, to a client that takes zstd. */
+int reply_frames(struct reply *reply, const struct writer *frames);
 
 /* Makes @value the body, and takes its reference. NULL means that memory ran out. */
 int reply_json(struct reply *reply, json_t *value, struct diag *diag);

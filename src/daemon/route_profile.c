@@ -37,13 +37,6 @@ void route_describe(struct reply *reply, const struct sources *sources,
 	add_summary(reply, &job->summary, MAX_SUMMARY_LINES);
 }
 
-static int send_export(struct reply *reply, const struct sources *sources,
-		       const struct export_job *job, struct diag *diag)
-{
-	route_describe(reply, sources, job);
-	return export_write(job, reply_body(reply, job->request.options.format->media_type), diag);
-}
-
 int route_profile(struct exchange *exchange, struct diag *diag)
 {
 	struct source_query query;
@@ -55,8 +48,10 @@ int route_profile(struct exchange *exchange, struct diag *diag)
 		ret = sources_gather(&sources, exchange, &query, diag);
 	if (ret == 0)
 		ret = recent_prepare(exchange->daemon->recent, &sources, &prepared, diag);
-	if (ret == 0)
-		ret = send_export(&exchange->reply, &sources, &prepared.job, diag);
+	if (ret == 0) {
+		route_describe(&exchange->reply, &sources, &prepared.job);
+		ret = recent_send(&prepared, &exchange->reply, diag);
+	}
 	recent_release(exchange->daemon->recent, &prepared);
 	sources_free(&sources);
 	metric_add(ret < 0 ? METRIC_EXPORTS_FAILED : METRIC_EXPORTS, 1);

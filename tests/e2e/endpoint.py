@@ -1,5 +1,6 @@
 """The HTTP endpoint: curl, errors, limits, and clients that are slow or leave."""
 import concurrent.futures
+import json
 import re
 import socket
 
@@ -52,6 +53,20 @@ class Endpoint(harness.TestCase):
         self.assertGreater(float(head.headers["Lbrd-Density"]), 0)
         self.assertTrue(self.ask_raw(f"HEAD {self.path} HTTP/1.1\r\n\r\n".encode()).endswith(b"chunked\r\n\r\n"))
 
+    def test_a_profile_is_compressed_for_those_who_ask(self):
+        self.load()
+        curl = ("curl", "-fsS", "--compressed", "--unix-socket", self.daemon.query_socket, "-D", "/dev/stderr")
+        self.assertEqual(self.daemon.get(self.path, method="HEAD", headers={"Accept-Encoding": "zstd"}).body, b"")
+        for _ in range(2):
+            for name in ("fdata", "fdata", "call-graph", "symbol-order", "preagg"):
+                result = run(*curl, f"http://localhost{self.path}?format={name}")
+                self.assertIn("Content-Encoding: zstd", result.stderr)
+                self.assertSameLines(result.stdout, self.daemon.get(f"{self.path}?format={name}").body)
+            self.daemon.lbrctl("push", "--binary", self.program.elf, self.program.sampled)
+        for accepted, coding in [("gzip;q=0, ZSTD ; q=0.5", "zstd"), ("zstd;q=0", None), ("br,,zstd2, x-zstd", None)]:
+            response = self.daemon.get(self.path, headers={"Accept-Encoding": accepted})
+            self.assertEqual(response.headers["Content-Encoding"], coding, accepted)
+
     def test_errors_are_json_with_a_fitting_status(self):
         self.load()
         many = "&".join(f"label.k{n}=v" for n in range(200))
@@ -85,10 +100,18 @@ class Endpoint(harness.TestCase):
     def test_sizes_are_limited(self):
         self.daemon = self.start_daemon()
         self.assertEqual(self.daemon.get("/healthz", headers={"X": "x" * 30000}).text, "ok\n")
-        self.assertEqual(self.daemon.get("/healthz", headers={"X": "x" * 34000}).status, 400)
+        refused = self.daemon.get("/healthz", headers={"X": "x" * 34000})
+        self.assertEqual(refused.status, 400)
+        self.assertIn("32 KiB", refused.json()["error"])
         self.assertEqual(self.daemon.get("/healthz", body="x" * 4000).status, 200)
-        self.assertRegex(self.ask_raw(b"POST / HTTP/1.1\r\nContent-Length: 5000\r\n\r\n"), b"^HTTP/1.1 413")
-        self.assertRegex(self.ask_raw(b"nonsense\r\n\r\n"), b"^HTTP/1.1 400")
+        for request, status, words in [
+            (b"POST / HTTP/1.1\r\nContent-Length: 5000\r\n\r\n", b"413", "ingest.sock"),
+            (b"POST / HTTP/1.1\r\nContent-Length: 5\r\nExpect: more\r\n\r\n", b"417", "100-continue"),
+            (b"BEGIN binary=abcd\n", b"400", "not HTTP"),
+        ]:
+            head, body = self.ask_raw(request).split(b"\r\n\r\n")
+            self.assertEqual(head.split()[1], status)
+            self.assertIn(words, json.loads(body)["error"])
         self.assertEqual(self.ask_raw(b"GET /healthz"), b"")
         harness.wait_until(lambda: self.daemon.metric("lbrd_http_connections") == 1)
 

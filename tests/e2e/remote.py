@@ -117,7 +117,8 @@ class Remote(harness.TestCase):
         self.start_daemon(self.ports + self.tls())
         records = "".join(f"B {0x7f0000000000 + n:x} {0x7f1000000000 + n:x} 1000000 0\n" for n in range(100000))
         self.lbrctl("agent", "push", "--binary-id", "abcd", "-", input=records)
-        self.assertSameLines(self.lbrctl("reader", "export", "abcd", "--format", "preagg").stdout, records)
+        for _ in range(2):
+            self.assertSameLines(self.lbrctl("reader", "export", "abcd", "--format", "preagg").stdout, records)
         self.assertIn("No space", self.lbrctl("reader", "export", "--format=preagg", "-o/dev/full", status=1).stderr)
 
     def test_a_plain_stream_is_answered_after_its_end(self):
