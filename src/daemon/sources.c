@@ -140,8 +140,7 @@ static int try_variants(struct sources *sources, const struct id *id, struct sto
 	size_t first = sources->builds.count;
 	int ret = read_family(store_of(sources), id, &family, diag);
 
-	/* A file that is not BOLTed can have this build-id too, and then those traces are its own.
-	 */
+	/* If a file that is not BOLTed has this build-id too, those traces are its own. */
 	if (ret == 0 && family.bare.has_traces && !family.bare.files[STORE_CODE].bytes)
 		ret = peek(sources, &family.bare.id, &shared, diag);
 	vec_foreach (variant, &family.variants)

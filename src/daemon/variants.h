@@ -2,6 +2,7 @@
  *
  * All variants of one input share that build-id. The traces of each label set and window are
  * tested apart, so hosts that run one variant do not spoil the traces of hosts that run another.
+ * A label set's sum over many windows stands for them all if none of them can belong elsewhere.
  */
 #pragma once
 

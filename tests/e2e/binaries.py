@@ -3,6 +3,7 @@ import http.client
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import bolt
 import fixtures
@@ -10,6 +11,22 @@ import harness
 from harness import batch, lbrctl, run
 
 OTHER_LAYOUT = ("-reorder-blocks=reverse", "-reorder-functions=exec-count")
+
+# debuginfod has no option for its address, and would listen on all.
+BIND_TO_LOOPBACK = """
+#include <arpa/inet.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int bind(int fd, const struct sockaddr *address, socklen_t length)
+{
+    if (address->sa_family == AF_INET)
+        inet_pton(AF_INET, "127.0.0.1", &((struct sockaddr_in *)address)->sin_addr);
+    if (address->sa_family == AF_INET6)
+        inet_pton(AF_INET6, "::ffff:127.0.0.1", &((struct sockaddr_in6 *)address)->sin6_addr);
+    return syscall(SYS_bind, fd, address, length);
+}
+"""
 
 
 def id_of(elf):
@@ -106,9 +123,11 @@ class Uploads(Case):
 class Finding(Case):
     def start_debuginfod(self, folder, *paths):
         port = harness.free_port()
-        # It has no option for its address, and listens on all; the folder holds only fixtures.
+        confiner = self.tmp / "loopback.so"
+        run("gcc", "-shared", "-fPIC", "-o", confiner, self.write("loopback.c", BIND_TO_LOOPBACK))
         server = subprocess.Popen(["debuginfod", "-F", folder, "-p", str(port), "-d", ":memory:"],
-                                  env=harness.environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                                  env=harness.environment({"LD_PRELOAD": confiner}),
+                                  stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         self.addCleanup(server.wait)
         self.addCleanup(server.kill)
 
@@ -123,6 +142,9 @@ class Finding(Case):
                 connection.close()
 
         harness.wait_until(lambda: all(map(has_indexed, paths)), "debuginfod")
+        sockets = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
+        listening = {local[-13:] for _, local, _, state, *_ in sockets if state == "0A" and local[-4:] == f"{port:04X}"}
+        self.assertEqual(listening, {f"0100007F:{port:04X}"})
         return f"http://127.0.0.1:{port}"
 
     def test_folders(self):
@@ -216,6 +238,20 @@ class Variants(Case):
             self.assertRegex(self.assertExports(daemon, self.b), f"left out 1 batch .* {id_of(self.a.elf)}")
             self.assertIsSumOfVariants(daemon.lbrctl("export", self.original.elf).stdout)
             self.assertIsSumOfVariants(daemon.lbrctl("export", self.bare).stdout)
+
+    def test_one_window_among_many_is_not_taken_for_the_other_variant(self):
+        now, odd_one = int(time.time()), 23
+        for age in range(60):
+            variant, weight = (self.b, 1) if age == odd_one else (self.a, 1000)
+            self.push(self.daemon, variant, f"time={now - age * 7200}", f"weight={weight}", binary_id=self.bare)
+        want = {edge: 59000 * each.count for edge, each in bolt.Fdata(self.a.answer(self.a.exact)).branches.items()}
+        for added in (self.a, self.b):
+            self.daemon.lbrctl("add", added.elf)
+            result = self.daemon.lbrctl("export", self.a.elf)
+            self.assertEqual({edge: each.count for edge, each in bolt.Fdata(result.stdout).branches.items()}, want)
+            self.assertIn("left out 1 batch", result.stderr)
+        self.assertExports(self.daemon, self.b)
+        self.assertNotIn("left out", self.daemon.lbrctl("export", self.a.elf, "--since", "40h").stderr)
 
     def test_the_wrong_variant_gets_nothing(self):
         self.push(self.daemon, self.a, binary_id=self.bare)
