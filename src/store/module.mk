@@ -8,6 +8,7 @@ liblbrd_a_SOURCES += \
 	%D%/driver.h \
 	%D%/files.c %D%/files.h \
 	%D%/forget.c %D%/forget.h \
+	%D%/gate.c %D%/gate.h \
 	%D%/internal.h \
 	%D%/maintain.c \
 	%D%/read.c \

@@ -10,7 +10,7 @@
  * The first failure sticks and later calls do nothing, so a caller checks once, with sql_end().
  *
  * Threads: any thread may begin. A transaction borrows a connection of its own from a pool, and
- * belongs to one thread. A thread that writes must not begin another write.
+ * belongs to one thread. A thread that writes must not begin another write, or a SQL_READ.
  */
 #pragma once
 

@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/vec.h"
 #include "store/driver.h"
+#include "store/gate.h"
 
 enum {
 	APPLICATION_ID = 0x6c627264, /* "lbrd" */
@@ -21,6 +22,7 @@ enum {
 	RESERVE_BYTES = 1 << 20,
 	/* Other programs, such as the sqlite3 shell, may hold a lock for a moment. */
 	BUSY_TIMEOUT_MS = 2000,
+	LOOKUP_MS = 50,
 	/* Moving this many pages fits in the reserve, even if each changes a few others. */
 	CAREFUL_VACUUM_PAGES = 48,
 	VACUUM_PAGES = 2048,
@@ -59,6 +61,7 @@ struct lite_db {
 	/* Writers queue here rather than poll SQLite's lock. It guards has_reserve too. */
 	pthread_mutex_t write_lock;
 	bool has_reserve;
+	struct gate gate; /* its lock comes before write_lock */
 };
 
 struct prepared {
@@ -262,12 +265,20 @@ static int take_reserve(struct lite_db *db, struct diag *diag)
 	return diag_fail(diag, -ENOSPC, "%s: the disk is full", db->path);
 }
 
-/* Needs the write lock. A reader in the way is not waited for. */
-static void empty_log(struct lite_link *link)
+/* Needs the write lock. A reader in the way is waited for only this long. */
+static void empty_log(struct lite_link *link, int patience_ms)
 {
-	sqlite3_busy_timeout(link->handle, 0);
+	sqlite3_busy_timeout(link->handle, patience_ms);
 	sqlite3_wal_checkpoint_v2(link->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
 	sqlite3_busy_timeout(link->handle, BUSY_TIMEOUT_MS);
+}
+
+/* The gate keeps snapshots out, but not look-ups. */
+static void empty_long_log(void *sql)
+{
+	pthread_mutex_lock(&db_of(sql)->write_lock);
+	empty_log(link_of(sql), LOOKUP_MS);
+	pthread_mutex_unlock(&db_of(sql)->write_lock);
 }
 
 static void create_tables(struct sql *sql)
@@ -289,7 +300,7 @@ static void create_tables(struct sql *sql)
 	for (size_t i = 0; i < ARRAY_SIZE(steps) && !sql->error; i++)
 		sql_check(sql, run_script(sql, steps[i]));
 	if (!sql->error)
-		empty_log(link_of(sql));
+		empty_log(link_of(sql), 0);
 }
 
 static bool is_blank(struct sql *sql)
@@ -392,8 +403,10 @@ static int lite_begin(struct sql *sql)
 {
 	struct lite_db *db = db_of(sql);
 
-	if (sql->mode == SQL_READ)
+	if (sql->mode == SQL_READ) {
+		gate_enter(&db->gate, empty_long_log, sql);
 		sql_run(sql, "BEGIN");
+	}
 	if (!sql_mode_writes(sql->mode))
 		return sql->error;
 	pthread_mutex_lock(&db->write_lock);
@@ -441,10 +454,12 @@ static int lite_end(struct sql *sql)
 	}
 	if (!sqlite3_get_autocommit(link->handle))
 		sqlite3_exec(link->handle, "ROLLBACK", NULL, NULL, NULL);
+	if (sql->mode == SQL_READ)
+		gate_leave(&db_of(sql)->gate);
 	if (!sql_mode_writes(sql->mode))
 		return 0;
 	if (sql->error == -ENOSPC || sql->mode == SQL_DELETE) {
-		empty_log(link);
+		empty_log(link, 0);
 		take_reserve(db_of(sql), &ignored);
 	}
 	pthread_mutex_unlock(&db_of(sql)->write_lock);
@@ -518,6 +533,7 @@ int sql_open_sqlite(const char *dir, struct sql_db **out, struct diag *diag)
 	db->path = path_join(dir, SQL_SQLITE_FILE);
 	db->log_path = path_join(dir, SQL_SQLITE_LOG);
 	db->reserve_path = path_join(dir, "reserve");
+	gate_init(&db->gate, db->log_path);
 	if (!db->path || !db->log_path || !db->reserve_path) {
 		lite_close(&db->base);
 		return diag_nomem(diag);

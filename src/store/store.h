@@ -6,7 +6,8 @@
  * (trace/labels.h), "" if it is empty.
  *
  * Threads: any thread may make any call, except that store_close() comes last. Each call works
- * on one snapshot or in one transaction. Calls that only read never wait for another call.
+ * on one snapshot or in one transaction. Calls that only read wait for no other, except
+ * briefly when SQLite's log must be emptied (gate.h).
  *
  * Errors that any call may give:
  *   -ENOSPC   the disk is full

@@ -207,12 +207,13 @@ class Soak(harness.TestCase):
         lines = program.exact.read_text().splitlines(True)
         parts = ["".join(lines[n::8]) for n in range(8)]
         daemon.lbrctl("push", "--binary", program.elf, program.exact)
-        resident_kib = []
+        resident_kib, log_bytes = [], []
 
         def export():
             while not done.wait(0.01):
                 self.assertEqual(daemon.get(f"/v1/binaries/{program.build_id}/profile").status, 200)
                 resident_kib.append(self.memory_kib(daemon, "VmRSS"))
+                log_bytes.append((daemon.dir / "lbrd.db-wal").stat().st_size)
 
         with ThreadPoolExecutor(self.EXPORTERS) as pool:
             exporters = [pool.submit(export) for _ in range(self.EXPORTERS)]
@@ -231,7 +232,9 @@ class Soak(harness.TestCase):
             third, peak = len(resident_kib) // 3, self.memory_kib(daemon, "VmHWM")
             peaks = [max(resident_kib[n * third:(n + 1) * third]) for n in range(3)]
             print(f"{sent.total()} batches, {len(resident_kib)} exports; KiB by thirds {peaks}, peak {peak}", end=" ")
+            print(f"and {max(log_bytes) >> 20} MiB of log", end=" ")
             self.assertLess(peak, self.CAP_KIB)
+            self.assertLess(max(log_bytes), 1 << 30)
             self.assertLess(peaks[2], 1.15 * max(peaks[:2]))
 
 
