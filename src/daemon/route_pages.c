@@ -1,4 +1,5 @@
 /* The pages for a browser, and the report that holds them all. */
+#include "base/parallel.h"
 #include "daemon/inventory.h"
 #include "daemon/viewing.h"
 
@@ -96,30 +97,58 @@ static void write_index(struct visit *visit, size_t detailed_count)
 static int prepare(struct viewing *viewing, struct diag *diag)
 {
 	struct export_request *request = &viewing->sources.request;
-	int ret = view_check_one_file(request, diag);
+	int ret;
 
 	request->options.format = &view_of_functions;
-	if (ret == 0)
-		ret = viewing_prepare(viewing, diag);
+	ret = viewing_prepare(viewing, diag);
 	request->options.max_misfit_percent = 100;
 	return ret == -ERANGE ? viewing_prepare(viewing, diag) : ret;
+}
+
+/* The heat map needs no profile, so it is drawn while that is prepared. */
+struct analysis {
+	struct viewing *viewing;
+	struct export_request request; /* the heat map's own, since preparing changes the other */
+	struct writer *heat;
+	struct diag *diag;
+};
+
+static int analysis_task(void *context, size_t task, unsigned worker)
+{
+	struct analysis *analysis = context;
+
+	(void)worker;
+	if (task == 0)
+		return prepare(analysis->viewing, analysis->diag);
+	page_heat(analysis->heat, &analysis->request);
+	return 0;
+}
+
+static int analyse(struct viewing *viewing, struct writer *heat, struct diag *diag)
+{
+	struct analysis analysis = { viewing, viewing->sources.request, heat, diag };
+	int ret = view_check_one_file(&analysis.request, diag);
+
+	return ret < 0 ? ret : parallel_for(2, analysis_task, &analysis);
 }
 
 /* Whatever keeps one binary's profile from being shown is said in its place. */
 static int write_binary(struct visit *visit, const struct page_binary *binary, struct diag *diag)
 {
 	struct viewing viewing = visit->viewing;
+	struct writer heat = { 0 };
 	int ret;
 
 	viewing.query.binary = binary->id->text;
 	ret = viewing_gather(&viewing, visit->exchange, diag);
 	if (ret == 0)
-		ret = prepare(&viewing, diag);
+		ret = analyse(&viewing, &heat, diag);
 	if (ret == 0 || reply_status_of(ret) < 500) {
 		ret = page_binary(&visit->page, binary, ret == 0 ? &viewing.prepared.job : NULL,
-				  diag->text);
+				  &heat, diag->text);
 		ret = ret < 0 ? diag_nomem(diag) : 0;
 	}
+	writer_free(&heat);
 	viewing_close(&viewing);
 	return ret;
 }

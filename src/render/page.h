@@ -65,10 +65,13 @@ void page_index(struct page *page, const struct page_timeline *timeline,
 		const struct page_binary *binaries, size_t count, size_t total_count,
 		size_t detailed_count);
 
-/* One binary, with a @job of view_of_functions for one source. Without one, @problem says why.
- * 0 or -ENOMEM. */
+/* The section with the heat map of the request's one source. */
+void page_heat(struct writer *out, const struct export_request *request);
+
+/* One binary, with a @job of view_of_functions for one source and its @heat section. Without a job,
+ * @problem says why. 0 or -ENOMEM. */
 int page_binary(struct page *page, const struct page_binary *binary, const struct export_job *job,
-		const char *problem);
+		const struct writer *heat, const char *problem);
 
 /* A page for one function of @source. */
 void page_function(struct page *page, const struct export_source *source, const struct code *code);
@@ -90,9 +93,6 @@ const char *page_function_href(struct page *page, const char *id, uint64_t addre
 
 /* The selection as a form that leads to "@prefix@id"; in a report, as words. */
 void page_selection(struct page *page, const char *prefix, const char *id);
-
-/* The section with the heat map of the request's one source. 0 or -ENOMEM. */
-int page_heat(struct writer *out, const struct export_request *request);
 
 /* The section on what came in for @binary, if anything did. */
 void page_ingest(struct page *page, const struct page_binary *binary);

@@ -16,6 +16,7 @@ struct subject {
 	struct page *page;
 	const char *id; /* of the file, which for a bare build-id is a variant */
 	const struct export_job *job;
+	const struct writer *heat;
 	struct top top;
 };
 
@@ -230,9 +231,10 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 	int ret = top_make(&subject->top, job,
 			   job->kind == TRACE_SAMPLES ? MEASURE_BYTES : page->options->sort, &diag);
 
+	if (ret < 0)
+		return ret;
 	write_cards(subject, binary);
-	if (ret < 0 || page_heat(page->out, &job->request) < 0)
-		return -ENOMEM;
+	writer_append(page->out, subject->heat);
 	write_functions(subject);
 	page_ingest(page, binary);
 	if (page->is_report)
@@ -242,9 +244,9 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 }
 
 int page_binary(struct page *page, const struct page_binary *binary, const struct export_job *job,
-		const char *problem)
+		const struct writer *heat, const char *problem)
 {
-	struct subject subject = { .page = page, .job = job };
+	struct subject subject = { .page = page, .job = job, .heat = heat };
 	int ret;
 
 	markup(page->out, "<div class='title' id='%s'><div><h1>%s ", binary->id->text,

@@ -31,7 +31,7 @@ static void write_tables(struct writer *out, const struct heat *heat)
 	markup(out, "</table></div>");
 }
 
-int page_heat(struct writer *out, const struct export_request *request)
+void page_heat(struct writer *out, const struct export_request *request)
 {
 	struct heat heat = { 0 };
 	struct diag diag;
@@ -44,8 +44,8 @@ int page_heat(struct writer *out, const struct export_request *request)
 		markup(out, "</section>\n");
 	} else if (ret != -ENOMEM) {
 		page_problem(out, "No heat map", diag.text);
-		ret = 0;
 	}
+	if (ret == -ENOMEM)
+		out->error = ret;
 	heat_free(&heat);
-	return ret;
 }
