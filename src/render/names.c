@@ -77,13 +77,14 @@ static bool is_stem_in_scope(const char *name, const char *text)
 	return false;
 }
 
-/* Turns "a<int>::b[abi:cxx11]" and Rust's "<a as Trait>::b" into "a::b". */
+/* Turns "a<int>::b[abi:cxx11]" and Rust's "<a as Trait>::b::<u8>" into "a::b". */
 static void drop_arguments(char *name)
 {
 	const char *at = name + (*name == '<');
 	size_t depth = 0;
 
 	for (; *at && (depth || !starts_with(at, "::operator")); at++) {
+		at += starts_with(at, "::<") ? strlen("::") : 0;
 		if (*at == '<' || *at == '[' || (!depth && starts_with(at, " as ")))
 			depth++;
 		else if (*at == '>' || *at == ']')

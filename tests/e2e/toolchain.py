@@ -124,6 +124,14 @@ class Linkers(harness.TestCase):
         self.assertIn("main", names)
         self.assertLessEqual(names, {name for name, _ in symbols(program.elf)})
 
+    def test_a_name_cannot_add_a_line_or_a_field(self):
+        elf = self.tmp / "renamed"
+        for name in (b"fib\nmain9", b"fib main9", b"#ibonacci", b"fib\x1b[0mci"):
+            elf.write_bytes(self.program.elf.read_bytes().replace(b"fibonacci\0", name + b"\0"))
+            for format in ("symbol-order", "call-graph"):
+                want = [line for line in convert(self.program, format).text.splitlines() if "fibonacci" not in line]
+                self.assertEqual(convert(fixtures.Program(elf), format, self.program.exact).text.splitlines(), want)
+
     def test_plain_samples_order_functions_by_their_count(self):
         addresses = dict(symbols(self.program.elf))
         for order in (["main", "interpret", "fibonacci"], ["fibonacci", "interpret", "main"]):

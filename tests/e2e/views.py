@@ -148,7 +148,8 @@ class Annotate(Views):
                    "_ZN2ns4nameB5cxx11Ev": ("ns::name", "name"),
                    "_ZL4stepi": ("step(int)/1", "step/1"),
                    "_ZN38_$LT$app..Tree$u20$as$u20$app..Sum$GT$5total17h0123456789abcdefE": ("Tree::total",),
-                   "_RNvMCs1_3appNtB2_4Tree4walk": ("app::Tree::walk", "walk")}
+                   "_RNvMCs1_3appNtB2_4Tree4walk": ("app::Tree::walk", "walk"),
+                   "_RINvCs1_3app4pickhEB2_": ("app::pick", "pick")}
         program = build_with_symbols("names", symbols)
         self.push(program, text=f"S {addresses_of(program)['main']} 1\n")
         for symbol, names in symbols.items():
