@@ -54,7 +54,10 @@ static int count_stack(const struct counter *counter, struct counter_worker *wor
 	}
 	if (waiting->fate == FATE_KEPT)
 		return stack_count(&worker->counts, &stack);
-	stack_lose(&worker->counts, &stack, waiting->fate);
+	if (waiting->fate == FATE_OTHER_PROCESS)
+		worker->counts.lost[FATE_OTHER_PROCESS] += stack.depth;
+	else
+		stack_lose(&worker->counts, &stack, waiting->fate);
 	return 0;
 }
 

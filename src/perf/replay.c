@@ -173,7 +173,7 @@ static int count_address(struct replay *replay, const struct sample *sample,
 		return add_one(&replay->samples, sample->event, place, 0, diag);
 	if (fate == FATE_KEPT)
 		fate = sample->ip ? FATE_UNMAPPED : FATE_NO_ADDRESS;
-	if (is_kernel_address(sample->ip))
+	if (fate != FATE_OTHER_PROCESS && is_kernel_address(sample->ip))
 		fate = FATE_KERNEL;
 	replay->report->elsewhere.samples[fate]++;
 	return 0;

@@ -268,6 +268,7 @@ class MadeToOrder(harness.TestCase):
         recording.sample(99, [newest, *interrupt, (0, 0)])
         summary = self.check(recording, self.tiny.turns(1))
         self.assertEqual([counted(summary, reason) for reason in ("in the kernel", "0x0/0x0", "no mmap")], [4, 4, 1])
+        self.assertEqual(counted(self.check(recording, self.tiny.turns(1), "--pid", "10"), "in other processes"), 4)
 
     def test_mispredictions_and_returns_are_kept(self):
         tiny, recording = self.tiny, self.start()
