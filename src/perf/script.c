@@ -316,12 +316,31 @@ static bool is_frame(struct span line, uint64_t *number)
 	return span_take_hex(&line, number) && (line.at == line.end || *line.at == ' ');
 }
 
+/* -F srcline breaks a sample's line, and goes on with "  FILE:LINE" or "  DSO[OFFSET]". */
+static bool is_source_line(struct span line, const struct fields *fields)
+{
+	return !fields->task_count && !fields->has_landmark && !fields->record.at &&
+	       span_take(&line, "  ") &&
+	       (memchr(line.at, ':', span_length(line)) || memchr(line.at, '[', span_length(line)));
+}
+
+/* Whether the line has more of the open sample: its source line, or the stack after its frames. */
+static bool continues_sample(const struct reader *reader, struct span line,
+			     const struct fields *fields)
+{
+	struct span rest = line;
+
+	span_skip_blanks(&rest);
+	return reader->is_sample_open &&
+	       ((reader->has_frame && fields->stack.at == rest.at) || is_source_line(line, fields));
+}
+
 static int take_line(struct reader *reader, struct span line, struct diag *diag)
 {
 	struct span rest = line;
 	struct fields fields;
 	uint64_t number;
-	int ret;
+	int ret = 0;
 
 	if (reader->is_sample_open && is_frame(line, &number)) {
 		take_frame(reader, line, number);
@@ -337,14 +356,14 @@ static int take_line(struct reader *reader, struct span line, struct diag *diag)
 	if (rest.at == rest.end || is_comment(line))
 		return close_sample(reader, diag);
 	fields_split(line, &fields);
-	if (!(reader->is_sample_open && reader->has_frame && fields.stack.at == rest.at)) {
+	if (!continues_sample(reader, line, &fields)) {
 		ret = close_sample(reader, diag);
 		if (ret == 0)
 			ret = fields.record.at ? take_record(reader, &fields, diag)
 					       : open_sample(reader, &fields, diag);
-		if (ret < 0 || !fields.stack.at)
-			return ret;
 	}
+	if (ret < 0 || !fields.stack.at)
+		return ret;
 	attach_stack(reader, fields.stack);
 	return close_sample(reader, diag);
 }

@@ -136,7 +136,7 @@ class RealPerf(harness.TestCase):
         for options in ((), ("-g",), ("-d", "--sample-cpu")):
             data = self.record(*options, mode="fork")
             want = lbrctl("convert", forks(), "-p", data).stdout
-            for fields in ((), ("-F", "pid,event,ip,dso"), ("-G", "-F", "comm,tid,event,ip")):
+            for fields in ((), ("-F", "pid,event,ip,dso"), ("-G", "-F", "comm,tid,event,ip"), ("-F", "+srcline")):
                 with self.subTest(options=options, fields=fields):
                     text = script(data, *SHOW, *fields)
                     self.assertEqual(lbrctl("convert", forks(), "-p", "-", input=text).stdout, want)
@@ -402,6 +402,13 @@ class MadeToOrder(harness.TestCase):
         self.assertRegex(self.convert(text[:-30], status=1).stderr, r"line 7, offset \d+: .* cut short")
         self.assertEqual(counted(self.convert(text[:-30], "--keep-partial").stderr, "kept"), 9)
         self.assertIn("--show-mmap-events", self.convert(lines[0] + "\n", status=1).stderr)
+
+    def test_a_stack_may_follow_a_source_line(self):
+        recording = self.start()
+        recording.load(20, self.tiny.elf, OTHER_BIAS)
+        recording.sample(10, self.tiny.loop())
+        text = script(self.write("whole.data", recording.file()), *SHOW, "-F", "pid,ip,srcline,brstack")
+        self.assertEqual(set(self.convert(text, "--format", "preagg").text.splitlines()), self.tiny.turns(1))
 
     def test_text_without_a_last_line_feed_is_whole_only_if_it_looks_so(self):
         def kept(text, *options):
