@@ -62,6 +62,16 @@ static bool is_same_inode(const struct file_identity *identity, const char *file
 	       is_same_device(identity, status) && !is_other_generation(file, identity->generation);
 }
 
+/* `cp -p` over a file keeps its inode and brings an old mtime, so only the ctime shows it. That of
+ * a file that is no longer at its path tells only of the move. */
+static bool may_be_other_variant(const struct object *object, const char *file,
+				 const struct stat *status, const struct image *image,
+				 struct timespec ended)
+{
+	return image->is_bolted && strcmp(file, object->path) == 0 &&
+	       is_after(status->st_ctim, ended);
+}
+
 static enum proof weigh(const struct object *object, const char *file, const struct stat *status,
 			const struct image *image, struct timespec ended)
 {
@@ -71,8 +81,12 @@ static enum proof weigh(const struct object *object, const char *file, const str
 
 	if (recorded && !has_build_id(image, recorded))
 		return PROOF_AGAINST;
-	if (is_same_inode(&object->identity, file, status))
-		return id_settles || !is_rewritten ? PROOF_FOR : PROOF_AGAINST;
+	if (is_same_inode(&object->identity, file, status)) {
+		if (is_rewritten && !id_settles)
+			return PROOF_AGAINST;
+		return may_be_other_variant(object, file, status, image, ended) ? PROOF_NONE
+										: PROOF_FOR;
+	}
 	if (!object->identity.inode) {
 		if (id_settles)
 			return PROOF_FOR;

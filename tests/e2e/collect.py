@@ -97,6 +97,19 @@ class Push(Case):
         self.assertEqual(self.stored(one.elf), {f"B {branch} {target} 1 0"})
         self.daemon.lbrctl("export", other.elf, status=1)
 
+    def test_a_variant_that_was_copied_over_another_with_its_old_time_gets_none_of_its_counts(self):
+        one, other = fixtures.machine().bolted(), fixtures.machine().bolted("-reorder-blocks=reverse")
+        path, recording = shutil.copy(one.elf, self.tmp / "app"), Recording()
+        recording.load(10, path, BIAS, inode=True, build_id=one.build_id)
+        for branch, target in re.findall(r"^T ([1-9a-f]\w*) ([1-9a-f]\w*) ", one.exact.read_text(), re.M):
+            recording.sample(10, [(BIAS + int(branch, 16), BIAS + int(target, 16))])
+        data = self.write("perf.data", recording.file())
+        harness.wait_until(lambda: os.stat(shutil.copy2(other.elf, path)).st_ctime_ns > data.stat().st_mtime_ns)
+        self.assertIn("cannot confirm", self.daemon.lbrctl("push", data).stderr)
+        self.daemon.lbrctl("add", one.elf)
+        self.assertSameLines(self.daemon.lbrctl("export", one.elf).stdout,
+                             lbrctl("convert", one.elf, "-p", data, "--ignore-build-id").stdout)
+
     def test_a_bolted_file_that_the_recording_cannot_confirm_gets_what_fits_it(self):
         program = fixtures.machine().bolted()
         self.assertIn("cannot confirm", self.daemon.lbrctl("push", program.perf_data).stderr)
