@@ -88,7 +88,8 @@ static int no_target(const struct recording_target *target, const struct binding
 	if (recorded && id_equal(recorded, &target->image->build_id))
 		return diag_fail(
 			diag, -ESTALE,
-			"this is a recording of another build: %s is another BOLTed variant than %s",
+			"this is a recording of another build: %s is another BOLTed variant than %s; "
+			"if that file was replaced since, use --ignore-build-id",
 			nearest->object->path, target->path);
 	return diag_fail(diag, -ESTALE,
 			 "this is a recording of another build: %s had %s%s, and %s is %s; "
@@ -141,7 +142,7 @@ static int bind_objects(struct linker *linker, struct diag *diag)
 		ret = target ? origin_likeness(binding->object, replay->source->modified, target)
 			     : bind_to_disk(replay, binding);
 		binding->likeness = MAX(ret, 0);
-		/* For holds_return(). */
+		/* holds_return() reads the code of the binaries that return into a BOLTed one. */
 		if (ret == LIKE_NOT && target && target->image->is_bolted)
 			ret = origin_find(binding->object, replay->source->modified,
 					  &binding->origin);
@@ -214,10 +215,11 @@ static int link_branch(struct linker *linker, struct binding *owner, const struc
 		trace.to = TRACE_NONE;
 	if (trace.to != TRACE_NONE)
 		trace.to = address_in(linker, owner, trace.to);
-	/* BAT gives a call its continuation only from a known return, and most CPUs record no
-	 * types. */
+	/* BAT gives a call its continuation only from a known return. Most CPUs record no branch
+	 * types, so the other binary's code is asked. */
 	if (trace.branch == TRACE_UNKNOWN && owner->image->is_bolted)
 		trace.is_return |= holds_return(linker, slot->key[0]);
+	/* A return from another binary is no edge of this one; only the run after it is of use. */
 	if (trace.is_return && trace.branch == TRACE_UNKNOWN) {
 		if (trace.to == TRACE_NONE)
 			return FATE_KEPT;

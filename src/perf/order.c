@@ -7,7 +7,7 @@ enum {
 	/* Enough work to share between cores. Copies are counted while they are still in cache. */
 	FLUSH_BYTES = 16 << 20,
 	FLUSH_COPIED_BYTES = 4 << 20,
-	RECORD_WEIGHT_BYTES = 256,
+	RECORD_WEIGHT_BYTES = 256, /* the least that a record counts for towards these */
 };
 
 static int start_chunk(struct order *order)

@@ -141,7 +141,7 @@ static int add_one(struct hits *hits, uint64_t event, uint64_t place, uint64_t d
 	return 0;
 }
 
-/* Addresses on the heap and the stack are without number, so they are dropped at once. */
+/* Heap and stack addresses would fill the table without bound, so they are dropped at once. */
 static int count_access(struct replay *replay, const struct sample *sample, uint64_t place,
 			struct diag *diag)
 {

@@ -35,6 +35,10 @@ int source_open(struct source *source, int fd, struct diag *diag)
 	*source = (struct source){ .fd = fd };
 	if (fstat(fd, &status) < 0)
 		return diag_errno(diag, "cannot read");
+	if (S_ISDIR(status.st_mode))
+		return diag_fail(diag, -EISDIR,
+				 "this is a directory; pass one from perf record --threads "
+				 "through perf script");
 	if (map_file(source, &status))
 		return 0;
 	/* A wider pipe means fewer wakeups, and fewer samples lost while perf waits for us. */

@@ -381,6 +381,7 @@ class MadeToOrder(harness.TestCase):
 
     def test_damage_and_emptiness_are_errors(self):
         self.assertIn("no samples", self.convert(self.start().file(), status=1).stderr)
+        self.assertIn("--threads", lbrctl("convert", self.tiny.elf, "-p", self.tmp, status=1).stderr)
         for damage in (record(9, bytes(16)), record(10, bytes(16)), record(81, b"not zstd")):
             recording = self.start()
             recording.sample(10, self.tiny.loop())
