@@ -220,11 +220,39 @@ void emit_branches(struct worker *worker)
 	emit_outcomes(worker, true);
 }
 
+/* The samples of blocks without a partner, if they are most of them; else 0. */
+static double homeless_samples(const struct graph *old)
+{
+	double homeless = 0, all = 0;
+
+	vec_foreach (node, &old->nodes) {
+		all += node->count;
+		homeless += node->partner == NODE_NONE ? node->count : 0;
+	}
+	return homeless > all / 2 ? homeless : 0;
+}
+
+static double room_in(const struct node *node)
+{
+	return node->is_exclusive || (node->flags & NODE_COLD) ? 0 : node->bytes;
+}
+
+/* A routine would look cold without those samples, so its new code shares them by size. */
 void emit_samples(struct worker *worker)
 {
+	const struct graph *old = &worker->graphs[OLD];
+	double homeless = homeless_samples(old), room = 0;
+
+	vec_foreach (node, &worker->graphs[NEW].nodes)
+		room += room_in(node);
 	vec_foreach (node, &worker->graphs[NEW].nodes) {
-		if (node->is_exclusive)
-			node->count = worker->graphs[OLD].nodes.items[node->partner].count;
+		if (node->is_exclusive) {
+			node->count = old->nodes.items[node->partner].count;
+		} else if (room_in(node) > 0) {
+			node->count = (double)count_of(homeless * room_in(node) / room);
+			homeless = MAX(homeless - node->count, 0);
+			room -= room_in(node);
+		}
 		emit(worker, node->place, outside, node->count, 0);
 	}
 	emit_outcomes(worker, false);

@@ -198,6 +198,15 @@ class Pairs(harness.TestCase):
         samples = self.write("samples", f"S {symbol(old, 'before0')[0]:x} 9\n")
         self.assertEqual(stages(carry(old, new, profile=samples).stderr)["by code"], 1)
 
+    def test_plain_samples_stay_in_their_function_where_no_block_is_recognised(self):
+        old, new = release(), release("-O0")
+        counts = records(fresh(old), "right_twin")
+        source, _ = max(counts, key=counts.get)
+        samples = self.write("samples", f"S {symbol(old, 'right_twin')[0] + source.offset:x} 1000\n")
+        carried = bolt.Fdata(carry(old, new, "--min-match=0", profile=samples).stdout)
+        self.assertEqual({place.name for place in carried.samples}, {"right_twin"})
+        self.assertEqual(sum(carried.samples.values()), 1000)
+
     def test_folded_functions_are_summed(self):
         source = """volatile long sink;
             #define WORK(f) __attribute__((noipa)) void f(long n) { while (n--) if (n % 3) { asm(""); sink += n; } }
