@@ -11,10 +11,11 @@ static void summarize(const json_t *deleted)
 {
 	const char *since = json_string_value(json_object_get(deleted, "since"));
 	const char *until = json_string_value(json_object_get(deleted, "until"));
+	json_int_t batches = number_in(deleted, "batches");
 
 	if (since && until)
-		fprintf(stderr, "forgot %lld batches, from %s to %s\n",
-			number_in(deleted, "batches"), since, until);
+		fprintf(stderr, "forgot %lld %s, from %s to %s\n", batches,
+			batches == 1 ? "batch" : "batches", since, until);
 	else
 		fputs("forgot no traces: no stored window lies wholly inside the selection\n",
 		      stderr);

@@ -173,6 +173,13 @@ static int run(struct daemon *daemon, const struct config_source *source, struct
 	return ret;
 }
 
+static int check_store(const struct config *config, struct diag *diag)
+{
+	struct store_options options = maintenance_store_options(config);
+
+	return store_check_options(&options, diag);
+}
+
 static int migrate(const struct config *config, struct diag *diag)
 {
 	struct store_options options = maintenance_store_options(config);
@@ -233,6 +240,8 @@ int main(int argc, char **argv)
 	ret = config_load(&source, &daemon.initial, &diag);
 	if (ret == 0)
 		ret = remote_check(&daemon.initial, &diag);
+	if (ret == 0 && task == TASK_CHECK_CONFIG)
+		ret = check_store(&daemon.initial, &diag);
 	if (ret == 0 && task == TASK_MIGRATE)
 		ret = migrate(&daemon.initial, &diag);
 	if (ret == 0 && task == TASK_SERVE)

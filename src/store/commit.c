@@ -9,6 +9,10 @@
 #include "store/rows.h"
 #include "store/window.h"
 
+enum {
+	MAX_ATTEMPTS = 4
+};
+
 struct encoded {
 	struct series series;
 	struct run_row row;
@@ -109,8 +113,8 @@ static int encode_flush(const struct store_flush *flush, int64_t now, struct enc
 	return ret;
 }
 
-static int write_flush(struct store *store, struct encoded_flush *flush, int64_t now,
-		       struct diag *diag)
+static int try_flush(struct store *store, struct encoded_flush *flush, int64_t now,
+		     struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_APPEND, diag);
 
@@ -125,6 +129,17 @@ static int write_flush(struct store *store, struct encoded_flush *flush, int64_t
 	if (sql_end(&sql) == -EEXIST)
 		return diag_fail(diag, -EEXIST, "a token of this flush was stored meanwhile");
 	return sql.error;
+}
+
+/* An empty series can be deleted just as a run is added to it. The next attempt creates it anew. */
+static int write_flush(struct store *store, struct encoded_flush *flush, int64_t now,
+		       struct diag *diag)
+{
+	int ret = -ESTALE;
+
+	for (int attempt = 0; attempt < MAX_ATTEMPTS && ret == -ESTALE; attempt++)
+		ret = try_flush(store, flush, now, diag);
+	return ret == -ESTALE ? -EAGAIN : ret;
 }
 
 int store_commit(struct store *store, const struct store_flush *flush, struct diag *diag)

@@ -165,7 +165,7 @@ int store_migrate(const struct store_options *options, struct diag *diag)
 	struct store *from = NULL, *to = NULL;
 	int ret = path ? 0 : diag_nomem(diag);
 
-	if (ret == 0 && !(options->postgres && options->postgres[0]))
+	if (ret == 0 && !store_is_shared(options))
 		ret = diag_fail(diag, -EINVAL, "set 'postgres' under [store] to the new database");
 	if (ret == 0 && access(path, F_OK) < 0)
 		ret = diag_errno(diag, "no store to move: %s", path);

@@ -42,7 +42,9 @@ struct sql_driver {
 	const void *(*get_bytes)(struct sql_link *link, int column, bool as_text, size_t *length);
 
 	int (*reclaim)(struct sql_db *db, bool thorough, struct diag *diag); /* or NULL */
-	const char *claim_query; /* NULL if no other daemon can be there */
+	/* These two are NULL if there is only ever one writer. */
+	const char *claim_query;
+	const char *hold_series_query;
 	const char *size_query;
 	const char *faults_query;
 };

@@ -50,6 +50,11 @@ struct store {
 	_Atomic uint64_t sound_files[256]; /* files.c's fingerprints, by the file's hash */
 };
 
+static inline bool store_is_shared(const struct store_options *options)
+{
+	return options->postgres && options->postgres[0];
+}
+
 /* store_open() without the lock on the folder, and without clearing temporary files. */
 int store_attach(const struct store_options *options, struct store **out, struct diag *diag);
 

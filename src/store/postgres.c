@@ -33,6 +33,11 @@ enum {
 #define LOCK_REWRITES "SELECT pg_advisory_xact_lock(1818391140, 0)"
 #define CLAIM_SERIES "SELECT pg_try_advisory_xact_lock(1818391141, CAST($1 % 2147483647 AS int))"
 
+/* Adding a run locks its series' row, through the foreign key. */
+#define HOLD_SERIES \
+	"SELECT 1 FROM series WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM runs WHERE series = $1)" \
+	" FOR UPDATE SKIP LOCKED"
+
 /* Users' text is bytea, which holds any bytes whatever the database's encoding. Runs are packed
  * already, and EXTERNAL keeps PostgreSQL from trying to compress them. */
 static const char *const schema[] = {
@@ -105,8 +110,8 @@ static int refused(struct sql *sql, const PGresult *result)
 		int error;
 	} states[] = {
 		{ "08", -EAGAIN },     /* connection exception */
-		{ "23502", -EAGAIN },  /* not_null_violation: the series was deleted just now */
-		{ "23503", -EAGAIN },  /* foreign_key_violation: the same race */
+		{ "23502", -ESTALE },  /* not_null_violation: the series was deleted just now */
+		{ "23503", -ESTALE },  /* foreign_key_violation: the same race */
 		{ "23505", -EEXIST },  /* unique_violation */
 		{ "25", -EAGAIN },     /* read-only after a failover, or idle for too long */
 		{ "40", -EAGAIN },     /* deadlock */
@@ -449,6 +454,7 @@ static const struct sql_driver driver = {
 	.get_int = pg_get_int,
 	.get_bytes = pg_get_bytes,
 	.claim_query = CLAIM_SERIES,
+	.hold_series_query = HOLD_SERIES,
 	.size_query = "SELECT pg_database_size(current_database())",
 	.faults_query = "SELECT CAST('ok' AS text)",
 };

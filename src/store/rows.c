@@ -84,6 +84,8 @@ void series_list_free(struct series_list *list)
 
 void series_delete_if_empty(struct sql *sql, const struct series *series)
 {
+	if (!sql_hold_series(sql, series->id))
+		return;
 	sql_run(sql,
 		"DELETE FROM series WHERE id = $1"
 		" AND NOT EXISTS (SELECT 1 FROM runs WHERE series = $1)",

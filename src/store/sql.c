@@ -157,12 +157,22 @@ int64_t sql_next_int(struct sql *sql)
 	return sql_next(sql) ? sql_get_int(sql, 0) : 0;
 }
 
+static bool try_lock(struct sql *sql, const char *query, int64_t key)
+{
+	if (!query)
+		return !sql->error;
+	sql_query(sql, query, sql_int(key));
+	return sql_next_int(sql);
+}
+
 bool sql_claim(struct sql *sql, int64_t key)
 {
-	if (!sql->db->driver->claim_query)
-		return !sql->error;
-	sql_query(sql, sql->db->driver->claim_query, sql_int(key));
-	return sql_next_int(sql);
+	return try_lock(sql, sql->db->driver->claim_query, key);
+}
+
+bool sql_hold_series(struct sql *sql, int64_t id)
+{
+	return try_lock(sql, sql->db->driver->hold_series_query, id);
 }
 
 uint64_t sql_database_bytes(struct sql *sql)

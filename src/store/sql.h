@@ -84,7 +84,8 @@ void sql_close(struct sql_db *db);
 struct sql sql_begin(struct sql_db *db, enum sql_mode mode, struct diag *diag);
 
 /* Commits, or rolls back after a failure. Returns the first failure: -EEXIST for a duplicate
- * key, -ECONNABORTED if the commit may have happened after all, or as in store.h. */
+ * key, -ESTALE if a row that it refers to was deleted meanwhile, -ECONNABORTED if the commit may
+ * have happened after all, or as in store.h. */
 int sql_end(struct sql *sql);
 
 /* Each takes a string constant and the values of $1, $2 and so on, and ends the statement
@@ -119,6 +120,10 @@ bool sql_allocated(struct sql *sql, bool allocated);
 
 /* Takes a lock on @key until the end of a SQL_CLAIM. False if another daemon has it. */
 bool sql_claim(struct sql *sql, int64_t key);
+
+/* Keeps runs from being added to a series until the end of a write, so that it can be deleted.
+ * False if that is of no use: it has runs, or is getting some. */
+bool sql_hold_series(struct sql *sql, int64_t id);
 
 uint64_t sql_database_bytes(struct sql *sql);
 

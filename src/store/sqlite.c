@@ -522,9 +522,18 @@ static const struct sql_driver driver = {
 	.faults_query = "PRAGMA integrity_check",
 };
 
+/* SQLite would open the file for reading only, and every sender would be told to retry. */
+static int check_access(const char *path, struct diag *diag)
+{
+	if (access(path, R_OK | W_OK) < 0 && errno != ENOENT)
+		return diag_errno(diag, "cannot write to %s", path);
+	return 0;
+}
+
 int sql_open_sqlite(const char *dir, struct sql_db **out, struct diag *diag)
 {
 	struct lite_db *db = calloc(1, sizeof(*db));
+	int ret;
 
 	if (!db)
 		return diag_nomem(diag);
@@ -534,9 +543,13 @@ int sql_open_sqlite(const char *dir, struct sql_db **out, struct diag *diag)
 	db->log_path = path_join(dir, SQL_SQLITE_LOG);
 	db->reserve_path = path_join(dir, "reserve");
 	gate_init(&db->gate, db->log_path);
-	if (!db->path || !db->log_path || !db->reserve_path) {
+	ret = db->path && db->log_path && db->reserve_path ? check_access(dir, diag)
+							   : diag_nomem(diag);
+	if (ret == 0)
+		ret = check_access(db->path, diag);
+	if (ret < 0) {
 		lite_close(&db->base);
-		return diag_nomem(diag);
+		return ret;
 	}
 	*out = &db->base;
 	return 0;

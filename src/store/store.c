@@ -34,6 +34,27 @@ struct policy store_policy(struct store *store)
 	return policy;
 }
 
+static int open_postgres(const char *conninfo, struct sql_db **out, struct diag *diag)
+{
+#ifdef HAVE_LIBPQ
+	return sql_open_postgres(conninfo, out, diag);
+#else
+	(void)conninfo;
+	(void)out;
+	return diag_fail(diag, -EINVAL,
+			 "'postgres' is set, but this lbrd was built without PostgreSQL support");
+#endif
+}
+
+int store_check_options(const struct store_options *options, struct diag *diag)
+{
+	struct sql_db *db = NULL;
+	int ret = store_is_shared(options) ? open_postgres(options->postgres, &db, diag) : 0;
+
+	sql_close(db);
+	return ret;
+}
+
 static int open_database(struct store *store, const struct store_options *options,
 			 struct diag *diag)
 {
@@ -41,20 +62,15 @@ static int open_database(struct store *store, const struct store_options *option
 
 	if (ret < 0)
 		return ret;
-	store->is_shared = options->postgres && options->postgres[0];
+	store->is_shared = store_is_shared(options);
 	/* Two names, so that a cache is never taken for the only copy, nor that for a cache. */
 	store->files_dir =
 		path_join(options->dir, store->is_shared ? "cache" : STORE_BINARIES_FOLDER);
 	store->temp_dir = path_join(options->dir, "incoming");
 	if (!store->files_dir || !store->temp_dir)
 		return diag_nomem(diag);
-	if (!store->is_shared)
-		return sql_open_sqlite(options->dir, &store->db, diag);
-#ifdef HAVE_LIBPQ
-	return sql_open_postgres(options->postgres, &store->db, diag);
-#else
-	return diag_fail(diag, -EINVAL, "this lbrd was built without PostgreSQL support");
-#endif
+	return store->is_shared ? open_postgres(options->postgres, &store->db, diag)
+				: sql_open_sqlite(options->dir, &store->db, diag);
 }
 
 int store_attach(const struct store_options *options, struct store **out, struct diag *diag)

@@ -52,6 +52,9 @@ struct store_options {
 int store_open(const struct store_options *options, struct store **out, struct diag *diag);
 void store_close(struct store *store);
 
+/* Finds what is wrong with @options without touching the folder or the database. */
+int store_check_options(const struct store_options *options, struct diag *diag);
+
 /* Copies *policy. Failure changes nothing. */
 int store_set_policy(struct store *store, const struct store_policy *policy, struct diag *diag);
 

@@ -106,6 +106,25 @@ class AnyStore:
         push(restored, sent)
         self.assertEqual(total(restored), 100 * len(sent))
 
+    def test_what_is_forgotten_under_load_and_what_stays_add_up(self):
+        daemon, done, replies = self.start_store(), threading.Event(), []
+
+        def keep_pushing():
+            with daemon.ingest() as ingest:
+                while not done.is_set():
+                    replies.append(ingest.ask(batch(APP, records(3), "label.zone=a")))
+
+        sender = threading.Thread(target=keep_pushing)
+        sender.start()
+        try:
+            answers = [daemon.admin("/v1/forget?label.zone=a") for _ in range(25)]
+        finally:
+            done.set()
+            sender.join()
+        self.assertEqual([answer.text for answer in answers if answer.status != 200], [])
+        self.assertEqual([reply for reply in replies if not reply.startswith("OK")], [])
+        self.assertEqual(sum(answer.json()["count"] for answer in answers) + total(daemon), 3 * len(replies))
+
     def test_label_sets_are_limited(self):
         with self.start_store("max_label_sets = 2\n").ingest() as ingest:
             replies = [ingest.ask(batch(APP, records(1), f"label.host={host}")) for host in "abca"]
@@ -152,6 +171,25 @@ class SQLite(AnyStore, harness.TestCase):
         daemon.lbrctl("check")
         self.assertEqual(total(daemon), 7)
 
+    def test_a_damaged_index_is_reported_and_can_be_rebuilt(self):
+        daemon = self.start_store()
+        push(daemon, [batch(APP, records(100))])
+        daemon.stop()
+        with database(daemon) as db:
+            [page], = db.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'runs_by_series'")
+            [since], = db.execute("SELECT since FROM runs")
+        contents = bytearray((daemon.dir / "lbrd.db").read_bytes())
+        contents[contents.index(since.to_bytes(4, "big"), (page - 1) * 4096) + 1] ^= 1
+        (daemon.dir / "lbrd.db").write_bytes(contents)
+        daemon.start()
+        self.assertIn("damaged", daemon.lbrctl("export", APP, "--format", "preagg", status=1).stderr)
+        self.assertIn("index", daemon.lbrctl("check", status=1).text)
+        daemon.stop()
+        with database(daemon) as db:
+            db.execute("REINDEX")
+        daemon.start()
+        self.assertEqual(total(daemon), 100)
+
     def test_a_damaged_binary_is_reported_and_can_be_replaced(self):
         daemon, program = self.start_store(), fixtures.machine()
         daemon.lbrctl("push", "--binary", program.elf, program.exact)
@@ -187,6 +225,10 @@ class SQLite(AnyStore, harness.TestCase):
         before = [path.read_bytes() for path in files]
         self.assertIn("newer", harness.run(harness.LBRD, "--dir", crashed, status=1).stderr)
         self.assertEqual([path.read_bytes() for path in files], before)
+
+    def test_check_config_finds_an_unusable_postgres_setting(self):
+        config = self.write("conf", "[store]\npostgres = host='open\n")
+        self.assertIn("PostgreSQL", harness.run(harness.LBRD, "-c", config, "--check-config", status=1).stderr)
 
     def test_a_store_that_is_in_use_or_newer_is_refused_untouched(self):
         daemon = self.start_store()

@@ -447,6 +447,28 @@ static void a_second_daemon_and_a_newer_format_are_refused(void **state)
 	assert_non_null(strstr(diag.text, "newer"));
 }
 
+static void a_database_that_cannot_be_written_is_refused(void **state)
+{
+	struct fixture *f = *state;
+	char *path = path_join(f->dir, SQL_SQLITE_FILE);
+	uid_t user = getuid();
+	int ret;
+
+	f->options.postgres = NULL;
+	reopen(f);
+	store_close(f->store);
+	f->store = NULL;
+	assert_int_equal(chmod(f->dir, 0777) | chmod(path, 0444), 0);
+	/* Root may write to anything. */
+	if (user == 0 && setresuid(65534, 65534, 0) < 0)
+		skip();
+	ret = store_open(&f->options, &f->store, &diag);
+	assert_int_equal(setresuid(user, user, user), 0);
+	assert_int_equal(ret, -EACCES);
+	assert_non_null(strstr(diag.text, path));
+	free(path);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -464,6 +486,7 @@ int main(void)
 		STORE_TEST(retention_by_size_takes_no_more_than_it_must),
 		STORE_TEST(label_sets_and_binaries_are_limited),
 		STORE_TEST(a_second_daemon_and_a_newer_format_are_refused),
+		STORE_TEST(a_database_that_cannot_be_written_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
