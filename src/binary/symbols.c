@@ -169,7 +169,7 @@ static int hash_names(void *context, size_t task, unsigned worker)
 		binary->state->symbols_by_name.items[i] =
 			(struct sort_pair){ hash_name(symbols[i].name, length), i };
 	}
-	return (hashing->bytes_left -= bytes) < 0 ? -ENOEXEC : 0;
+	return atomic_fetch_sub(&hashing->bytes_left, bytes) < bytes ? -ENOEXEC : 0;
 }
 
 /* The nearest local symbol before @place, in @order, with the same name and, if asked, file. */
