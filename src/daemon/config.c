@@ -146,7 +146,7 @@ static const struct setting settings[] = {
 	{ "ingest", "batch_memory", parse_bytes, FIELD(ingest.batch_memory_bytes),
 	  .fallback = "192M", .min = MIB, .max = TIB },
 	{ "ingest", "map_memory", parse_bytes, FIELD(ingest.map_memory_bytes),
-	  .fallback = "192M", .min = 64 * KIB, .max = TIB },
+	  .fallback = "160M", .min = 64 * KIB, .max = TIB },
 	{ "ingest", "max_batch_traces", parse_number, FIELD(ingest.max_batch_traces),
 	  .fallback = "2000000", .min = 1, .max = 100000000 },
 	{ "ingest", "max_upload", parse_bytes, FIELD(ingest.max_upload_bytes),
@@ -206,7 +206,7 @@ static const struct setting settings[] = {
 };
 /* clang-format on */
 
-#define foreach_setting(setting) \
+#define setting_foreach(setting) \
 	for (const struct setting *setting = settings; \
 	     (setting) < settings + ARRAY_SIZE(settings); (setting)++)
 
@@ -259,8 +259,7 @@ static int apply_named(struct reading *reading, const char *section, const char 
 {
 	const struct setting *elsewhere = NULL;
 
-	foreach_setting(setting)
-	{
+	setting_foreach (setting) {
 		if (!is_named(key, setting->key))
 			continue;
 		if (is_named(section, setting->section))
@@ -331,8 +330,9 @@ int config_load(const struct config_source *source, struct config *out, struct d
 	struct config config = { 0 };
 	int ret = 0;
 
-	foreach_setting(setting) if (ret == 0) ret =
-		apply(setting, setting->fallback, &config, diag);
+	setting_foreach (setting)
+		if (ret == 0)
+			ret = apply(setting, setting->fallback, &config, diag);
 	/* A daemon in a folder of its own is its owner's alone, unless a file says otherwise. */
 	if (source->dir)
 		memset(config.sockets, 0, sizeof(config.sockets));
@@ -348,8 +348,7 @@ int config_load(const struct config_source *source, struct config *out, struct d
 
 void config_keep_fixed(struct config *fresh, const struct config *running)
 {
-	foreach_setting(setting)
-	{
+	setting_foreach (setting) {
 		const char *kept = (const char *)running + setting->offset;
 		char *field = (char *)fresh + setting->offset;
 

@@ -43,9 +43,9 @@ struct flusher {
 
 	pthread_mutex_t lock; /* over what follows */
 	pthread_cond_t changed;
-	int64_t oldest_us; /* when the shards stopped being empty; 0 while they are */
-	int senders[SENDER_MOODS];
-	int64_t waited_since_us; /* when the first of the waiting ones began to */
+	int64_t oldest_us;	   /* when the shards stopped being empty; 0 while they are */
+	int senders[SENDER_MOODS]; /* the number for SENDER_IDLE means nothing */
+	int64_t waited_since_us;   /* when the first of the waiting ones began to */
 	bool is_hurried, is_pressed, is_stopping;
 
 	struct shard shards[SHARDS];
@@ -61,7 +61,7 @@ static void account(struct flusher *flusher, int64_t bytes)
 
 static void note_addition(struct flusher *flusher, size_t limit)
 {
-	bool is_pressed = flusher->bytes >= flusher->bytes_flushing + limit / 2;
+	bool is_pressed = flusher->bytes >= flusher->bytes_flushing + limit / 3 * 2;
 
 	pthread_mutex_lock(&flusher->lock);
 	if (!flusher->oldest_us || is_pressed)
