@@ -105,10 +105,11 @@ static bool parse_iso(const char *at, int64_t *out)
 int when_parse(const char *text, int64_t now, int64_t *out, struct diag *diag)
 {
 	int64_t when = now;
+	/* 20260301 is a date; as Unix seconds it would be a day in 1970. */
+	bool is_time = strcmp(text, "now") == 0 || (parse_iso(text, &when) && when >= 0) ||
+		       parse_number(text, now, &when);
 
-	if ((strcmp(text, "now") != 0 && !parse_number(text, now, &when) &&
-	     !parse_iso(text, &when)) ||
-	    when < 0 || when > WHEN_MAX)
+	if (!is_time || when > WHEN_MAX)
 		return diag_fail(
 			diag, -EINVAL,
 			"'%.64s' is not a time such as 90m, 24h, 7d, 2026-03-01, 2026-03-01T12:00:00Z or Unix seconds",

@@ -37,8 +37,8 @@ struct remote {
 
 	pthread_mutex_t lock; /* over the members below */
 	pthread_cond_t closed;
-	SSL_CTX *tls; /* NULL on loopback without certificates */
-	uint64_t connections;
+	SSL_CTX *tls;			  /* NULL on loopback without certificates */
+	uint64_t connections[PORT_COUNT]; /* apart, so that agents cannot lock readers out */
 };
 
 struct visitor {
@@ -228,12 +228,13 @@ static void linger(const struct visitor *visitor)
 static void dismiss(struct visitor *visitor)
 {
 	struct remote *remote = visitor->remote;
+	enum endpoint port = visitor->port;
 
 	close(visitor->fd);
 	free(visitor);
 	metric_add(METRIC_REMOTE_CONNECTIONS, -1);
 	pthread_mutex_lock(&remote->lock);
-	remote->connections--;
+	remote->connections[port]--;
 	pthread_cond_signal(&remote->closed);
 	pthread_mutex_unlock(&remote->lock);
 }
@@ -290,7 +291,7 @@ static void admit(struct visitor *visitor)
 	       sizeof(visitor->unit));
 	metric_add(METRIC_REMOTE_CONNECTIONS, 1);
 	pthread_mutex_lock(&remote->lock);
-	has_room = ++remote->connections <= config.remote.max_connections;
+	has_room = ++remote->connections[visitor->port] <= config.remote.max_connections;
 	pthread_mutex_unlock(&remote->lock);
 	if (has_room && start_thread(visitor))
 		return;
@@ -397,7 +398,7 @@ void remote_stop(struct daemon *daemon)
 	eventfd_write(remote->stop_fd, 1);
 	thread_join(&remote->acceptor);
 	pthread_mutex_lock(&remote->lock);
-	while (remote->connections)
+	while (remote->connections[ENDPOINT_INGEST] || remote->connections[ENDPOINT_QUERY])
 		pthread_cond_wait(&remote->closed, &remote->lock);
 	pthread_mutex_unlock(&remote->lock);
 	for (int port = 0; port < PORT_COUNT; port++)

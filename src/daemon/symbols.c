@@ -204,7 +204,8 @@ static int refresh(struct store *store, struct store_binary *stored, struct diag
 static int require_code(struct exchange *exchange, struct store_binary *stored, struct diag *diag)
 {
 	struct store *store = exchange->daemon->store;
-	int ret = stored->files[STORE_CODE].bytes ? 0 : refresh(store, stored, diag);
+	/* While the traces were read, a richer companion may have taken the old one's place. */
+	int ret = refresh(store, stored, diag);
 
 	if (ret < 0 || stored->files[STORE_CODE].bytes)
 		return ret;

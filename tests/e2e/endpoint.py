@@ -4,6 +4,7 @@ import json
 import re
 import socket
 
+import bolt
 import fixtures
 import harness
 from harness import batch, connect, run
@@ -153,6 +154,21 @@ class Endpoint(harness.TestCase):
             for response in pool.map(self.daemon.get, 30 * [self.path]):
                 self.assertSameLines(response.body, self.answer)
         self.assertEqual(self.daemon.metric("lbrd_cache_misses_total"), 1)
+
+    def test_exports_during_pushes_are_whole_batches_and_never_older(self):
+        self.load()
+        once = bolt.Fdata(self.answer).branches
+
+        def export(_):
+            got = bolt.Fdata(self.daemon.lbrctl("export", "machine").stdout).branches
+            [times] = {got[edge].count / each.count for edge, each in once.items() if each.count}
+            return times
+
+        with self.daemon.ingest() as ingest, concurrent.futures.ThreadPoolExecutor(3) as pool:
+            for stored in range(1, 9):
+                exports = pool.map(export, range(3))
+                self.assertRegex(ingest.ask(batch(self.program.build_id, self.program.exact.read_bytes())), "^OK")
+                self.assertLessEqual(set(exports), {stored, stored + 1})
 
     def test_the_manual_covers_every_route(self):
         manual = (harness.SOURCE / "man/lbrd-http.7").read_text()

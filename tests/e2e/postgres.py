@@ -63,6 +63,17 @@ class PostgreSQL(storage.AnyStore, harness.TestCase):
             wait_until(lambda: offer(each, batch(APP, records(2), "id=during")) == "OK")
         self.assertEqual(total(late), 3)
 
+    def test_a_daemon_exports_nothing_stale_after_another_has_changed_the_store(self):
+        writer, reader = self.start_store(), self.start_store()
+        first = fixtures.machine()
+        second = fixtures.machine("gcc", "-O1", f"-Wl,--build-id=0x{first.build_id}")
+        for program in (first, second, first):
+            writer.lbrctl("push", "--binary", program.elf, program.exact)
+            for _ in range(2):
+                self.assertSameLines(reader.lbrctl("export", first.build_id).stdout, program.answer(program.exact))
+            writer.lbrctl("forget", first.build_id)
+            self.assertIn("no traces", reader.lbrctl("export", first.build_id, status=1).stderr)
+
     def test_no_message_shows_the_password(self):
         secret, host = cluster.PASSWORD, str(server.home).replace("/", "%2F")
         for conninfo in (

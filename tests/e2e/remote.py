@@ -172,6 +172,7 @@ class Remote(harness.TestCase):
         first, second, third = (self.enterContext(Ingest(socket.create_connection(("127.0.0.1", self.port))))
                                 for _ in range(3))
         self.assertEqual([first.ask("HAVE abcd\n"), second.ask("HAVE abcd\n"), third.reply()], ["OK no", "OK no", ""])
+        self.assertEqual(lbrctl("--server", f"127.0.0.1:{self.port}", "list", "--json").json(), [])
 
     def test_unsafe_settings_are_errors(self):
         for settings, words in [
