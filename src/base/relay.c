@@ -39,6 +39,8 @@ void relay_tune(int remote_fd)
 		int level, name, value;
 	} options[] = {
 		{ IPPROTO_TCP, TCP_NODELAY, 1 },
+		/* What waits to be sent is then still in the processor's cache when it goes. */
+		{ IPPROTO_TCP, TCP_NOTSENT_LOWAT, BUFFER_BYTES },
 		{ SOL_SOCKET, SO_KEEPALIVE, 1 },
 		{ IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S },
 		{ IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S },
