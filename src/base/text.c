@@ -23,6 +23,9 @@ size_t text_printable_length(const char *text)
 	}
 	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
 		return 0;
+	/* Separators of lines, and what reorders the text that follows. */
+	if ((code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069))
+		return 0;
 	return length;
 }
 

@@ -119,11 +119,12 @@ static void ids_have_one_spelling(void **state)
 
 static void only_printable_text_passes(void **state)
 {
-	char text[] = "a\033[1m\n\x7f \xc3\xa9 \xc2\x9b \xe2\x82 \xed\xa0\x80 \xc0\x80";
+	char text[] =
+		"a\033[1m\n\x7f \xc3\xa9 \xc2\x9b \xe2\x82 \xed\xa0\x80 \xc0\x80 \xe2\x80\xa8";
 
 	(void)state;
 	text_sanitize(text);
-	assert_string_equal(text, "a?[1m?\? \xc3\xa9 ?? ?? ??? ??");
+	assert_string_equal(text, "a?[1m?\? \xc3\xa9 ?? ?? ??? ?? ???");
 }
 
 static int count_until_500(void *calls, size_t index, unsigned worker)
