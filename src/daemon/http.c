@@ -255,10 +255,10 @@ static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *ch
 	for (size_t i = 0; change->n_added && i < ARRAY_SIZE(refusals); i++) {
 		struct reply reply = { .fd = bufferevent_getfd(stream),
 				       .status = refusals[i].status };
+		const char *mark = refusals[i].mark;
 		struct diag diag;
 
-		if (evbuffer_search(output, refusals[i].mark, strlen(refusals[i].mark), NULL).pos <
-		    0)
+		if (evbuffer_search(output, mark, strlen(mark), NULL).pos < 0)
 			continue;
 		metric_add(METRIC_HTTP_FAILED, 1);
 		reply_finish(&reply, diag_fail(&diag, -EINVAL, "%s", refusals[i].cause), &diag);

@@ -12,7 +12,7 @@
 enum {
 	HEADER_VALUE_SIZE = 1024,
 	MAX_FRAME_INPUT_BYTES = 512 << 10,
-	/* Shrinks fdata 18 times. Lower levels save a tenth of the time, for a third more bytes. */
+	/* Shrinks fdata 18 times. Level -3 saves an eighth of the time, for 28% more bytes. */
 	COMPRESSION_LEVEL = 1,
 };
 

@@ -150,9 +150,10 @@ class Endpoint(harness.TestCase):
 
     def test_exports_at_once_share_one_analysis(self):
         self.load()
+        curl = ("curl", "-fsS", "--unix-socket", self.daemon.query_socket, f"http://localhost{self.path}")
         with concurrent.futures.ThreadPoolExecutor(10) as pool:
-            for response in pool.map(self.daemon.get, 30 * [self.path]):
-                self.assertSameLines(response.body, self.answer)
+            for result in pool.map(lambda option: run(*curl, option), 15 * ["--compressed", "--no-compressed"]):
+                self.assertSameLines(result.stdout, self.answer)
         self.assertEqual(self.daemon.metric("lbrd_cache_misses_total"), 1)
 
     def test_exports_during_pushes_are_whole_batches_and_never_older(self):
