@@ -9,28 +9,25 @@ enum {
 	THREAD_MIN_STACKS = 512
 };
 
-static bool last_starts_run(const struct counter *counter)
+static bool starts_run(const struct stack_batch *batch, size_t index)
 {
-	const struct waiting_stack *last = &counter->batch.items[counter->batch.count - 1];
-
-	return counter->batch.count == 1 || last->space != last[-1].space;
+	return !index || batch->items[index].space != batch->items[index - 1].space;
 }
 
 int counter_add(struct counter *counter, const struct waiting_stack *stack)
 {
-	if (vec_push(&counter->batch, *stack) < 0)
+	if (vec_push(&counter->filling, *stack) < 0)
 		return -ENOMEM;
-	if (last_starts_run(counter))
+	if (starts_run(&counter->filling, counter->filling.count - 1))
 		space_hold(stack->space);
 	return 0;
 }
 
-static void empty_batch(struct counter *counter)
+static void empty_batch(struct counter *counter, struct stack_batch *batch)
 {
-	for (; counter->batch.count; counter->batch.count--)
-		if (last_starts_run(counter))
-			tasks_release(counter->tasks,
-				      counter->batch.items[counter->batch.count - 1].space);
+	for (; batch->count; batch->count--)
+		if (starts_run(batch, batch->count - 1))
+			tasks_release(counter->tasks, batch->items[batch->count - 1].space);
 }
 
 static int count_stack(const struct counter *counter, struct counter_worker *worker,
@@ -63,14 +60,14 @@ static int count_stack(const struct counter *counter, struct counter_worker *wor
 
 static size_t share_count(const struct counter *counter)
 {
-	return MIN(counter->batch.count / THREAD_MIN_STACKS + 1, COUNTER_MAX_WORKERS);
+	return MIN(counter->counting.count / THREAD_MIN_STACKS + 1, COUNTER_MAX_WORKERS);
 }
 
 static int count_share(void *context, size_t share, unsigned worker_number)
 {
 	struct counter *counter = context;
 	struct counter_worker *worker = &counter->workers[worker_number];
-	size_t total = counter->batch.count, shares = share_count(counter);
+	size_t total = counter->counting.count, shares = share_count(counter);
 	size_t end = total * (share + 1) / shares;
 	int ret = 0;
 
@@ -80,18 +77,41 @@ static int count_share(void *context, size_t share, unsigned worker_number)
 			return -ENOMEM;
 	}
 	for (size_t i = total * share / shares; i < end && ret == 0; i++)
-		ret = count_stack(counter, worker, &counter->batch.items[i]);
+		ret = count_stack(counter, worker, &counter->counting.items[i]);
 	return ret;
 }
 
-int counter_run(struct counter *counter, struct diag *diag)
+static void *count_batch(void *context)
 {
-	int ret = parallel_for(share_count(counter), count_share, counter);
+	struct counter *counter = context;
+
+	counter->result = parallel_for(share_count(counter), count_share, counter);
+	return NULL;
+}
+
+int counter_start(struct counter *counter, struct diag *diag)
+{
+	struct stack_batch full = counter->filling;
+	int ret = counter_wait(counter, diag);
+
+	if (ret < 0)
+		return ret;
+	counter->filling = counter->counting;
+	counter->counting = full;
+	if (full.count < THREAD_MIN_STACKS ||
+	    thread_start(&counter->thread, "count", count_batch, counter, diag) < 0)
+		count_batch(counter);
+	return 0;
+}
+
+int counter_wait(struct counter *counter, struct diag *diag)
+{
 	uint64_t line = UINT64_MAX;
 
-	empty_batch(counter);
-	if (ret != -EINVAL)
-		return ret < 0 ? hits_describe(ret, diag) : 0;
+	thread_join(&counter->thread);
+	empty_batch(counter, &counter->counting);
+	if (counter->result != -EINVAL)
+		return counter->result < 0 ? hits_describe(counter->result, diag) : 0;
 	for (size_t i = 0; i < COUNTER_MAX_WORKERS; i++)
 		if (counter->workers[i].malformed_line)
 			line = MIN(line, counter->workers[i].malformed_line);
@@ -100,8 +120,12 @@ int counter_run(struct counter *counter, struct diag *diag)
 
 void counter_free(struct counter *counter)
 {
-	empty_batch(counter);
-	vec_free(&counter->batch);
+	struct diag ignored;
+
+	counter_wait(counter, &ignored);
+	empty_batch(counter, &counter->filling);
+	vec_free(&counter->filling);
+	vec_free(&counter->counting);
 	for (size_t i = 0; i < COUNTER_MAX_WORKERS; i++) {
 		hits_free(&counter->workers[i].counts.hits);
 		free(counter->workers[i].parsed);

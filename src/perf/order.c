@@ -14,7 +14,7 @@ static int start_chunk(struct order *order)
 {
 	size_t index = 0;
 
-	while (index < order->chunks.count && order->chunks.items[index].is_queued)
+	while (index < order->chunks.count && order->chunks.items[index].state != CHUNK_FREE)
 		index++;
 	if (index == order->chunks.count) {
 		struct chunk chunk = { .data = malloc(CHUNK_BYTES) };
@@ -25,7 +25,7 @@ static int start_chunk(struct order *order)
 		}
 	}
 	order->filling = &order->chunks.items[index];
-	*order->filling = (struct chunk){ .data = order->filling->data, .is_queued = true };
+	*order->filling = (struct chunk){ .data = order->filling->data, .state = CHUNK_QUEUED };
 	order->queued_chunks++;
 	return 0;
 }
@@ -45,16 +45,18 @@ static int copy_bytes(struct order *order, struct queued *record)
 	return 0;
 }
 
-/* All records up to @time have been counted. */
+/* The counter has finished with the flush before, and has all records up to @time. */
 static void recycle_chunks(struct order *order, uint64_t time)
 {
 	vec_foreach (chunk, &order->chunks) {
-		if (chunk->is_queued && chunk->newest <= time) {
-			chunk->is_queued = false;
+		if (chunk->state == CHUNK_COUNTING) {
+			chunk->state = CHUNK_FREE;
+		} else if (chunk->state == CHUNK_QUEUED && chunk->newest <= time) {
+			chunk->state = CHUNK_COUNTING;
 			order->queued_chunks--;
 		}
 	}
-	if (order->filling && !order->filling->is_queued)
+	if (order->filling && order->filling->state != CHUNK_QUEUED)
 		order->filling = NULL;
 }
 
@@ -167,11 +169,16 @@ void order_mark_round(struct order *order)
 
 int order_finish(struct order *order, struct diag *diag)
 {
-	return flush(order, order->newest, diag);
+	int ret = flush(order, order->newest, diag);
+
+	return ret < 0 ? ret : counter_wait(&order->replay->counter, diag);
 }
 
 void order_free(struct order *order)
 {
+	struct diag ignored;
+
+	counter_wait(&order->replay->counter, &ignored);
 	vec_foreach (chunk, &order->chunks)
 		free(chunk->data);
 	vec_free(&order->chunks);

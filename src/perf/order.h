@@ -27,7 +27,11 @@ struct chunk {
 	uint8_t *data;
 	size_t used;
 	uint64_t newest;
-	bool is_queued; /* else it is free */
+	enum {
+		CHUNK_FREE,
+		CHUNK_QUEUED,
+		CHUNK_COUNTING
+	} state;
 };
 
 struct order {

@@ -119,7 +119,7 @@ int replay_count(struct replay *replay, struct diag *diag)
 
 	if (options->progress)
 		options->progress(options->context, replay->source->offset, replay->source->size);
-	return counter_run(&replay->counter, diag);
+	return counter_start(&replay->counter, diag);
 }
 
 static bool is_wanted(const struct recording_options *options, uint32_t pid)

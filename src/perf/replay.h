@@ -75,7 +75,7 @@ int replay_fork(struct replay *replay, uint32_t pid, uint32_t tid, uint32_t pare
 int replay_comm(struct replay *replay, uint32_t pid, uint32_t tid, bool is_exec, struct diag *diag);
 int replay_sample(struct replay *replay, const struct sample *sample, struct diag *diag);
 
-/* counter_run(), and a report of progress. */
+/* counter_start(), and a report of progress. */
 int replay_count(struct replay *replay, struct diag *diag);
 
 /* Call with the description of a cut in @diag. Returns 0 if the options allow for one. */

@@ -396,7 +396,8 @@ static int take_lines(struct reader *reader, struct diag *diag)
 		return diag_wrap(diag, ret, "line %" PRIu64, reader->line);
 	ret = replay_count(reader->replay, diag);
 	source_release(source, source->offset);
-	return ret;
+	/* The next read moves the lines. */
+	return ret < 0 || source->is_mapped ? ret : counter_wait(&reader->replay->counter, diag);
 }
 
 /* Whether @line ends as a whole line does. A cut seldom falls at such a place. */
@@ -456,5 +457,7 @@ int script_read(struct replay *replay, struct diag *diag)
 	} while (ret == 0 && source->offset > before);
 	if (ret == 0 && source->length)
 		ret = take_unended_line(&reader, diag);
-	return ret < 0 ? ret : close_sample(&reader, diag);
+	if (ret == 0)
+		ret = close_sample(&reader, diag);
+	return ret < 0 ? ret : counter_wait(&replay->counter, diag);
 }

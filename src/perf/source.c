@@ -137,8 +137,9 @@ int source_range(struct source *source, uint64_t offset, uint64_t size, const ui
 
 void source_release(struct source *source, uint64_t offset)
 {
-	size_t end = offset / RELEASE_STEP_BYTES * RELEASE_STEP_BYTES;
+	size_t end = source->next_release;
 
+	source->next_release = offset / RELEASE_STEP_BYTES * RELEASE_STEP_BYTES;
 	if (!source->is_mapped || end <= source->released)
 		return;
 	(void)madvise(source->buffer + source->released, end - source->released, MADV_DONTNEED);

@@ -23,7 +23,7 @@ struct source {
 	struct timespec modified; /* of a mapped file, else 0 */
 	int fd;
 	uint8_t *buffer;
-	size_t capacity, released;
+	size_t capacity, released, next_release;
 };
 
 /* Does not own @fd. */
@@ -48,5 +48,6 @@ int source_skip(struct source *source, uint64_t bytes, struct diag *diag);
 int source_range(struct source *source, uint64_t offset, uint64_t size, const uint8_t **out,
 		 struct diag *diag);
 
-/* Takes a mapped file's pages below @offset out of the resident set; they stay readable. */
+/* Takes a mapped file's pages out of the resident set; they stay readable. Those below @offset go
+ * with the next call, since a counter may be reading them until then. */
 void source_release(struct source *source, uint64_t offset);
