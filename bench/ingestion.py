@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import Bench, Cost, Daemon, duration, heading, median, once, row, run, times
+from measure import Bench, Command, Cost, Daemon, duration, heading, median, once, row, run, times
 from remote import cluster
 
 COPIES = 30
@@ -96,6 +96,9 @@ def ingest(bench: Bench) -> None:
         row("", f"{daemon.peak_megabytes():.0f} MB", f"reading the socket: {millions(limit)}", times(ours / limit))
         busy = rate_during_exports(bench, daemon)
         row("4 senders, during exports of clang", millions(busy), "without them", times(busy / ours))
+        for job, senders, label_sets in (("40 senders", 40, 1), ("4 senders, 10 label sets", 4, 10)):
+            many = rate(bench, daemon.dir, senders, label_sets)
+            row(job, millions(many), "4 senders, 1 label set", times(many / ours))
     small = bench.scratch / "small.preagg"
     small.write_text("".join(batch_of(bench).read_text().splitlines(True)[:1000]))
     with bench.daemon() as daemon:
@@ -105,33 +108,46 @@ def ingest(bench: Bench) -> None:
         times(push.seconds / (commit.seconds + start.seconds)))
 
 
-def repeated_export(bench: Bench, client: list[object], output: Path) -> Cost:
+def exports_of_clang(bench: Bench, client: Command, output: Path) -> dict[str, Cost]:
     clang = bench.corpus / "clang/clang"
     run(*client, "push", "--binary", clang, clang.with_name("exact.preagg"))
     run(*client, "export", "clang", "-o", output)
 
-    def attempt() -> Cost:
-        run(*client, "push", "--binary", clang, batch_of(bench))
-        return once(*client, "export", "clang", "-o", output)
+    def attempt(is_after_batch: bool) -> float:
+        if is_after_batch:
+            run(*client, "push", "--binary", clang, batch_of(bench))
+        output.unlink()
+        return once(*client, "export", "clang", "-o", output).seconds
 
-    return Cost(statistics.median(attempt().seconds for _ in range(9)))
+    return {
+        job: Cost(statistics.median(attempt(is_after_batch) for _ in range(15)))
+        for job, is_after_batch in (("export after a new batch", True), ("export with nothing new", False))
+    }
+
+
+def push_rate(bench: Bench, client: Command) -> float:
+    """Four agents that each run lbrctl again and again."""
+    with ThreadPoolExecutor(4) as pool:
+        start = time.perf_counter()
+        list(pool.map(lambda _: once(*client, "push", "--binary-id", "be9c4be9", batch_of(bench)), range(120)))
+        return 120 * batch_of(bench).read_bytes().count(b"\n") / (time.perf_counter() - start)
 
 
 def remote(bench: Bench) -> None:
-    heading("PostgreSQL and TLS", "Job", "Result", "Unix socket and SQLite", "Ratio")
+    heading("Clang on PostgreSQL", "Job", "Result", "Unix socket and SQLite", "Ratio")
     want, got = bench.scratch / "want", bench.scratch / "got"
     with bench.daemon() as daemon:
-        local_export = repeated_export(bench, list(daemon.ctl()), want)
-        local_rate = rate(bench, daemon.dir)
+        local_exports = exports_of_clang(bench, daemon.ctl(), want)
+        local_rates = rate(bench, daemon.dir), push_rate(bench, daemon.ctl())
     with cluster(bench) as (config, server):
-        for job, over_tls in (("", False), (" over TLS", True)):
+        for way in ("Unix socket", "TLS"):
             with bench.daemon(config) as daemon:
-                client = [bench.lbrctl, "--server", server] if over_tls else list(daemon.ctl())
-                ours = repeated_export(bench, client, got)
-                verdict = bench.verdict(filecmp.cmp(want, got, shallow=False), "same bytes")
-                row(f"repeated export of clang{job}; {verdict}", duration(ours), duration(local_export),
-                    times(ours.seconds / local_export.seconds))
+                client = [bench.lbrctl, "--server", server] if way == "TLS" else daemon.ctl()
+                for job, ours in exports_of_clang(bench, client, got).items():
+                    verdict = bench.verdict(filecmp.cmp(want, got, shallow=False), "same bytes")
+                    row(f"{way}: {job}; {verdict}", duration(ours), duration(local_exports[job]),
+                        times(ours.seconds / local_exports[job].seconds))
                 run(*daemon.ctl("forget", "clang"))
-        with bench.daemon(config):
-            over_tls_rate = rate(bench, server)
-            row("ingest over TLS", millions(over_tls_rate), millions(local_rate), times(over_tls_rate / local_rate))
+                rates = rate(bench, server if way == "TLS" else daemon.dir), push_rate(bench, client)
+                for job, ours_rate, local in zip(("4 pipelining senders", "4 of lbrctl push"), rates, local_rates):
+                    row(f"{way}: {job}", millions(ours_rate), millions(local), times(ours_rate / local))

@@ -4,7 +4,6 @@ import socket
 import time
 from collections.abc import Callable
 
-from ingestion import rate
 from measure import Bench, Cost, Daemon, duration, heading, median, once, row, run, times
 
 
@@ -21,7 +20,7 @@ def push_batches(daemon: Daemon, heads: list[str], records: str) -> Cost:
 
 
 def scaling(bench: Bench) -> None:
-    heading("Ten times the work", "Job", "Small", "Ten times that", "Growth")
+    heading("Ten times the work", "Job", "Small", "Large", "Growth")
     clang, sqlite = bench.corpus / "clang/clang", bench.corpus / "sqlite/sqlite"
     sqlite_id = run(bench.lbrctl, "id", sqlite).split()[0]
     records = sqlite.with_name("sampled.preagg").read_text()
@@ -34,8 +33,13 @@ def scaling(bench: Bench) -> None:
         part = bench.scratch / "part.preagg"
         part.write_text("".join(clang.with_name("exact.preagg").read_text().splitlines(True)[:count]))
         with bench.daemon() as daemon:
-            run(*daemon.ctl("push", "--binary", clang, part))
-            return median(lambda: once(*daemon.ctl("export", "clang", "-o", "/dev/null")))
+
+            def attempt() -> Cost:
+                run(*daemon.ctl("push", "--binary", clang, part))
+                return once(*daemon.ctl("export", "clang", "-o", "/dev/null"))
+
+            attempt()
+            return median(attempt)
 
     def binaries(count: int) -> Cost:
         with bench.daemon() as daemon:
@@ -47,10 +51,6 @@ def scaling(bench: Bench) -> None:
             run(*daemon.ctl("add", sqlite))
             pushed = push_batches(daemon, [f"binary={sqlite_id} label.n={number}" for number in range(count)], records)
             return Cost(pushed.seconds + once(*daemon.ctl("export", "sqlite", "-o", "/dev/null")).seconds)
-
-    def senders(count: int) -> Cost:
-        with bench.daemon() as daemon:
-            return Cost(count * 1e6 / rate(bench, daemon.dir, count))
 
     def history(days: int) -> Cost:
         now = int(time.time())
@@ -66,7 +66,8 @@ def scaling(bench: Bench) -> None:
     report("export {} traces of clang", 43_500, traces)
     report("push to {} binaries, and list them", 200, binaries)
     report("push {} label sets, and export them", 90, label_sets)
-    report("{} senders with a million lines each", 4, senders)
-    report("export {} days of five-minute pushes", 3, history)
+    day, month = history(1), history(30)
+    row("export a day of five-minute pushes; a month", duration(day), duration(month),
+        times(month.seconds / day.seconds))
     report("write a BAT of {} maps", 17_000, bat("write_seconds"))
     report("read a BAT of {} maps", 17_000, bat("read_seconds"))
