@@ -33,10 +33,8 @@ def rate(bench: Bench, address: object, senders: int = 4, label_sets: int = 1) -
     return statistics.median(attempt() for _ in range(3))
 
 
-def peer_rate(bench: Bench) -> float:
+def peer_rate(bench: Bench, many: Path) -> float:
     """The peer's own clock for its parser alone."""
-    many = bench.scratch / "many.preagg"
-    many.write_bytes(batch_of(bench).read_bytes() * COPIES)
 
     def attempt() -> Cost:
         log = run("perf2bolt-22", bench.corpus / "sqlite/sqlite", "-strict=0", "-pa", "-p", many, "-o", "/dev/null",
@@ -89,7 +87,9 @@ def bare_commit(bench: Bench) -> Cost:
 
 def ingest(bench: Bench) -> None:
     heading("Acknowledged ingest", "Job", "Result", "Beside", "Ratio")
-    theirs, limit = peer_rate(bench), socket_rate(bench)
+    many = bench.scratch / "many.preagg"
+    many.write_bytes(batch_of(bench).read_bytes() * COPIES)
+    theirs, limit = peer_rate(bench, many), socket_rate(bench)
     with bench.daemon() as daemon:
         ours = rate(bench, daemon.dir)
         row("4 senders", millions(ours), f"perf2bolt's parser: {millions(theirs)}", times(ours / theirs))
@@ -97,8 +97,11 @@ def ingest(bench: Bench) -> None:
         busy = rate_during_exports(bench, daemon)
         row("4 senders, during exports of clang", millions(busy), "without them", times(busy / ours))
         for job, senders, label_sets in (("40 senders", 40, 1), ("4 senders, 10 label sets", 4, 10)):
-            many = rate(bench, daemon.dir, senders, label_sets)
-            row(job, millions(many), "4 senders, 1 label set", times(many / ours))
+            more = rate(bench, daemon.dir, senders, label_sets)
+            row(job, millions(more), "4 senders, 1 label set", times(more / ours))
+        push = median(lambda: once(*daemon.ctl("push", "--binary-id", "be9c4be9", many)))
+        pushed = many.read_bytes().count(b"\n") / push.seconds
+        row("one lbrctl push of the parser's file", millions(pushed), "perf2bolt's parser", times(pushed / theirs))
     small = bench.scratch / "small.preagg"
     small.write_text("".join(batch_of(bench).read_text().splitlines(True)[:1000]))
     with bench.daemon() as daemon:

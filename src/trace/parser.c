@@ -376,7 +376,7 @@ static void feed_fast(struct parser *parser, const char **text, const char *end)
 	struct trace_list *list = parser->own.lists[TRACE_BRANCHES];
 	size_t count;
 
-	if (!list)
+	if (!list || !list->items)
 		return;
 	count = scan_branches(text, end, list->items + list->count, list->capacity - list->count);
 	list->count += count;

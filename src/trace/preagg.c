@@ -6,12 +6,17 @@
 #include <unistd.h>
 
 #include "base/parallel.h"
+#include "trace/map.h"
 #include "trace/parser.h"
 
 enum {
 	BLOCK_BYTES = 128 << 10,
 	/* Less than this is parsed sooner than a thread starts. */
 	BYTES_PER_WORKER = 512 << 10,
+	/* Up to here a worker only sorts, once. A longer file repeats itself, and is summed as it
+	 * is read. */
+	SORT_MAX_TRACES = 256 << 10,
+	TYPICAL_LINE_BYTES = 24,
 	RECORD_MAX_BYTES = 2 + 5 * (PUT_NUMBER_MAX + 1),
 };
 
@@ -34,7 +39,7 @@ struct reading {
 struct worker {
 	struct reading *reading;
 	struct parser parser;
-	size_t compacted; /* traces left by the latest compaction */
+	VEC(struct trace_map) sums; /* for each of the parser's groups, once the file is long */
 };
 
 /* Of several bad lines the first is reported, whichever worker finds its own sooner. */
@@ -95,6 +100,39 @@ static int read_block(struct reading *reading, char *buffer, size_t *out, struct
 	return 0;
 }
 
+static int sum_groups(struct worker *worker)
+{
+	const struct trace_set *set = &worker->parser.set;
+
+	if (!worker->sums.count && trace_set_size(set) < SORT_MAX_TRACES)
+		return 0;
+	for (size_t i = 0; i < set->count; i++) {
+		if ((i == worker->sums.count &&
+		     vec_push(&worker->sums, (struct trace_map){ 0 }) < 0) ||
+		    trace_map_add(&worker->sums.items[i], &set->items[i]->traces) < 0)
+			return -ENOMEM;
+		set->items[i]->traces.count = 0;
+	}
+	return 0;
+}
+
+/* Gives each group its sums back, and frees the maps. */
+static int return_sums(struct worker *worker, int ret)
+{
+	for (size_t i = 0; i < worker->sums.count; i++) {
+		struct trace_list *traces = &worker->parser.set.items[i]->traces, empty = *traces;
+		struct trace_map *map = &worker->sums.items[i];
+
+		if (ret == 0)
+			ret = trace_map_sort(map);
+		*traces = map->traces;
+		map->traces = empty;
+		trace_map_free(map);
+	}
+	vec_free(&worker->sums);
+	return ret;
+}
+
 static int parse_block(struct worker *worker, const char *text, size_t length, struct diag *diag)
 {
 	struct parser *parser = &worker->parser;
@@ -107,7 +145,7 @@ static int parse_block(struct worker *worker, const char *text, size_t length, s
 		parser->lines++;
 		ret = parser_refuse_word(word_take(&line), diag);
 	}
-	if (ret == 0 && trace_set_compact(&parser->set, &worker->compacted) < 0)
+	if (ret == 0 && sum_groups(worker) < 0)
 		ret = diag_nomem(diag);
 	return ret;
 }
@@ -158,18 +196,19 @@ static int work(void *workers, size_t index, unsigned unused)
 	ret = reading->error;
 	pthread_mutex_unlock(&reading->lock);
 	free(buffer);
+	ret = return_sums(worker, ret);
 	if (ret == 0)
 		ret = parser_finish(&worker->parser);
 	return ret < 0 ? ret : trace_set_normalize(&worker->parser.set);
 }
 
-static size_t workers_for(int fd)
+/* A pipe may be as long as any file. */
+static size_t expected_bytes(int fd)
 {
 	struct stat status;
 
-	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-		return parallel_workers();
-	return MIN((size_t)status.st_size / BYTES_PER_WORKER + 1, parallel_workers());
+	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size
+								  : SIZE_MAX;
 }
 
 static int report(const struct reading *reading, struct diag *diag)
@@ -188,7 +227,8 @@ int preagg_read(const struct preagg_source *source, struct trace_set *set,
 		struct preagg_totals *totals, struct diag *diag)
 {
 	struct reading reading = { .source = source, .lock = PTHREAD_MUTEX_INITIALIZER };
-	size_t count = workers_for(source->fd);
+	size_t bytes = expected_bytes(source->fd);
+	size_t count = MIN(bytes / BYTES_PER_WORKER + 1, parallel_workers());
 	struct worker *workers = calloc(count, sizeof(*workers));
 	int ret;
 
@@ -198,6 +238,10 @@ int preagg_read(const struct preagg_source *source, struct trace_set *set,
 		workers[i].reading = &reading;
 		if (source->binary)
 			workers[i].parser.own.id = *source->binary;
+		/* Growing the list step by step would touch twice the memory. */
+		parser_expect(&workers[i].parser,
+			      MIN(bytes / count / TYPICAL_LINE_BYTES, SORT_MAX_TRACES) +
+				      BLOCK_BYTES / 8);
 	}
 	ret = parallel_for(count, work, workers);
 	for (size_t i = 0; i < count; i++) {

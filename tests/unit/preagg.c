@@ -181,6 +181,19 @@ static void a_large_file_keeps_its_events_and_line_numbers(void **state)
 	writer_free(&text);
 }
 
+static void a_long_file_is_summed_as_it_is_read(void **state)
+{
+	struct writer text = { 0 };
+
+	(void)state;
+	for (int i = 0; i < 400000; i++)
+		writer_text(&text, "B 3 4 2 1\nT 1 2 3 1\nS 9 1\n");
+	writer_text(&text, "E late\n");
+	assert_reads_as("ab", writer_string(&text),
+			"T 1 2 3 400000\nB 3 4 800000 400000\nE late\nS 9 400000\n");
+	writer_free(&text);
+}
+
 static void write_random_line(uint64_t *seed, struct writer *out)
 {
 	char letter = "TRB"[random_next(seed) % 3];
@@ -230,6 +243,7 @@ int main(void)
 		cmocka_unit_test(bad_lines_are_named),
 		cmocka_unit_test(lines_and_names_are_limited),
 		cmocka_unit_test(a_large_file_keeps_its_events_and_line_numbers),
+		cmocka_unit_test(a_long_file_is_summed_as_it_is_read),
 		cmocka_unit_test(the_fast_path_agrees_with_the_grammar),
 	};
 
