@@ -15,6 +15,7 @@ from remote import cluster
 
 COPIES = 30
 LOAD_S = 3
+PUSHES = 120
 
 
 def batch_of(bench: Bench) -> Path:
@@ -132,8 +133,8 @@ def push_rate(bench: Bench, client: Command) -> float:
     """Four agents that each run lbrctl again and again."""
     with ThreadPoolExecutor(4) as pool:
         start = time.perf_counter()
-        list(pool.map(lambda _: once(*client, "push", "--binary-id", "be9c4be9", batch_of(bench)), range(120)))
-        return 120 * batch_of(bench).read_bytes().count(b"\n") / (time.perf_counter() - start)
+        list(pool.map(lambda _: once(*client, "push", "--binary-id", "be9c4be9", batch_of(bench)), range(PUSHES)))
+        return PUSHES * batch_of(bench).read_bytes().count(b"\n") / (time.perf_counter() - start)
 
 
 def remote(bench: Bench) -> None:
@@ -154,3 +155,7 @@ def remote(bench: Bench) -> None:
                 rates = rate(bench, server if way == "TLS" else daemon.dir), push_rate(bench, client)
                 for job, ours_rate, local in zip(("4 pipelining senders", "4 of lbrctl push"), rates, local_rates):
                     row(f"{way}: {job}", millions(ours_rate), millions(local), times(ours_rate / local))
+                before = daemon.cpu_seconds()
+                push_rate(bench, client)
+                each = Cost((daemon.cpu_seconds() - before) / PUSHES)
+                row(f"{way}: lbrd's CPU time for a push", duration(each), "", "")

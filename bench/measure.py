@@ -103,6 +103,11 @@ class Daemon:
         assert self.process
         return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0]) / 1024
 
+    def cpu_seconds(self) -> float:
+        assert self.process
+        ticks = Path(f"/proc/{self.process.pid}/stat").read_text().split()[13:15]
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
     def ctl(self, *arguments: object) -> Command:
         return [self.build / "lbrctl", "--dir", self.dir, *arguments]
 
