@@ -209,7 +209,7 @@ int response_copy(struct response *response, struct outfile *out, struct diag *d
 	return ret;
 }
 
-int response_json(struct response *response, json_t **out, struct diag *diag)
+static int response_json(struct response *response, json_t **out, struct diag *diag)
 {
 	struct writer body = { 0 };
 	ssize_t got;

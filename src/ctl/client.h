@@ -33,9 +33,8 @@ struct response {
 int client_request(const struct endpoint *endpoint, enum service service, const char *method,
 		   struct writer *target, struct response *response, struct diag *diag);
 
-/* Each of these reads the whole body, and fails if it was cut short. */
+/* Reads the whole body, and fails if it was cut short. */
 int response_copy(struct response *response, struct outfile *out, struct diag *diag);
-int response_json(struct response *response, json_t **out, struct diag *diag);
 
 void response_close(struct response *response);
 

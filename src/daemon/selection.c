@@ -75,7 +75,8 @@ bool selection_is_everything(const struct selection *selection)
 	return !*selection->labels.text && !selection->since && !selection->until;
 }
 
-void selection_list_binary(const struct store_binary *binary, struct diag *diag)
+/* Adds "ID (NAME)" to the list of binaries in a message, as far as there is room. */
+static void list_binary(const struct store_binary *binary, struct diag *diag)
 {
 	struct diag before = *diag;
 	size_t length = strlen(before.text);
@@ -101,7 +102,7 @@ static int find_by_name(struct store *store, const char *name, struct id *out, s
 	vec_foreach (binary, &named) {
 		if (!binary->files[STORE_CODE].bytes && !binary->has_traces)
 			continue;
-		selection_list_binary(binary, diag);
+		list_binary(binary, diag);
 		*out = binary->id;
 		count++;
 	}

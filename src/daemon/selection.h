@@ -35,6 +35,3 @@ bool selection_is_everything(const struct selection *selection);
  *   -ENOTUNIQ  several have
  */
 int selection_find_binary(struct store *store, const char *text, struct id *out, struct diag *diag);
-
-/* Adds "ID (NAME)" to the list of binaries in a message, as far as there is room. */
-void selection_list_binary(const struct store_binary *binary, struct diag *diag);

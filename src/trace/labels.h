@@ -50,8 +50,3 @@ void labels_drop(struct labels *labels, const char *keys);
 
 /* Writes " label.KEY=VALUE" for each pair, as a BEGIN line has them. */
 void labels_write_fields(const struct labels *labels, struct writer *out);
-
-static inline bool labels_equal(const struct labels *a, const struct labels *b)
-{
-	return strcmp(a->text, b->text) == 0;
-}
