@@ -133,7 +133,7 @@ class RealPerf(harness.TestCase):
                     self.assertEqual(got.samples, Fdata(bolt.perf2bolt(forks(), data, "-ba")).samples)
 
     def test_text_gives_the_same_as_its_recording(self):
-        for options in ((), ("-g",), ("-d", "--sample-cpu")):
+        for options in ((), ("-g", "--user-callchains"), ("-d", "--sample-cpu")):
             data = self.record(*options, mode="fork")
             want = lbrctl("convert", forks(), "-p", data).stdout
             for fields in ((), ("-F", "pid,event,ip,dso"), ("-G", "-F", "comm,tid,event,ip"), ("-F", "+srcline")):
