@@ -39,6 +39,12 @@ static inline bool id_is_variant(const struct id *id)
 	return strchr(id->text, '-');
 }
 
+/* Orders two of struct id, or of a struct that starts with one, as qsort() and tsearch() want. */
+static inline int id_compare(const void *a, const void *b)
+{
+	return strcmp(((const struct id *)a)->text, ((const struct id *)b)->text);
+}
+
 static inline bool id_equal(const struct id *a, const struct id *b)
 {
 	return strcmp(a->text, b->text) == 0;

@@ -22,20 +22,11 @@ static int read_timeline(struct store *store, const struct selection *selection,
 	return ret;
 }
 
-/* Both lists are in the order of their ids, and *@next is the first series not yet looked at. */
-static int take_series(struct page_binary *binary, const struct store_series_list *list,
-		       size_t *next)
+static int take_series(struct page_binary *binary, const struct store_series_list *own)
 {
 	struct store_totals totals = { 0 };
 
-	for (; *next < list->count; ++*next) {
-		const struct store_series *series = &list->items[*next];
-		int order = strcmp(series->key.binary.text, binary->id->text);
-
-		if (order > 0)
-			break;
-		if (order < 0)
-			continue;
+	vec_foreach (series, own) {
 		store_totals_add(&totals, &series->totals);
 		if (vec_push(&binary->series, (struct page_series){ series->labels, &series->key,
 								    totals_of(&series->totals) }) <
@@ -53,13 +44,15 @@ static int list_binaries(struct inventory *inventory, bool lists_all)
 	if (vec_reserve(&inventory->binaries, inventory->stored.count) < 0)
 		return -ENOMEM;
 	vec_foreach (stored, &inventory->stored) {
+		struct store_series_list own =
+			store_series_of(&inventory->series, &stored->id, &next);
 		struct page_binary *binary =
 			&inventory->binaries.items[inventory->binaries.count++];
 
 		*binary = (struct page_binary){ .id = &stored->id,
 						.name = stored->name,
 						.parts = binaries_parts(stored) };
-		if (take_series(binary, &inventory->series, &next) < 0)
+		if (take_series(binary, &own) < 0)
 			return -ENOMEM;
 		inventory->binaries.count -= !lists_all && !binary->series.count;
 	}
@@ -71,7 +64,7 @@ static int compare_latest_first(const void *left, const void *right)
 	const struct page_binary *a = left, *b = right;
 	int order = COMPARE(b->totals.last_time, a->totals.last_time);
 
-	return order ? order : strcmp(a->id->text, b->id->text);
+	return order ? order : id_compare(a->id, b->id);
 }
 
 static void keep_first(struct inventory *inventory, size_t count)

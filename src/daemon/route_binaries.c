@@ -40,10 +40,9 @@ static json_t *with_totals(json_t *object, const struct store_totals *totals)
 static json_t *describe_labels(const char *text)
 {
 	json_t *object = json_object();
-	struct labels labels = { 0 };
+	struct labels labels = labels_from_stored(text);
 	struct label label;
 
-	memcpy(labels.text, text, strnlen(text, sizeof(labels.text) - 1));
 	for (size_t position = 0; labels_next(&labels, &position, &label);) {
 		if (json_object_set_new(object, label.key, json_string(label.value)) < 0) {
 			json_decref(object);
@@ -83,16 +82,11 @@ static json_t *describe_binaries(const struct store_binary_list *binaries,
 	size_t next = 0;
 
 	vec_foreach (binary, binaries) {
+		struct store_series_list own = store_series_of(series, &binary->id, &next);
 		struct store_totals totals = { 0 };
 
-		for (; next < series->count; next++) {
-			int order = strcmp(series->items[next].key.binary.text, binary->id.text);
-
-			if (order > 0)
-				break;
-			if (order == 0)
-				store_totals_add(&totals, &series->items[next].totals);
-		}
+		vec_foreach (one, &own)
+			store_totals_add(&totals, &one->totals);
 		if (lists_all || totals.runs)
 			array = json_appended(array, describe_binary(binary, &totals));
 	}

@@ -304,11 +304,6 @@ struct id_list {
 	size_t count, capacity;
 };
 
-static int compare_ids(const void *a, const void *b)
-{
-	return strcmp(((const struct id *)a)->text, ((const struct id *)b)->text);
-}
-
 /* Adds the build-ids of BOLT's inputs among, or behind, the binaries that are called @name. */
 static int list_originals(struct store *store, const char *name, struct id_list *ids,
 			  struct diag *diag)
@@ -342,7 +337,7 @@ static int add_earlier_builds(struct sources *sources, const struct store_binary
 
 	if (ret == 0)
 		ret = list_originals(store_of(sources), target->soname, &ids, diag);
-	vec_sort(&ids, compare_ids);
+	vec_sort(&ids, id_compare);
 	vec_foreach (id, &ids)
 		if (ret == 0 && (id == ids.items || !id_equal(id, id - 1)))
 			ret = add_release(sources, id, diag);

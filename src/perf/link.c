@@ -334,8 +334,8 @@ static int compare_bindings(const void *left, const void *right)
 	int order = strcmp(a->object->path, b->object->path);
 
 	if (!order)
-		order = strcmp(a->traces_id.text, b->traces_id.text);
-	return order ? order : strcmp(a->id.text, b->id.text);
+		order = id_compare(&a->traces_id, &b->traces_id);
+	return order ? order : id_compare(&a->id, &b->id);
 }
 
 static int add_row(struct linker *linker, const struct binding *binding)

@@ -8,10 +8,9 @@ enum {
 
 static void write_labels(struct page *page, const char *id, const char *text)
 {
-	struct labels labels = { 0 };
+	struct labels labels = labels_from_stored(text);
 	struct label label;
 
-	memcpy(labels.text, text, strnlen(text, sizeof(labels.text) - 1));
 	for (size_t position = 0; labels_next(&labels, &position, &label);) {
 		if (page->is_report)
 			markup(page->out, "<span class='chip'>%s=%s</span>", label.key,

@@ -16,11 +16,6 @@ struct admitted {
 	VEC(uint64_t) label_hashes;
 };
 
-static int compare_admitted(const void *a, const void *b)
-{
-	return strcmp(((const struct id *)a)->text, ((const struct id *)b)->text);
-}
-
 static void admitted_free(void *node)
 {
 	struct admitted *admitted = node;
@@ -65,7 +60,7 @@ static int admit_binary(struct store *store, const struct id *binary, uint64_t l
 			struct admitted **out, struct diag *diag)
 {
 	struct admissions *admissions = &store->admissions;
-	struct admitted **known = tfind(binary, &admissions->binaries, compare_admitted);
+	struct admitted **known = tfind(binary, &admissions->binaries, id_compare);
 	struct admitted *admitted = known ? *known : calloc(1, sizeof(*admitted));
 	bool is_new;
 	int ret;
@@ -81,7 +76,7 @@ static int admit_binary(struct store *store, const struct id *binary, uint64_t l
 				"the store has traces of %" PRIu64 " binaries, which is the limit "
 				"(max_binaries)",
 				limit);
-	if (ret == 0 && !tsearch(admitted, &admissions->binaries, compare_admitted))
+	if (ret == 0 && !tsearch(admitted, &admissions->binaries, id_compare))
 		ret = diag_nomem(diag);
 	if (ret < 0)
 		admitted_free(admitted);

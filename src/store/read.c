@@ -198,6 +198,20 @@ int store_list_series(struct store *store, const struct store_selection *selecti
 	return sql.error;
 }
 
+struct store_series_list store_series_of(const struct store_series_list *list,
+					 const struct id *binary, size_t *next)
+{
+	size_t first;
+
+	while (*next < list->count && id_compare(&list->items[*next].key.binary, binary) < 0)
+		++*next;
+	first = *next;
+	while (*next < list->count && id_equal(&list->items[*next].key.binary, binary))
+		++*next;
+	return (struct store_series_list){ .items = *next > first ? &list->items[first] : NULL,
+					   .count = *next - first };
+}
+
 void store_series_list_free(struct store_series_list *list)
 {
 	vec_foreach (series, list)

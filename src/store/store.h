@@ -174,6 +174,11 @@ int store_list_series(struct store *store, const struct store_selection *selecti
 		      struct store_series_list *out, struct diag *diag);
 void store_series_list_free(struct store_series_list *list);
 
+/* The stretch of @list that is @binary's, borrowed. For asking in the order of ids: *@next starts
+ * at 0, and is the first series not yet looked at. */
+struct store_series_list store_series_of(const struct store_series_list *list,
+					 const struct id *binary, size_t *next);
+
 /* A vec: each window's totals over the selected series, by `since` and then `until`. */
 struct store_timeline {
 	struct store_totals *items;

@@ -182,6 +182,14 @@ int labels_parse(const char *text, struct labels *out, struct diag *diag)
 	return 0;
 }
 
+struct labels labels_from_stored(const char *text)
+{
+	struct labels labels = { 0 };
+
+	memcpy(labels.text, text, strnlen(text, sizeof(labels.text) - 1));
+	return labels;
+}
+
 bool labels_next(const struct labels *labels, size_t *position, struct label *out)
 {
 	const char *pair = labels->text + *position;

@@ -39,6 +39,9 @@ int labels_add_escaped(struct labels *labels, const char *pair, size_t length, s
 /* Reads a set's own spelling back. */
 int labels_parse(const char *text, struct labels *out, struct diag *diag);
 
+/* Like labels_parse() for text that a set has spelled, which is taken as it is. */
+struct labels labels_from_stored(const char *text);
+
 /* Yields the pairs in order. *position starts at 0. */
 bool labels_next(const struct labels *labels, size_t *position, struct label *out);
 
