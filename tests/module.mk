@@ -46,7 +46,7 @@ e2e_tests += %D%/e2e/completion.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =
-fuzzers += %D%/fuzz/protocol %D%/fuzz/run_blob
+fuzzers += %D%/fuzz/protocol %D%/fuzz/segment
 %C%_fuzz_protocol_LDADD = $(LDADD) $(DAEMON_LIBS)
 fuzzers += %D%/fuzz/request
 %C%_fuzz_request_LDADD = $(LDADD) $(STORE_LIBS) $(EVENT_LIBS)

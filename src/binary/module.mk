@@ -12,6 +12,7 @@ liblbrd_a_SOURCES += \
 	%D%/insn.c %D%/insn.h \
 	%D%/listing.c %D%/listing.h \
 	%D%/locate.c %D%/locate.h \
+	%D%/names.c %D%/names.h \
 	%D%/parts.c %D%/parts.h \
 	%D%/plt.c \
 	%D%/relocation.h \

@@ -7,7 +7,7 @@
 
 #include "base/vec.h"
 #include "ctl/endpoint.h"
-#include "render/options.h"
+#include "export/options.h"
 
 /* A command returns -EUSAGE for a mistake in its arguments, and lbrctl exits with 2. */
 #define EUSAGE 4096
@@ -44,7 +44,7 @@ int option_when(const char *value, void *field, struct diag *diag);	/* struct op
 /* Options that several commands share. */
 enum command_takes {
 	TAKES_SELECTORS = 1, /* --since, --until, -l */
-	TAKES_EXPORT = 2,    /* those of render/options.h */
+	TAKES_EXPORT = 2,    /* those of export/options.h */
 	TAKES_ONTO = 4,	     /* --onto */
 	TAKES_OUTPUT = 8,    /* -o */
 	TAKES_JSON = 16,     /* --json */

@@ -6,7 +6,7 @@
 #include "base/parallel.h"
 #include "ctl/input.h"
 #include "ctl/local.h"
-#include "render/export.h"
+#include "export/export.h"
 
 struct settings {
 	struct text_list profiles;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctl/query.h"
-#include "render/view.h"
+#include "views/view.h"
 
 /* Each value is kept as it was given, to pass on under its option's name. */
 struct viewer_settings {
@@ -40,7 +40,7 @@ struct viewer_settings {
 
 struct viewer {
 	const struct command *command; /* whose name is the view's */
-	const struct format *needs;    /* as in render/view.h */
+	const struct format *needs;    /* as in views/view.h */
 	const char *binary;	       /* or NULL */
 	bool is_page;		       /* and so has no use for a terminal's width */
 	/* Appends parameters that are the view's own; or NULL. */

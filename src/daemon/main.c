@@ -10,14 +10,14 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/cache.h"
-#include "daemon/download.h"
-#include "daemon/http.h"
-#include "daemon/ingest.h"
+#include "daemon/files/cache.h"
+#include "daemon/files/download.h"
+#include "daemon/http/http.h"
+#include "daemon/ingest/ingest.h"
 #include "daemon/listeners.h"
 #include "daemon/maintenance.h"
 #include "daemon/metrics.h"
-#include "daemon/recent.h"
+#include "daemon/query/recent.h"
 #include "daemon/remote.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "daemon/cache.h"
+#include "daemon/files/cache.h"
 #include "daemon/metrics.h"
 
 enum {

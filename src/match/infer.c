@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "match/flow.h"
+#include "infer/flow.h"
 
 /* For each unit by which a flow differs from an estimate that rests on: */
 enum {

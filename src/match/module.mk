@@ -6,7 +6,6 @@ liblbrd_a_SOURCES += \
 	%D%/emit.c \
 	%D%/entries.c \
 	%D%/estimate.c \
-	%D%/flow.c %D%/flow.h \
 	%D%/graph.c %D%/graph.h \
 	%D%/hash.h \
 	%D%/infer.c %D%/infer.h \

@@ -8,7 +8,7 @@
 struct check {
 	struct writer *report;
 	uint64_t faults;
-	struct run_rows damaged_sums; /* their series are not kept */
+	struct segment_rows damaged_sums; /* their series are not kept */
 };
 
 static void add_fault(struct check *check, const char *text)
@@ -27,9 +27,9 @@ static int note(struct check *check, int ret, const struct diag *diag)
 	return 0;
 }
 
-static void check_row(struct check *check, struct sql *sql, const struct run_row *row)
+static void check_row(struct check *check, struct sql *sql, const struct segment_row *row)
 {
-	struct run run;
+	struct segment run;
 	int ret = row_fetch(sql, row, &run);
 
 	/* As a fault it would tell the operator to forget windows that are sound. */
@@ -57,7 +57,7 @@ static int check_database(struct check *check, struct store *store, struct diag 
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	const struct store_selection all = { 0 };
 	struct series_list list = { 0 };
-	struct run_rows rows = { 0 };
+	struct segment_rows rows = { 0 };
 
 	for (sql_query_faults(&sql); sql_next(&sql);)
 		if (strcmp(sql_get_text(&sql, 0), "ok") != 0)

@@ -15,7 +15,7 @@ enum {
 
 struct encoded {
 	struct series series;
-	struct run_row row;
+	struct segment_row row;
 	struct writer data;
 };
 
@@ -124,7 +124,7 @@ static int try_flush(struct store *store, struct encoded_flush *flush, int64_t n
 			sql_uint(token->digest), sql_int(now));
 	vec_foreach (run, &flush->runs) {
 		run->row.series = &run->series;
-		row_insert(&sql, &run->row, (struct run){ run->data.data, run->data.length });
+		row_insert(&sql, &run->row, (struct segment){ run->data.data, run->data.length });
 	}
 	if (sql_end(&sql) == -EEXIST)
 		return diag_fail(diag, -EEXIST, "a token of this flush was stored meanwhile");

@@ -103,9 +103,9 @@ static bool mark_imported(struct sql *target, int64_t identity, const struct id 
 
 /* @rows are all the runs of one binary. Sums are left out: they are soon made again. */
 static void copy_binary(struct sql *source, struct store *to, int64_t identity,
-			const struct run_rows *rows)
+			const struct segment_rows *rows)
 {
-	struct run_row total = rows_total(rows->items, rows->count);
+	struct segment_row total = rows_total(rows->items, rows->count);
 	struct sql target;
 
 	if (source->error || !total.totals.runs)
@@ -113,7 +113,7 @@ static void copy_binary(struct sql *source, struct store *to, int64_t identity,
 	target = sql_begin(to->db, SQL_APPEND, source->diag);
 	if (mark_imported(&target, identity, &total.series->key.binary, total.tag)) {
 		vec_foreach (row, rows) {
-			struct run data = { 0 };
+			struct segment data = { 0 };
 
 			if (row->tier != TIER_WINDOW || target.error)
 				continue;
@@ -128,7 +128,7 @@ static void copy_runs(struct sql *source, struct store *to)
 {
 	const struct store_selection all = { 0 };
 	struct series_list list = { 0 };
-	struct run_rows rows = { 0 };
+	struct segment_rows rows = { 0 };
 	int64_t identity;
 
 	sql_query(source, "SELECT identity FROM lbrd");

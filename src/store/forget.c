@@ -26,18 +26,18 @@ static bool is_full(const struct share *share)
 	return share->runs >= SHARE_RUNS || share->bytes >= SHARE_BYTES;
 }
 
-static bool is_sum(const struct run_row *row)
+static bool is_sum(const struct segment_row *row)
 {
 	return row->tier != TIER_WINDOW && !row->is_damaged;
 }
 
-static bool is_doomed(const struct run_row *row, const struct store_selection *selection)
+static bool is_doomed(const struct segment_row *row, const struct store_selection *selection)
 {
 	return !is_sum(row) && (!selection->since || row->totals.since >= selection->since) &&
 	       (!selection->until || row->totals.until <= selection->until);
 }
 
-static void delete_row(struct sql *sql, const struct run_row *row, struct share *share)
+static void delete_row(struct sql *sql, const struct segment_row *row, struct share *share)
 {
 	if (is_full(share) || !row_delete(sql, row))
 		return;
@@ -52,7 +52,7 @@ static void delete_row(struct sql *sql, const struct run_row *row, struct share 
 static void delete_in_series(struct sql *sql, const struct series *series,
 			     const struct store_selection *selection, struct share *share)
 {
-	struct run_rows rows = { 0 };
+	struct segment_rows rows = { 0 };
 	bool has_doomed = false;
 
 	rows_scan(sql, series, selection, &rows);

@@ -6,10 +6,10 @@ struct reading {
 	struct sql sql;
 	unsigned split;
 	struct series_list series;
-	struct run_rows rows; /* in compare_rows()'s order */
+	struct segment_rows rows; /* in compare_rows()'s order */
 };
 
-static int compare_parts(const struct run_row *a, const struct run_row *b, unsigned split)
+static int compare_parts(const struct segment_row *a, const struct segment_row *b, unsigned split)
 {
 	int order = split & STORE_BY_LABELS ? strcmp(a->series->labels, b->series->labels) : 0;
 
@@ -19,7 +19,7 @@ static int compare_parts(const struct run_row *a, const struct run_row *b, unsig
 	return order ? order : COMPARE(a->totals.until, b->totals.until);
 }
 
-static int compare_keys(const struct run_row *a, const struct run_row *b)
+static int compare_keys(const struct segment_row *a, const struct segment_row *b)
 {
 	return a->series == b->series
 		       ? 0
@@ -28,7 +28,7 @@ static int compare_keys(const struct run_row *a, const struct run_row *b)
 
 static int compare_rows(const void *left, const void *right, void *split)
 {
-	const struct run_row *a = left, *b = right;
+	const struct segment_row *a = left, *b = right;
 	int order = compare_parts(a, b, *(const unsigned *)split);
 
 	order = order ? order : compare_keys(a, b);
@@ -36,7 +36,7 @@ static int compare_rows(const void *left, const void *right, void *split)
 	return order ? order : rows_compare(a, b);
 }
 
-static void drop_sums(struct run_rows *rows)
+static void drop_sums(struct segment_rows *rows)
 {
 	size_t kept = 0;
 
@@ -50,7 +50,7 @@ static void reading_begin(struct reading *reading, struct store *store,
 			  const struct store_selection *selection, unsigned split,
 			  struct diag *diag)
 {
-	struct run_rows *rows = &reading->rows;
+	struct segment_rows *rows = &reading->rows;
 
 	*reading = (struct reading){ .sql = sql_begin(store->db, SQL_READ, diag), .split = split };
 	series_select(&reading->sql, selection, &reading->series);
@@ -72,7 +72,7 @@ static int reading_end(struct reading *reading)
 /* How many rows, from @first on, are of one part. */
 static size_t part_length(const struct reading *reading, size_t first)
 {
-	const struct run_row *rows = reading->rows.items;
+	const struct segment_row *rows = reading->rows.items;
 	size_t end = first + 1;
 
 	while (end < reading->rows.count &&
@@ -81,7 +81,7 @@ static size_t part_length(const struct reading *reading, size_t first)
 	return end - first;
 }
 
-static int read_groups(struct sql *sql, const struct run_row *rows, size_t count,
+static int read_groups(struct sql *sql, const struct segment_row *rows, size_t count,
 		       struct trace_set *out)
 {
 	int ret = 0;
@@ -109,7 +109,7 @@ int store_read_parts(struct store *store, const struct store_selection *selectio
 
 	reading_begin(&reading, store, selection, split, diag);
 	for (size_t first = 0, count; first < reading.rows.count && !sql->error; first += count) {
-		const struct run_row *rows = &reading.rows.items[first];
+		const struct segment_row *rows = &reading.rows.items[first];
 		struct store_part part = { 0 };
 
 		count = part_length(&reading, first);
@@ -155,7 +155,7 @@ int store_list_windows(struct store *store, const struct store_selection *select
 
 	reading_begin(&reading, store, selection, STORE_BY_WINDOW, diag);
 	for (size_t first = 0, count; first < reading.rows.count; first += count) {
-		struct run_row total;
+		struct segment_row total;
 
 		count = part_length(&reading, first);
 		total = rows_total(&reading.rows.items[first], count);
@@ -175,7 +175,7 @@ int store_list_series(struct store *store, const struct store_selection *selecti
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct store_series_list list = { 0 };
 	struct series_list found = { 0 };
-	struct run_rows rows = { 0 };
+	struct segment_rows rows = { 0 };
 
 	series_select(&sql, selection, &found);
 	vec_foreach (series, &found) {

@@ -103,7 +103,7 @@ static uint64_t hash_series(const struct series *series)
 	return hash;
 }
 
-static uint64_t seal_of(const struct run_row *row, uint64_t series_hash)
+static uint64_t seal_of(const struct segment_row *row, uint64_t series_hash)
 {
 	const struct store_totals *totals = &row->totals;
 	uint64_t fields[] = {
@@ -125,7 +125,7 @@ static uint64_t seal_of(const struct run_row *row, uint64_t series_hash)
 }
 
 /* Says where the damage that *diag describes is, in the terms that `lbrctl forget` takes. */
-static void blame(const struct run_row *row, struct diag *diag)
+static void blame(const struct segment_row *row, struct diag *diag)
 {
 	const struct store_totals *totals = &row->totals;
 	const struct series *series = row->series;
@@ -139,20 +139,20 @@ static void blame(const struct run_row *row, struct diag *diag)
 			     series->labels);
 }
 
-static int damaged(const struct run_row *row, const char *how, struct diag *diag)
+static int damaged(const struct segment_row *row, const char *how, struct diag *diag)
 {
 	diag_set(diag, "a stored run is damaged: %s", how);
 	blame(row, diag);
 	return -EBADMSG;
 }
 
-static int check_seal(const struct run_row *row, struct diag *diag)
+static int check_seal(const struct segment_row *row, struct diag *diag)
 {
 	return row->is_damaged ? damaged(row, "its row's checksum is wrong", diag) : 0;
 }
 
 void rows_scan(struct sql *sql, const struct series *series,
-	       const struct store_selection *selection, struct run_rows *out)
+	       const struct store_selection *selection, struct segment_rows *out)
 {
 	uint64_t series_hash = hash_series(series);
 
@@ -163,7 +163,7 @@ void rows_scan(struct sql *sql, const struct series *series,
 		  sql_int(series->id), sql_int(selection->since ? selection->since : INT64_MIN),
 		  sql_int(selection->until ? selection->until : INT64_MAX));
 	while (sql_next(sql)) {
-		struct run_row row = {
+		struct segment_row row = {
 			.series = series,
 			.id = sql_get_int(sql, 0),
 			.tier = sql_get_int(sql, 1),
@@ -187,7 +187,7 @@ void rows_scan(struct sql *sql, const struct series *series,
 }
 
 void rows_select(struct sql *sql, const struct series *series,
-		 const struct store_selection *selection, struct run_rows *out)
+		 const struct store_selection *selection, struct segment_rows *out)
 {
 	size_t first = out->count;
 
@@ -198,7 +198,7 @@ void rows_select(struct sql *sql, const struct series *series,
 		out->count = first;
 }
 
-int rows_compare(const struct run_row *a, const struct run_row *b)
+int rows_compare(const struct segment_row *a, const struct segment_row *b)
 {
 	if (a->totals.since != b->totals.since)
 		return COMPARE(a->totals.since, b->totals.since);
@@ -210,7 +210,7 @@ int rows_compare(const struct run_row *a, const struct run_row *b)
 	sql_text((series)->key.binary.text), sql_text((series)->labels), \
 		sql_int((series)->key.kind), sql_text((series)->key.event)
 
-void row_insert(struct sql *sql, const struct run_row *row, struct run data)
+void row_insert(struct sql *sql, const struct segment_row *row, struct segment data)
 {
 	const struct store_totals *totals = &row->totals;
 
@@ -230,21 +230,21 @@ void row_insert(struct sql *sql, const struct run_row *row, struct run data)
 		sql_uint(seal_of(row, hash_series(row->series))), sql_blob(data.data, data.length));
 }
 
-bool row_delete(struct sql *sql, const struct run_row *row)
+bool row_delete(struct sql *sql, const struct segment_row *row)
 {
 	sql_query(sql, "DELETE FROM runs WHERE id = $1 RETURNING 1", sql_int(row->id));
 	return sql_next(sql);
 }
 
-bool row_exists(struct sql *sql, const struct run_row *row)
+bool row_exists(struct sql *sql, const struct segment_row *row)
 {
 	sql_query(sql, "SELECT 1 FROM runs WHERE id = $1", sql_int(row->id));
 	return sql_next(sql);
 }
 
-int row_fetch(struct sql *sql, const struct run_row *row, struct run *out)
+int row_fetch(struct sql *sql, const struct segment_row *row, struct segment *out)
 {
-	struct run run = { 0 };
+	struct segment run = { 0 };
 	uint64_t traces;
 	int ret = check_seal(row, sql->diag);
 
@@ -259,7 +259,7 @@ int row_fetch(struct sql *sql, const struct run_row *row, struct run *out)
 		return sql->error;
 	if (!run.data)
 		return damaged(row, "its data is missing", sql->diag);
-	ret = run_check(&run, &traces, sql->diag);
+	ret = segment_check(&run, &traces, sql->diag);
 	if (ret < 0) {
 		blame(row, sql->diag);
 		return ret;
@@ -270,9 +270,9 @@ int row_fetch(struct sql *sql, const struct run_row *row, struct run *out)
 	return 0;
 }
 
-size_t rows_spanned(const struct run_row *rows, size_t count, size_t *windows)
+size_t rows_spanned(const struct segment_row *rows, size_t count, size_t *windows)
 {
-	const struct run_row *sum = &rows[0];
+	const struct segment_row *sum = &rows[0];
 	size_t spanned = 1;
 	uint64_t tag = 0;
 
@@ -289,7 +289,8 @@ size_t rows_spanned(const struct run_row *rows, size_t count, size_t *windows)
 	return *windows && tag == sum->tag ? spanned : 0;
 }
 
-int rows_cover(const struct run_row *rows, size_t count, bool with_sums, struct run_rows *out)
+int rows_cover(const struct segment_row *rows, size_t count, bool with_sums,
+	       struct segment_rows *out)
 {
 	for (size_t i = 0, spanned, windows; i < count; i += MAX(spanned, 1)) {
 		if (rows[i].tier == TIER_WINDOW)
@@ -302,9 +303,9 @@ int rows_cover(const struct run_row *rows, size_t count, bool with_sums, struct 
 	return 0;
 }
 
-struct run_row rows_total(const struct run_row *rows, size_t count)
+struct segment_row rows_total(const struct segment_row *rows, size_t count)
 {
-	struct run_row total = { .series = count ? rows[0].series : NULL };
+	struct segment_row total = { .series = count ? rows[0].series : NULL };
 
 	for (size_t i = 0; i < count; i++) {
 		if (rows[i].tier != TIER_WINDOW)
@@ -315,9 +316,9 @@ struct run_row rows_total(const struct run_row *rows, size_t count)
 	return total;
 }
 
-static int fetch_copy(struct sql *sql, const struct run_row *row, struct run *out)
+static int fetch_copy(struct sql *sql, const struct segment_row *row, struct segment *out)
 {
-	struct run run;
+	struct segment run;
 	void *copy;
 	int ret = row_fetch(sql, row, &run);
 
@@ -326,13 +327,13 @@ static int fetch_copy(struct sql *sql, const struct run_row *row, struct run *ou
 	copy = malloc(run.length);
 	if (!copy)
 		return diag_nomem(sql->diag);
-	*out = (struct run){ memcpy(copy, run.data, run.length), run.length };
+	*out = (struct segment){ memcpy(copy, run.data, run.length), run.length };
 	return 0;
 }
 
-static int merge_rows(struct sql *sql, const struct run_rows *rows, struct trace_list *out)
+static int merge_rows(struct sql *sql, const struct segment_rows *rows, struct trace_list *out)
 {
-	struct run runs[MERGE_RUNS];
+	struct segment runs[MERGE_RUNS];
 	int ret = 0;
 
 	for (size_t next = 0; next < rows->count && ret == 0;) {
@@ -345,7 +346,7 @@ static int merge_rows(struct sql *sql, const struct run_rows *rows, struct trace
 			bytes += runs[count++].length;
 		}
 		if (ret == 0)
-			ret = run_merge(runs, count, out, sql->diag);
+			ret = segment_merge(runs, count, out, sql->diag);
 		while (count > 0)
 			free((void *)runs[--count].data);
 	}
@@ -354,9 +355,9 @@ static int merge_rows(struct sql *sql, const struct run_rows *rows, struct trace
 	return ret;
 }
 
-int rows_read(struct sql *sql, const struct run_row *rows, size_t count, struct trace_list *out)
+int rows_read(struct sql *sql, const struct segment_row *rows, size_t count, struct trace_list *out)
 {
-	struct run_rows cover = { 0 }, windows = { 0 };
+	struct segment_rows cover = { 0 }, windows = { 0 };
 	int ret = rows_cover(rows, count, true, &cover) < 0 ? diag_nomem(sql->diag)
 							    : merge_rows(sql, &cover, out);
 
@@ -375,10 +376,10 @@ int rows_read(struct sql *sql, const struct run_row *rows, size_t count, struct 
 	return ret;
 }
 
-int row_encode(struct run_row *row, const struct trace_list *traces, struct writer *data,
+int row_encode(struct segment_row *row, const struct trace_list *traces, struct writer *data,
 	       struct diag *diag)
 {
-	if (run_encode(traces->items, traces->count, data) < 0)
+	if (segment_encode(traces->items, traces->count, data) < 0)
 		return diag_nomem(diag);
 	row->totals.runs = 1;
 	row->totals.bytes = data->length;

@@ -16,12 +16,12 @@
 
 #include "store/sql.h"
 #include "store/store.h"
-#include "trace/run.h"
+#include "trace/segment.h"
 
 enum {
 	TIER_WINDOW = 0,
 	/* Both databases take values of up to 1 GB. */
-	RUN_MAX_BYTES = 512 << 20,
+	SEGMENT_MAX_BYTES = 512 << 20,
 };
 
 struct series {
@@ -35,7 +35,7 @@ struct series_list {
 	size_t count, capacity;
 };
 
-struct run_row {
+struct segment_row {
 	const struct series *series;
 	int64_t id;
 	int64_t tier;
@@ -44,8 +44,8 @@ struct run_row {
 	bool is_damaged; /* only rows_scan() gives such rows; their figures mean nothing */
 };
 
-struct run_rows {
-	struct run_row *items;
+struct segment_rows {
+	struct segment_row *items;
 	size_t count, capacity;
 };
 
@@ -59,42 +59,44 @@ void series_delete_if_empty(struct sql *sql, const struct series *series);
 
 /* Appends the runs and sums that overlap the selection's times, in rows_compare()'s order. */
 void rows_select(struct sql *sql, const struct series *series,
-		 const struct store_selection *selection, struct run_rows *out);
+		 const struct store_selection *selection, struct segment_rows *out);
 
 /* The same, but a row with a broken seal is marked, and does not fail the transaction. */
 void rows_scan(struct sql *sql, const struct series *series,
-	       const struct store_selection *selection, struct run_rows *out);
+	       const struct store_selection *selection, struct segment_rows *out);
 
 /* By the start of the span; there, higher tiers first. */
-int rows_compare(const struct run_row *a, const struct run_row *b);
+int rows_compare(const struct segment_row *a, const struct segment_row *b);
 
 /* Adds *row to its series, which is found by key and labels and created if need be. */
-void row_insert(struct sql *sql, const struct run_row *row, struct run data);
+void row_insert(struct sql *sql, const struct segment_row *row, struct segment data);
 
 /* False if it was gone already. */
-bool row_delete(struct sql *sql, const struct run_row *row);
+bool row_delete(struct sql *sql, const struct segment_row *row);
 
 /* The row's data, valid until the next statement. Damage is returned as -EBADMSG, and leaves the
  * transaction sound. */
-int row_fetch(struct sql *sql, const struct run_row *row, struct run *out);
+int row_fetch(struct sql *sql, const struct segment_row *row, struct segment *out);
 
 /* Whether a row that an earlier transaction saw is still there. */
-bool row_exists(struct sql *sql, const struct run_row *row);
+bool row_exists(struct sql *sql, const struct segment_row *row);
 
 /* Given the rows from a sum on, how many of them it stands in for, itself included; 0 if it is
  * stale. *windows is how many of those are of TIER_WINDOW. */
-size_t rows_spanned(const struct run_row *rows, size_t count, size_t *windows);
+size_t rows_spanned(const struct segment_row *rows, size_t count, size_t *windows);
 
 /* Appends as few of one series' ordered rows as hold all their counts once. 0 or -ENOMEM. */
-int rows_cover(const struct run_row *rows, size_t count, bool with_sums, struct run_rows *out);
+int rows_cover(const struct segment_row *rows, size_t count, bool with_sums,
+	       struct segment_rows *out);
 
 /* The tag and totals of those rows that are of TIER_WINDOW, as a row of the first's series. */
-struct run_row rows_total(const struct run_row *rows, size_t count);
+struct segment_row rows_total(const struct segment_row *rows, size_t count);
 
 /* Sums the ordered rows of one or more series into the empty *out, reading as few as it can.
  * Fails as row_fetch() does, to which a row that is gone is damage. */
-int rows_read(struct sql *sql, const struct run_row *rows, size_t count, struct trace_list *out);
+int rows_read(struct sql *sql, const struct segment_row *rows, size_t count,
+	      struct trace_list *out);
 
 /* Encodes @traces into the empty *data, and fills in the totals that follow from them. */
-int row_encode(struct run_row *row, const struct trace_list *traces, struct writer *data,
+int row_encode(struct segment_row *row, const struct trace_list *traces, struct writer *data,
 	       struct diag *diag);

@@ -26,7 +26,7 @@ struct tidy {
 	struct series_list found; /* the series, unless it is gone */
 	struct series rolled_up;  /* the same without the labels to drop */
 	struct labels rolled_up_labels;
-	struct run_rows rows;
+	struct segment_rows rows;
 	uint64_t spent_bytes;
 	int damage; /* the first, which `report` describes */
 	struct diag *report;
@@ -65,8 +65,8 @@ static void require(struct sql *sql, bool is_there)
 }
 
 /* Reads and encodes the total of @parts, as the data of *merged. */
-static int merge(struct tidy *tidy, const struct run_row *parts, size_t count,
-		 struct run_row *merged, struct writer *data)
+static int merge(struct tidy *tidy, const struct segment_row *parts, size_t count,
+		 struct segment_row *merged, struct writer *data)
 {
 	struct sql sql = sql_begin(tidy->store->db, SQL_READ, &tidy->diag);
 	struct trace_list traces = { 0 };
@@ -93,10 +93,10 @@ static int settle(struct tidy *tidy, int ret)
 	return ret == -ESTALE || ret == -EBADMSG ? 0 : ret;
 }
 
-static int replace_runs(struct tidy *tidy, const struct run_rows *parts,
+static int replace_runs(struct tidy *tidy, const struct segment_rows *parts,
 			const struct series *series, struct window window)
 {
-	struct run_row merged = rows_total(parts->items, parts->count);
+	struct segment_row merged = rows_total(parts->items, parts->count);
 	uint64_t cost_bytes = merged.totals.bytes + COMMIT_BYTES;
 	struct writer data = { 0 };
 	int ret = merge(tidy, parts->items, parts->count, &merged, &data);
@@ -109,7 +109,7 @@ static int replace_runs(struct tidy *tidy, const struct run_rows *parts,
 
 		vec_foreach (part, parts)
 			require(&sql, row_delete(&sql, part));
-		row_insert(&sql, &merged, (struct run){ data.data, data.length });
+		row_insert(&sql, &merged, (struct segment){ data.data, data.length });
 		ret = sql_end(&sql);
 		tidy->spent_bytes += cost_bytes;
 	}
@@ -119,12 +119,12 @@ static int replace_runs(struct tidy *tidy, const struct run_rows *parts,
 
 static int compare_sizes(const void *a, const void *b)
 {
-	return COMPARE(((const struct run_row *)a)->totals.bytes,
-		       ((const struct run_row *)b)->totals.bytes);
+	return COMPARE(((const struct segment_row *)a)->totals.bytes,
+		       ((const struct segment_row *)b)->totals.bytes);
 }
 
 /* Keeps the smallest of a window's runs, as far as merging them pays or @takes_all. */
-static void choose_parts(struct run_rows *parts, bool takes_all)
+static void choose_parts(struct segment_rows *parts, bool takes_all)
 {
 	uint64_t bytes = 0;
 	size_t chosen = 0;
@@ -133,7 +133,7 @@ static void choose_parts(struct run_rows *parts, bool takes_all)
 	for (size_t i = 0; i < parts->count; i++) {
 		uint64_t size = parts->items[i].totals.bytes;
 
-		if (i && bytes + size > RUN_MAX_BYTES)
+		if (i && bytes + size > SEGMENT_MAX_BYTES)
 			break;
 		if (!i || takes_all || size <= REWRITE_RATIO * bytes)
 			chosen = i + 1;
@@ -142,13 +142,13 @@ static void choose_parts(struct run_rows *parts, bool takes_all)
 	parts->count = chosen;
 }
 
-static bool is_at(const struct run_row *row, struct window window)
+static bool is_at(const struct segment_row *row, struct window window)
 {
 	return row->totals.since == window.since && row->totals.until == window.until;
 }
 
 /* Merges runs that all belong in @window. */
-static int compact_window(struct tidy *tidy, struct run_rows *parts, struct window window)
+static int compact_window(struct tidy *tidy, struct segment_rows *parts, struct window window)
 {
 	const struct series *series = parts->items[0].series;
 	bool changes_series = window.until - window.since >= HOUR_S &&
@@ -164,7 +164,7 @@ static int compact_window(struct tidy *tidy, struct run_rows *parts, struct wind
 }
 
 /* A clock that steps back must not make a window narrower than its traces. */
-static struct window window_for(const struct run_row *row, int64_t now)
+static struct window window_for(const struct segment_row *row, int64_t now)
 {
 	struct window due = window_at(row->totals.since, now);
 
@@ -175,15 +175,15 @@ static struct window window_for(const struct run_row *row, int64_t now)
 
 static int compact(struct tidy *tidy)
 {
-	const struct run_rows *rows = &tidy->rows;
-	struct run_rows parts = { 0 };
+	const struct segment_rows *rows = &tidy->rows;
+	struct segment_rows parts = { 0 };
 	int ret = vec_reserve(&parts, rows->count) < 0 ? diag_nomem(&tidy->diag) : 0;
 
 	for (size_t next = 0; next < rows->count && ret == 0 && has_budget(tidy);) {
 		struct window window = { 0 };
 
 		for (parts.count = 0; next < rows->count; next++) {
-			const struct run_row *row = &rows->items[next];
+			const struct segment_row *row = &rows->items[next];
 
 			if (row->tier != TIER_WINDOW)
 				continue;
@@ -201,10 +201,10 @@ static int compact(struct tidy *tidy)
 }
 
 /* Stores the sum of @rows in place of the others of its tier there. */
-static int replace_sum(struct tidy *tidy, const struct run_row *rows, size_t count, int64_t tier,
-		       const struct run_rows *cover)
+static int replace_sum(struct tidy *tidy, const struct segment_row *rows, size_t count,
+		       int64_t tier, const struct segment_rows *cover)
 {
-	struct run_row sum = rows_total(rows, count);
+	struct segment_row sum = rows_total(rows, count);
 	struct writer data = { 0 };
 	int ret = merge(tidy, rows, count, &sum, &data);
 
@@ -220,7 +220,7 @@ static int replace_sum(struct tidy *tidy, const struct run_row *rows, size_t cou
 		for (size_t i = 0; i < count; i++)
 			if (rows[i].tier == tier)
 				row_delete(&sql, &rows[i]);
-		row_insert(&sql, &sum, (struct run){ data.data, data.length });
+		row_insert(&sql, &sum, (struct segment){ data.data, data.length });
 		ret = sql_end(&sql);
 		tidy->spent_bytes += COMMIT_BYTES;
 	}
@@ -228,15 +228,16 @@ static int replace_sum(struct tidy *tidy, const struct run_row *rows, size_t cou
 	return settle(tidy, ret);
 }
 
-static int sum_if_useful(struct tidy *tidy, const struct run_row *rows, size_t count, int64_t tier)
+static int sum_if_useful(struct tidy *tidy, const struct segment_row *rows, size_t count,
+			 int64_t tier)
 {
-	struct run_rows cover = { 0 };
+	struct segment_rows cover = { 0 };
 	int ret = rows_cover(rows, count, true, &cover) < 0 ? diag_nomem(&tidy->diag) : 0;
 	uint64_t bytes = 0;
 
 	vec_foreach (part, &cover)
 		bytes = MAX(bytes, part->totals.bytes);
-	if (ret == 0 && cover.count >= SUM_MIN_PARTS && bytes < RUN_MAX_BYTES / 2)
+	if (ret == 0 && cover.count >= SUM_MIN_PARTS && bytes < SEGMENT_MAX_BYTES / 2)
 		ret = replace_sum(tidy, rows, count, tier, &cover);
 	vec_free(&cover);
 	return ret;
@@ -246,7 +247,7 @@ static int sum_if_useful(struct tidy *tidy, const struct run_row *rows, size_t c
 static int sum_tier(struct tidy *tidy, int64_t tier)
 {
 	int64_t settled = window_around(tidy->now - SETTLE_S, STORE_WINDOW_S).since;
-	const struct run_row *rows = tidy->rows.items;
+	const struct segment_row *rows = tidy->rows.items;
 	size_t count = tidy->rows.count;
 	int ret = 0;
 
@@ -264,7 +265,7 @@ static int sum_tier(struct tidy *tidy, int64_t tier)
 	return ret;
 }
 
-static bool is_useless_sum(const struct run_rows *rows, size_t index)
+static bool is_useless_sum(const struct segment_rows *rows, size_t index)
 {
 	size_t windows;
 
@@ -275,7 +276,7 @@ static bool is_useless_sum(const struct run_rows *rows, size_t index)
 
 static int drop_useless(struct tidy *tidy)
 {
-	const struct run_rows *rows = &tidy->rows;
+	const struct segment_rows *rows = &tidy->rows;
 	size_t first = 0;
 	struct sql sql;
 

@@ -4,8 +4,8 @@ liblbrd_a_SOURCES += \
 	%D%/parser.c %D%/parser.h \
 	%D%/preagg.c %D%/preagg.h \
 	%D%/protocol.h \
-	%D%/run.c %D%/run.h \
 	%D%/scan.c %D%/scan.h \
+	%D%/segment.c %D%/segment.h \
 	%D%/set.c %D%/set.h \
 	%D%/trace.c %D%/trace.h \
 	%D%/words.h

@@ -173,7 +173,7 @@ class Endpoint(harness.TestCase):
 
     def test_the_manual_covers_every_route(self):
         manual = (harness.SOURCE / "man/lbrd-http.7").read_text()
-        routes = re.findall(r'\{ "(GET|POST)", "([^"]+)"', (harness.SOURCE / "src/daemon/routes.c").read_text())
+        routes = re.findall(r'\{ "(GET|POST)", "([^"]+)"', (harness.SOURCE / "src/daemon/http/routes.c").read_text())
         documented = re.findall(r"^\.It Li (GET|POST) (\S+)", manual, re.M)
         self.assertEqual(sorted(routes), sorted((method, path.replace("BINARY", "*")) for method, path in documented))
 

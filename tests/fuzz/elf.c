@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "binary/cfg.h"
+#include "formats/formats.h"
 #include "fuzz.h"
-#include "render/formats.h"
 
 #define MAX_BLOCKS 2000
 

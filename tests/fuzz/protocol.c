@@ -13,7 +13,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/unix.h"
-#include "daemon/ingest.h"
+#include "daemon/ingest/ingest.h"
 #include "daemon/listeners.h"
 #include "daemon/maintenance.h"
 #include "daemon/metrics.h"

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "base/when.h"
-#include "daemon/selection.h"
+#include "daemon/query/selection.h"
 #include "fuzz.h"
 
 /* An error goes into a JSON string and a log line as it is. */

@@ -1,5 +1,5 @@
 /* The parts of matching that need no binary: the flow solver, and the suffixes of names. */
-#include "match/flow.h"
+#include "infer/flow.h"
 #include "match/names.h"
 #include "unit.h"
 

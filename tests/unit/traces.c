@@ -6,7 +6,7 @@
 
 #include "trace/labels.h"
 #include "trace/map.h"
-#include "trace/run.h"
+#include "trace/segment.h"
 
 /* Numbers of every width, and the special ones, with many repeats. */
 static uint64_t random_address(uint64_t *seed, uint64_t spread)
@@ -136,7 +136,7 @@ static void runs_merge_into_a_list(void **state)
 	for (int round = 0; round < 100; round++) {
 		struct trace_list all = { 0 }, sum = next_part(&seed, round, &all);
 		struct writer blobs[7] = { 0 };
-		struct run runs[7];
+		struct segment runs[7];
 		size_t count = (size_t)round % 7 + 1;
 		struct diag diag;
 
@@ -145,11 +145,11 @@ static void runs_merge_into_a_list(void **state)
 			struct trace_list part = next_part(&seed, round, &all);
 
 			assert_int_equal(trace_list_normalize(&part), 0);
-			assert_int_equal(run_encode(part.items, part.count, &blobs[i]), 0);
-			runs[i] = (struct run){ blobs[i].data, blobs[i].length };
+			assert_int_equal(segment_encode(part.items, part.count, &blobs[i]), 0);
+			runs[i] = (struct segment){ blobs[i].data, blobs[i].length };
 			vec_free(&part);
 		}
-		assert_int_equal(run_merge(runs, count, &sum, &diag), 0);
+		assert_int_equal(segment_merge(runs, count, &sum, &diag), 0);
 		assert_sum(&sum, &all);
 		for (size_t i = 0; i < count; i++)
 			writer_free(&blobs[i]);
@@ -166,7 +166,7 @@ static int decode(const struct writer *blob, size_t length)
 {
 	struct trace_list list = { 0 };
 	struct diag diag;
-	int ret = run_merge(&(struct run){ blob->data, length }, 1, &list, &diag);
+	int ret = segment_merge(&(struct segment){ blob->data, length }, 1, &list, &diag);
 
 	assert_int_equal(list.count, ret < 0 ? 0 : ARRAY_SIZE(sample));
 	vec_free(&list);
@@ -185,7 +185,7 @@ static void damage_to_a_run_is_found(void **state)
 	struct writer blob = { 0 };
 
 	(void)state;
-	assert_int_equal(run_encode(sample, ARRAY_SIZE(sample), &blob), 0);
+	assert_int_equal(segment_encode(sample, ARRAY_SIZE(sample), &blob), 0);
 	for (size_t at = 0; at < blob.length; at++) {
 		assert_int_equal(decode(&blob, at), -EBADMSG);
 		blob.data[at] ^= 0x10;
@@ -216,7 +216,7 @@ static void stored_bytes_and_digests_stay_the_same(void **state)
 	struct writer blob = { 0 };
 
 	(void)state;
-	assert_int_equal(run_encode(sample, ARRAY_SIZE(sample), &blob), 0);
+	assert_int_equal(segment_encode(sample, ARRAY_SIZE(sample), &blob), 0);
 	assert_int_equal(XXH3_64bits(blob.data, blob.length), 0x3dd1138bfe5eefd3);
 	assert_int_equal(digest_of(sample, ARRAY_SIZE(sample), 1), 0xff298433417687ca);
 	writer_free(&blob);

@@ -1,0 +1,230 @@
+#include "daemon/files/cache.h"
+
+#include <assert.h>
+#include <malloc.h>
+#include <sys/queue.h>
+
+#include "base/clock.h"
+#include "daemon/metrics.h"
+
+enum {
+	/* Bounds the mapped files, which the memory limit does not count. */
+	MAX_ENTRIES = 256
+};
+
+struct entry {
+	TAILQ_ENTRY(entry) link;
+	struct id id;
+	uint64_t hashes[STORE_ROLES];
+	struct binary *binary; /* NULL while its first user opens it */
+	size_t bytes;	       /* as of its last release */
+	uint64_t serial;
+	unsigned users;
+	int64_t released_ms;
+};
+
+TAILQ_HEAD(entry_list, entry);
+
+struct cache {
+	struct daemon *daemon;
+	pthread_mutex_t lock; /* not held while a binary is opened or closed */
+	pthread_cond_t opened;
+	struct entry_list entries; /* least recently used first */
+	size_t count, bytes;
+	uint64_t last_serial;
+};
+
+int cache_start(struct daemon *daemon, struct diag *diag)
+{
+	struct cache *cache = calloc(1, sizeof(*cache));
+
+	if (!cache)
+		return diag_nomem(diag);
+	cache->daemon = daemon;
+	pthread_mutex_init(&cache->lock, NULL);
+	pthread_cond_init(&cache->opened, NULL);
+	TAILQ_INIT(&cache->entries);
+	daemon->cache = cache;
+	return 0;
+}
+
+void cache_stop(struct daemon *daemon)
+{
+	struct cache *cache = daemon->cache;
+
+	if (!cache)
+		return;
+	cache_trim(cache, 0);
+	assert(TAILQ_EMPTY(&cache->entries));
+	pthread_cond_destroy(&cache->opened);
+	pthread_mutex_destroy(&cache->lock);
+	free(cache);
+	daemon->cache = NULL;
+}
+
+static void unlink_entry(struct cache *cache, struct entry *entry)
+{
+	TAILQ_REMOVE(&cache->entries, entry, link);
+	cache->count--;
+	cache->bytes -= entry->bytes;
+}
+
+void cache_trim(struct cache *cache, int64_t idle_s)
+{
+	struct entry_list dropped = TAILQ_HEAD_INITIALIZER(dropped);
+	int64_t now_ms = clock_ms();
+	struct entry *entry, *next;
+	struct config config;
+
+	daemon_config(cache->daemon, &config);
+	pthread_mutex_lock(&cache->lock);
+	for (entry = TAILQ_FIRST(&cache->entries); entry; entry = next) {
+		next = TAILQ_NEXT(entry, link);
+		if (entry->users ||
+		    (cache->bytes <= config.query.cache_bytes && cache->count <= MAX_ENTRIES &&
+		     (now_ms - entry->released_ms) / 1000 < idle_s))
+			continue;
+		unlink_entry(cache, entry);
+		TAILQ_INSERT_TAIL(&dropped, entry, link);
+	}
+	metric_set(METRIC_CACHE_BINARIES, (int64_t)cache->count);
+	metric_set(METRIC_CACHE_BYTES, (int64_t)cache->bytes);
+	pthread_mutex_unlock(&cache->lock);
+
+	for (entry = TAILQ_FIRST(&dropped); entry; entry = next) {
+		next = TAILQ_NEXT(entry, link);
+		binary_close(entry->binary);
+		free(entry);
+		if (!next)
+			malloc_trim(0);
+	}
+}
+
+static struct entry *find_entry(const struct cache *cache, const struct store_binary *stored)
+{
+	struct entry *entry;
+
+	TAILQ_FOREACH (entry, &cache->entries, link)
+		if (entry->hashes[STORE_CODE] == stored->files[STORE_CODE].hash &&
+		    entry->hashes[STORE_COMPANION] == stored->files[STORE_COMPANION].hash &&
+		    id_equal(&entry->id, &stored->id))
+			break;
+	return entry;
+}
+
+/* Gives the entry of an open binary, or a new one for the caller to open; NULL without memory. */
+static struct entry *use_entry(struct cache *cache, const struct store_binary *stored)
+{
+	struct entry *entry;
+
+	pthread_mutex_lock(&cache->lock);
+	while ((entry = find_entry(cache, stored)) && !entry->binary)
+		pthread_cond_wait(&cache->opened, &cache->lock);
+	if (!entry && (entry = calloc(1, sizeof(*entry)))) {
+		entry->id = stored->id;
+		entry->serial = ++cache->last_serial;
+		for (size_t role = 0; role < STORE_ROLES; role++)
+			entry->hashes[role] = stored->files[role].hash;
+		TAILQ_INSERT_TAIL(&cache->entries, entry, link);
+		cache->count++;
+	}
+	if (entry)
+		entry->users++;
+	pthread_mutex_unlock(&cache->lock);
+	return entry;
+}
+
+static int open_files(struct store *store, const struct store_binary *stored, struct binary **out,
+		      struct diag *diag)
+{
+	char *code = NULL, *companion = NULL;
+	int ret = store_file_path(store, stored, STORE_CODE, &code, diag);
+
+	if (ret == 0 && stored->files[STORE_COMPANION].bytes)
+		ret = store_file_path(store, stored, STORE_COMPANION, &companion, diag);
+	if (ret == 0)
+		ret = binary_open(code, companion, out, diag);
+	/* A debug file that came before the code could not be checked against it. */
+	if (companion && (ret == -ESTALE || ret == -ENOEXEC))
+		ret = binary_open(code, NULL, out, diag);
+	free(code);
+	free(companion);
+	return ret;
+}
+
+static int open_entry(struct cache *cache, struct entry *entry, const struct store_binary *stored,
+		      struct diag *diag)
+{
+	struct binary *binary = NULL;
+	int ret = open_files(cache->daemon->store, stored, &binary, diag);
+
+	pthread_mutex_lock(&cache->lock);
+	entry->binary = binary;
+	if (ret < 0)
+		unlink_entry(cache, entry);
+	pthread_cond_broadcast(&cache->opened);
+	pthread_mutex_unlock(&cache->lock);
+	if (ret < 0)
+		free(entry);
+	else
+		metric_add(METRIC_CACHE_MISSES, 1);
+	return ret;
+}
+
+int cache_acquire(struct cache *cache, const struct store_binary *stored, const struct binary **out,
+		  struct diag *diag)
+{
+	struct entry *entry = use_entry(cache, stored);
+	int ret = 0;
+
+	if (!entry)
+		return diag_nomem(diag);
+	if (entry->binary)
+		metric_add(METRIC_CACHE_HITS, 1);
+	else
+		ret = open_entry(cache, entry, stored, diag);
+	if (ret == 0)
+		*out = entry->binary;
+	return ret;
+}
+
+static struct entry *entry_of(const struct cache *cache, const struct binary *binary)
+{
+	struct entry *entry;
+
+	TAILQ_FOREACH (entry, &cache->entries, link)
+		if (entry->binary == binary)
+			break;
+	assert(entry);
+	return entry;
+}
+
+uint64_t cache_serial(struct cache *cache, const struct binary *binary)
+{
+	uint64_t serial;
+
+	pthread_mutex_lock(&cache->lock);
+	serial = entry_of(cache, binary)->serial;
+	pthread_mutex_unlock(&cache->lock);
+	return serial;
+}
+
+void cache_release(struct cache *cache, const struct binary *binary)
+{
+	struct entry *entry;
+	size_t bytes;
+
+	if (!binary)
+		return;
+	bytes = binary_memory_bytes(binary);
+	pthread_mutex_lock(&cache->lock);
+	entry = entry_of(cache, binary);
+	cache->bytes = cache->bytes - entry->bytes + bytes;
+	entry->bytes = bytes;
+	entry->users--;
+	entry->released_ms = clock_ms();
+	TAILQ_REMOVE(&cache->entries, entry, link);
+	TAILQ_INSERT_TAIL(&cache->entries, entry, link);
+	pthread_mutex_unlock(&cache->lock);
+	cache_trim(cache, INT64_MAX);
+}

@@ -1,0 +1,242 @@
+#include "daemon/files/symbols.h"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "binary/locate.h"
+#include "daemon/files/binaries.h"
+#include "daemon/files/cache.h"
+#include "daemon/files/download.h"
+#include "daemon/metrics.h"
+
+/* In this file a search gives 1 if it stored a file, 0 if it found none, or an error. */
+
+static int copy_file(const char *path, int to, struct diag *diag)
+{
+	int from = open(path, O_RDONLY | O_CLOEXEC), ret = 0;
+	ssize_t copied = from < 0 ? -1 : 1;
+
+	while (copied > 0)
+		copied = sendfile(to, from, NULL, INT_MAX);
+	if (copied < 0)
+		ret = diag_errno(diag, "cannot copy a found file into the store");
+	if (from >= 0)
+		close(from);
+	return ret;
+}
+
+/* 0 if the file turns out not to be for @id. */
+static int store_copy_of(struct store *store, const char *path, const struct id *id,
+			 const char *name, struct diag *diag)
+{
+	struct store_upload upload;
+	int ret = store_upload_open(store, &upload, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = copy_file(path, upload.fd, diag);
+	if (ret == 0)
+		ret = binaries_accept(store, &upload, id, name, diag);
+	store_upload_close(&upload);
+	if (ret == -EINVAL || ret == -ENOEXEC) {
+		log_info("%s is of no use for %s: %s", path, id->text, diag->text);
+		return 0;
+	}
+	if (ret < 0)
+		return ret;
+	log_info("stored %s for %s", path, id->text);
+	metric_add(METRIC_FILES_FOUND, 1);
+	return 1;
+}
+
+struct code_search {
+	struct store *store;
+	const struct id *wanted;
+	bool has_stored;
+};
+
+static int take_code(void *context, const char *path, const struct id *id, struct diag *diag)
+{
+	struct code_search *search = context;
+	int ret = binaries_have(search->store, id, PART_CODE, diag);
+	char target[PATH_MAX];
+
+	if (ret != 0)
+		return MIN(ret, 0);
+	/* In a .build-id tree only the link's target has the program's name. */
+	ret = store_copy_of(search->store, path, id,
+			    basename(realpath(path, target) ? target : path), diag);
+	search->has_stored |= ret > 0;
+	/* A bare build-id may have more variants. */
+	return ret > 0 && !id_equal(id, search->wanted) ? 0 : ret;
+}
+
+static int take_downloaded_code(struct store *store, const struct id *wanted,
+				const struct download *download, struct diag *diag)
+{
+	struct image *image;
+	struct id id = *wanted;
+
+	if (!id_is_variant(wanted) && image_open(download->path, &image, diag) == 0) {
+		if (id_equal(&image->build_id, wanted))
+			id = image_id(image);
+		image_close(image);
+	}
+	return store_copy_of(store, download->path, &id, download->name, diag);
+}
+
+static int download_file(struct exchange *exchange, const struct id *id, enum store_role role,
+			 struct diag *diag)
+{
+	struct store *store = exchange->daemon->store;
+	struct download download;
+	int ret = download_open(exchange, id, role, &download, diag);
+
+	if (ret <= 0)
+		return ret;
+	ret = role == STORE_CODE ? take_downloaded_code(store, id, &download, diag)
+				 : store_copy_of(store, download.path, id, download.name, diag);
+	download_close(&download);
+	return ret;
+}
+
+/* 1 if @id or, for a bare build-id, one of its variants has code. */
+static int has_any_code(struct store *store, const struct id *id, struct diag *diag)
+{
+	enum store_match match = id_is_variant(id) ? STORE_MATCH_ID : STORE_MATCH_BUILD_ID;
+	struct store_binary_list family = { 0 };
+	int ret = store_list_binaries(store, match, id->text, &family, diag);
+
+	vec_foreach (binary, &family)
+		if (binary->files[STORE_CODE].bytes)
+			ret = 1;
+	vec_free(&family);
+	return ret;
+}
+
+int symbols_find_code(struct exchange *exchange, const struct id *id, struct diag *diag)
+{
+	struct code_search search = { .store = exchange->daemon->store, .wanted = id };
+	struct config config;
+	int ret;
+
+	daemon_config(exchange->daemon, &config);
+	ret = locate_code(config.symbols.folders, id, take_code, &search, diag);
+	if (ret < 0 || search.has_stored)
+		return ret < 0 ? ret : 1;
+	/* A server has one file for a build-id, so there is no asking it for further variants. */
+	ret = has_any_code(search.store, id, diag);
+	return ret == 0 ? download_file(exchange, id, STORE_CODE, diag) : MIN(ret, 0);
+}
+
+static int adopt_debug_file(struct store *store, const struct store_binary *waiting,
+			    const struct id *id, struct diag *diag)
+{
+	struct store_selection everything = { .binary = &waiting->id };
+	struct store_deleted deleted;
+	char *path;
+	int ret = store_file_path(store, waiting, STORE_COMPANION, &path, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = store_copy_of(store, path, id, waiting->name, diag);
+	free(path);
+	if (ret > 0 && store_forget(store, &everything, &deleted, diag) < 0)
+		log_warn("cannot delete the spare copy %s: %s", waiting->id.text, diag->text);
+	return ret;
+}
+
+/* The debug file of a BOLTed binary that came before the code (see binaries.c). */
+static int find_waiting_companion(struct store *store, const struct id *id, struct diag *diag)
+{
+	struct store_binary_list family = { 0 };
+	int ret = store_list_binaries(store, STORE_MATCH_BUILD_ID, id_bare(id).text, &family, diag);
+
+	vec_foreach (other, &family)
+		if (ret == 0 && !other->files[STORE_CODE].bytes && !other->has_traces)
+			ret = adopt_debug_file(store, other, id, diag);
+	vec_free(&family);
+	return ret;
+}
+
+static int find_local_companion(struct daemon *daemon, const struct store_binary *stored,
+				struct diag *diag)
+{
+	char *code = NULL, *companion = NULL;
+	struct config config;
+	int ret = store_file_path(daemon->store, stored, STORE_CODE, &code, diag);
+
+	daemon_config(daemon, &config);
+	if (ret == 0)
+		ret = locate_companion(config.symbols.folders, code, &companion, diag);
+	if (ret == 0)
+		ret = store_copy_of(daemon->store, companion, &stored->id, basename(companion),
+				    diag);
+	free(code);
+	free(companion);
+	return ret == -ENOENT ? 0 : ret;
+}
+
+static int find_companion(struct exchange *exchange, const struct store_binary *stored,
+			  struct diag *diag)
+{
+	int ret = find_waiting_companion(exchange->daemon->store, &stored->id, diag);
+
+	if (ret == 0)
+		ret = find_local_companion(exchange->daemon, stored, diag);
+	if (ret == 0)
+		ret = download_file(exchange, &stored->id, STORE_COMPANION, diag);
+	/* To a server, an unstripped file without DWARF is only an executable. */
+	return ret ? ret : download_file(exchange, &stored->id, STORE_CODE, diag);
+}
+
+/* Another request may have stored the file first, so look again whatever a search gave. */
+static int refresh(struct store *store, struct store_binary *stored, struct diag *diag)
+{
+	struct id id = stored->id;
+	int ret = store_find_binary(store, &id, stored, diag);
+
+	return ret == -ENOENT ? 0 : ret;
+}
+
+static int require_code(struct exchange *exchange, struct store_binary *stored, struct diag *diag)
+{
+	struct store *store = exchange->daemon->store;
+	/* While the traces were read, a richer companion may have taken the old one's place. */
+	int ret = refresh(store, stored, diag);
+
+	if (ret < 0 || stored->files[STORE_CODE].bytes)
+		return ret;
+	ret = symbols_find_code(exchange, &stored->id, diag);
+	if (ret >= 0)
+		ret = refresh(store, stored, diag);
+	if (ret < 0 || stored->files[STORE_CODE].bytes)
+		return ret;
+	return diag_fail(diag, -ENOPKG, "lbrd has %s of binary %s; upload it with 'lbrctl add ELF'",
+			 stored->files[STORE_COMPANION].bytes ? "only the debug file, not the code,"
+							      : "no ELF file",
+			 stored->id.text);
+}
+
+int symbols_open(struct exchange *exchange, struct store_binary *stored, const struct binary **out,
+		 struct diag *diag)
+{
+	struct daemon *daemon = exchange->daemon;
+	int ret = require_code(exchange, stored, diag);
+	struct diag cause;
+
+	if (ret < 0)
+		return ret;
+	ret = cache_acquire(daemon->cache, stored, out, diag);
+	if (ret == -ENODATA && (ret = find_companion(exchange, stored, diag)) >= 0 &&
+	    (ret = refresh(daemon->store, stored, diag)) == 0)
+		ret = cache_acquire(daemon->cache, stored, out, diag);
+	if (ret == -ENODATA) {
+		cause = *diag;
+		ret = diag_fail(diag, -ENOPKG, "%s; upload such a file with 'lbrctl add'",
+				cause.text);
+	}
+	return ret < 0 ? diag_wrap(diag, ret, "%s (%s)", stored->name, stored->id.text) : 0;
+}

@@ -1,0 +1,239 @@
+/* The pages for a browser, and the report that holds them all. */
+#include "base/parallel.h"
+#include "daemon/query/inventory.h"
+#include "daemon/query/viewing.h"
+
+enum {
+	MAX_BINARIES_LISTED = 200,
+	/* A report analyses each of these, and disassembles so many functions of each. */
+	MAX_BINARIES_REPORTED = 20,
+	MAX_FUNCTIONS_REPORTED = 1000,
+};
+
+struct visit {
+	struct exchange *exchange;
+	struct viewing viewing;
+	struct inventory inventory;
+	struct page page;
+};
+
+static const char *text_of(const struct exchange *exchange, const char *name)
+{
+	const char *value = request_get(&exchange->request, name);
+
+	return value ? value : "";
+}
+
+static int open_visit(struct visit *visit, struct exchange *exchange, struct diag *diag)
+{
+	*visit = (struct visit){
+		.exchange = exchange,
+		.page = { .options = &visit->viewing.options,
+			  .since = text_of(exchange, "since"),
+			  .until = text_of(exchange, "until"),
+			  .labels = &visit->viewing.query.selection.labels },
+	};
+	return viewing_parse(&visit->viewing, exchange, &view_of_code, diag);
+}
+
+static int begin(struct visit *visit, const char *title, struct diag *diag)
+{
+	struct reply *reply = &visit->exchange->reply;
+	int ret = page_init(&visit->page, diag);
+
+	if (ret < 0)
+		return ret;
+	/* Only a header can forbid framing. */
+	reply_header(reply, "Content-Security-Policy", "%s; frame-ancestors 'none'",
+		     visit->page.policy);
+	reply_header(reply, "Referrer-Policy", "no-referrer");
+	visit->page.out = reply_body(reply, "text/html; charset=utf-8");
+	page_begin(&visit->page, title);
+	return 0;
+}
+
+/* People get a page for a failure, unless part of another is already written. */
+static int close_visit(struct visit *visit, int error, struct diag *diag)
+{
+	struct page *page = &visit->page;
+
+	if (error < 0 && !page->out && !page->is_report) {
+		page->since = page->until = "";
+		visit->exchange->reply.status = reply_status_of(error);
+		error = begin(visit, "Error", diag);
+		if (error == 0)
+			page_problem(page->out, "This page cannot be shown", diag->text);
+	}
+	if (page->out)
+		page_end(page);
+	inventory_free(&visit->inventory);
+	viewing_close(&visit->viewing);
+	return error;
+}
+
+/* Reads the subject's entry or, if there is no subject, those of all. */
+static int take_inventory(struct visit *visit, struct diag *diag)
+{
+	struct store *store = visit->exchange->daemon->store;
+	const char *subject = visit->exchange->subject;
+	struct id id;
+	int ret = subject ? selection_find_binary(store, subject, &id, diag) : 0;
+
+	return ret < 0 ? ret
+		       : inventory_read(&visit->inventory, store, &visit->viewing.query.selection,
+					subject ? &id : NULL, MAX_BINARIES_LISTED, diag);
+}
+
+static void write_index(struct visit *visit, size_t detailed_count)
+{
+	const struct inventory *inventory = &visit->inventory;
+
+	page_index(&visit->page, &inventory->timeline, inventory->binaries.items,
+		   inventory->binaries.count, inventory->total_count, detailed_count);
+}
+
+/* A page shows a profile that fits badly too, and says so. The usual limit comes first, since
+ * exports prepare the same job. */
+static int prepare(struct viewing *viewing, struct diag *diag)
+{
+	struct export_request *request = &viewing->sources.request;
+	int ret;
+
+	request->options.format = &view_of_functions;
+	ret = viewing_prepare(viewing, diag);
+	request->options.max_misfit_percent = 100;
+	return ret == -ERANGE ? viewing_prepare(viewing, diag) : ret;
+}
+
+/* The heat map needs no profile, so it is drawn while that is prepared. */
+struct analysis {
+	struct viewing *viewing;
+	struct export_request request; /* the heat map's own, since preparing changes the other */
+	struct writer *heat;
+	struct diag *diag;
+};
+
+static int analysis_task(void *context, size_t task, unsigned worker)
+{
+	struct analysis *analysis = context;
+
+	(void)worker;
+	if (task == 0)
+		return prepare(analysis->viewing, analysis->diag);
+	page_heat(analysis->heat, &analysis->request);
+	return 0;
+}
+
+static int analyse(struct viewing *viewing, struct writer *heat, struct diag *diag)
+{
+	struct analysis analysis = { viewing, viewing->sources.request, heat, diag };
+	int ret = view_check_one_file(&analysis.request, diag);
+
+	return ret < 0 ? ret : parallel_for(2, analysis_task, &analysis);
+}
+
+/* Whatever keeps one binary's profile from being shown is said in its place. */
+static int write_binary(struct visit *visit, const struct page_binary *binary, struct diag *diag)
+{
+	struct viewing viewing = visit->viewing;
+	struct writer heat = { 0 };
+	int ret;
+
+	viewing.query.binary = binary->id->text;
+	ret = viewing_gather(&viewing, visit->exchange, diag);
+	if (ret == 0)
+		ret = analyse(&viewing, &heat, diag);
+	if (ret == 0 || reply_status_of(ret) < 500) {
+		ret = page_binary(&visit->page, binary, ret == 0 ? &viewing.prepared.job : NULL,
+				  &heat, diag->text);
+		ret = ret < 0 ? diag_nomem(diag) : 0;
+	}
+	writer_free(&heat);
+	viewing_close(&viewing);
+	return ret;
+}
+
+int route_index_page(struct exchange *exchange, struct diag *diag)
+{
+	struct visit visit;
+	int ret = open_visit(&visit, exchange, diag);
+
+	if (ret == 0)
+		ret = take_inventory(&visit, diag);
+	if (ret == 0)
+		ret = begin(&visit, "Binaries", diag);
+	if (ret == 0)
+		write_index(&visit, 0);
+	return close_visit(&visit, ret, diag);
+}
+
+static int write_subject(struct visit *visit, struct diag *diag)
+{
+	int ret = take_inventory(visit, diag);
+
+	if (ret == 0)
+		ret = begin(visit, page_binary_name(visit->inventory.binaries.items), diag);
+	return ret < 0 ? ret : write_binary(visit, visit->inventory.binaries.items, diag);
+}
+
+int route_binary_page(struct exchange *exchange, struct diag *diag)
+{
+	struct visit visit;
+	int ret = open_visit(&visit, exchange, diag);
+
+	if (ret == 0)
+		ret = write_subject(&visit, diag);
+	return close_visit(&visit, ret, diag);
+}
+
+int route_code_page(struct exchange *exchange, struct diag *diag)
+{
+	struct visit visit;
+	const struct export_request *request = &visit.viewing.sources.request;
+	struct demangle_buffer name;
+	struct code code = { 0 };
+	int ret = open_visit(&visit, exchange, diag);
+
+	if (ret == 0)
+		ret = viewing_gather(&visit.viewing, exchange, diag);
+	if (ret == 0)
+		ret = code_make_named(&code, request, visit.viewing.options.function, diag);
+	if (ret == 0)
+		ret = begin(&visit,
+			    function_title(code.parts.items->function, DEMANGLE_NAME_ONLY, &name),
+			    diag);
+	if (ret == 0)
+		page_function(&visit.page, request->sources, &code);
+	code_free(&code);
+	return close_visit(&visit, ret, diag);
+}
+
+static int write_all(struct visit *visit, struct diag *diag)
+{
+	const struct inventory *inventory = &visit->inventory;
+	int ret = take_inventory(visit, diag);
+	size_t count = 0;
+
+	while (count < MIN(inventory->binaries.count, MAX_BINARIES_REPORTED) &&
+	       inventory->binaries.items[count].series.count)
+		count++;
+	if (ret == 0)
+		ret = begin(visit, "Report", diag);
+	if (ret == 0)
+		write_index(visit, count);
+	for (size_t i = 0; ret == 0 && i < count && !visit->page.out->error; i++)
+		ret = write_binary(visit, &inventory->binaries.items[i], diag);
+	return ret;
+}
+
+int route_report(struct exchange *exchange, struct diag *diag)
+{
+	struct visit visit;
+	int ret = open_visit(&visit, exchange, diag);
+
+	visit.page.is_report = true;
+	visit.viewing.options.limit = MIN(visit.viewing.options.limit, MAX_FUNCTIONS_REPORTED);
+	if (ret == 0)
+		ret = exchange->subject ? write_subject(&visit, diag) : write_all(&visit, diag);
+	return close_visit(&visit, ret, diag);
+}

@@ -1,0 +1,80 @@
+/* session.h - the ingest protocol on one connection: bytes in, replies out. It does no I/O.
+ *
+ * Invariant: each request gets one ticket, and replies leave in the order of their tickets.
+ * Threads: its event loop's alone.
+ */
+#pragma once
+
+#include "daemon/ingest/stream.h"
+
+enum {
+	/* Few system calls, and the text is still in the cache when it is parsed. */
+	SESSION_MAX_APPETITE = 64 << 10
+};
+
+enum session_end {
+	SESSION_CLOSED, /* the sender has closed its half */
+	SESSION_IDLE,
+	SESSION_STOPPING,
+};
+
+struct session {
+	struct intake *intake;
+	struct writer replies; /* ready to be sent; the connection takes them */
+
+	enum {
+		SESSION_BETWEEN,  /* requests and plain records */
+		SESSION_BATCH,	  /* from BEGIN to END */
+		SESSION_SKIPPING, /* the rest of a batch that has had its reply */
+		SESSION_UPLOAD,	  /* its bytes; they are dropped if it has had its reply */
+		SESSION_ENDED,	  /* no more input */
+		SESSION_OVER,	  /* no more replies either */
+	} state;
+	bool in_long_line;
+	struct batch *batch;
+	size_t last_batch_size;
+	struct upload *upload;
+	uint64_t upload_left;
+	struct stream stream;
+
+	struct ticket_list owed; /* by in_session */
+	size_t owed_count;
+	bool awaits_upload;
+	/* What the flusher of batches has been told, and has yet to be. */
+	enum sender_mood mood;
+	bool must_hurry;
+};
+
+void session_init(struct session *session, struct intake *intake);
+
+/* What has joined a shard is still stored. Tickets that are away become orphans. */
+void session_free(struct session *session);
+
+/* Returns how much it took. The rest is an unfinished line of up to PARSER_MAX_LINE_BYTES, unless
+ * it sets *is_stalled: then it stopped wanting input, and must be fed the rest again. */
+size_t session_feed(struct session *session, const char *data, size_t length, bool *is_stalled);
+
+/* Ends the input. @rest is the unfinished line that was left over, which may be empty. */
+void session_end(struct session *session, enum session_end why, struct word rest);
+
+/* Takes back a ticket that was posted. Returns its session, or NULL if it was an orphan. */
+struct session *session_receive(struct ticket *ticket);
+
+/* False after the end, and while too many replies are owed or unsent. */
+bool session_wants_input(const struct session *session);
+
+/* Whether its input would go to shards that are full, or to a batch whose turn has not come. */
+bool session_must_wait(struct session *session);
+
+/* How much to read for it at a time: less as memory gets scarce. */
+size_t session_appetite(const struct session *session);
+
+static inline bool session_owes_replies(const struct session *session)
+{
+	return session->owed_count > 0;
+}
+
+static inline bool session_is_over(const struct session *session)
+{
+	return session->state == SESSION_OVER;
+}

@@ -1,0 +1,163 @@
+#include "daemon/ingest/upload.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/thread.h"
+#include "daemon/files/binaries.h"
+
+enum {
+	/* An upload has the time of a batch, and as much again as it takes at this rate. */
+	SLOWEST_BYTES_PER_MS = 100,
+};
+
+struct uploader {
+	struct store *store;
+	struct thread thread;
+	_Atomic uint64_t open_uploads;
+
+	pthread_mutex_t lock; /* a leaf, over what follows */
+	pthread_cond_t changed;
+	struct ticket_list queue;
+	bool is_stopping;
+};
+
+struct upload {
+	struct uploader *uploader;
+	struct store_upload file;
+	struct id id;
+	char name[STORE_NAME_SIZE];
+	int64_t deadline_ms;
+};
+
+static int check_request(const struct ingest_config *limits, uint64_t size, struct word name,
+			 struct diag *diag)
+{
+	if (size > limits->max_upload_bytes)
+		return diag_fail(diag, -ERANGE,
+				 "%" PRIu64 " bytes are more than max_upload, which is %" PRIu64,
+				 size, limits->max_upload_bytes);
+	if (!name.length || name.length >= STORE_NAME_SIZE || memchr(name.text, '\0', name.length))
+		return diag_fail(diag, -EINVAL, "an upload needs a file name of 1 to %d bytes",
+				 STORE_NAME_SIZE - 1);
+	return 0;
+}
+
+int upload_open(struct uploader *uploader, const struct ingest_config *limits, struct word id,
+		uint64_t size, struct word name, struct upload **out, struct diag *diag)
+{
+	struct upload *upload;
+	int ret = check_request(limits, size, name, diag);
+
+	if (ret < 0)
+		return ret;
+	upload = calloc(1, sizeof(*upload));
+	if (!upload)
+		return diag_nomem(diag);
+	upload->uploader = uploader;
+	upload->deadline_ms = clock_ms() + (int64_t)(limits->batch_timeout_s * 1000 +
+						     size / SLOWEST_BYTES_PER_MS);
+	memcpy(upload->name, name.text, name.length);
+	if (++uploader->open_uploads > limits->max_uploads)
+		ret = diag_fail(diag, -EAGAIN, "too many uploads at once (max_uploads)");
+	if (ret == 0)
+		ret = id_parse(id.text, id.length, &upload->id, diag);
+	if (ret == 0)
+		ret = store_upload_open(uploader->store, &upload->file, diag);
+	if (ret < 0) {
+		upload_close(upload);
+		return ret;
+	}
+	*out = upload;
+	return 0;
+}
+
+int upload_write(struct upload *upload, const void *data, size_t length, struct diag *diag)
+{
+	if (clock_ms() > upload->deadline_ms)
+		return diag_fail(diag, -ETIMEDOUT, "the upload is too slow");
+	errno = -file_write_all(upload->file.fd, data, length);
+	return errno ? diag_errno(diag, "cannot write the upload") : 0;
+}
+
+void upload_close(struct upload *upload)
+{
+	if (!upload)
+		return;
+	store_upload_close(&upload->file);
+	upload->uploader->open_uploads--;
+	free(upload);
+}
+
+void uploader_submit(struct uploader *uploader, struct ticket *ticket)
+{
+	pthread_mutex_lock(&uploader->lock);
+	STAILQ_INSERT_TAIL(&uploader->queue, ticket, in_holder);
+	pthread_cond_signal(&uploader->changed);
+	pthread_mutex_unlock(&uploader->lock);
+}
+
+/* NULL once it is stopped and has nothing left. */
+static struct ticket *await_ticket(struct uploader *uploader)
+{
+	struct ticket *ticket;
+
+	pthread_mutex_lock(&uploader->lock);
+	while (!(ticket = ticket_list_pop(&uploader->queue)) && !uploader->is_stopping)
+		pthread_cond_wait(&uploader->changed, &uploader->lock);
+	pthread_mutex_unlock(&uploader->lock);
+	return ticket;
+}
+
+static void *run(void *argument)
+{
+	struct uploader *uploader = argument;
+
+	for (struct ticket *ticket; (ticket = await_ticket(uploader));) {
+		struct upload *upload = ticket->upload;
+		struct diag diag;
+		int ret = binaries_accept(uploader->store, &upload->file, &upload->id, upload->name,
+					  &diag);
+
+		upload_close(upload);
+		ticket->upload = NULL;
+		ticket_judge_error(ticket, MIN(ret, 0), &diag);
+		ticket_post(ticket);
+	}
+	return NULL;
+}
+
+int uploader_start(struct store *store, struct uploader **out, struct diag *diag)
+{
+	struct uploader *uploader = calloc(1, sizeof(*uploader));
+	int ret;
+
+	if (!uploader)
+		return diag_nomem(diag);
+	uploader->store = store;
+	pthread_mutex_init(&uploader->lock, NULL);
+	thread_cond_init(&uploader->changed);
+	STAILQ_INIT(&uploader->queue);
+	ret = thread_start(&uploader->thread, "uploader", run, uploader, diag);
+	if (ret < 0) {
+		uploader_stop(uploader);
+		return ret;
+	}
+	*out = uploader;
+	return 0;
+}
+
+void uploader_stop(struct uploader *uploader)
+{
+	if (!uploader)
+		return;
+	pthread_mutex_lock(&uploader->lock);
+	uploader->is_stopping = true;
+	pthread_cond_signal(&uploader->changed);
+	pthread_mutex_unlock(&uploader->lock);
+	thread_join(&uploader->thread);
+	pthread_cond_destroy(&uploader->changed);
+	free(uploader);
+}

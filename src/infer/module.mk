@@ -1,0 +1,2 @@
+liblbrd_a_SOURCES += \
+	%D%/flow.c %D%/flow.h

@@ -1,0 +1,115 @@
+/* code.c - a function's code. A long stretch that never ran is folded or, in a report, left
+ * out. */
+#include <inttypes.h>
+
+#include "pages/page.h"
+#include "views/figure.h"
+
+enum {
+	MIN_FOLDED_LINES = 12
+};
+
+struct listing {
+	struct page *page;
+	const char *id;
+	const struct code *code;
+};
+
+static void write_text(const struct listing *listing, const struct code_line *line)
+{
+	struct page *page = listing->page;
+	uint64_t target = line->insn.target;
+	bool is_link = insn_is_direct(line->insn.kind) && !page->is_report;
+
+	if (is_link && code_line_at(listing->code, target))
+		markup(page->out, "<a href='#%" PRIx64 "'>%s</a>", target, line->text);
+	else if (is_link && binary_function_at(listing->code->binary, target) != FUNCTION_NONE)
+		markup(page->out, "<a href='%s'>%s</a>",
+		       page_function_href(page, listing->id, target), line->text);
+	else
+		markup(page->out, "<span>%s</span>", line->text);
+}
+
+static void write_line(const struct listing *listing, const struct code_line *line)
+{
+	struct writer *out = listing->page->out;
+
+	markup(out, "<p class='h%u%s'", heat_grade(line->count, listing->code->hottest),
+	       line->starts_block ? " block" : "");
+	if (!listing->page->is_report)
+		markup(out, " id='%" PRIx64 "'", line->address);
+	markup(out, "><b>%s</b><i>%" PRIx64 "</i>",
+	       line->count ? figure_count((double)line->count).text : "", line->address);
+	write_text(listing, line);
+	if (*line->note)
+		markup(out, "<em>%s</em>", line->note);
+	markup(out, "</p>\n");
+}
+
+static void write_lines(const struct listing *listing, const struct code_line *lines, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		write_line(listing, &lines[i]);
+}
+
+static void write_part(const struct listing *listing, const struct code_part *part)
+{
+	const struct code_line *line = listing->code->lines.items + part->first_line;
+	const struct code_line *end = line + part->line_count;
+	const char *words = listing->code->kind == TRACE_SAMPLES ? "have no samples" : "never ran";
+	struct writer *out = listing->page->out;
+
+	for (size_t idle; line < end; line += MAX(idle, 1)) {
+		for (idle = 0; line + idle < end && !line[idle].count && !line[idle].taken;)
+			idle++;
+		if (idle < MIN_FOLDED_LINES) {
+			write_lines(listing, line, MAX(idle, 1));
+		} else if (listing->page->is_report) {
+			markup(out, "<div class='fold'>%zu instructions that %s</div>\n", idle,
+			       words);
+		} else {
+			markup(out,
+			       "<details><summary class='fold'>%zu instructions that %s</summary>",
+			       idle, words);
+			write_lines(listing, line, idle);
+			markup(out, "</details>\n");
+		}
+	}
+}
+
+void page_code(struct page *page, const char *id, const struct code *code)
+{
+	struct listing listing = { page, id, code };
+	struct demangle_buffer name;
+
+	markup(page->out, "<div class='code'>\n");
+	vec_foreach (part, &code->parts) {
+		if (part != code->parts.items)
+			markup(page->out, "<h3>%s</h3>\n",
+			       function_title(part->function, DEMANGLE_FULL, &name));
+		write_part(&listing, part);
+	}
+	markup(page->out, "</div>\n");
+}
+
+void page_function(struct page *page, const struct export_source *source, const struct code *code)
+{
+	const struct code_line *hottest = code->lines.items;
+	struct demangle_buffer name;
+
+	page_link(page, "/binaries/", source->id.text, "", NULL);
+	markup(page->out,
+	       "<div class='title'><div><a href='%s'>%s</a><h1 class='name'>%s</h1><p class='quiet'>%s",
+	       page_href(page), source->name,
+	       function_title(code->parts.items->function, DEMANGLE_FULL, &name),
+	       code_summarize(code).text);
+	if (code->hottest) {
+		while (hottest->count != code->hottest)
+			hottest++;
+		markup(page->out, ". <a href='#%" PRIx64 "'>Go to the hottest</a>",
+		       hottest->address);
+	}
+	markup(page->out, "</p></div></div>\n<section>");
+	page_code(page, source->id.text, code);
+	markup(page->out, "</section>\n");
+}

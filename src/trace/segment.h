@@ -1,0 +1,28 @@
+/* segment.h - a normal list of traces as the compact blob that is stored.
+ *
+ * A run has a format version and a checksum, and takes about six bytes a trace. It may come from
+ * a damaged disk, so reading trusts nothing in it.
+ */
+#pragma once
+
+#include "base/diag.h"
+#include "base/writer.h"
+#include "trace/trace.h"
+
+/* Borrowed bytes. */
+struct segment {
+	const void *data;
+	size_t length;
+};
+
+/* Appends the run of @count traces with rising keys to a memory writer. 0 or -ENOMEM. */
+int segment_encode(const struct trace *traces, size_t count, struct writer *out);
+
+/* Checks checksum and version, and gives the number of traces. -EBADMSG if it is damaged, and
+ * -EPROTONOSUPPORT if a later lbrd wrote it. */
+int segment_check(const struct segment *run, uint64_t *count, struct diag *diag);
+
+/* Adds @count runs to the normal list @sum, which may be empty. Fails as segment_check() does, or
+ * with -ENOMEM; failure changes nothing. */
+int segment_merge(const struct segment *runs, size_t count, struct trace_list *sum,
+		  struct diag *diag);

@@ -1,0 +1,272 @@
+#include "views/heat.h"
+
+#include "base/sort.h"
+
+/* BOLT's limits: a longer run is a fault, and what lies higher is the kernel or a library. */
+#define MAX_RUN_BYTES ((uint64_t)64 << 10)
+#define USUAL_END_OF_CODE ((uint64_t)4 << 30)
+
+/* A cache line each, that is a gigabyte of code that ran. */
+#define MAX_BUCKETS ((size_t)16 << 20)
+
+enum {
+	RECENT_STEPS = 1 << 16
+};
+
+const double heat_shares[HEAT_SHARES] = { 50, 90, 99, 99.9, 100 };
+
+static const struct working_set units[HEAT_UNITS] = {
+	{ .name = "64 B lines", .unit_bytes = 64 },
+	{ .name = "4 KiB pages", .unit_bytes = 4 << 10 },
+	{ .name = "2 MiB pages", .unit_bytes = 2 << 20 },
+};
+
+static int compare_sections(const void *a, const void *b)
+{
+	return COMPARE(((const struct heat_section *)a)->begin,
+		       ((const struct heat_section *)b)->begin);
+}
+
+static int add_section(struct heat *heat, const char *name, uint64_t begin, uint64_t end)
+{
+	uint64_t bytes = heat->buckets.bucket_bytes;
+
+	if (end <= begin)
+		return 0;
+	return vec_push(
+		&heat->sections,
+		(struct heat_section){ .name = name,
+				       .begin = begin,
+				       .end = end,
+				       .buckets_spanned = (end - 1) / bytes + 1 - begin / bytes });
+}
+
+static int list_sections(struct heat *heat)
+{
+	if (!heat->binary)
+		return 0;
+	vec_foreach (section, &heat->binary->image->sections)
+		if (section_is_code(section) && add_section(heat, section->name, section->address,
+							    section->address + section->size) < 0)
+			return -ENOMEM;
+	vec_sort(&heat->sections, compare_sections);
+	return 0;
+}
+
+/* A run is a step up at its first bucket and a step down after its last. A step's key is the
+ * bucket's number, and its value is signed. */
+struct steps {
+	struct sort_pair *items;
+	size_t count;
+	/* Where a recent step of each key is. Traces that follow each other mostly lie close
+	 * together, so this leaves few steps to sort. */
+	uint32_t *recent;
+};
+
+static void add_step(struct steps *steps, uint64_t bucket, int64_t height)
+{
+	uint32_t *recent = &steps->recent[bucket % RECENT_STEPS];
+	struct sort_pair *step = &steps->items[*recent];
+	int64_t sum;
+
+	if (steps->count && step->key == bucket &&
+	    !__builtin_add_overflow((int64_t)step->value, height, &sum)) {
+		step->value = (uint64_t)sum;
+		return;
+	}
+	*recent = (uint32_t)steps->count;
+	steps->items[steps->count++] = (struct sort_pair){ bucket, (uint64_t)height };
+}
+
+static void list_steps(const struct heat *heat, const struct trace_list *traces,
+		       enum trace_kind kind, struct steps *steps)
+{
+	int shift = __builtin_ctzll(heat->buckets.bucket_bytes);
+	uint64_t highest = USUAL_END_OF_CODE;
+
+	vec_foreach (section, &heat->sections)
+		highest = MAX(highest, section->end);
+	vec_foreach (trace, traces) {
+		uint64_t from = trace->from, to = kind == TRACE_SAMPLES ? from : trace->to;
+
+		if (from == TRACE_UNKNOWN || from > highest || to == TRACE_NONE || to < from ||
+		    to - from > MAX_RUN_BYTES)
+			continue;
+		add_step(steps, from >> shift, (int64_t)trace->count);
+		add_step(steps, (to >> shift) + 1, -(int64_t)trace->count);
+	}
+}
+
+static int climb_steps(struct heat *heat, const struct sort_pair *steps, size_t count,
+		       struct diag *diag)
+{
+	struct heat_buckets *buckets = &heat->buckets;
+	__int128 height = 0;
+
+	for (size_t i = 0; i + 1 < count; i++) {
+		uint64_t first = steps[i].key, end = steps[i + 1].key;
+
+		height += (int64_t)steps[i].value;
+		if (height <= 0 || first == end)
+			continue;
+		if (buckets->count + (end - first) > MAX_BUCKETS)
+			return diag_fail(diag, -ERANGE,
+					 "over %zu buckets ran; give a larger --block-size",
+					 MAX_BUCKETS);
+		if (vec_reserve(buckets, end - first) < 0)
+			return diag_nomem(diag);
+		for (; first < end; first++) {
+			uint64_t address = first * buckets->bucket_bytes;
+
+			buckets->items[buckets->count++] =
+				(struct heat_bucket){ address, (uint64_t)MIN(height, COUNT_MAX),
+						      address };
+		}
+	}
+	return 0;
+}
+
+static int fill_buckets(struct heat *heat, const struct trace_list *traces, enum trace_kind kind,
+			struct diag *diag)
+{
+	struct steps steps = {
+		.items = reallocarray(NULL, traces->count, 2 * sizeof(*steps.items)),
+		.recent = calloc(RECENT_STEPS, sizeof(*steps.recent)),
+	};
+	int ret = -ENOMEM;
+
+	if (steps.items && steps.recent) {
+		list_steps(heat, traces, kind, &steps);
+		ret = sort_pairs(steps.items, steps.count);
+	}
+	ret = ret < 0 ? diag_nomem(diag) : climb_steps(heat, steps.items, steps.count, diag);
+	free(steps.recent);
+	free(steps.items);
+	if (ret == 0 && !heat->buckets.count)
+		return diag_fail(diag, -ENODATA,
+				 "the heat map would be empty: it is made from runs or plain "
+				 "samples, and there are none; send T or F records as well as B");
+	return ret;
+}
+
+static void credit(struct heat_section *section, const struct heat_bucket *bucket)
+{
+	section->count += (double)bucket->count;
+	section->buckets_run++;
+}
+
+/* A bucket goes to the first section that it overlaps or, as BOLT has it, that it touches. */
+static void credit_sections(struct heat *heat, size_t real_count)
+{
+	struct heat_section *sections = heat->sections.items;
+	size_t at = 0;
+
+	vec_foreach (bucket, &heat->buckets) {
+		heat->total += (double)bucket->count;
+		while (at < real_count && bucket->address >= sections[at].end)
+			at++;
+		if (at == real_count ||
+		    bucket->address + heat->buckets.bucket_bytes < sections[at].begin) {
+			heat->unmapped += (double)bucket->count;
+			continue;
+		}
+		credit(&sections[at], bucket);
+		if (heat->sections.count > real_count &&
+		    bucket->address >= sections[real_count].begin &&
+		    bucket->address < sections[real_count].end)
+			credit(&sections[real_count], bucket);
+	}
+}
+
+static int measure_set(const struct heat *heat, struct working_set *set)
+{
+	struct heat_buckets buckets = { 0 };
+	struct sort_pair *counts = heat_coarsen(&heat->buckets, set->unit_bytes, &buckets) == 0
+					   ? heat_sort_counts(&buckets)
+					   : NULL;
+	size_t taken = 0;
+	double reached = 0;
+
+	for (size_t i = 0; counts && i < HEAT_SHARES; i++) {
+		while (taken < buckets.count &&
+		       (i == HEAT_SHARES - 1 || percent_of(reached, heat->total) < heat_shares[i]))
+			reached += (double)counts[buckets.count - ++taken].key;
+		set->units[i] = taken;
+	}
+	vec_free(&buckets);
+	free(counts);
+	return taken ? 0 : -ENOMEM;
+}
+
+static int summarize(struct heat *heat)
+{
+	size_t real_count = heat->sections.count;
+	const struct binary *binary = heat->binary;
+	int ret = binary ? add_section(heat, "[hot text]", binary->hot_start, binary->hot_end) : 0;
+
+	credit_sections(heat, real_count);
+	for (size_t i = 0; ret == 0 && i < HEAT_UNITS; i++) {
+		if (units[i].unit_bytes < heat->buckets.bucket_bytes)
+			continue;
+		heat->sets[heat->set_count] = units[i];
+		ret = measure_set(heat, &heat->sets[heat->set_count++]);
+	}
+	return ret;
+}
+
+int heat_make(struct heat *heat, const struct export_request *request, uint64_t block_bytes,
+	      struct diag *diag)
+{
+	const struct trace_list *traces;
+	enum trace_kind kind;
+	int ret = view_choose_traces(request, &traces, &kind, diag);
+
+	if (ret < 0)
+		return ret;
+	heat->binary = request->sources->binary;
+	heat->is_size_chosen = block_bytes;
+	heat->buckets.bucket_bytes = block_bytes ? block_bytes : units->unit_bytes;
+	if (list_sections(heat) < 0)
+		return diag_nomem(diag);
+	ret = fill_buckets(heat, traces, kind, diag);
+	return ret == 0 && summarize(heat) < 0 ? diag_nomem(diag) : ret;
+}
+
+void heat_free(struct heat *heat)
+{
+	vec_free(&heat->buckets);
+	vec_free(&heat->sections);
+}
+
+int heat_coarsen(const struct heat_buckets *fine, uint64_t bucket_bytes,
+		 struct heat_buckets *coarse)
+{
+	coarse->bucket_bytes = bucket_bytes;
+	for (size_t i = 0; i < fine->count;) {
+		struct heat_bucket sum = { .address = fine->items[i].address & -bucket_bytes };
+		uint64_t most = 0;
+
+		for (; i < fine->count && fine->items[i].address - sum.address < bucket_bytes;
+		     i++) {
+			sum.count = count_add(sum.count, fine->items[i].count);
+			sum.hottest =
+				fine->items[i].count > most ? fine->items[i].hottest : sum.hottest;
+			most = MAX(most, fine->items[i].count);
+		}
+		if (vec_push(coarse, sum) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+struct sort_pair *heat_sort_counts(const struct heat_buckets *buckets)
+{
+	struct sort_pair *counts = calloc(buckets->count + 1, sizeof(*counts));
+
+	for (size_t i = 0; counts && i < buckets->count; i++)
+		counts[i].key = buckets->items[i].count;
+	if (counts && sort_pairs(counts, buckets->count) == 0)
+		return counts;
+	free(counts);
+	return NULL;
+}

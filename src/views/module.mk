@@ -1,0 +1,14 @@
+liblbrd_a_SOURCES += \
+	%D%/annotate.c \
+	%D%/code.c %D%/code.h \
+	%D%/code_text.c \
+	%D%/diff.c %D%/diff.h \
+	%D%/figure.c %D%/figure.h \
+	%D%/grid.c %D%/grid.h \
+	%D%/heat.c %D%/heat.h \
+	%D%/heatmap.c %D%/heatmap.h \
+	%D%/heatmap_svg.c \
+	%D%/markup.c %D%/markup.h \
+	%D%/terminal.c %D%/terminal.h \
+	%D%/top.c %D%/top.h \
+	%D%/view.c %D%/view.h

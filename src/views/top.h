@@ -1,0 +1,40 @@
+/* top.h - the functions of a profile, ranked. A function includes its cold parts. */
+#pragma once
+
+#include "views/view.h"
+
+struct top_row {
+	const struct binary *binary;
+	const struct function *function;
+	uint64_t values[MEASURE_COUNT];
+	uint64_t rank_value; /* the one of those that it is ranked by */
+};
+
+struct top {
+	VEC(struct top_row) rows; /* highest first; none has 0 */
+	enum measure measure;
+	bool lacks_runs; /* so it is ranked by calls, although bytes were asked for */
+	double totals[MEASURE_COUNT];
+};
+
+/* Fills in the zeroed @top from a job of view_of_functions. Call top_free() whatever the result.
+ * -EINVAL if plain samples are to be ranked by what only branches tell. */
+int top_make(struct top *top, const struct export_job *job, enum measure measure,
+	     struct diag *diag);
+void top_free(struct top *top);
+
+/* Whether its kind of profile tells @measure. */
+static inline bool top_has(const struct top *top, enum measure measure)
+{
+	return (measure == MEASURE_SAMPLES) == (top->measure == MEASURE_SAMPLES);
+}
+
+/* The size of the function's code, in all of its parts. */
+uint64_t top_row_size(const struct top_row *row);
+
+/* "bytes executed", "calls", ... */
+const char *top_unit(const struct top *top);
+
+/* As text or JSON. */
+int top_write(const struct top *top, const struct view_options *options, struct writer *out,
+	      struct diag *diag);
