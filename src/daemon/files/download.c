@@ -50,9 +50,11 @@ static void finish(void)
 
 static int should_give_up(debuginfod_client *client, long done, long total)
 {
+	const struct requester *requester = debuginfod_get_user_data(client);
+
 	(void)done;
 	(void)total;
-	return reply_is_abandoned(debuginfod_get_user_data(client));
+	return requester->has_left(requester->context);
 }
 
 static void take_name(debuginfod_client *client, char name[STORE_NAME_SIZE])
@@ -72,31 +74,28 @@ static void take_name(debuginfod_client *client, char name[STORE_NAME_SIZE])
 	snprintf(name, STORE_NAME_SIZE, "%.*s", (int)(end - start), start);
 }
 
-int download_open(struct exchange *exchange, const struct id *id, enum store_role role,
+int download_open(const struct requester *requester, const struct id *id, enum store_role role,
 		  struct download *out, struct diag *diag)
 {
 	struct id build_id = id_bare(id);
 	const unsigned char *hex = (const unsigned char *)build_id.text;
-	sem_t *turn = exchange->reply.turn;
 	debuginfod_client *client;
 	int fd;
 
-	if (!*exchange->daemon->initial.symbols.debuginfod)
+	if (!*requester->daemon->initial.symbols.debuginfod)
 		return 0;
 	client = debuginfod_begin();
 	if (!client)
 		return diag_nomem(diag);
-	debuginfod_set_user_data(client, &exchange->reply);
+	debuginfod_set_user_data(client, (void *)requester);
 	debuginfod_set_verbose_fd(client, chatter_fd);
 	debuginfod_set_progressfn(client, should_give_up);
 	/* A slow server must not hold up the exports that do not need it. */
-	if (turn)
-		sem_post(turn);
+	requester->set_waiting(requester->context, true);
 	pthread_mutex_lock(&lock);
 	fd = role == STORE_CODE ? debuginfod_find_executable(client, hex, 0, &out->path)
 				: debuginfod_find_debuginfo(client, hex, 0, &out->path);
-	if (turn)
-		TEMP_FAILURE_RETRY(sem_wait(turn));
+	requester->set_waiting(requester->context, false);
 	take_name(client, out->name);
 	debuginfod_end(client);
 	if (fd >= 0) {

@@ -4,8 +4,18 @@
  */
 #pragma once
 
-#include "daemon/http/routes.h"
+#include "daemon/daemon.h"
 #include "store/store.h"
+
+/* Whoever waits for a file. A download may take minutes, so it needs to know when to give up. */
+struct requester {
+	struct daemon *daemon;
+	/* Whether nobody wants the result any more. */
+	bool (*has_left)(void *context);
+	/* Is called with true before a wait for a server, and with false after it. */
+	void (*set_waiting)(void *context, bool is_waiting);
+	void *context;
+};
 
 struct download {
 	char *path;
@@ -16,8 +26,8 @@ struct download {
 int download_start(struct daemon *daemon, struct diag *diag);
 
 /* 1 if a server had that file for the build-id of @id; call download_close() then. 0 if none had,
- * or none answered. It gives up when the request's client leaves. */
-int download_open(struct exchange *exchange, const struct id *id, enum store_role role,
+ * or none answered. It gives up when the requester leaves. */
+int download_open(const struct requester *requester, const struct id *id, enum store_role role,
 		  struct download *out, struct diag *diag);
 
 /* Deletes the file. */

@@ -87,12 +87,12 @@ static int take_downloaded_code(struct store *store, const struct id *wanted,
 	return store_copy_of(store, download->path, &id, download->name, diag);
 }
 
-static int download_file(struct exchange *exchange, const struct id *id, enum store_role role,
-			 struct diag *diag)
+static int download_file(const struct requester *requester, const struct id *id,
+			 enum store_role role, struct diag *diag)
 {
-	struct store *store = exchange->daemon->store;
+	struct store *store = requester->daemon->store;
 	struct download download;
-	int ret = download_open(exchange, id, role, &download, diag);
+	int ret = download_open(requester, id, role, &download, diag);
 
 	if (ret <= 0)
 		return ret;
@@ -116,19 +116,19 @@ static int has_any_code(struct store *store, const struct id *id, struct diag *d
 	return ret;
 }
 
-int symbols_find_code(struct exchange *exchange, const struct id *id, struct diag *diag)
+int symbols_find_code(const struct requester *requester, const struct id *id, struct diag *diag)
 {
-	struct code_search search = { .store = exchange->daemon->store, .wanted = id };
+	struct code_search search = { .store = requester->daemon->store, .wanted = id };
 	struct config config;
 	int ret;
 
-	daemon_config(exchange->daemon, &config);
+	daemon_config(requester->daemon, &config);
 	ret = locate_code(config.symbols.folders, id, take_code, &search, diag);
 	if (ret < 0 || search.has_stored)
 		return ret < 0 ? ret : 1;
 	/* A server has one file for a build-id, so there is no asking it for further variants. */
 	ret = has_any_code(search.store, id, diag);
-	return ret == 0 ? download_file(exchange, id, STORE_CODE, diag) : MIN(ret, 0);
+	return ret == 0 ? download_file(requester, id, STORE_CODE, diag) : MIN(ret, 0);
 }
 
 static int adopt_debug_file(struct store *store, const struct store_binary *waiting,
@@ -179,17 +179,17 @@ static int find_local_companion(struct daemon *daemon, const struct store_binary
 	return ret == -ENOENT ? 0 : ret;
 }
 
-static int find_companion(struct exchange *exchange, const struct store_binary *stored,
+static int find_companion(const struct requester *requester, const struct store_binary *stored,
 			  struct diag *diag)
 {
-	int ret = find_waiting_companion(exchange->daemon->store, &stored->id, diag);
+	int ret = find_waiting_companion(requester->daemon->store, &stored->id, diag);
 
 	if (ret == 0)
-		ret = find_local_companion(exchange->daemon, stored, diag);
+		ret = find_local_companion(requester->daemon, stored, diag);
 	if (ret == 0)
-		ret = download_file(exchange, &stored->id, STORE_COMPANION, diag);
+		ret = download_file(requester, &stored->id, STORE_COMPANION, diag);
 	/* To a server, an unstripped file without DWARF is only an executable. */
-	return ret ? ret : download_file(exchange, &stored->id, STORE_CODE, diag);
+	return ret ? ret : download_file(requester, &stored->id, STORE_CODE, diag);
 }
 
 /* Another request may have stored the file first, so look again whatever a search gave. */
@@ -201,15 +201,16 @@ static int refresh(struct store *store, struct store_binary *stored, struct diag
 	return ret == -ENOENT ? 0 : ret;
 }
 
-static int require_code(struct exchange *exchange, struct store_binary *stored, struct diag *diag)
+static int require_code(const struct requester *requester, struct store_binary *stored,
+			struct diag *diag)
 {
-	struct store *store = exchange->daemon->store;
+	struct store *store = requester->daemon->store;
 	/* While the traces were read, a richer companion may have taken the old one's place. */
 	int ret = refresh(store, stored, diag);
 
 	if (ret < 0 || stored->files[STORE_CODE].bytes)
 		return ret;
-	ret = symbols_find_code(exchange, &stored->id, diag);
+	ret = symbols_find_code(requester, &stored->id, diag);
 	if (ret >= 0)
 		ret = refresh(store, stored, diag);
 	if (ret < 0 || stored->files[STORE_CODE].bytes)
@@ -220,17 +221,17 @@ static int require_code(struct exchange *exchange, struct store_binary *stored, 
 			 stored->id.text);
 }
 
-int symbols_open(struct exchange *exchange, struct store_binary *stored, const struct binary **out,
-		 struct diag *diag)
+int symbols_open(const struct requester *requester, struct store_binary *stored,
+		 const struct binary **out, struct diag *diag)
 {
-	struct daemon *daemon = exchange->daemon;
-	int ret = require_code(exchange, stored, diag);
+	struct daemon *daemon = requester->daemon;
+	int ret = require_code(requester, stored, diag);
 	struct diag cause;
 
 	if (ret < 0)
 		return ret;
 	ret = cache_acquire(daemon->cache, stored, out, diag);
-	if (ret == -ENODATA && (ret = find_companion(exchange, stored, diag)) >= 0 &&
+	if (ret == -ENODATA && (ret = find_companion(requester, stored, diag)) >= 0 &&
 	    (ret = refresh(daemon->store, stored, diag)) == 0)
 		ret = cache_acquire(daemon->cache, stored, out, diag);
 	if (ret == -ENODATA) {

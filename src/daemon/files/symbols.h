@@ -8,13 +8,13 @@
 #pragma once
 
 #include "binary/binary.h"
-#include "daemon/http/routes.h"
+#include "daemon/files/download.h"
 #include "store/store.h"
 
 /* Looks for the code of @id, or for variants of a bare build-id. 1 if it stored any, 0 if not. */
-int symbols_find_code(struct exchange *exchange, const struct id *id, struct diag *diag);
+int symbols_find_code(const struct requester *requester, const struct id *id, struct diag *diag);
 
 /* Opens the binary stored->id, and brings *stored up to date. Give *out back with
  * cache_release(). -ENOPKG if its code or its symbols are not to be had. */
-int symbols_open(struct exchange *exchange, struct store_binary *stored, const struct binary **out,
-		 struct diag *diag);
+int symbols_open(const struct requester *requester, struct store_binary *stored,
+		 const struct binary **out, struct diag *diag);

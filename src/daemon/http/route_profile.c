@@ -1,4 +1,6 @@
 /* A profile in any format, with its summary in the headers. */
+#include <unistd.h>
+
 #include "base/when.h"
 #include "daemon/metrics.h"
 #include "daemon/query/recent.h"
@@ -35,6 +37,26 @@ void route_describe(struct reply *reply, const struct sources *sources,
 	reply_header(reply, "Lbrd-Misfit-Percent", "%.3f", fit_misfit_percent(&job->fit));
 	reply_header(reply, "Lbrd-Density", "%.1f", job->density);
 	add_summary(reply, &job->summary, MAX_SUMMARY_LINES);
+}
+
+static bool has_left(void *reply)
+{
+	return reply_is_abandoned(reply);
+}
+
+static void set_waiting(void *context, bool is_waiting)
+{
+	struct reply *reply = context;
+
+	if (reply->turn && is_waiting)
+		sem_post(reply->turn);
+	else if (reply->turn)
+		TEMP_FAILURE_RETRY(sem_wait(reply->turn));
+}
+
+struct requester exchange_requester(struct exchange *exchange)
+{
+	return (struct requester){ exchange->daemon, has_left, set_waiting, &exchange->reply };
 }
 
 int route_profile(struct exchange *exchange, struct diag *diag)

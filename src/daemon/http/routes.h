@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/files/download.h"
 #include "daemon/http/reply.h"
 #include "daemon/http/request.h"
 
@@ -16,6 +16,9 @@ struct exchange {
 	const char *subject;	/* what stood for the "*" in the route's path; or NULL */
 	struct reply reply;
 };
+
+/* The client of @exchange, as the code below HTTP knows it. */
+struct requester exchange_requester(struct exchange *exchange);
 
 enum route_flags {
 	ROUTE_ADMIN = 1 << 0,	 /* served on admin.sock alone */

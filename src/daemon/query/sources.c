@@ -91,7 +91,7 @@ static int add_build(struct sources *sources, const struct store_binary *stored,
 		ret = store_read(store_of(sources), &selection, &build->traces, &build->own, diag);
 	if (ret < 0 || (!build->traces.count && !competes))
 		return ret;
-	ret = symbols_open(sources->exchange, &build->stored, &build->binary, diag);
+	ret = symbols_open(&sources->requester, &build->stored, &build->binary, diag);
 	if (ret != -ENOPKG && ret != -ENOEXEC)
 		return ret;
 	if (build->traces.count)
@@ -181,7 +181,7 @@ static int add_variants(struct sources *sources, const struct id *id, struct dia
 	int ret = try_variants(sources, id, &unfit, diag);
 
 	if (ret == 0 && unfit.runs)
-		ret = symbols_find_code(sources->exchange, &bare, diag);
+		ret = symbols_find_code(&sources->requester, &bare, diag);
 	if (ret > 0) {
 		drop_builds_from(sources, first);
 		ret = try_variants(sources, id, &unfit, diag);
@@ -214,7 +214,7 @@ static int add_binary(struct sources *sources, const struct id *id, struct diag 
 	ret = read_family(store_of(sources), id, &family, diag);
 	/* Only the file can tell whether this is the build-id of a BOLTed binary. */
 	if (ret == 0 && family.bare.has_traces && !code->bytes && !family.variants.count &&
-	    (ret = symbols_find_code(sources->exchange, id, diag)) >= 0)
+	    (ret = symbols_find_code(&sources->requester, id, diag)) >= 0)
 		ret = read_family(store_of(sources), id, &family, diag);
 	if (ret == 0 && !code->bytes && family.variants.count)
 		ret = add_variants(sources, id, diag);
@@ -363,14 +363,14 @@ static int open_target(struct sources *sources, struct store_binary *target, str
 	int ret = selection_find_binary(store_of(sources), sources->query->onto, &target->id, diag);
 
 	if (ret == 0)
-		ret = symbols_open(sources->exchange, target, &sources->request.onto, diag);
+		ret = symbols_open(&sources->requester, target, &sources->request.onto, diag);
 	return ret < 0 ? diag_wrap(diag, ret, "onto") : 0;
 }
 
 static int open_original(struct sources *sources, struct build *build, struct diag *diag)
 {
 	struct store_binary original = { .id = id_across_bolt(&build->stored.id) };
-	int ret = symbols_open(sources->exchange, &original, &build->original, diag);
+	int ret = symbols_open(&sources->requester, &original, &build->original, diag);
 
 	return ret < 0 ? diag_wrap(diag, ret, "%s is BOLTed, and its profile needs the original",
 				   name_of(&build->stored))
@@ -429,6 +429,7 @@ int sources_gather(struct sources *sources, struct exchange *exchange,
 	int ret;
 
 	sources->exchange = exchange;
+	sources->requester = exchange_requester(exchange);
 	sources->query = query;
 	ret = add_builds(sources, diag);
 	vec_foreach (build, &sources->builds)

@@ -25,6 +25,7 @@ struct sources {
 	struct writer notes;	       /* lines for the user: what was used, and what was left */
 
 	struct exchange *exchange;
+	struct requester requester;
 	const struct source_query *query;
 	VEC(struct build) builds;
 	VEC(struct export_source) list;
