@@ -14,6 +14,7 @@ liblbrd_a_SOURCES += \
 	%D%/outfile.c %D%/outfile.h \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/path.c %D%/path.h \
+	%D%/quantity.c %D%/quantity.h \
 	%D%/relay.c %D%/relay.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/text.c %D%/text.h \

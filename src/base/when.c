@@ -1,33 +1,21 @@
 #include "base/when.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <time.h>
 
-static const struct {
-	char letter;
-	int64_t seconds;
-} units[] = { { 's', 1 }, { 'm', 60 }, { 'h', 3600 }, { 'd', 86400 }, { 'w', 7 * 86400 } };
+#include "base/quantity.h"
 
-/* Unix seconds, or an age. */
+/* Digits alone are Unix seconds; with a unit they are an age. */
 static bool parse_number(const char *text, int64_t now, int64_t *out)
 {
-	char *end;
-	int64_t number = strtoll(text, &end, 10);
+	struct diag ignored;
+	uint64_t seconds;
 
-	if (!isdigit((unsigned char)*text) || number > WHEN_MAX)
+	if (quantity_parse(QUANTITY_SPAN, text, 0, COUNT_MAX - 1, &seconds, &ignored) < 0)
 		return false;
-	if (!*end) {
-		*out = number;
-		return true;
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-		if (end[0] == units[i].letter && !end[1]) {
-			*out = MAX(now - number * units[i].seconds, 0);
-			return true;
-		}
-	}
-	return false;
+	*out = isalpha((unsigned char)text[strlen(text) - 1]) ? MAX(now - (int64_t)seconds, 0)
+							      : (int64_t)seconds;
+	return true;
 }
 
 /* Steps over one character if it is among @choices. */

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/id.h"
+#include "base/quantity.h"
 #include "base/when.h"
 
 enum {
@@ -112,12 +113,8 @@ int option_list(const char *value, void *field, struct diag *diag)
 
 int option_positive(const char *value, void *field, struct diag *diag)
 {
-	char *end;
-	uint64_t number = strtoull(value, &end, 10);
-
-	if (!isdigit((unsigned char)*value) || *end || !number || number > COUNT_MAX)
+	if (quantity_parse(QUANTITY_NUMBER, value, 1, COUNT_MAX, field, diag) < 0)
 		return diag_fail(diag, -EINVAL, "'%s' is not a positive whole number", value);
-	*(uint64_t *)field = number;
 	return 0;
 }
 

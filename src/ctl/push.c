@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/quantity.h"
 #include "ctl/input.h"
 #include "ctl/spool.h"
-#include "trace/words.h"
 
-struct patience {
+struct optional_span {
 	bool is_set;
 	uint64_t seconds;
 };
@@ -20,9 +20,9 @@ struct settings {
 	const char *token;
 	struct optional_time time;
 	uint64_t weight;
-	struct patience patience;
+	struct optional_span retry;
 	const char *spool;
-	uint64_t spool_max_mb;
+	uint64_t spool_max_bytes;
 };
 
 static int option_label(const char *value, void *field, struct diag *diag)
@@ -36,14 +36,24 @@ static int option_token(const char *value, void *field, struct diag *diag)
 	return protocol_check_token(value, strlen(value), SENDER_TOKEN_MAX, diag);
 }
 
-static int option_patience(const char *value, void *field, struct diag *diag)
+static int option_retry(const char *value, void *field, struct diag *diag)
 {
-	struct patience *patience = field;
+	struct optional_span *retry = field;
 
-	patience->is_set = true;
-	if (word_decimal((struct word){ value, strlen(value) }, &patience->seconds) < 0 ||
-	    patience->seconds > INT32_MAX)
-		return diag_fail(diag, -EINVAL, "'%s' is not a number of seconds", value);
+	retry->is_set = true;
+	return quantity_parse(QUANTITY_SPAN, value, 0, INT32_MAX, &retry->seconds, diag);
+}
+
+/* A number without a unit counts megabytes. */
+static int option_spool_limit(const char *value, void *field, struct diag *diag)
+{
+	uint64_t *bytes = field;
+	int ret = quantity_parse(QUANTITY_SIZE, value, 1, COUNT_MAX, bytes, diag);
+
+	if (ret < 0)
+		return ret;
+	if (!strpbrk(value, "BKMGTbkmgt"))
+		*bytes = count_multiply(*bytes, MIB);
 	return 0;
 }
 
@@ -60,12 +70,12 @@ static const struct command_option options[] = {
 	  offsetof(struct settings, time) },
 	{ "weight", 0, "N", "multiply the counts by N", option_positive,
 	  offsetof(struct settings, weight) },
-	{ "retry", 0, "SECONDS", "how long to try again while lbrd is busy or away (default: 30)",
-	  option_patience, offsetof(struct settings, patience) },
+	{ "retry", 0, "SPAN", "how long to try again while lbrd is busy or away (default: 30s)",
+	  option_retry, offsetof(struct settings, retry) },
 	{ "spool", 0, "DIR", "send what waits in DIR, and leave there what lbrd cannot take",
 	  option_text, offsetof(struct settings, spool) },
-	{ "spool-limit", 0, "MB", "the most that may wait there (default: 512)", option_positive,
-	  offsetof(struct settings, spool_max_mb) },
+	{ "spool-limit", 0, "SIZE", "the most that may wait there (default: 512M)",
+	  option_spool_limit, offsetof(struct settings, spool_max_bytes) },
 	{ 0 },
 };
 
@@ -197,8 +207,9 @@ static int offer_binaries(struct push *push, struct sender *sender, struct diag 
 static int use_spool(struct push *push, struct sender *sender, struct diag *diag)
 {
 	const struct settings *settings = push->settings;
-	uint64_t max_mb = settings->spool_max_mb ? settings->spool_max_mb : SPOOL_DEFAULT_MAX_MB;
-	int ret = spool_open(settings->spool, count_multiply(max_mb, 1 << 20), &push->spool, diag);
+	uint64_t max_bytes =
+		settings->spool_max_bytes ? settings->spool_max_bytes : SPOOL_DEFAULT_MAX_MB * MIB;
+	int ret = spool_open(settings->spool, max_bytes, &push->spool, diag);
 
 	if (ret < 0)
 		return ret;
@@ -222,8 +233,8 @@ static int send_all(struct push *push, const struct endpoint *endpoint, struct d
 	struct push_totals totals = { 0 };
 	int ret;
 
-	if (settings->patience.is_set)
-		sender.patience_s = (int64_t)settings->patience.seconds;
+	if (settings->retry.is_set)
+		sender.patience_s = (int64_t)settings->retry.seconds;
 	ret = settings->spool ? use_spool(push, &sender, diag) : 0;
 	if (ret == 0)
 		ret = offer_binaries(push, &sender, diag);

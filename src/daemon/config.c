@@ -1,22 +1,17 @@
 #include "daemon/config.h"
 
 #include <ini.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "base/log.h"
 #include "base/parallel.h"
+#include "base/quantity.h"
 #include "trace/words.h"
 
 #define DEFAULT_FILE "/etc/lbrd/lbrd.conf"
 
-#define KIB ((uint64_t)1 << 10)
-#define MIB ((uint64_t)1 << 20)
-#define GIB ((uint64_t)1 << 30)
-#define TIB ((uint64_t)1 << 40)
-#define DAY ((uint64_t)86400)
-#define CENTURY (36500 * DAY)
+#define CENTURY (36500 * DAY_S)
 
 enum {
 	MAX_LINE_BYTES = 16384
@@ -32,63 +27,22 @@ struct setting {
 	bool is_fixed;	   /* only a restart changes it */
 };
 
-/* A row that ends in a NULL name follows the last. */
-struct unit {
-	const char *name;
-	uint64_t factor;
-};
-
-static const struct unit no_units[] = { { "", 1 }, { 0 } };
-static const struct unit size_units[] = {
-	{ "", 1 },	{ "B", 1 },    { "K", KIB },   { "KB", KIB },  { "KiB", KIB },
-	{ "M", MIB },	{ "MB", MIB }, { "MiB", MIB }, { "G", GIB },   { "GB", GIB },
-	{ "GiB", GIB }, { "T", TIB },  { "TB", TIB },  { "TiB", TIB }, { 0 },
-};
-static const struct unit time_units[] = {
-	{ "", 1 },     { "s", 1 },   { "m", 60 },      { "min", 60 },
-	{ "h", 3600 }, { "d", DAY }, { "w", 7 * DAY }, { 0 },
-};
-
-static int parse_scaled(const struct setting *setting, const char *text, const struct unit *units,
-			const char *example, uint64_t *out, struct diag *diag)
-{
-	struct word digits = { text, strspn(text, "0123456789") };
-	const char *suffix = text + digits.length + strspn(text + digits.length, " \t");
-	const struct unit *unit = units;
-	uint64_t value = COUNT_MAX;
-
-	/* Among times, 3M might be meant as months. */
-	while (unit->name && (units == time_units ? strcmp : strcasecmp)(unit->name, suffix) != 0)
-		unit++;
-	if (!unit->name || word_decimal(digits, &value) == -EINVAL)
-		return diag_fail(diag, -EINVAL, "'%.80s' is not %s", text, example);
-	value = count_multiply(value, unit->factor);
-	if (value < setting->min || value > setting->max)
-		return diag_fail(diag, -ERANGE, "'%.80s' is not from %" PRIu64 " to %" PRIu64 "%s",
-				 text, setting->min, setting->max,
-				 units[1].name ? units[1].name : "");
-	*out = value;
-	return 0;
-}
-
 static int parse_number(const struct setting *setting, const char *text, void *field,
 			struct diag *diag)
 {
-	return parse_scaled(setting, text, no_units, "a whole number", field, diag);
+	return quantity_parse(QUANTITY_NUMBER, text, setting->min, setting->max, field, diag);
 }
 
 static int parse_bytes(const struct setting *setting, const char *text, void *field,
 		       struct diag *diag)
 {
-	return parse_scaled(setting, text, size_units, "a size such as 512K, 64M or 2G", field,
-			    diag);
+	return quantity_parse(QUANTITY_SIZE, text, setting->min, setting->max, field, diag);
 }
 
 static int parse_seconds(const struct setting *setting, const char *text, void *field,
 			 struct diag *diag)
 {
-	return parse_scaled(setting, text, time_units, "a time such as 30s, 5m, 12h or 7d", field,
-			    diag);
+	return quantity_parse(QUANTITY_SPAN, text, setting->min, setting->max, field, diag);
 }
 
 static int parse_text(const struct setting *setting, const char *text, void *field,
@@ -140,9 +94,9 @@ static const struct setting settings[] = {
 	{ "ingest", "max_connections", parse_number, FIELD(ingest.max_connections),
 	  .fallback = "4096", .min = 1, .max = 1000000 },
 	{ "ingest", "idle_timeout", parse_seconds, FIELD(ingest.idle_timeout_s),
-	  .fallback = "10m", .min = 1, .max = 365 * DAY },
+	  .fallback = "10m", .min = 1, .max = 365 * DAY_S },
 	{ "ingest", "batch_timeout", parse_seconds, FIELD(ingest.batch_timeout_s),
-	  .fallback = "10m", .min = 1, .max = 365 * DAY },
+	  .fallback = "10m", .min = 1, .max = 365 * DAY_S },
 	{ "ingest", "batch_memory", parse_bytes, FIELD(ingest.batch_memory_bytes),
 	  .fallback = "192M", .min = MIB, .max = TIB },
 	{ "ingest", "map_memory", parse_bytes, FIELD(ingest.map_memory_bytes),

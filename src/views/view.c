@@ -1,7 +1,6 @@
 #include "views/view.h"
 
-#include <ctype.h>
-
+#include "base/quantity.h"
 #include "export/choice.h"
 
 enum {
@@ -67,26 +66,9 @@ static int parse_sort(const char *value, struct view_options *options, struct di
 	return ret;
 }
 
-/* A whole number, which may end in K, KB, KiB, M and so on, as a size does. */
-static int parse_number(const char *value, uint64_t *out, struct diag *diag)
-{
-	char *end;
-	uint64_t number = strtoull(value, &end, 10);
-	int unit = toupper((unsigned char)*end);
-
-	if (unit == 'K' || unit == 'M') {
-		number = count_multiply(number, unit == 'K' ? 1 << 10 : 1 << 20);
-		end += strcmp(end + 1, "B") == 0 || strcmp(end + 1, "iB") == 0 ? strlen(end) : 1;
-	}
-	if (!isdigit((unsigned char)*value) || *end)
-		return diag_fail(diag, -EINVAL, "'%.40s' is not a whole number", value);
-	*out = number;
-	return 0;
-}
-
 static int parse_limit(const char *value, struct view_options *options, struct diag *diag)
 {
-	int ret = parse_number(value, &options->limit, diag);
+	int ret = quantity_parse(QUANTITY_NUMBER, value, 0, COUNT_MAX, &options->limit, diag);
 
 	options->limit = options->limit ? options->limit : UINT64_MAX;
 	return ret;
@@ -96,8 +78,9 @@ static int parse_block_size(const char *value, struct view_options *options, str
 {
 	uint64_t bytes;
 
-	if (parse_number(value, &bytes, diag) < 0 || bytes < MIN_BLOCK_BYTES ||
-	    bytes > MAX_BLOCK_BYTES || !powerof2(bytes))
+	if (quantity_parse(QUANTITY_SIZE, value, MIN_BLOCK_BYTES, MAX_BLOCK_BYTES, &bytes, diag) <
+		    0 ||
+	    !powerof2(bytes))
 		return diag_fail(diag, -EINVAL, "'%.40s' is not a power of two from 4 to 1024M",
 				 value);
 	options->block_bytes = bytes;
@@ -106,7 +89,7 @@ static int parse_block_size(const char *value, struct view_options *options, str
 
 static int parse_width(const char *value, struct view_options *options, struct diag *diag)
 {
-	return parse_number(value, &options->width, diag);
+	return quantity_parse(QUANTITY_NUMBER, value, 0, COUNT_MAX, &options->width, diag);
 }
 
 static int parse_color(const char *value, struct view_options *options, struct diag *diag)

@@ -1,4 +1,5 @@
 #include "base/when.h"
+#include "base/quantity.h"
 
 #include "unit.h"
 
@@ -73,10 +74,47 @@ static void what_is_printed_reads_back(void **state)
 	}
 }
 
+static void quantities_take_their_own_units(void **state)
+{
+	static const struct {
+		enum quantity kind;
+		const char *text;
+		int64_t want;
+	} cases[] = {
+		{ QUANTITY_NUMBER, "12", 12 },
+		{ QUANTITY_NUMBER, "12K", -EINVAL },
+		{ QUANTITY_NUMBER, "-1", -EINVAL },
+		{ QUANTITY_NUMBER, "0", -ERANGE },
+		{ QUANTITY_SIZE, "4 kib", 4096 },
+		{ QUANTITY_SIZE, "1T", TIB },
+		{ QUANTITY_SIZE, "2T", -ERANGE },
+		{ QUANTITY_SIZE, "99999999999999999999T", -ERANGE },
+		{ QUANTITY_SIZE, "1.5G", -EINVAL },
+		{ QUANTITY_SIZE, "M", -EINVAL },
+		{ QUANTITY_SPAN, "30", 30 },
+		{ QUANTITY_SPAN, "5m", 300 },
+		{ QUANTITY_SPAN, "2w", 14 * DAY_S },
+		{ QUANTITY_SPAN, "3M", -EINVAL },
+		{ QUANTITY_SPAN, "", -EINVAL },
+	};
+	struct diag diag;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		uint64_t value = 0;
+		int ret = quantity_parse(cases[i].kind, cases[i].text, 1, TIB, &value, &diag);
+
+		if ((ret < 0 ? ret : (int64_t)value) != cases[i].want)
+			fail_msg("'%s': got %d and %llu", cases[i].text, ret,
+				 (unsigned long long)value);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_spelling_has_its_time),
+		cmocka_unit_test(quantities_take_their_own_units),
 		cmocka_unit_test(what_is_printed_reads_back),
 	};
 
