@@ -24,25 +24,29 @@ unit_tests += %D%/unit/store
 unit_tests += %D%/unit/when
 %C%_unit_when_LDADD = $(UNIT_LIBS)
 
-# Python files that drive the built programs; see e2e/harness.py.
+# Python files that drive the built programs; see e2e/support/harness.py.
 e2e_tests =
-e2e_tests += %D%/e2e/durability.py %D%/e2e/lifecycle.py %D%/e2e/pushing.py
-e2e_tests += %D%/e2e/engine.py
-e2e_tests += %D%/e2e/bolted.py
-e2e_tests += %D%/e2e/binaries.py
-e2e_tests += %D%/e2e/endpoint.py
-e2e_tests += %D%/e2e/exports.py
-e2e_tests += %D%/e2e/judges.py
-e2e_tests += %D%/e2e/matching.py
-e2e_tests += %D%/e2e/remote.py
-e2e_tests += %D%/e2e/units.py
-e2e_tests += %D%/e2e/full_store.py %D%/e2e/postgres.py %D%/e2e/storage.py
-e2e_tests += %D%/e2e/recordings.py
-e2e_tests += %D%/e2e/collect.py
-e2e_tests += %D%/e2e/toolchain.py
-e2e_tests += %D%/e2e/views.py
-e2e_tests += %D%/e2e/pages.py
-e2e_tests += %D%/e2e/completion.py
+e2e_tests += %D%/e2e/test_binaries.py
+e2e_tests += %D%/e2e/test_bolted.py
+e2e_tests += %D%/e2e/test_collect.py
+e2e_tests += %D%/e2e/test_compiler_formats.py
+e2e_tests += %D%/e2e/test_completion.py
+e2e_tests += %D%/e2e/test_convert.py
+e2e_tests += %D%/e2e/test_durability.py
+e2e_tests += %D%/e2e/test_export.py
+e2e_tests += %D%/e2e/test_fixtures.py
+e2e_tests += %D%/e2e/test_full_store.py
+e2e_tests += %D%/e2e/test_http.py
+e2e_tests += %D%/e2e/test_ingest.py
+e2e_tests += %D%/e2e/test_lifecycle.py
+e2e_tests += %D%/e2e/test_matching.py
+e2e_tests += %D%/e2e/test_pages.py
+e2e_tests += %D%/e2e/test_postgres.py
+e2e_tests += %D%/e2e/test_recordings.py
+e2e_tests += %D%/e2e/test_sqlite.py
+e2e_tests += %D%/e2e/test_systemd.py
+e2e_tests += %D%/e2e/test_tls.py
+e2e_tests += %D%/e2e/test_views.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =
@@ -53,9 +57,9 @@ fuzzers += %D%/fuzz/request
 fuzzers += %D%/fuzz/elf %D%/fuzz/unwind %D%/fuzz/bat
 fuzzers += %D%/fuzz/recording
 
-# The daemon with faults on demand, for e2e/durability.py.
+# The daemon with faults on demand, for e2e/test_durability.py.
 check_PROGRAMS += %D%/e2e/faulty-lbrd
-%C%_e2e_faulty_lbrd_SOURCES = $(lbrd_SOURCES) %D%/e2e/faults.c
+%C%_e2e_faulty_lbrd_SOURCES = $(lbrd_SOURCES) %D%/e2e/support/faults.c
 %C%_e2e_faulty_lbrd_LDADD = $(LDADD) $(DAEMON_LIBS)
 %C%_e2e_faulty_lbrd_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
 	-Wl,--wrap=reallocarray,--wrap=strdup,--wrap=write,--wrap=time

@@ -99,7 +99,8 @@ machine_halt() {
 # Puts the lbrd that is installed in the booted machine through tests/stress/service.
 machine_test_service() {
   LBRD_FIXTURES=$work/fixtures PYTHONPATH=$checkout/tests/e2e python3 -B - "$work" <<'END'
-import shutil, sys, fixtures
+import shutil, sys
+from support import fixtures
 program = fixtures.sqlite()
 shutil.copy(program.elf, sys.argv[1])
 shutil.copy(program.sampled, sys.argv[1])

@@ -1,4 +1,4 @@
-/* The store's interface. e2e/postgres.py runs these tests again on PostgreSQL. */
+/* The store's interface. e2e/test_postgres.py runs these tests again on PostgreSQL. */
 #include "store_fixture.h"
 
 static void a_stored_token_stops_its_whole_flush(void **state)

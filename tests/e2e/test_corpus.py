@@ -1,18 +1,15 @@
 """The real programs of tools/make-corpus, with perf2bolt's answers. Too large for `make check`:
 
-    LBRD_CORPUS=DIR python3 tests/e2e/corpus.py
+    LBRD_CORPUS=DIR python3 tests/e2e/test_corpus.py
 """
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import bolt
-import harness
-from bolt import Fdata
-from bolted import yaml_functions
-from engine import convert
-from harness import SOURCE, lbrctl, run
+from support import bolt, harness
+from support.bolt import Fdata, yaml_functions
+from support.harness import SOURCE, convert, lbrctl, run
 
 CORPUS = Path(os.environ["LBRD_CORPUS"])
 SAME_BYTES = ("lua.relocs", "index.relocs", "python.relocs", "sqlite", "sqlite-3.51", "clang", "sqlite-bat",

@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 
-import fixtures
-import harness
-from harness import batch, wait_until
-from storage import APP, DAY, LIB, push, records, total
+from support import fixtures, harness
+from support.any_store import DAY
+from support.harness import batch, wait_until
+from support.traffic import APP, LIB, push, records, total
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 SKIPPED = 77

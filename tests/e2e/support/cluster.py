@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-import harness
+from support import harness
 
 PASSWORD = "s3cret-Pa55"
 

@@ -9,9 +9,8 @@ import subprocess
 import threading
 import time
 
-import fixtures
-import harness
-from harness import LBRCTL, batch, lbrctl, run
+from support import fixtures, harness
+from support.harness import LBRCTL, batch, lbrctl, run
 
 HOUR = 3600
 

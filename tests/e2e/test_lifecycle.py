@@ -5,9 +5,9 @@ import signal
 import socket
 import stat
 
-import harness
-from harness import LBRD, SOURCE, batch, run
-from pushing import APP, converse, stored, words
+from support import harness
+from support.harness import LBRD, SOURCE, batch, run
+from support.traffic import APP, converse, stored, words
 
 
 def mode(path):

@@ -4,10 +4,8 @@ import json
 import re
 import socket
 
-import bolt
-import fixtures
-import harness
-from harness import batch, connect, run
+from support import bolt, fixtures, harness
+from support.harness import batch, connect, run
 
 
 def read_all(sock):

@@ -2,8 +2,8 @@
 import os
 import re
 
-import harness
-from harness import run
+from support import harness
+from support.harness import run
 
 
 def make(target, destination):

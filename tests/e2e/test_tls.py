@@ -5,9 +5,8 @@ import socket
 import ssl
 from pathlib import Path
 
-import fixtures
-import harness
-from harness import LBRD, Ingest, batch, lbrctl, run
+from support import fixtures, harness
+from support.harness import LBRD, Ingest, batch, lbrctl, run
 
 SERVER_NAMES = "subjectAltName=DNS:localhost"
 

@@ -2,11 +2,11 @@
 
 Run one file, or one test of it, from anywhere:
 
-    python3 tests/e2e/NAME.py [-k PATTERN]
+    python3 tests/e2e/test_SUBJECT.py [-k PATTERN]
 
 LBRD_BUILD names the build directory (default: build/ in the source tree). A test file derives from
-harness.TestCase, ends by calling harness.main(), is listed in tests/module.mk, and must not share
-its name with a standard module such as http, select, trace or profile.
+harness.TestCase, ends by calling harness.main(), and is listed in tests/module.mk. It imports
+from this folder, and never from another test file.
 """
 import http.client
 import json
@@ -22,7 +22,7 @@ import unittest
 from pathlib import Path
 from typing import NamedTuple
 
-SOURCE = Path(__file__).resolve().parents[2]
+SOURCE = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("LBRD_BUILD", SOURCE / "build")).resolve()
 LBRD = BUILD / "lbrd"
 LBRCTL = BUILD / "lbrctl"
@@ -83,6 +83,13 @@ def run(*command, input=b"", status=0, env=None, **options):
 
 def lbrctl(*args, **options):
     return run(LBRCTL, *args, **options)
+
+
+def convert(elf, profile, *options, **more):
+    """`profile` is a path, or the text itself."""
+    if isinstance(profile, str):
+        return lbrctl("convert", elf, "-p", "-", *options, input=profile, **more)
+    return lbrctl("convert", elf, "-p", profile, *options, **more)
 
 
 def connect(path):

@@ -8,42 +8,9 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-import bolt
-import fixtures
-import harness
-from harness import batch, run, wait_until
-
-APP, LIB = "aa11", "bb22"
-
-
-def stored(daemon, binary=APP, query=""):
-    """A binary's records, as a set of lines."""
-    response = daemon.get(f"/v1/binaries/{binary}/profile?format=preagg{query}")
-    assert response.status == 200 or response.status < 500 and "error" in response.json(), response.text
-    return set(response.text.splitlines()) if response.status == 200 else set()
-
-
-def counts(lines):
-    """The count of each trace, whether it is written as T, R or B."""
-    sums = Counter()
-    for letter, branch, target, third, fourth in map(str.split, lines):
-        end, count = ("f" * 16, third) if letter == "B" else (third, fourth)
-        sums[branch if (letter, branch) != ("R", "0") else "f" * 15 + "d", target, end] += int(count)
-    return sums
-
-
-def words(replies):
-    return [reply.split()[0] for reply in replies]
-
-
-def converse(daemon, *requests):
-    with daemon.ingest() as ingest:
-        ingest.send(b"".join(map(harness.as_bytes, requests)))
-        return ingest.finish()
-
-
-def upload(binary_id, data, name="app"):
-    return f"UPLOAD {binary_id} {len(data)} {name}\n".encode() + data
+from support import bolt, fixtures, harness
+from support.harness import batch, run, wait_until
+from support.traffic import APP, LIB, converse, counts, stored, upload, words
 
 
 class Batches(harness.TestCase):

@@ -13,10 +13,11 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
-import bolt
-from harness import BUILD, SOURCE, as_bytes, run
+from support import bolt
+from support.harness import BUILD, SOURCE, as_bytes, run
 
 CACHE = Path(os.environ.get("LBRD_FIXTURES", BUILD / "tests/fixtures")).resolve()
 PROGRAMS = SOURCE / "tests/programs"
@@ -157,3 +158,13 @@ def hostile():
         path.write_bytes(path.read_bytes().replace(stand_in.encode(), name))
 
     return Program(cached("<b>hostile", [plain.elf, name], make))
+
+
+def made_up(program):
+    """Traces over all of the program's code."""
+    tool = TOOLS / "make-traces"
+    return cached(
+        "made-up.preagg",
+        [program.elf, tool],
+        lambda path: path.write_bytes(run(sys.executable, tool, program.elf).stdout),
+    )

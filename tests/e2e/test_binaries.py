@@ -5,10 +5,8 @@ import subprocess
 import time
 from pathlib import Path
 
-import bolt
-import fixtures
-import harness
-from harness import batch, lbrctl, run
+from support import bolt, fixtures, harness
+from support.harness import batch, lbrctl, run
 
 OTHER_LAYOUT = ("-reorder-blocks=reverse", "-reorder-functions=exec-count")
 

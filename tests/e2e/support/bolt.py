@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import as_bytes, run
+from support.harness import as_bytes, run
 
 OPTIMIZE = ("-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-split-functions", "-split-all-cold", "-split-eh")
 
@@ -74,3 +74,9 @@ def llvm_bolt(elf, profile, *flags, output="/dev/null"):
     profiled = re.search(r"(\d+) out of \d+ functions in the binary", log)
     stale = re.search(r"(\d+) \(\S+ of all profiled\) functions? have invalid", log)
     return Verdict(int(profiled[1]), int(stale[1]) if stale else 0, log)
+
+
+def yaml_functions(text):
+    """Each function's values, whatever the spacing, wrapping and quoting."""
+    bodies = re.sub(r"[\s'\"]", "", text.decode()).removesuffix("...").split("functions:-name:")[1].split("-name:")
+    return {body.split("fid:")[0]: body for body in bodies}

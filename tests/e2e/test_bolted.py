@@ -2,20 +2,12 @@
 import re
 import struct
 
-import bolt
-import fixtures
-import harness
-from bolt import Fdata
-from engine import convert, made_up
-from harness import lbrctl, run
+from support import bolt, fixtures, harness
+from support.bolt import Fdata, yaml_functions
+from support.fixtures import made_up
+from support.harness import convert, lbrctl, run
 
 COLD_FIRST = (*bolt.OPTIMIZE, "-hot-functions-at-end", "-icf")
-
-
-def yaml_functions(text):
-    """Each function's values, whatever the spacing, wrapping and quoting."""
-    bodies = re.sub(r"[\s'\"]", "", text.decode()).removesuffix("...").split("functions:-name:")[1].split("-name:")
-    return {body.split("fid:")[0]: body for body in bodies}
 
 
 def bat_section(elf):

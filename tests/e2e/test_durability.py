@@ -17,15 +17,14 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import fixtures
-import harness
-from harness import batch
-from pushing import APP, LIB, counts, stored, upload
+from support import fixtures, harness
+from support.harness import batch
+from support.traffic import APP, LIB, counts, stored, upload
 
 KILLS = int(os.environ.get("LBRD_KILLS", 12))
 SOAK_S = int(os.environ.get("LBRD_SOAK_SECONDS", 0))
 
-# The members of struct control in faults.c.
+# The members of struct control in support/faults.c.
 WRITES, SYNCS, ALLOCATIONS, CLOCK_OFFSET_S = range(4)
 
 

@@ -2,10 +2,8 @@
 import re
 from collections import Counter
 
-import bolt
-import fixtures
-import harness
-from harness import lbrctl, run
+from support import bolt, fixtures, harness
+from support.harness import lbrctl, run
 
 SOURCES = [fixtures.PROGRAMS / name for name in ("machine.c", "numbers.c")]
 

@@ -8,13 +8,11 @@ import threading
 import time
 import unittest
 
-import bolt
-import fixtures
-import harness
-from bolt import Fdata
-from harness import lbrctl, run
-from perfdata import ADDR, Event, Recording
-from recordings import BIAS, OTHER_BIAS, PLAIN, Tiny, can_record, counted, forks
+from support import bolt, fixtures, harness
+from support.bolt import Fdata
+from support.harness import lbrctl, run
+from support.perfdata import ADDR, Event, Recording
+from support.recorded import BIAS, OTHER_BIAS, PLAIN, Tiny, can_record, counted, forks
 
 AGENT = harness.SOURCE / "systemd/lbrd-collect"
 DAY_S = 24 * 3600

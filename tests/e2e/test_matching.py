@@ -2,10 +2,8 @@
 import random
 import re
 
-import bolt
-import fixtures
-import harness
-from harness import lbrctl, run
+from support import bolt, fixtures, harness
+from support.harness import lbrctl, run
 
 
 def release(*flags, compiler="gcc"):

@@ -2,30 +2,11 @@
 import random
 import re
 import struct
-import sys
 
-import bolt
-import fixtures
-import harness
-from bolt import Fdata, Location
-from harness import lbrctl, run
-
-
-def convert(elf, profile, *options, **more):
-    """`profile` is a path, or the text itself."""
-    if isinstance(profile, str):
-        return lbrctl("convert", elf, "-p", "-", *options, input=profile, **more)
-    return lbrctl("convert", elf, "-p", profile, *options, **more)
-
-
-def made_up(program):
-    """Traces over all of the program's code."""
-    tool = fixtures.TOOLS / "make-traces"
-    return fixtures.cached(
-        "made-up.preagg",
-        [program.elf, tool],
-        lambda path: path.write_bytes(run(sys.executable, tool, program.elf).stdout),
-    )
+from support import bolt, fixtures, harness
+from support.bolt import Fdata, Location
+from support.fixtures import made_up
+from support.harness import convert, run
 
 
 def symbols(elf):

@@ -8,12 +8,10 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-import cluster
-import fixtures
-import harness
-import storage
-from harness import batch, wait_until
-from storage import APP, DAY, LIB, push, records, total
+from support import cluster, fixtures, harness
+from support.any_store import DAY, AnyStore
+from support.harness import batch, wait_until
+from support.traffic import APP, LIB, push, records, total
 
 # The number of times that the fleet loses a daemon; at every third it loses the database too.
 FAULTS = int(os.environ.get("LBRD_FLEET_FAULTS", 3))
@@ -36,7 +34,7 @@ def offer(daemon, data):
         return ""
 
 
-class PostgreSQL(storage.AnyStore, harness.TestCase):
+class PostgreSQL(AnyStore, harness.TestCase):
     def setUp(self):
         self.conninfo = server.create_database()
 

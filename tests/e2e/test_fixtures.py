@@ -1,7 +1,5 @@
 """The fixtures hold what other tests count on, and the judges notice a wrong profile."""
-import bolt
-import fixtures
-import harness
+from support import bolt, fixtures, harness
 
 
 class Judges(harness.TestCase):
