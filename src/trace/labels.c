@@ -67,8 +67,6 @@ static void append(struct labels *labels, const char *pair)
 
 static int check_pair(const char *key, const char *value, struct diag *diag)
 {
-	size_t step;
-
 	if (!*key || key[strspn(key, key_characters)] || strlen(key) >= LABEL_KEY_SIZE)
 		return diag_fail(diag, -EINVAL,
 				 "label key '%.80s' must be 1 to %d letters, digits or \"_.-/\"",
@@ -76,8 +74,8 @@ static int check_pair(const char *key, const char *value, struct diag *diag)
 	if (!*value || strlen(value) >= LABEL_VALUE_SIZE)
 		return diag_fail(diag, -EINVAL, "label '%s' needs a value of 1 to %d bytes", key,
 				 LABEL_VALUE_SIZE - 1);
-	while ((step = text_printable_length(value)))
-		value += step;
+	while (text_printable_length(value))
+		value += text_printable_length(value);
 	if (*value)
 		return diag_fail(diag, -EINVAL, "the value of label '%s' is not printable UTF-8",
 				 key);
@@ -215,7 +213,7 @@ static bool is_listed(const char *pair, const char *keys)
 {
 	static const char separators[] = ", \t";
 
-	while (*(keys += strspn(keys, separators))) {
+	for (keys += strspn(keys, separators); *keys; keys += strspn(keys, separators)) {
 		size_t length = strcspn(keys, separators);
 
 		if (length == key_length(pair) && memcmp(keys, pair, length) == 0)

@@ -15,7 +15,7 @@
 
 enum {
 	MIN_SLOTS = 16,
-	/* Slots that guess() looks at. The table has as many spare ones at its end. */
+	/* Slots that likely_position() looks at. The table has as many spare ones at its end. */
 	WINDOW = 4,
 	/* Traces whose slots are fetched from memory together. */
 	STRIDE = 64,
@@ -33,7 +33,7 @@ static uint32_t tag_of(uint64_t hash, uint32_t mask)
 
 /* Where a key most likely is, or a number beyond the list. A loop that stops at the right slot
  * would often be mispredicted. */
-static inline uint32_t guess(const uint32_t *slots, uint32_t mask, uint64_t hash)
+static inline uint32_t likely_position(const uint32_t *slots, uint32_t mask, uint64_t hash)
 {
 	const uint32_t *window = &slots[hash & mask];
 	uint32_t tag = tag_of(hash, mask);
@@ -66,7 +66,7 @@ static void add_stride(struct trace_map *map, const struct trace *traces, size_t
 	struct trace *known = map->traces.items;
 	size_t known_count = map->traces.count;
 	uint64_t hashes[STRIDE], seed = map->seed;
-	uint32_t guesses[STRIDE];
+	uint32_t positions[STRIDE];
 
 	for (size_t i = 0; i < count; i++) {
 		hashes[i] = hash_key(&traces[i], seed);
@@ -75,12 +75,12 @@ static void add_stride(struct trace_map *map, const struct trace *traces, size_t
 		__builtin_prefetch(&traces[i + STRIDE]);
 	}
 	for (size_t i = 0; i < count; i++) {
-		guesses[i] = guess(slots, mask, hashes[i]);
-		__builtin_prefetch(&known[guesses[i] & mask], 1);
+		positions[i] = likely_position(slots, mask, hashes[i]);
+		__builtin_prefetch(&known[positions[i] & mask], 1);
 	}
 	for (size_t i = 0; i < count; i++) {
-		if (guesses[i] < known_count && trace_same_key(&known[guesses[i]], &traces[i]))
-			trace_add(&known[guesses[i]], &traces[i]);
+		if (positions[i] < known_count && trace_same_key(&known[positions[i]], &traces[i]))
+			trace_add(&known[positions[i]], &traces[i]);
 		else
 			upsert(map, &traces[i], hashes[i]);
 	}

@@ -174,20 +174,25 @@ static int parse_fields(struct parser *parser, struct word line, struct record *
 	const struct shape *shape = record->shape;
 	struct word words[SLOTS + 3];
 	size_t count = 0;
-	int ret = 0;
+	int ret;
 
-	while (count < ARRAY_SIZE(words) && (words[count] = word_take(&line)).length)
-		count++;
+	for (; count < ARRAY_SIZE(words); count++) {
+		words[count] = word_take(&line);
+		if (!words[count].length)
+			break;
+	}
 	if (count <= shape->locations || count > shape->locations + 1U + shape->takes_mispreds)
 		return diag_fail(diag, -EINVAL, "too %s fields for '%s'",
 				 count <= shape->locations ? "few" : "many", shape->usage);
-	for (int i = 0; ret == 0 && i < shape->locations; i++)
+	for (int i = 0; i < shape->locations; i++) {
 		ret = parse_location(parser, words[i], record, shape->first + i, diag);
-	if (ret == 0)
-		ret = parse_count(words[shape->locations], &record->count, diag);
-	if (ret == 0 && count > shape->locations + 1U)
-		ret = parse_count(words[count - 1], &record->mispreds, diag);
-	return ret;
+		if (ret < 0)
+			return ret;
+	}
+	ret = parse_count(words[shape->locations], &record->count, diag);
+	if (ret < 0 || count == shape->locations + 1U)
+		return ret;
+	return parse_count(words[count - 1], &record->mispreds, diag);
 }
 
 /* Finds the list that takes the binary's traces of this kind, and makes room for one in it. */
@@ -282,7 +287,7 @@ static void name_bare_addresses(struct parser *parser, struct record *record)
 			record->names[slot] = name;
 }
 
-static int credit(struct parser *parser, struct record *record, struct diag *diag)
+static int add_record(struct parser *parser, struct record *record, struct diag *diag)
 {
 	enum trace_kind kind = record->shape->kind;
 	struct parser_name *names[SLOTS];
@@ -367,7 +372,7 @@ static int parse_line(struct parser *parser, struct word line, struct diag *diag
 	record.addresses[BRANCH] = record.shape->branch;
 	record.addresses[TO] = record.shape->to;
 	ret = parse_fields(parser, line, &record, diag);
-	return ret < 0 ? ret : credit(parser, &record, diag);
+	return ret < 0 ? ret : add_record(parser, &record, diag);
 }
 
 /* The list is there once the full grammar has put a record in it, and grows the same way. */
@@ -386,18 +391,18 @@ static void feed_fast(struct parser *parser, const char **text, const char *end)
 
 int parser_feed(struct parser *parser, const char **text, const char *end, struct diag *diag)
 {
-	int ret = 0;
-
-	while (ret == 0 && (feed_fast(parser, text, end), *text < end)) {
+	for (feed_fast(parser, text, end); *text < end; feed_fast(parser, text, end)) {
 		const char *next = *text;
+		int ret = parse_line(parser, line_take(&next, end), diag);
 
-		ret = parse_line(parser, line_take(&next, end), diag);
-		if (ret != PARSER_AT_WORD) {
-			parser->lines++;
-			*text = next;
-		}
+		if (ret == PARSER_AT_WORD)
+			return ret;
+		parser->lines++;
+		*text = next;
+		if (ret < 0)
+			return ret;
 	}
-	return ret;
+	return 0;
 }
 
 void parser_expect(struct parser *parser, size_t records)
@@ -431,15 +436,14 @@ static int adopt_samples(struct parser *parser, struct trace_group *group)
 
 int parser_finish(struct parser *parser)
 {
-	int ret = 0;
-
-	for (size_t i = 0; ret == 0 && parser->events.serial == 1 && i < parser->set.count; i++) {
+	for (size_t i = 0; parser->events.serial == 1 && i < parser->set.count; i++) {
 		struct trace_group *group = parser->set.items[i];
+		bool lacks_event = group->key.kind == TRACE_SAMPLES && !group->key.event[0];
 
-		if (group->key.kind == TRACE_SAMPLES && !group->key.event[0])
-			ret = adopt_samples(parser, group);
+		if (lacks_event && adopt_samples(parser, group) < 0)
+			return -ENOMEM;
 	}
-	return ret;
+	return 0;
 }
 
 size_t parser_bytes(const struct parser *parser)

@@ -36,7 +36,7 @@ struct reading {
 	struct diag diag;
 };
 
-struct worker {
+struct block_parser {
 	struct reading *reading;
 	struct parser parser;
 	VEC(struct trace_map) sums; /* for each of the parser's groups, once the file is long */
@@ -100,7 +100,7 @@ static int read_block(struct reading *reading, char *buffer, size_t *out, struct
 	return 0;
 }
 
-static int sum_groups(struct worker *worker)
+static int sum_groups(struct block_parser *worker)
 {
 	const struct trace_set *set = &worker->parser.set;
 
@@ -117,7 +117,7 @@ static int sum_groups(struct worker *worker)
 }
 
 /* Gives each group its sums back, and frees the maps. */
-static int return_sums(struct worker *worker, int ret)
+static int return_sums(struct block_parser *worker, int ret)
 {
 	for (size_t i = 0; i < worker->sums.count; i++) {
 		struct trace_list *traces = &worker->parser.set.items[i]->traces, empty = *traces;
@@ -133,25 +133,26 @@ static int return_sums(struct worker *worker, int ret)
 	return ret;
 }
 
-static int parse_block(struct worker *worker, const char *text, size_t length, struct diag *diag)
+static int parse_block(struct block_parser *worker, const char *text, size_t length,
+		       struct diag *diag)
 {
 	struct parser *parser = &worker->parser;
 	const char *end = text + length;
 	int ret = parser_feed(parser, &text, end, diag);
 
+	if (ret < 0)
+		return ret;
 	if (ret == PARSER_AT_WORD) {
 		struct word line = line_take(&text, end);
 
 		parser->lines++;
-		ret = parser_refuse_word(word_take(&line), diag);
+		return parser_refuse_word(word_take(&line), diag);
 	}
-	if (ret == 0 && sum_groups(worker) < 0)
-		ret = diag_nomem(diag);
-	return ret;
+	return sum_groups(worker) < 0 ? diag_nomem(diag) : 0;
 }
 
 /* Called and left with the lock held. */
-static void take_block(struct worker *worker, char *buffer)
+static void take_block(struct block_parser *worker, char *buffer)
 {
 	struct reading *reading = worker->reading;
 	size_t block = reading->block_lines.count, length = 0;
@@ -164,8 +165,7 @@ static void take_block(struct worker *worker, char *buffer)
 	}
 	worker->parser.lines = 0;
 	worker->parser.events = reading->events;
-	/* An E record bears on the blocks after it, so they wait for any block that may have one.
-	 */
+	/* An E record bears on later blocks, so they wait for any block that may have one. */
 	if (memchr(buffer, 'E', length)) {
 		ret = parse_block(worker, buffer, length, &diag);
 		reading->events = worker->parser.events;
@@ -181,7 +181,7 @@ static void take_block(struct worker *worker, char *buffer)
 
 static int work(void *workers, size_t index, unsigned unused)
 {
-	struct worker *worker = (struct worker *)workers + index;
+	struct block_parser *worker = (struct block_parser *)workers + index;
 	struct reading *reading = worker->reading;
 	char *buffer = malloc(BLOCK_BYTES + 1);
 	int ret;
@@ -197,8 +197,9 @@ static int work(void *workers, size_t index, unsigned unused)
 	pthread_mutex_unlock(&reading->lock);
 	free(buffer);
 	ret = return_sums(worker, ret);
-	if (ret == 0)
-		ret = parser_finish(&worker->parser);
+	if (ret < 0)
+		return ret;
+	ret = parser_finish(&worker->parser);
 	return ret < 0 ? ret : trace_set_normalize(&worker->parser.set);
 }
 
@@ -229,7 +230,7 @@ int preagg_read(const struct preagg_source *source, struct trace_set *set,
 	struct reading reading = { .source = source, .lock = PTHREAD_MUTEX_INITIALIZER };
 	size_t bytes = expected_bytes(source->fd);
 	size_t count = MIN(bytes / BYTES_PER_WORKER + 1, parallel_workers());
-	struct worker *workers = calloc(count, sizeof(*workers));
+	struct block_parser *workers = calloc(count, sizeof(*workers));
 	int ret;
 
 	if (!workers)
@@ -244,17 +245,22 @@ int preagg_read(const struct preagg_source *source, struct trace_set *set,
 				      BLOCK_BYTES / 8);
 	}
 	ret = parallel_for(count, work, workers);
+	if (ret < 0)
+		goto out;
 	for (size_t i = 0; i < count; i++) {
 		struct parser *parser = &workers[i].parser;
 
-		if (ret == 0)
-			ret = trace_set_absorb(set, &parser->set);
-		if (ret == 0 && totals) {
+		ret = trace_set_absorb(set, &parser->set);
+		if (ret < 0)
+			goto out;
+		if (totals) {
 			totals->records += parser->records;
 			totals->foreign += parser->foreign;
 		}
-		parser_clear(parser);
 	}
+out:
+	for (size_t i = 0; i < count; i++)
+		parser_clear(&workers[i].parser);
 	if (ret < 0)
 		ret = reading.error ? report(&reading, diag) : diag_nomem(diag);
 	vec_free(&reading.block_lines);

@@ -1,5 +1,5 @@
 /*
- * A run is: the version (1 byte), the number of traces (ULEB), the traces, and the XXH3 of all
+ * A segment is: the version (1 byte), the number of traces (ULEB), the traces, and the XXH3 of all
  * that (8 bytes).
  *
  * A trace is a control byte and five numbers, each relative to what came before:
@@ -120,7 +120,8 @@ int segment_encode(const struct trace *traces, size_t count, struct writer *out)
 }
 
 struct reader {
-	/* Ends before the checksum, so a load of eight bytes from inside it stays in the run. */
+	/* Ends before the checksum, so a load of eight bytes from inside it stays in the segment.
+	 */
 	struct cursor cursor;
 	uint64_t left;
 	struct trace previous;
@@ -129,22 +130,22 @@ struct reader {
 
 static int damaged(struct diag *diag, const char *how)
 {
-	return diag_fail(diag, -EBADMSG, "a stored run is damaged: %s", how);
+	return diag_fail(diag, -EBADMSG, "a stored segment is damaged: %s", how);
 }
 
-static int reader_open(struct reader *reader, const struct segment *run, struct diag *diag)
+static int reader_open(struct reader *reader, const struct segment *segment, struct diag *diag)
 {
-	size_t length = run->length - CHECKSUM_BYTES;
+	size_t length = segment->length - CHECKSUM_BYTES;
 	uint64_t version;
 
-	if (run->length <= CHECKSUM_BYTES ||
-	    XXH3_64bits(run->data, length) != load_u64((const char *)run->data + length))
+	if (segment->length <= CHECKSUM_BYTES ||
+	    XXH3_64bits(segment->data, length) != load_u64((const char *)segment->data + length))
 		return damaged(diag, "its checksum is wrong");
-	*reader = (struct reader){ .cursor = cursor_over(run->data, length) };
+	*reader = (struct reader){ .cursor = cursor_over(segment->data, length) };
 	version = cursor_uint(&reader->cursor, 1);
 	if (version != SEGMENT_VERSION)
 		return diag_fail(diag, -EPROTONOSUPPORT,
-				 "a stored run has format %d, and this lbrd reads only %d",
+				 "a stored segment has format %d, and this lbrd reads only %d",
 				 (int)version, SEGMENT_VERSION);
 	reader->left = cursor_uleb(&reader->cursor);
 	if (reader->cursor.failed || reader->left > cursor_left(&reader->cursor))
@@ -202,7 +203,7 @@ static void read_narrow(struct cursor *cursor, unsigned control, struct trace *t
 	trace->to = to - 1 + ((trace->from - 1) & is_distance);
 }
 
-/* Decodes up to @room traces. Damage fails the cursor and ends the run. */
+/* Decodes up to @room traces. Damage fails the cursor and ends the segment. */
 static size_t reader_read(struct reader *reader, struct trace *out, size_t room)
 {
 	size_t count = MIN(room, reader->left);
@@ -231,18 +232,19 @@ static size_t reader_read(struct reader *reader, struct trace *out, size_t room)
 	return cursor.failed ? 0 : count;
 }
 
-int segment_check(const struct segment *run, uint64_t *count, struct diag *diag)
+int segment_check(const struct segment *segment, uint64_t *count, struct diag *diag)
 {
 	struct reader reader;
-	int ret = reader_open(&reader, run, diag);
+	int ret = reader_open(&reader, segment, diag);
 
-	if (ret == 0)
-		*count = reader.left;
-	return ret;
+	if (ret < 0)
+		return ret;
+	*count = reader.left;
+	return 0;
 }
 
 /*
- * A merge is a binary tree. A leaf decodes a run, and an inner node merges its two children.
+ * A merge is a binary tree. A leaf decodes a segment, and an inner node merges its two children.
  * Traces move up a bufferful at a time, so only the result is ever written beyond the cache.
  */
 struct node {
@@ -318,7 +320,7 @@ static int drain(struct node *root, size_t least, size_t most, struct trace_list
 {
 	size_t room, got;
 
-	/* Runs of one binary mostly overlap, and room that stays untouched costs nothing. */
+	/* Segments of one binary mostly overlap, and room that stays untouched costs nothing. */
 	if (vec_reserve(out, MIN(most, 2 * least) + 1) < 0)
 		return -ENOMEM;
 	do {
@@ -331,9 +333,10 @@ static int drain(struct node *root, size_t least, size_t most, struct trace_list
 	return 0;
 }
 
-/* @nodes is a heap, whose last @leaves nodes have the runs and then @sum, if that has any. */
-static int merge_tree(struct node *nodes, size_t leaves, const struct segment *runs, size_t count,
-		      const struct trace_list *sum, struct trace_list *out, struct diag *diag)
+/* @nodes is a heap, whose last @leaves nodes have the segments and then @sum, if that has any. */
+static int merge_tree(struct node *nodes, size_t leaves, const struct segment *segments,
+		      size_t count, const struct trace_list *sum, struct trace_list *out,
+		      struct diag *diag)
 {
 	struct node *leaf = nodes + leaves - 1;
 	size_t least = sum->count, most = sum->count;
@@ -343,7 +346,7 @@ static int merge_tree(struct node *nodes, size_t leaves, const struct segment *r
 		nodes[i].children[1] = &nodes[2 * i + 2];
 	}
 	for (size_t i = 0; i < count; i++) {
-		int ret = reader_open(&leaf[i].reader, &runs[i], diag);
+		int ret = reader_open(&leaf[i].reader, &segments[i], diag);
 
 		if (ret < 0)
 			return ret;
@@ -363,7 +366,7 @@ static int merge_tree(struct node *nodes, size_t leaves, const struct segment *r
 	return 0;
 }
 
-int segment_merge(const struct segment *runs, size_t count, struct trace_list *sum,
+int segment_merge(const struct segment *segments, size_t count, struct trace_list *sum,
 		  struct diag *diag)
 {
 	size_t leaves = count + (sum->count > 0);
@@ -376,7 +379,7 @@ int segment_merge(const struct segment *runs, size_t count, struct trace_list *s
 	nodes = calloc(2 * leaves - 1, sizeof(*nodes));
 	if (!nodes)
 		return diag_nomem(diag);
-	ret = merge_tree(nodes, leaves, runs, count, sum, &merged, diag);
+	ret = merge_tree(nodes, leaves, segments, count, sum, &merged, diag);
 	free(nodes);
 	if (ret < 0) {
 		vec_free(&merged);

@@ -1,7 +1,8 @@
-/* segment.h - a normal list of traces as the compact blob that is stored.
+/* segment.h - a sorted list of traces as the compact blob that is stored.
  *
- * A run has a format version and a checksum, and takes about six bytes a trace. It may come from
- * a damaged disk, so reading trusts nothing in it.
+ * The store keeps traces in segments, and sums them by merging, so none is ever changed in place.
+ * A segment has a format version and a checksum, and takes about six bytes a trace. It may come
+ * from a damaged disk, so reading trusts nothing in it.
  */
 #pragma once
 
@@ -15,14 +16,14 @@ struct segment {
 	size_t length;
 };
 
-/* Appends the run of @count traces with rising keys to a memory writer. 0 or -ENOMEM. */
+/* Appends the segment of @count traces with rising keys to a memory writer. 0 or -ENOMEM. */
 int segment_encode(const struct trace *traces, size_t count, struct writer *out);
 
 /* Checks checksum and version, and gives the number of traces. -EBADMSG if it is damaged, and
  * -EPROTONOSUPPORT if a later lbrd wrote it. */
-int segment_check(const struct segment *run, uint64_t *count, struct diag *diag);
+int segment_check(const struct segment *segment, uint64_t *count, struct diag *diag);
 
-/* Adds @count runs to the normal list @sum, which may be empty. Fails as segment_check() does, or
- * with -ENOMEM; failure changes nothing. */
-int segment_merge(const struct segment *runs, size_t count, struct trace_list *sum,
+/* Adds @count segments to the normal list @sum, which may be empty. Fails as segment_check() does,
+ * or with -ENOMEM; failure changes nothing. */
+int segment_merge(const struct segment *segments, size_t count, struct trace_list *sum,
 		  struct diag *diag);

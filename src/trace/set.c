@@ -28,11 +28,10 @@ struct trace_group *trace_set_group(struct trace_set *set, const struct trace_ke
 
 int trace_set_normalize(struct trace_set *set)
 {
-	int ret = 0;
-
-	for (size_t i = 0; ret == 0 && i < set->count; i++)
-		ret = trace_list_normalize(&set->items[i]->traces);
-	return ret;
+	for (size_t i = 0; i < set->count; i++)
+		if (trace_list_normalize(&set->items[i]->traces) < 0)
+			return -ENOMEM;
+	return 0;
 }
 
 size_t trace_set_size(const struct trace_set *set)

@@ -1,4 +1,8 @@
-/* set.h - traces grouped by what must never be mixed: binary, kind and event. */
+/* set.h - traces grouped by what must never be mixed: binary, kind and event.
+ *
+ * One recording or text may hold traces of several binaries and events. A set keeps one list for
+ * each, and finds it by linear search, since there are few.
+ */
 #pragma once
 
 #include "base/id.h"

@@ -40,9 +40,9 @@ static int sort_by_field(const struct trace *traces, struct sort_pair *pairs, si
 {
 	int ret = sort_addresses(pairs, count);
 
-	if (field + 1 == KEY_FIELDS)
+	if (ret < 0 || field + 1 == KEY_FIELDS)
 		return ret;
-	for (size_t start = 0, end; ret == 0 && start + FEW_TRACES < count; start = end) {
+	for (size_t start = 0, end; start + FEW_TRACES < count; start = end) {
 		uint64_t key = pairs[start].key;
 
 		end = start + 1;
@@ -51,8 +51,10 @@ static int sort_by_field(const struct trace *traces, struct sort_pair *pairs, si
 		for (end = start; end < count && pairs[end].key == key; end++)
 			pairs[end].key = key_field(&traces[pairs[end].value], field + 1);
 		ret = sort_by_field(traces, pairs + start, end - start, field + 1);
+		if (ret < 0)
+			return ret;
 	}
-	return ret;
+	return 0;
 }
 
 static bool is_normal(const struct trace_list *list)
@@ -114,13 +116,15 @@ int trace_list_normalize(struct trace_list *list)
 	for (size_t i = 0; i < list->count; i++)
 		pairs[i] = (struct sort_pair){ .key = list->items[i].branch, .value = i };
 	ret = sort_by_field(list->items, pairs, list->count, 0);
-	if (ret == 0)
-		ret = vec_reserve(&sorted, list->count);
-	if (ret == 0) {
-		gather(list->items, pairs, list->count, &sorted);
-		free(list->items);
-		*list = sorted;
-	}
+	if (ret < 0)
+		goto out;
+	ret = vec_reserve(&sorted, list->count);
+	if (ret < 0)
+		goto out;
+	gather(list->items, pairs, list->count, &sorted);
+	free(list->items);
+	*list = sorted;
+out:
 	free(pairs);
 	return ret;
 }

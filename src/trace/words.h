@@ -90,8 +90,9 @@ static inline int word_decimal(struct word word, uint64_t *out)
 
 		if (digit > 9)
 			return -EINVAL;
-		if (value > COUNT_MAX / 10 || (value = value * 10 + digit) > COUNT_MAX)
+		if (value > COUNT_MAX / 10 || value * 10 + digit > COUNT_MAX)
 			return -ERANGE;
+		value = value * 10 + digit;
 	}
 	if (!word.length)
 		return -EINVAL;
