@@ -11,19 +11,18 @@ enum {
 };
 
 /* The first error in the thread's queue is the cause, and those after it are its effects. */
-static const char *take_reason(void)
+static const char *first_reason(void)
 {
-	unsigned long error = ERR_get_error();
+	unsigned long error = ERR_peek_error();
 	const char *reason = ERR_SYSTEM_ERROR(error) ? strerrordesc_np(ERR_GET_REASON(error))
 						     : ERR_reason_error_string(error);
 
-	ERR_clear_error();
 	return reason ? reason : "unknown TLS error";
 }
 
 static int cannot_load(const char *what, const char *path, struct diag *diag)
 {
-	return diag_fail(diag, -ENOKEY, "cannot load the %s %s: %s", what, path, take_reason());
+	return diag_fail(diag, -ENOKEY, "cannot load the %s %s: %s", what, path, first_reason());
 }
 
 static int load_files(SSL_CTX *context, const struct tls_files *files, struct diag *diag)
@@ -35,10 +34,8 @@ static int load_files(SSL_CTX *context, const struct tls_files *files, struct di
 		return cannot_load("key", key, diag);
 	if (files->certificate && !SSL_CTX_use_certificate_chain_file(context, files->certificate))
 		return cannot_load("certificate", files->certificate, diag);
-	if (key && !SSL_CTX_check_private_key(context)) {
-		ERR_clear_error();
+	if (key && !SSL_CTX_check_private_key(context))
 		return diag_fail(diag, -ENOKEY, "the key in %s is not the certificate's", key);
-	}
 	if (files->authorities ? !X509_STORE_load_file(trust, files->authorities)
 			       : !X509_STORE_set_default_paths(trust))
 		return cannot_load("authorities in",
@@ -59,7 +56,7 @@ int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out
 	OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
 	context = SSL_CTX_new(is_server ? TLS_server_method() : TLS_client_method());
 	if (!context)
-		return diag_fail(diag, -ENOMEM, "cannot set up TLS: %s", take_reason());
+		return diag_fail(diag, -ENOMEM, "cannot set up TLS: %s", first_reason());
 	/* Earlier versions cannot close one direction, which is how a plain stream ends. */
 	SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
 	/* The usual three, with the fastest first. */
@@ -69,7 +66,8 @@ int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
 	/* Both protocols mark the end of what counts, so they notice a cut themselves. */
 	SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_TICKET);
-	SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE);
+	SSL_CTX_set_mode(context,
+			 SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
 	SSL_CTX_set_read_ahead(context, 1);
 	SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD_BYTES);
 	/* No session is resumed, so each connection's certificate is checked afresh. The one
@@ -80,6 +78,7 @@ int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out
 	/* An encrypted key fails, where the default would be to ask at the terminal. */
 	SSL_CTX_set_default_passwd_cb_userdata(context, (void *)"");
 	ret = load_files(context, files, diag);
+	ERR_clear_error();
 	if (ret < 0)
 		SSL_CTX_free(context);
 	else
@@ -96,11 +95,11 @@ short tls_wanted_events(const SSL *ssl, int result)
 	return error == SSL_ERROR_WANT_WRITE ? POLLOUT : 0;
 }
 
-static int explain_failure(const SSL *ssl, struct diag *diag)
+int tls_explain_failure(const SSL *ssl, struct diag *diag)
 {
 	long verdict = SSL_get_verify_result(ssl);
 	unsigned long error = ERR_peek_error();
-	const char *reason = take_reason();
+	const char *reason = first_reason();
 
 	if (verdict != X509_V_OK)
 		return diag_fail(diag, -EACCES, "its certificate is not accepted: %s",
@@ -138,7 +137,7 @@ int tls_handshake(SSL *ssl, int64_t deadline_ms, int cancel_fd, struct diag *dia
 		if (is_done)
 			return 0;
 		if (!fds[0].events)
-			return explain_failure(ssl, diag);
+			return tls_explain_failure(ssl, diag);
 		if (left_ms <= 0 || poll(fds, ARRAY_SIZE(fds), (int)left_ms) == 0 || fds[1].revents)
 			return diag_fail(diag, -ETIMEDOUT, "the TLS handshake took too long");
 	}

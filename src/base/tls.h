@@ -30,3 +30,7 @@ int tls_handshake(SSL *ssl, int64_t deadline_ms, int cancel_fd, struct diag *dia
 
 /* After a call on @ssl gave @result: the poll() events to wait for, or 0 if it failed for good. */
 short tls_wanted_events(const SSL *ssl, int result);
+
+/* Describes a failed handshake from the thread's error queue, which it leaves as it is. Returns
+ * -EACCES if one side does not accept the other, and -ECONNRESET if TLS itself found no fault. */
+int tls_explain_failure(const SSL *ssl, struct diag *diag);

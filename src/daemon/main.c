@@ -62,12 +62,13 @@ static const struct {
 	{ download_start, NULL },
 	{ open_store, close_store },
 	{ listeners_start, listeners_stop },
+	{ remote_start, remote_stop },
 	{ cache_start, cache_stop },
 	{ recent_start, recent_stop },
 	{ maintenance_start, maintenance_stop },
 	{ ingest_start, ingest_stop },
 	{ http_start, http_stop },
-	{ remote_start, remote_stop },
+	{ remote_relay_start, remote_relay_stop },
 };
 
 static void put_in_force(struct daemon *daemon, const struct config *config)

@@ -1,8 +1,9 @@
 #include "daemon/remote.h"
 
+#include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -11,17 +12,13 @@
 #include "base/log.h"
 #include "base/relay.h"
 #include "base/thread.h"
+#include "base/tls.h"
 #include "daemon/listeners.h"
 #include "daemon/metrics.h"
 
 enum {
 	/* Ingest and query, which come first in enum endpoint. */
 	PORT_COUNT = ENDPOINT_QUERY + 1,
-	HANDSHAKE_MS = 10 * 1000,
-	STALL_MS = 120 * 1000,
-	LINGER_MS = 2 * 1000,
-	ACCEPT_PAUSE_US = 100 * 1000,
-	STACK_BYTES = 512 << 10,
 };
 
 static const char *const port_names[PORT_COUNT] = {
@@ -29,63 +26,25 @@ static const char *const port_names[PORT_COUNT] = {
 	[ENDPOINT_QUERY] = "query",
 };
 
-struct remote {
+/* Each port has its own count, so that agents cannot lock readers out. */
+struct port {
 	struct daemon *daemon;
-	int listeners[PORT_COUNT];
-	int stop_fd; /* readable once the daemon stops */
-	struct thread acceptor;
-
-	pthread_mutex_t lock; /* over the members below */
-	pthread_cond_t closed;
-	SSL_CTX *tls;			  /* NULL on loopback without certificates */
-	uint64_t connections[PORT_COUNT]; /* apart, so that agents cannot lock readers out */
+	enum endpoint id;
+	int listener;
+	atomic_uint connections;
+	bool is_taken; /* for the relay */
 };
 
-struct visitor {
-	struct remote *remote;
-	enum endpoint port;
-	int fd;
-	SSL *ssl;
-	char host[INET6_ADDRSTRLEN];
-	char unit[CONFIG_NAME_SIZE]; /* that its certificate must name */
-	bool lacks_right;
+struct remote {
+	struct port ports[PORT_COUNT];
+	pthread_mutex_t tls_lock;
+	SSL_CTX *tls;		/* NULL on loopback without certificates */
+	int stop_fd;		/* for the relay */
+	struct thread acceptor; /* for the relay */
+	atomic_uint relays;	/* for the relay */
 };
 
-/* Configuration */
-
-static bool uses_tls(const struct remote_config *config)
-{
-	return *config->certificate;
-}
-
-static const char *address_of(const struct remote_config *config, enum endpoint port)
-{
-	return port == ENDPOINT_INGEST ? config->ingest : config->query;
-}
-
-/* Leaves *out NULL for a port that stays closed. */
-static int resolve_port(const struct remote_config *config, enum endpoint port,
-			struct addrinfo **out, struct diag *diag)
-{
-	const char *text = address_of(config, port);
-	struct address address;
-	int ret;
-
-	*out = NULL;
-	if (!*text)
-		return 0;
-	ret = address_parse(text, ADDRESS_INGEST_PORT + port, &address, diag);
-	if (ret == 0 && !address_is_numeric(address.host))
-		ret = diag_fail(diag, -EINVAL, "'%s' is not an IP address", address.host);
-	if (ret == 0)
-		ret = address_resolve(&address, out, diag);
-	if (ret == 0 && !uses_tls(config) && !address_is_loopback(*out))
-		ret = diag_fail(
-			diag, -EINVAL,
-			"%s is beyond loopback, which needs TLS: set certificate, key and client_ca",
-			address.host);
-	return ret < 0 ? diag_wrap(diag, ret, "[remote] %s", port_names[port]) : 0;
-}
+/* Judging clients */
 
 static bool names_unit(X509 *certificate, const char *unit)
 {
@@ -103,20 +62,138 @@ static bool names_unit(X509 *certificate, const char *unit)
 	return false;
 }
 
-/* Part of the handshake, so that a client without the right gets an alert. */
+static const char *required_unit(const struct port *port, struct config *config)
+{
+	daemon_config(port->daemon, config);
+	return port->id == ENDPOINT_INGEST ? config->remote.push_unit : config->remote.read_unit;
+}
+
+/* This is part of the handshake, so that a client without the right gets an alert. */
 static int check_right(int is_valid, X509_STORE_CTX *chain)
 {
 	SSL *ssl = X509_STORE_CTX_get_ex_data(chain, SSL_get_ex_data_X509_STORE_CTX_idx());
-	struct visitor *visitor = SSL_get_app_data(ssl);
+	struct config config;
 
-	if (!is_valid || X509_STORE_CTX_get_error_depth(chain) > 0 ||
-	    names_unit(X509_STORE_CTX_get0_cert(chain), visitor->unit))
+	if (!is_valid || X509_STORE_CTX_get_error_depth(chain) > 0)
 		return is_valid;
-	visitor->lacks_right = true;
+	if (names_unit(X509_STORE_CTX_get0_cert(chain),
+		       required_unit(SSL_get_app_data(ssl), &config)))
+		return 1;
 	X509_STORE_CTX_set_error(chain, X509_V_ERR_CERT_REJECTED);
 	return 0;
 }
 
+/* OpenSSL calls this at each step of a handshake, whichever loop drives it. */
+static void report_failed_handshake(const SSL *ssl, int where, int result)
+{
+	const struct port *port = SSL_get_app_data(ssl);
+	struct config config;
+	struct diag diag;
+
+	if (where != SSL_CB_ACCEPT_EXIT || result > 0)
+		return;
+	/* Either it goes on later, or this was a load balancer's probe, which just hangs up. */
+	if (tls_explain_failure(ssl, &diag) == -ECONNRESET)
+		return;
+	if (SSL_get_verify_result(ssl) == X509_V_ERR_CERT_REJECTED)
+		diag_set(&diag, "its certificate does not have OU=%s",
+			 required_unit(port, &config));
+	remote_refuse(port->id, SSL_get_fd(ssl), diag.text);
+}
+
+void remote_refuse(enum endpoint port, int fd, const char *cause)
+{
+	struct sockaddr_storage peer;
+	socklen_t length = sizeof(peer);
+	char host[NI_MAXHOST] = "a client that has left";
+
+	if (getpeername(fd, (struct sockaddr *)&peer, &length) == 0)
+		getnameinfo((struct sockaddr *)&peer, length, host, sizeof(host), NULL, 0,
+			    NI_NUMERICHOST);
+	log_warn("refused %s on the %s port: %s", host, port_names[port], cause);
+	metric_add(METRIC_REMOTE_REFUSED, 1);
+}
+
+int remote_admit(struct daemon *daemon, enum endpoint port, int fd)
+{
+	atomic_uint *connections = &daemon->remote->ports[port].connections;
+	struct config config;
+
+	daemon_config(daemon, &config);
+	if (atomic_fetch_add(connections, 1) >= config.remote.max_connections) {
+		atomic_fetch_sub(connections, 1);
+		remote_refuse(port, fd, "[remote] max_connections is reached");
+		return -EBUSY;
+	}
+	metric_add(METRIC_REMOTE_CONNECTIONS, 1);
+	relay_tune(fd);
+	return 0;
+}
+
+void remote_release(struct daemon *daemon, enum endpoint port)
+{
+	atomic_fetch_sub(&daemon->remote->ports[port].connections, 1);
+	metric_add(METRIC_REMOTE_CONNECTIONS, -1);
+}
+
+static bool uses_tls(const struct remote_config *config)
+{
+	return *config->certificate;
+}
+
+int remote_tls_new(struct daemon *daemon, enum endpoint port, int fd, SSL **out)
+{
+	struct remote *remote = daemon->remote;
+	SSL *ssl;
+
+	*out = NULL;
+	if (!uses_tls(&daemon->initial.remote))
+		return 0;
+	pthread_mutex_lock(&remote->tls_lock);
+	ssl = SSL_new(remote->tls);
+	pthread_mutex_unlock(&remote->tls_lock);
+	if (!ssl || !SSL_set_app_data(ssl, &remote->ports[port]) ||
+	    (fd >= 0 && !SSL_set_fd(ssl, fd))) {
+		SSL_free(ssl);
+		ERR_clear_error();
+		return -ENOMEM;
+	}
+	SSL_set_accept_state(ssl);
+	*out = ssl;
+	return 0;
+}
+
+/* Configuration */
+
+static const char *address_of(const struct remote_config *config, enum endpoint port)
+{
+	return port == ENDPOINT_INGEST ? config->ingest : config->query;
+}
+
+static int resolve_address(const struct remote_config *config, enum endpoint port,
+			   struct addrinfo **out, struct diag *diag)
+{
+	struct address address;
+	int ret =
+		address_parse(address_of(config, port), ADDRESS_INGEST_PORT + port, &address, diag);
+
+	if (ret < 0)
+		return ret;
+	if (!address_is_numeric(address.host))
+		return diag_fail(diag, -EINVAL, "'%s' is not an IP address", address.host);
+	ret = address_resolve(&address, out, diag);
+	if (ret < 0)
+		return ret;
+	if (uses_tls(config) || address_is_loopback(*out))
+		return 0;
+	freeaddrinfo(*out);
+	return diag_fail(
+		diag, -EINVAL,
+		"%s is beyond loopback, which needs TLS: set certificate, key and client_ca",
+		address.host);
+}
+
+/* Leaves *out NULL if the ports run without TLS. */
 static int load_tls(const struct remote_config *config, SSL_CTX **out, struct diag *diag)
 {
 	const struct tls_files files = { config->certificate, *config->key ? config->key : NULL,
@@ -135,6 +212,7 @@ static int load_tls(const struct remote_config *config, SSL_CTX **out, struct di
 	if (ret < 0)
 		return diag_wrap(diag, ret, "[remote]");
 	SSL_CTX_set_verify(*out, SSL_CTX_get_verify_mode(*out), check_right);
+	SSL_CTX_set_info_callback(*out, report_failed_handshake);
 	return 0;
 }
 
@@ -143,15 +221,20 @@ int remote_check(const struct config *config, struct diag *diag)
 	SSL_CTX *tls;
 	int ret = load_tls(&config->remote, &tls, diag);
 
+	if (ret < 0)
+		return ret;
 	SSL_CTX_free(tls);
-	for (enum endpoint port = 0; ret == 0 && (int)port < PORT_COUNT; port++) {
+	for (int port = 0; port < PORT_COUNT; port++) {
 		struct addrinfo *address;
 
-		ret = resolve_port(&config->remote, port, &address, diag);
-		if (address)
-			freeaddrinfo(address);
+		if (!*address_of(&config->remote, port))
+			continue;
+		ret = resolve_address(&config->remote, port, &address, diag);
+		if (ret < 0)
+			return diag_wrap(diag, ret, "[remote] %s", port_names[port]);
+		freeaddrinfo(address);
 	}
-	return ret;
+	return 0;
 }
 
 int remote_reload(struct daemon *daemon, const struct config *config, struct diag *diag)
@@ -167,199 +250,40 @@ int remote_reload(struct daemon *daemon, const struct config *config, struct dia
 	ret = load_tls(&config->remote, &tls, diag);
 	if (ret < 0)
 		return ret;
-	pthread_mutex_lock(&remote->lock);
+	pthread_mutex_lock(&remote->tls_lock);
 	SSL_CTX_free(remote->tls);
 	remote->tls = tls;
-	pthread_mutex_unlock(&remote->lock);
+	pthread_mutex_unlock(&remote->tls_lock);
 	return 0;
-}
-
-/* A connection's thread */
-
-static int authenticate(struct visitor *visitor, struct diag *diag)
-{
-	struct remote *remote = visitor->remote;
-	int ret;
-
-	pthread_mutex_lock(&remote->lock);
-	visitor->ssl = SSL_new(remote->tls);
-	pthread_mutex_unlock(&remote->lock);
-	if (!visitor->ssl || !SSL_set_fd(visitor->ssl, visitor->fd) ||
-	    !SSL_set_app_data(visitor->ssl, visitor))
-		return diag_nomem(diag);
-	SSL_set_accept_state(visitor->ssl);
-	ret = tls_handshake(visitor->ssl, clock_ms() + HANDSHAKE_MS, remote->stop_fd, diag);
-	if (visitor->lacks_right)
-		return diag_fail(diag, -EACCES, "its certificate does not have OU=%s",
-				 visitor->unit);
-	return ret;
-}
-
-static int carry(const struct visitor *visitor, struct diag *diag)
-{
-	struct relay relay = { .remote_fd = visitor->fd,
-			       .ssl = visitor->ssl,
-			       .local_fd = listeners_connect(visitor->remote->daemon, visitor->port,
-							     diag),
-			       .cancel_fd = visitor->remote->stop_fd,
-			       .stall_ms = STALL_MS };
-
-	if (relay.local_fd < 0)
-		return relay.local_fd;
-	relay_run(&relay);
-	close(relay.local_fd);
-	return 0;
-}
-
-/* Closing with unread data would reset the connection, and the client could lose our last words. */
-static void linger(const struct visitor *visitor)
-{
-	struct pollfd fds[] = { { visitor->fd, POLLIN, 0 },
-				{ visitor->remote->stop_fd, POLLIN, 0 } };
-	int64_t deadline_ms = clock_ms() + LINGER_MS, left_ms;
-
-	shutdown(visitor->fd, SHUT_WR);
-	while ((left_ms = deadline_ms - clock_ms()) > 0 &&
-	       poll(fds, ARRAY_SIZE(fds), (int)left_ms) > 0 && !fds[1].revents &&
-	       recv(visitor->fd, NULL, INT_MAX, MSG_TRUNC) > 0)
-		;
-}
-
-static void dismiss(struct visitor *visitor)
-{
-	struct remote *remote = visitor->remote;
-	enum endpoint port = visitor->port;
-
-	close(visitor->fd);
-	free(visitor);
-	metric_add(METRIC_REMOTE_CONNECTIONS, -1);
-	pthread_mutex_lock(&remote->lock);
-	remote->connections[port]--;
-	pthread_cond_signal(&remote->closed);
-	pthread_mutex_unlock(&remote->lock);
-}
-
-static void *attend(void *argument)
-{
-	struct visitor *visitor = argument;
-	struct diag diag;
-	int ret = 0;
-
-	relay_tune(visitor->fd);
-	if (uses_tls(&visitor->remote->daemon->initial.remote))
-		ret = authenticate(visitor, &diag);
-	if (ret == 0)
-		ret = carry(visitor, &diag);
-	/* A load balancer's probe connects and hangs up. */
-	if (ret < 0 && ret != -ECONNRESET) {
-		metric_add(METRIC_REMOTE_REFUSED, 1);
-		log_warn("refused %s on the %s port: %s", visitor->host, port_names[visitor->port],
-			 diag.text);
-	}
-	linger(visitor);
-	SSL_free(visitor->ssl);
-	OPENSSL_thread_stop();
-	dismiss(visitor);
-	return NULL;
-}
-
-/* The accepting thread */
-
-static bool start_thread(struct visitor *visitor)
-{
-	pthread_attr_t attributes;
-	pthread_t thread;
-	int error;
-
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, STACK_BYTES);
-	error = pthread_create(&thread, &attributes, attend, visitor);
-	pthread_attr_destroy(&attributes);
-	return !error;
-}
-
-static void admit(struct visitor *visitor)
-{
-	struct remote *remote = visitor->remote;
-	struct config config;
-	bool has_room;
-
-	daemon_config(remote->daemon, &config);
-	memcpy(visitor->unit,
-	       visitor->port == ENDPOINT_INGEST ? config.remote.push_unit : config.remote.read_unit,
-	       sizeof(visitor->unit));
-	metric_add(METRIC_REMOTE_CONNECTIONS, 1);
-	pthread_mutex_lock(&remote->lock);
-	has_room = ++remote->connections[visitor->port] <= config.remote.max_connections;
-	pthread_mutex_unlock(&remote->lock);
-	if (has_room && start_thread(visitor))
-		return;
-	metric_add(METRIC_REMOTE_REFUSED, 1);
-	log_warn("refused %s: %s", visitor->host,
-		 has_room ? "no thread can be started" : "[remote] max_connections is reached");
-	dismiss(visitor);
-}
-
-static void accept_one(struct remote *remote, enum endpoint port)
-{
-	struct sockaddr_storage peer;
-	socklen_t length = sizeof(peer);
-	struct visitor *visitor = calloc(1, sizeof(*visitor));
-	int fd = visitor ? accept4(remote->listeners[port], (struct sockaddr *)&peer, &length,
-				   SOCK_NONBLOCK | SOCK_CLOEXEC)
-			 : -1;
-	struct diag diag;
-
-	if (fd < 0) {
-		if (errno != EAGAIN && errno != ECONNABORTED) {
-			diag_set_errno(&diag, "cannot accept on the %s port", port_names[port]);
-			log_warn("%s", diag.text);
-			usleep(ACCEPT_PAUSE_US);
-		}
-		free(visitor);
-		return;
-	}
-	*visitor = (struct visitor){ .remote = remote, .port = port, .fd = fd };
-	getnameinfo((struct sockaddr *)&peer, length, visitor->host, sizeof(visitor->host), NULL, 0,
-		    NI_NUMERICHOST);
-	admit(visitor);
-}
-
-static void *accept_all(void *argument)
-{
-	struct remote *remote = argument;
-	struct pollfd fds[PORT_COUNT + 1] = { [PORT_COUNT] = { remote->stop_fd, POLLIN, 0 } };
-
-	for (int port = 0; port < PORT_COUNT; port++)
-		fds[port] = (struct pollfd){ remote->listeners[port], POLLIN, 0 };
-	while (!fds[PORT_COUNT].revents)
-		if (poll(fds, ARRAY_SIZE(fds), -1) > 0)
-			for (int port = 0; port < PORT_COUNT; port++)
-				if (fds[port].revents)
-					accept_one(remote, port);
-	return NULL;
 }
 
 /* Starting and stopping */
 
-static int open_port(struct remote *remote, enum endpoint port, struct diag *diag)
+static int listen_on(const struct addrinfo *address, int *fd)
 {
-	const struct remote_config *config = &remote->daemon->initial.remote;
-	int *fd = &remote->listeners[port];
-	struct addrinfo *address;
-	int ret = resolve_port(config, port, &address, diag);
+	*fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (*fd < 0 || setsockopt(*fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
+	    bind(*fd, address->ai_addr, address->ai_addrlen) < 0)
+		return -1;
+	return listen(*fd, SOMAXCONN);
+}
 
-	if (!address)
+static int open_port(struct port *port, struct diag *diag)
+{
+	const struct remote_config *config = &port->daemon->initial.remote;
+	const char *text = address_of(config, port->id);
+	struct addrinfo *address;
+	int ret;
+
+	if (!*text)
+		return 0;
+	ret = resolve_address(config, port->id, &address, diag);
+	if (ret < 0)
 		return ret;
-	if (ret == 0 &&
-	    ((*fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) <
-		     0 ||
-	     setsockopt(*fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
-	     bind(*fd, address->ai_addr, address->ai_addrlen) < 0 || listen(*fd, SOMAXCONN) < 0))
-		ret = diag_errno(diag, "cannot listen on %s", address_of(config, port));
-	if (ret == 0)
-		log_info("%s port: %s, %s", port_names[port], address_of(config, port),
+	if (listen_on(address, &port->listener) < 0)
+		ret = diag_errno(diag, "cannot listen on %s", text);
+	else
+		log_info("%s port: %s, %s", port_names[port->id], text,
 			 uses_tls(config) ? "with TLS" : "open to every user of this machine");
 	freeaddrinfo(address);
 	return ret;
@@ -369,24 +293,30 @@ int remote_start(struct daemon *daemon, struct diag *diag)
 {
 	const struct remote_config *config = &daemon->initial.remote;
 	struct remote *remote;
-	int ret;
 
 	if (!*config->ingest && !*config->query)
 		return 0;
-	daemon->remote = remote = malloc(sizeof(*remote));
+	remote = calloc(1, sizeof(*remote));
 	if (!remote)
 		return diag_nomem(diag);
-	*remote = (struct remote){ .daemon = daemon,
-				   .listeners = { -1, -1 },
-				   .stop_fd = eventfd(0, EFD_CLOEXEC),
-				   .lock = PTHREAD_MUTEX_INITIALIZER,
-				   .closed = PTHREAD_COND_INITIALIZER };
-	if (remote->stop_fd < 0)
-		return diag_errno(diag, "cannot start the TCP ports");
-	ret = load_tls(config, &remote->tls, diag);
-	for (int port = 0; ret == 0 && port < PORT_COUNT; port++)
-		ret = open_port(remote, port, diag);
-	return ret < 0 ? ret : thread_start(&remote->acceptor, "remote", accept_all, remote, diag);
+	daemon->remote = remote;
+	pthread_mutex_init(&remote->tls_lock, NULL);
+	for (int port = 0; port < PORT_COUNT; port++)
+		remote->ports[port] = (struct port){ .daemon = daemon, .id = port, .listener = -1 };
+	for (int port = 0; port < PORT_COUNT; port++) {
+		int ret = open_port(&remote->ports[port], diag);
+
+		if (ret < 0)
+			return ret;
+	}
+	return load_tls(config, &remote->tls, diag);
+}
+
+int remote_listener(struct daemon *daemon, enum endpoint port)
+{
+	if (daemon->remote)				     /* for the relay */
+		daemon->remote->ports[port].is_taken = true; /* for the relay */
+	return daemon->remote ? daemon->remote->ports[port].listener : -1;
 }
 
 void remote_stop(struct daemon *daemon)
@@ -395,18 +325,139 @@ void remote_stop(struct daemon *daemon)
 
 	if (!remote)
 		return;
-	eventfd_write(remote->stop_fd, 1);
-	thread_join(&remote->acceptor);
-	pthread_mutex_lock(&remote->lock);
-	while (remote->connections[ENDPOINT_INGEST] || remote->connections[ENDPOINT_QUERY])
-		pthread_cond_wait(&remote->closed, &remote->lock);
-	pthread_mutex_unlock(&remote->lock);
 	for (int port = 0; port < PORT_COUNT; port++)
-		if (remote->listeners[port] >= 0)
-			close(remote->listeners[port]);
-	if (remote->stop_fd >= 0)
-		close(remote->stop_fd);
+		if (remote->ports[port].listener >= 0)
+			close(remote->ports[port].listener);
 	SSL_CTX_free(remote->tls);
 	free(remote);
 	daemon->remote = NULL;
+}
+
+/* The relay */
+
+struct visitor {
+	struct remote *remote;
+	struct port *port;
+	int fd;
+};
+
+/* Closing with unread data would reset the connection, and the client could lose our last words. */
+static void linger(const struct visitor *visitor)
+{
+	struct pollfd fds[] = { { visitor->fd, POLLIN, 0 },
+				{ visitor->remote->stop_fd, POLLIN, 0 } };
+	int64_t deadline_ms = clock_ms() + REMOTE_LINGER_S * 1000L, left_ms;
+
+	shutdown(visitor->fd, SHUT_WR);
+	while ((left_ms = deadline_ms - clock_ms()) > 0 &&
+	       poll(fds, ARRAY_SIZE(fds), (int)left_ms) > 0 && !fds[1].revents &&
+	       recv(visitor->fd, NULL, INT_MAX, MSG_TRUNC) > 0)
+		;
+}
+
+static void *attend(void *argument)
+{
+	struct visitor *visitor = argument;
+	struct remote *remote = visitor->remote;
+	struct port *port = visitor->port;
+	struct relay relay = { visitor->fd, NULL, -1, remote->stop_fd, 120 * 1000 };
+	struct diag diag;
+	int ret = remote_tls_new(port->daemon, port->id, visitor->fd, &relay.ssl);
+
+	if (relay.ssl)
+		ret = tls_handshake(relay.ssl, clock_ms() + REMOTE_HANDSHAKE_S * 1000L,
+				    remote->stop_fd, &diag);
+	if (ret == 0)
+		relay.local_fd = listeners_connect(port->daemon, port->id, &diag);
+	if (relay.local_fd >= 0) {
+		relay_run(&relay);
+		close(relay.local_fd);
+	}
+	linger(visitor);
+	SSL_free(relay.ssl);
+	OPENSSL_thread_stop();
+	close(visitor->fd);
+	free(visitor);
+	remote_release(port->daemon, port->id);
+	remote->relays--;
+	return NULL;
+}
+
+static bool start_thread(struct visitor *visitor)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	int error;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, 512 << 10);
+	error = pthread_create(&thread, &attributes, attend, visitor);
+	pthread_attr_destroy(&attributes);
+	return !error;
+}
+
+static void accept_one(struct remote *remote, struct port *port)
+{
+	int fd = accept4(port->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct visitor *visitor;
+
+	if (fd < 0)
+		return;
+	if (remote_admit(port->daemon, port->id, fd) < 0) {
+		close(fd);
+		return;
+	}
+	remote->relays++;
+	visitor = malloc(sizeof(*visitor));
+	if (visitor)
+		*visitor = (struct visitor){ remote, port, fd };
+	if (visitor && start_thread(visitor))
+		return;
+	remote->relays--;
+	remote_release(port->daemon, port->id);
+	free(visitor);
+	close(fd);
+}
+
+static void *accept_all(void *argument)
+{
+	struct remote *remote = argument;
+	struct pollfd fds[PORT_COUNT + 1] = { [PORT_COUNT] = { remote->stop_fd, POLLIN, 0 } };
+
+	for (int port = 0; port < PORT_COUNT; port++)
+		fds[port] = (struct pollfd){
+			remote->ports[port].is_taken ? -1 : remote->ports[port].listener, POLLIN, 0
+		};
+	while (!fds[PORT_COUNT].revents)
+		if (poll(fds, ARRAY_SIZE(fds), -1) > 0)
+			for (int port = 0; port < PORT_COUNT; port++)
+				if (fds[port].revents)
+					accept_one(remote, &remote->ports[port]);
+	return NULL;
+}
+
+int remote_relay_start(struct daemon *daemon, struct diag *diag)
+{
+	struct remote *remote = daemon->remote;
+
+	if (!remote)
+		return 0;
+	remote->stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (remote->stop_fd < 0)
+		return diag_errno(diag, "cannot start the TCP ports");
+	return thread_start(&remote->acceptor, "remote", accept_all, remote, diag);
+}
+
+void remote_relay_stop(struct daemon *daemon)
+{
+	struct remote *remote = daemon->remote;
+
+	if (!remote || remote->stop_fd < 0)
+		return;
+	eventfd_write(remote->stop_fd, 1);
+	thread_join(&remote->acceptor);
+	while (remote->relays)
+		usleep(1000);
+	close(remote->stop_fd);
 }
