@@ -1,253 +1,278 @@
-/* heatmap.c - a heat map as text, as JSON, and as the two CSV files of llvm-bolt-heatmap. */
 #include "views/heatmap.h"
 
-#include <inttypes.h>
-#include <math.h>
-
-#include "base/json.h"
 #include "base/sort.h"
-#include "views/grid.h"
-#include "views/terminal.h"
+
+/* BOLT's limits: a longer run is a fault, and what lies higher is the kernel or a library. */
+#define MAX_RUN_BYTES ((uint64_t)64 << 10)
+#define USUAL_END_OF_CODE ((uint64_t)4 << 30)
+
+/* A cache line each, that is a gigabyte of code that ran. */
+#define MAX_BUCKETS ((size_t)16 << 20)
 
 enum {
-	NARROW_COLUMNS = 64,
-	WIDE_COLUMNS = 128,
-	MARGIN_COLUMNS = 28, /* the address, and the name of a section */
-	MAX_ROWS = 32,
+	RECENT_STEPS = 1 << 16
 };
 
-/* Text */
+const double heatmap_shares[HEATMAP_SHARES] = { 50, 90, 99, 99.9, 100 };
 
-static void write_cell(const struct view_options *options, unsigned level, unsigned *last_level,
-		       struct writer *out)
+static const struct working_set units[] = {
+	{ .name = "64 B lines", .unit_bytes = 64 },
+	{ .name = "4 KiB pages", .unit_bytes = 4 << 10 },
+	{ .name = "2 MiB pages", .unit_bytes = 2 << 20 },
+};
+
+static int compare_sections(const void *a, const void *b)
 {
-	if (level != *last_level)
-		terminal_ink(options, level, out);
-	*last_level = level;
-	if (options->color)
-		writer_text(out, level ? "\u25a0" : "\u00b7");
-	else
-		writer_bytes(out, &".123456"[level], 1);
+	return COMPARE(((const struct heatmap_section *)a)->begin,
+		       ((const struct heatmap_section *)b)->begin);
 }
 
-static void write_row(const struct grid *grid, const struct grid_row *row,
-		      const struct view_options *options, struct writer *out)
+static int add_section(struct heatmap *map, const char *name, uint64_t begin, uint64_t end)
 {
-	const struct heat_bucket *cell = grid->cells.items + row->first_cell;
-	const struct heat_bucket *end = cell + row->cell_count;
-	unsigned last_level = INK_PLAIN;
+	uint64_t bytes = map->buckets.bucket_bytes;
+	uint64_t spanned = (end - 1) / bytes + 1 - begin / bytes;
+	struct heatmap_section section = { name, begin, end, .buckets_spanned = (double)spanned };
 
-	if (row->skipped_bytes)
-		writer_printf(out, "%10s  (%s where nothing ran)\n", "",
-			      figure_bytes((double)row->skipped_bytes).text);
-	writer_printf(out, "0x%08" PRIx64 "  ", row->address);
-	for (unsigned column = 0; column < grid->columns; column++) {
-		bool has_run = cell < end && grid_column(grid, cell) == column;
-
-		write_cell(options, has_run ? grid_level(grid, cell++) : 0, &last_level, out);
-	}
-	terminal_ink(options, INK_PLAIN, out);
-	writer_text(out, row->section ? " " : "");
-	terminal_end_line(options, grid->columns, row->section ? row->section : "", out);
+	return end > begin ? vec_push(&map->sections, section) : 0;
 }
 
-static void write_legend(const struct grid *grid, const struct view_options *options,
-			 struct writer *out)
+static int list_sections(struct heatmap *map)
 {
-	writer_printf(out, "\n%s a cell; counts up to",
-		      figure_bytes((double)grid->cells.bucket_bytes).text);
-	for (unsigned level = 1; level <= HEAT_LEVELS; level++) {
-		writer_text(out, "  ");
-		write_cell(options, level, &(unsigned){ INK_PLAIN }, out);
-		terminal_ink(options, INK_PLAIN, out);
-		writer_printf(out, "%s%s", options->color ? " " : ":",
-			      figure_count((double)grid->ceilings[level - 1]).text);
-	}
-	writer_text(out, "\n\n");
-}
-
-static void write_sections(const struct heat *heat, const struct view_options *options,
-			   struct writer *out)
-{
-	if (!heat->binary)
-		return;
-	terminal_ink(options, INK_BOLD, out);
-	terminal_end_line(options, 0, "HOTNESS    USED       SIZE  SECTION", out);
-	vec_foreach (section, &heat->sections) {
-		writer_printf(
-			out, "%7s%8s%11s  ", figure_share(section->count, heat->total).text,
-			figure_share((double)section->buckets_run, (double)section->buckets_spanned)
-				.text,
-			figure_bytes((double)(section->end - section->begin)).text);
-		terminal_end_line(options, MARGIN_COLUMNS, section->name, out);
-	}
-	if (heat->unmapped > 0)
-		writer_printf(out, "%7s%21s[unmapped]\n",
-			      figure_share(heat->unmapped, heat->total).text, "");
-	writer_text(out, "\n");
-}
-
-static void write_working_sets(const struct heat *heat, const struct view_options *options,
-			       struct writer *out)
-{
-	terminal_ink(options, INK_BOLD, out);
-	writer_text(out, "WORKING SET");
-	for (size_t i = 0; i < HEAT_SHARES; i++)
-		writer_printf(out, "%8g%%", heat_shares[i]);
-	terminal_end_line(options, 0, "", out);
-	for (const struct working_set *set = heat->sets; set < heat->sets + heat->set_count;
-	     set++) {
-		writer_printf(out, "%-11s", set->name);
-		for (size_t i = 0; i < HEAT_SHARES; i++)
-			writer_printf(out, "%9" PRIu64, set->units[i]);
-		writer_text(out, "\n");
-	}
-}
-
-static int write_text(const struct heat *heat, const struct view_options *options,
-		      struct writer *out)
-{
-	bool is_wide = options->width >= WIDE_COLUMNS + MARGIN_COLUMNS;
-	struct grid grid = { 0 };
-	int ret = grid_make(&grid, heat, is_wide ? WIDE_COLUMNS : NARROW_COLUMNS, MAX_ROWS);
-
-	if (ret == 0) {
-		vec_foreach (row, &grid.rows)
-			write_row(&grid, row, options, out);
-		write_legend(&grid, options, out);
-		write_sections(heat, options, out);
-		write_working_sets(heat, options, out);
-	}
-	grid_free(&grid);
-	return ret;
-}
-
-/* CSV. The order and the precision of the arithmetic are BOLT's, so that the digits are too. */
-
-/* ", %.4f", which is left to printf(), ten times slower, only where rounding is a close call. */
-static void write_decimal(double value, struct writer *out)
-{
-	double scaled = value * 1e4, rounded = rint(scaled);
-	char *at = writer_reserve(out, (size_t)2 * PUT_NUMBER_MAX);
-
-	if (!at || scaled > 1e12 || fabs(scaled - rounded) > 0.499) {
-		writer_printf(out, ", %.4f", value);
-		return;
-	}
-	at = put_decimal(stpcpy(at, ", "), (uint64_t)rounded / 10000);
-	/* The leading 1 keeps the zeros, and gives way to the point. */
-	writer_commit(out, put_decimal(at, (uint64_t)rounded % 10000 + 10000));
-	*at = '.';
-}
-
-static int write_distribution(const struct heat *heat, struct writer *out)
-{
-	struct sort_pair *counts = heat_sort_counts(&heat->buckets);
-	double kilobytes = (double)heat->buckets.bucket_bytes / 1024, unit = 100 / heat->total;
-	double reached = 0;
-
-	if (!counts)
-		return -ENOMEM;
-	writer_text(out, "Bucket counts, Size (KB), CDF (%)\n");
-	for (size_t rank = 1; rank <= heat->buckets.count; rank++) {
-		reached += (double)counts[heat->buckets.count - rank].key;
-		writer_printf(out, "%zu", rank);
-		write_decimal(kilobytes * (double)rank, out);
-		write_decimal(unit * reached, out);
-		writer_text(out, "\n");
-	}
-	free(counts);
+	if (!map->binary)
+		return 0;
+	vec_foreach (section, &map->binary->image->sections)
+		if (section_is_code(section) && add_section(map, section->name, section->address,
+							    section->address + section->size) < 0)
+			return -ENOMEM;
+	vec_sort(&map->sections, compare_sections);
 	return 0;
 }
 
-/* A name must neither end its field nor begin a spreadsheet's formula. */
-static void write_field(const char *name, struct writer *out)
-{
-	for (const char *at = name; *at; at++) {
-		bool is_safe =
-			*at >= ' ' && *at <= '~' && !strchr(at == name ? ",\"=+-@" : ",\"", *at);
+/* A run is a step up at its first bucket and a step down after its last. A step's key is the
+ * bucket's number, and its value is signed. */
+struct steps {
+	struct sort_pair *items;
+	size_t count;
+	/* Where a recent step of each key is. Traces that follow each other mostly lie close
+	 * together, so this leaves few steps to sort. */
+	uint32_t *recent;
+};
 
-		writer_bytes(out, is_safe ? at : "?", 1);
+static void add_step(struct steps *steps, uint64_t bucket, int64_t height)
+{
+	uint32_t *recent = &steps->recent[bucket % RECENT_STEPS];
+	struct sort_pair *step = &steps->items[*recent];
+	int64_t sum;
+
+	if (steps->count && step->key == bucket &&
+	    !__builtin_add_overflow((int64_t)step->value, height, &sum)) {
+		step->value = (uint64_t)sum;
+		return;
+	}
+	*recent = (uint32_t)steps->count;
+	steps->items[steps->count++] = (struct sort_pair){ bucket, (uint64_t)height };
+}
+
+static void list_steps(const struct heatmap *map, const struct trace_list *traces,
+		       enum trace_kind kind, struct steps *steps)
+{
+	int shift = __builtin_ctzll(map->buckets.bucket_bytes);
+	uint64_t highest = USUAL_END_OF_CODE;
+
+	vec_foreach (section, &map->sections)
+		highest = MAX(highest, section->end);
+	vec_foreach (trace, traces) {
+		uint64_t from = trace->from, to = kind == TRACE_SAMPLES ? from : trace->to;
+
+		if (from == TRACE_UNKNOWN || from > highest || to == TRACE_NONE || to < from ||
+		    to - from > MAX_RUN_BYTES)
+			continue;
+		add_step(steps, from >> shift, (int64_t)trace->count);
+		add_step(steps, (to >> shift) + 1, -(int64_t)trace->count);
 	}
 }
 
-static void write_section_hotness(const struct heat *heat, struct writer *out)
+/* The count of a bucket is the sum of all steps up to it. */
+static int sum_steps(struct heatmap *map, const struct sort_pair *steps, size_t count,
+		     struct diag *diag)
 {
-	double mapped = heat->total - heat->unmapped;
+	struct heatmap_buckets *buckets = &map->buckets;
+	__int128 height = 0;
 
-	writer_text(out, "Section Name, Begin Address, End Address, Percentage Hotness, "
-			 "Utilization Pct, Partition Score\n");
-	vec_foreach (section, &heat->sections) {
-		float hotness = (float)(section->count / heat->total);
-		float used =
-			(float)((double)section->buckets_run / (double)section->buckets_spanned);
-		float score = mapped > 0 ? (float)(section->count / mapped) * used : 0;
+	for (size_t i = 0; i + 1 < count; i++) {
+		uint64_t first = steps[i].key, end = steps[i + 1].key;
 
-		write_field(section->name, out);
-		writer_printf(out, ", 0x%" PRIx64 ", 0x%" PRIx64 ", %.4f, %.4f, %.4f\n",
-			      section->begin, section->end, 100.0 * hotness, 100.0 * used, score);
+		height += (int64_t)steps[i].value;
+		if (height <= 0 || first == end)
+			continue;
+		if (buckets->count + (end - first) > MAX_BUCKETS)
+			return diag_fail(diag, -ERANGE,
+					 "over %zu buckets ran; give a larger --block-size",
+					 MAX_BUCKETS);
+		if (vec_reserve(buckets, end - first) < 0)
+			return diag_nomem(diag);
+		for (; first < end; first++) {
+			uint64_t address = first * buckets->bucket_bytes;
+
+			buckets->items[buckets->count++] =
+				(struct heatmap_bucket){ address, (uint64_t)MIN(height, COUNT_MAX),
+							 address };
+		}
 	}
-	if (heat->unmapped > 0)
-		writer_printf(out, "[unmapped], 0x0, 0x0, %.4f, 0, 0\n",
-			      100 * heat->unmapped / heat->total);
+	return 0;
 }
 
-/* JSON */
-
-static json_t *describe_sections(const struct heat *heat)
+static int fill_buckets(struct heatmap *map, const struct trace_list *traces, enum trace_kind kind,
+			struct diag *diag)
 {
-	json_t *array = json_array();
+	struct steps steps = {
+		.items = reallocarray(NULL, traces->count, 2 * sizeof(*steps.items)),
+		.recent = calloc(RECENT_STEPS, sizeof(*steps.recent)),
+	};
+	int ret = -ENOMEM;
 
-	vec_foreach (section, &heat->sections)
-		array = json_appended(
-			array, json_pack("{so so so sf sf}", "name", json_printable(section->name),
-					 "begin", json_address(section->begin), "end",
-					 json_address(section->end), "hotness_percent",
-					 percent_of(section->count, heat->total), "used_percent",
-					 percent_of((double)section->buckets_run,
-						    (double)section->buckets_spanned)));
-	return array;
-}
-
-static json_t *describe_working_sets(const struct heat *heat)
-{
-	json_t *array = json_array();
-
-	for (const struct working_set *set = heat->sets; set < heat->sets + heat->set_count; set++)
-		for (size_t i = 0; i < HEAT_SHARES; i++)
-			array = json_appended(array, json_pack("{so sf so}", "unit_bytes",
-							       json_count(set->unit_bytes),
-							       "percent", heat_shares[i], "units",
-							       json_count(set->units[i])));
-	return array;
-}
-
-static json_t *describe(const struct heat *heat)
-{
-	return json_pack("{so so sf so so}", "block_size", json_count(heat->buckets.bucket_bytes),
-			 "buckets", json_count(heat->buckets.count), "unmapped_percent",
-			 percent_of(heat->unmapped, heat->total), "sections",
-			 describe_sections(heat), "working_set", describe_working_sets(heat));
-}
-
-int heatmap_write(const struct heat *heat, const struct view_options *options, struct writer *out,
-		  struct diag *diag)
-{
-	switch (options->format) {
-	case VIEW_JSON:
-		return json_write(describe(heat), out, diag);
-	case VIEW_SVG:
-		return heatmap_write_svg(heat, out) < 0 ? diag_nomem(diag) : 0;
-	case VIEW_CSV:
-		return write_distribution(heat, out) < 0 ? diag_nomem(diag) : 0;
-	case VIEW_SECTIONS_CSV:
-		if (!heat->binary)
-			return diag_fail(
-				diag, -ENOPKG,
-				"sections need the binary and its symbols; 'lbrctl add' it");
-		write_section_hotness(heat, out);
-		return 0;
-	default:
-		return write_text(heat, options, out) < 0 ? diag_nomem(diag) : 0;
+	if (steps.items && steps.recent) {
+		list_steps(map, traces, kind, &steps);
+		ret = sort_pairs(steps.items, steps.count);
 	}
+	ret = ret < 0 ? diag_nomem(diag) : sum_steps(map, steps.items, steps.count, diag);
+	free(steps.recent);
+	free(steps.items);
+	return ret;
+}
+
+static void credit(struct heatmap_section *section, const struct heatmap_bucket *bucket)
+{
+	section->count += (double)bucket->count;
+	section->buckets_run++;
+}
+
+/* A bucket goes to the first section that it overlaps or, as BOLT has it, that it touches. */
+static void credit_sections(struct heatmap *map, size_t real_count)
+{
+	struct heatmap_section *sections = map->sections.items;
+	size_t at = 0;
+
+	vec_foreach (bucket, &map->buckets) {
+		map->total += (double)bucket->count;
+		while (at < real_count && bucket->address >= sections[at].end)
+			at++;
+		if (at == real_count ||
+		    bucket->address + map->buckets.bucket_bytes < sections[at].begin) {
+			map->unmapped += (double)bucket->count;
+			continue;
+		}
+		credit(&sections[at], bucket);
+		if (map->sections.count > real_count &&
+		    bucket->address >= sections[real_count].begin &&
+		    bucket->address < sections[real_count].end)
+			credit(&sections[real_count], bucket);
+	}
+}
+
+/* Takes the hottest units until they hold each share. */
+static int add_working_set(struct heatmap *map, struct working_set set)
+{
+	struct heatmap_buckets buckets = { 0 };
+	struct sort_pair *counts = NULL;
+	size_t taken = 0;
+	double reached = 0;
+	int ret = -ENOMEM;
+
+	if (heatmap_coarsen(&map->buckets, set.unit_bytes, &buckets) < 0)
+		goto out;
+	counts = heatmap_sort_counts(&buckets);
+	if (!counts)
+		goto out;
+	for (size_t i = 0; i < HEATMAP_SHARES; i++) {
+		while (taken < buckets.count &&
+		       (i == HEATMAP_SHARES - 1 ||
+			percent_of(reached, map->total) < heatmap_shares[i]))
+			reached += (double)counts[buckets.count - ++taken].key;
+		set.units[i] = taken;
+	}
+	ret = vec_push(&map->sets, set);
+out:
+	vec_free(&buckets);
+	free(counts);
+	return ret;
+}
+
+static int summarize(struct heatmap *map)
+{
+	size_t real_count = map->sections.count;
+	const struct binary *binary = map->binary;
+
+	if (binary && add_section(map, "[hot text]", binary->hot_start, binary->hot_end) < 0)
+		return -ENOMEM;
+	credit_sections(map, real_count);
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++)
+		if (units[i].unit_bytes >= map->buckets.bucket_bytes &&
+		    add_working_set(map, units[i]) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+int heatmap_make(struct heatmap *map, const struct export_request *request, uint64_t block_bytes,
+		 struct diag *diag)
+{
+	const struct trace_list *traces;
+	enum trace_kind kind;
+	int ret = view_choose_traces(request, &traces, &kind, diag);
+
+	if (ret < 0)
+		return ret;
+	map->binary = request->sources->binary;
+	map->is_size_chosen = block_bytes;
+	map->buckets.bucket_bytes = block_bytes ? block_bytes : units->unit_bytes;
+	if (list_sections(map) < 0)
+		return diag_nomem(diag);
+	ret = fill_buckets(map, traces, kind, diag);
+	if (ret < 0)
+		return ret;
+	if (!map->buckets.count)
+		return diag_fail(diag, -ENODATA,
+				 "the heat map would be empty: it is made from runs or plain "
+				 "samples, and there are none; send T or F records as well as B");
+	return summarize(map) < 0 ? diag_nomem(diag) : 0;
+}
+
+void heatmap_free(struct heatmap *map)
+{
+	vec_free(&map->buckets);
+	vec_free(&map->sections);
+	vec_free(&map->sets);
+}
+
+int heatmap_coarsen(const struct heatmap_buckets *fine, uint64_t bucket_bytes,
+		    struct heatmap_buckets *coarse)
+{
+	coarse->bucket_bytes = bucket_bytes;
+	for (size_t i = 0; i < fine->count;) {
+		struct heatmap_bucket sum = { .address = fine->items[i].address & -bucket_bytes };
+		uint64_t most = 0;
+
+		for (; i < fine->count && fine->items[i].address - sum.address < bucket_bytes;
+		     i++) {
+			sum.count = count_add(sum.count, fine->items[i].count);
+			if (fine->items[i].count > most)
+				sum.hottest = fine->items[i].hottest;
+			most = MAX(most, fine->items[i].count);
+		}
+		if (vec_push(coarse, sum) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+struct sort_pair *heatmap_sort_counts(const struct heatmap_buckets *buckets)
+{
+	struct sort_pair *counts = calloc(buckets->count + 1, sizeof(*counts));
+
+	for (size_t i = 0; counts && i < buckets->count; i++)
+		counts[i].key = buckets->items[i].count;
+	if (counts && sort_pairs(counts, buckets->count) == 0)
+		return counts;
+	free(counts);
+	return NULL;
 }

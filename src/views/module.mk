@@ -4,10 +4,8 @@ liblbrd_a_SOURCES += \
 	%D%/code_text.c \
 	%D%/diff.c %D%/diff.h \
 	%D%/figure.c %D%/figure.h \
-	%D%/grid.c %D%/grid.h \
-	%D%/heat.c %D%/heat.h \
 	%D%/heatmap.c %D%/heatmap.h \
-	%D%/heatmap_svg.c \
+	%D%/heatmap_output.c %D%/heatmap_output.h \
 	%D%/markup.c %D%/markup.h \
 	%D%/terminal.c %D%/terminal.h \
 	%D%/top.c %D%/top.h \

@@ -2,7 +2,7 @@
 #include "daemon/query/viewing.h"
 #include "views/code.h"
 #include "views/diff.h"
-#include "views/heatmap.h"
+#include "views/heatmap_output.h"
 
 /* A profile with its functions ranked. */
 struct ranking {
@@ -141,16 +141,17 @@ int route_annotate(struct exchange *exchange, struct diag *diag)
 int route_heatmap(struct exchange *exchange, struct diag *diag)
 {
 	struct viewing viewing;
-	struct heat heat = { 0 };
+	struct heatmap heat = { 0 };
 	int ret = viewing_parse(&viewing, exchange, &view_of_addresses, diag);
 
 	if (ret == 0)
 		ret = viewing_gather(&viewing, exchange, diag);
 	if (ret == 0)
-		ret = heat_make(&heat, &viewing.sources.request, viewing.options.block_bytes, diag);
+		ret = heatmap_make(&heat, &viewing.sources.request, viewing.options.block_bytes,
+				   diag);
 	if (ret == 0)
 		ret = heatmap_write(&heat, &viewing.options, start_body(exchange, &viewing), diag);
-	heat_free(&heat);
+	heatmap_free(&heat);
 	viewing_close(&viewing);
 	return ret;
 }
