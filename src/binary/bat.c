@@ -46,9 +46,9 @@ static bool has_right_parent(const struct binary *binary, const struct function 
 	return !is_named || !parent->symbol;
 }
 
-/* Every entry is at an instruction. That says nothing on AArch64, but the entries in the middle of
- * blocks are also at calls, except where BOLT has merged blocks. */
-static bool fits_code(const struct bat *bat, const struct bat_map *map, enum arch arch,
+/* Every entry is at an instruction. That says nothing where all have one length, but the entries
+ * in the middle of blocks are also at calls, except where BOLT has merged blocks. */
+static bool fits_code(const struct bat *bat, const struct bat_map *map, const struct arch *arch,
 		      const struct function *function)
 {
 	const struct bat_entry *entry = bat_entries(bat, map), *end = entry + map->entry_count;

@@ -76,6 +76,13 @@ static inline const struct bat_map *bat_hot_map(const struct bat *bat, const str
 	return map->parent == BAT_NONE ? map : &bat->maps.items[map->parent];
 }
 
+/* Leads from a hot map through the cold maps of its function, and then to NULL. */
+static inline const struct bat_map *bat_next_fragment(const struct bat *bat,
+						      const struct bat_map *map)
+{
+	return map->next_fragment == BAT_NONE ? NULL : &bat->maps.items[map->next_fragment];
+}
+
 static inline const struct bat_entry *bat_entries(const struct bat *bat, const struct bat_map *map)
 {
 	return bat->entries.items + map->first_entry;

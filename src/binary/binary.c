@@ -146,12 +146,12 @@ size_t binary_memory_bytes(const struct binary *binary)
 	return bytes;
 }
 
-/* All int3, or nops, zeros and jumps forward within it. What a jump passes over is judged too. */
-static bool is_padding(enum arch arch, const struct function *function)
+/* Fill bytes, or nops, zeros and jumps forward within it. What a jump passes over is judged too. */
+static bool is_padding(const struct arch *arch, const struct function *function)
 {
-	uint32_t at = function->size, unit = arch == ARCH_X86_64 ? 1 : 4;
+	uint32_t at = function->size, unit = arch->insn_alignment;
 
-	while (arch == ARCH_X86_64 && at < function->max_size && function->code[at] == 0xcc)
+	while (arch->fill_byte && at < function->max_size && function->code[at] == arch->fill_byte)
 		at++;
 	while (at < function->max_size) {
 		struct insn insn = insn_decode(arch, function->code + at, at);
@@ -160,7 +160,7 @@ static bool is_padding(enum arch arch, const struct function *function)
 
 		if (memcmp(function->code + at, "\0\0\0", unit) == 0)
 			at += unit;
-		else if (insn.length && (skips || insn_is_nop(arch, function->code + at)))
+		else if (insn.length && (skips || arch->is_nop(function->code + at)))
 			at += insn.length;
 		else
 			return false;

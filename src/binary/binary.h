@@ -27,7 +27,7 @@ struct function {
 	const char *printed_name; /* what fdata calls it: the same, or "foo/a.c/1" under BAT */
 	uint64_t lsda;		  /* the address of its exception table, or 0 */
 	uint32_t parent;	  /* for a fragment such as foo.cold, foo; else FUNCTION_NONE */
-	uint32_t next_relative;	  /* a ring through a function and its fragments */
+	uint32_t next_in_routine; /* a ring through a function and its fragments */
 	uint32_t ordinal;	  /* BOLT's function number, from 1 */
 	uint8_t kind;		  /* enum function_kind */
 	bool holds_data;	  /* a data symbol lies inside, so it cannot be decoded */
@@ -66,6 +66,33 @@ struct binary {
 	VEC(struct symbol) symbols;	/* by address */
 	struct binary_state *state;
 };
+
+/* A routine is a function together with its fragments, such as foo and foo.cold. This is the member
+ * after @member in a walk that began at the member @first, or FUNCTION_NONE at the walk's end. */
+static inline uint32_t routine_next(const struct binary *binary, uint32_t first, uint32_t member)
+{
+	uint32_t next = binary->functions.items[member].next_in_routine;
+
+	return next == first ? FUNCTION_NONE : next;
+}
+
+#define routine_foreach(member, binary, first) \
+	for (uint32_t member = (first); (member) != FUNCTION_NONE; \
+	     (member) = routine_next(binary, first, member))
+
+static inline uint64_t routine_bytes(const struct binary *binary, uint32_t first)
+{
+	uint64_t bytes = 0;
+
+	routine_foreach (member, binary, first)
+		bytes += binary->functions.items[member].size;
+	return bytes;
+}
+
+static inline uint32_t function_index(const struct binary *binary, const struct function *function)
+{
+	return (uint32_t)(function - binary->functions.items);
+}
 
 /*
  * @companion_path may be NULL. Failures, whose descriptions do not name the paths:

@@ -214,18 +214,18 @@ static int link_tables(struct builder *builder)
 	return 0;
 }
 
-/* Whether the block holds a pop or a leave, which makes its indirect jump a tail call. */
-static bool unwinds_stack(const struct builder *builder, const struct block *block)
+/* An indirect jump in a block that pops the stack is a tail call. */
+static bool may_jump_within_function(const struct builder *builder, const struct block *block)
 {
-	for (size_t at = block->start; at < block->last;
-	     at = bitmap_next(own_listing(builder)->starts, at + 1, block->last)) {
-		const uint8_t *code = builder->function->code + at;
-		uint8_t opcode = code[(code[0] & 0xf0) == 0x40];
+	const struct arch *arch = builder->binary->image->arch;
 
-		if ((opcode & 0xf8) == 0x58 || opcode == 0xc9)
-			return true;
-	}
-	return false;
+	if (!builder->binary->has_relocations || !arch->pops_stack)
+		return false;
+	for (size_t at = block->start; at < block->last;
+	     at = bitmap_next(own_listing(builder)->starts, at + 1, block->last))
+		if (arch->pops_stack(builder->function->code + at))
+			return false;
+	return true;
 }
 
 /* The match of the indirect jump at @offset, if its table has targets; or NULL. */
@@ -250,8 +250,7 @@ static int follow_indirect_jump(struct builder *builder, struct block *block, ui
 		return 0;
 	}
 	block->flags |= BLOCK_ENDS_IN_UNKNOWN_JUMP;
-	if (!builder->binary->has_relocations || builder->binary->image->arch != ARCH_X86_64 ||
-	    unwinds_stack(builder, block))
+	if (!may_jump_within_function(builder, block))
 		return 0;
 	if (!builder->is_addressed_linked &&
 	    add_successors(builder, shared, builder->addressed) < 0)
@@ -316,21 +315,24 @@ static struct cfg *pack(const struct builder *builder, size_t *bytes)
 	return cfg;
 }
 
-static int read_family(struct builder *builder)
+static int read_routine(struct builder *builder)
 {
-	const struct function *member = builder->function;
+	const struct binary *binary = builder->binary;
 
-	do {
-		if (function_is_analysable(member) &&
-		    (vec_push(&builder->family, (struct listing){ 0 }) < 0 ||
-		     listing_read(&builder->family.items[builder->family.count - 1],
-				  builder->binary, member) < 0))
+	routine_foreach (index, binary, function_index(binary, builder->function)) {
+		const struct function *member = &binary->functions.items[index];
+
+		if (!function_is_analysable(member))
+			continue;
+		if (vec_push(&builder->family, (struct listing){ 0 }) < 0)
 			return -ENOMEM;
-		member = &builder->binary->functions.items[member->next_relative];
-	} while (member != builder->function);
-	if (builder->binary->image->arch != ARCH_X86_64)
+		if (listing_read(&builder->family.items[builder->family.count - 1], binary,
+				 member) < 0)
+			return -ENOMEM;
+	}
+	if (!binary->image->arch->match_jump_table)
 		return 0;
-	return tables_find(builder->binary, builder->references, builder->family.items,
+	return tables_find(binary, builder->references, builder->family.items,
 			   builder->family.count, &builder->tables);
 }
 
@@ -341,7 +343,7 @@ static int build(struct builder *builder)
 
 	builder->references = sweep_references(builder->binary);
 	builder->starts = calloc(4 * words, sizeof(uint64_t));
-	if (!builder->references || !builder->starts || read_family(builder) < 0)
+	if (!builder->references || !builder->starts || read_routine(builder) < 0)
 		return -ENOMEM;
 	builder->entries = builder->starts + words;
 	builder->landing_pads = builder->starts + 2 * words;

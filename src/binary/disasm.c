@@ -4,15 +4,16 @@
 #include <pthread.h>
 #include <stdio.h>
 
-/* The two decoders take 27 KiB with capstone 4, and 107 KiB with 5. Every thread clears this. */
-#define POOL_BYTES (CS_API_MAJOR < 5 ? 40 << 10 : 160 << 10)
+/* On average a decoder takes 14 KiB with capstone 4, and 54 KiB with 5. Each thread clears this. */
+#define POOL_BYTES (ARCH_COUNT * (CS_API_MAJOR < 5 ? 20 << 10 : 80 << 10))
 
 struct decoder {
+	const struct arch *arch; /* NULL until it is opened */
 	csh handle;
 	cs_insn *insn;
 };
 
-static _Thread_local struct decoder decoders[2]; /* by enum arch */
+static _Thread_local struct decoder decoders[ARCH_COUNT];
 static pthread_mutex_t open_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* capstone crashes if an allocation fails. Memory that comes and goes with the thread cannot fail,
@@ -44,21 +45,19 @@ static bool decode(struct decoder *decoder, const uint8_t *code, size_t size, ui
 	return cs_disasm_iter(decoder->handle, &code, &size, &address, decoder->insn);
 }
 
-static void open_decoder(struct decoder *decoder, enum arch arch)
+static void open_decoder(struct decoder *decoder, const struct arch *arch)
 {
 	/* Only cs_disasm(), which is not used, calls realloc(). */
 	static const cs_opt_mem memory = { pool_malloc, pool_calloc, realloc, pool_free,
 					   vsnprintf };
 	static const uint8_t any_instruction[] = { 0x48, 0x89, 0xc3, 0xaa };
 	static bool has_memory;
-	bool is_x86 = arch == ARCH_X86_64;
 	cs_err error;
 
 	if (!has_memory)
 		cs_option(0, CS_OPT_MEM, (size_t)&memory);
 	has_memory = true;
-	error = cs_open(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM,
-			&decoder->handle);
+	error = cs_open(arch->capstone_arch, arch->capstone_mode, &decoder->handle);
 	assert(error == CS_ERR_OK);
 	cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON); /* before cs_malloc() */
 	decoder->insn = cs_malloc(decoder->handle);
@@ -66,27 +65,36 @@ static void open_decoder(struct decoder *decoder, enum arch arch)
 	decode(decoder, any_instruction, sizeof(any_instruction), 0);
 }
 
-const cs_insn *disasm_decode(enum arch arch, const uint8_t *code, size_t size, uint64_t address)
+static struct decoder *decoder_for(const struct arch *arch)
 {
-	struct decoder *decoder = &decoders[arch];
-	size_t kept;
-	bool is_known;
+	struct decoder *decoder = decoders;
 
-	if (!decoder->insn) {
-		/* capstone 4 sets up global tables, unlocked, on the first open and decode. */
-		pthread_mutex_lock(&open_lock);
-		open_decoder(decoder, arch);
-		pthread_mutex_unlock(&open_lock);
-	}
-	kept = pool_used;
-	is_known = decode(decoder, code, size, address);
+	while (decoder->arch && decoder->arch != arch)
+		decoder++;
+	if (decoder->arch)
+		return decoder;
+	/* capstone 4 sets up global tables, unlocked, on the first open and decode. */
+	pthread_mutex_lock(&open_lock);
+	open_decoder(decoder, arch);
+	pthread_mutex_unlock(&open_lock);
+	decoder->arch = arch;
+	return decoder;
+}
+
+const cs_insn *disasm_decode(const struct arch *arch, const uint8_t *code, size_t size,
+			     uint64_t address)
+{
+	struct decoder *decoder = decoder_for(arch);
+	size_t kept = pool_used;
+	bool is_known = decode(decoder, code, size, address);
+
 	pool_used = kept;
 	return is_known ? decoder->insn : NULL;
 }
 
-unsigned disasm_written_registers(cs_regs out)
+unsigned disasm_written_registers(const struct arch *arch, cs_regs out)
 {
-	const struct decoder *decoder = &decoders[ARCH_X86_64];
+	const struct decoder *decoder = decoder_for(arch);
 	uint8_t read_count, written_count = 0;
 	cs_regs read;
 

@@ -10,7 +10,8 @@
 
 /* Decodes with details, x86 in Intel syntax. NULL if capstone does not know the instruction. The
  * result is good until this thread's next call. */
-const cs_insn *disasm_decode(enum arch arch, const uint8_t *code, size_t size, uint64_t address);
+const cs_insn *disasm_decode(const struct arch *arch, const uint8_t *code, size_t size,
+			     uint64_t address);
 
-/* The registers that the x86 instruction last decoded writes, and their number. */
-unsigned disasm_written_registers(cs_regs out);
+/* The registers that the instruction last decoded writes, and their number. */
+unsigned disasm_written_registers(const struct arch *arch, cs_regs out);

@@ -53,15 +53,15 @@ static void join(struct function *functions, uint32_t fragment, uint32_t parent)
 
 	if (parent == FUNCTION_NONE || parent == fragment ||
 	    functions[fragment].parent != FUNCTION_NONE ||
-	    functions[fragment].next_relative != fragment)
+	    functions[fragment].next_in_routine != fragment)
 		return;
 	functions[fragment].parent = parent;
-	for (uint32_t i = functions[parent].next_relative; i != parent;
-	     i = functions[i].next_relative)
+	for (uint32_t i = functions[parent].next_in_routine; i != parent;
+	     i = functions[i].next_in_routine)
 		size++;
 	if (size < MAX_FAMILY) {
-		functions[fragment].next_relative = functions[parent].next_relative;
-		functions[parent].next_relative = fragment;
+		functions[fragment].next_in_routine = functions[parent].next_in_routine;
+		functions[parent].next_in_routine = fragment;
 	}
 }
 

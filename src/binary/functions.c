@@ -1,7 +1,6 @@
 /* functions.c - which symbols and unwind entries are functions, and how far each one reaches. */
 
 #include "base/writer.h"
-#include "binary/aarch64.h"
 #include "binary/state.h"
 
 /* Offsets are 31 bits in BAT. */
@@ -238,13 +237,14 @@ static int add_veneer(struct binary *binary, const struct section *section, uint
 	struct function *veneer = add_nameless(binary, section, address, "FUNCat0x");
 
 	if (veneer)
-		veneer->size = AARCH64_VENEER_BYTES;
+		veneer->size = binary->image->arch->veneer_bytes;
 	return veneer ? 0 : -ENOMEM;
 }
 
 /* gold gives its veneers no symbols, so they are looked for between the functions. */
 static int add_veneers(struct binary *binary)
 {
+	const struct arch *arch = binary->image->arch;
 	size_t sorted = binary->functions.count;
 
 	for (size_t i = 0; i < sorted; i++) {
@@ -257,8 +257,8 @@ static int add_veneers(struct binary *binary)
 			continue;
 		if (i + 1 < sorted)
 			end = MIN(end, before[1].address - section->address);
-		for (; at + AARCH64_VENEER_BYTES <= end; at += 4)
-			if (aarch64_is_veneer(section->bytes + at) &&
+		for (; at + arch->veneer_bytes <= end; at += arch->insn_alignment)
+			if (arch->is_veneer(section->bytes + at) &&
 			    add_veneer(binary, section, section->address + at) < 0)
 				return -ENOMEM;
 	}
@@ -303,7 +303,7 @@ static int index_functions(struct binary *binary)
 		struct function *function = &binary->functions.items[i];
 
 		index_of[function->ordinal - 1] = i;
-		function->next_relative = i;
+		function->next_in_routine = i;
 		if (!function->printed_name)
 			function->printed_name = function->name;
 		if (function_is_plt(function))
@@ -380,7 +380,7 @@ int functions_discover(struct binary *binary, const struct frame_list *frames, s
 	if (ret < 0)
 		return ret;
 	if (merge_new_functions(binary, from_symbols) < 0 || add_from_frames(binary, frames) < 0 ||
-	    (binary->image->arch == ARCH_AARCH64 && add_veneers(binary) < 0))
+	    (binary->image->arch->is_veneer && add_veneers(binary) < 0))
 		return diag_nomem(diag);
 	vec_foreach (function, &binary->functions)
 		if (measure(binary, function, &next_symbol) < 0)

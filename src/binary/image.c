@@ -27,9 +27,13 @@ bool section_is_code(const struct section *section)
 	return (section->flags & SHF_ALLOC) && (section->flags & SHF_EXECINSTR);
 }
 
-const char *arch_name(enum arch arch)
+bool section_is_plt(const struct section *section)
 {
-	return arch == ARCH_X86_64 ? "x86-64" : "AArch64";
+	const char *name = section->name;
+
+	return section_is_code(section) &&
+	       (strcmp(name, ".plt") == 0 || strcmp(name, ".iplt") == 0 ||
+		strcmp(name, ".plt.got") == 0 || strcmp(name, ".plt.sec") == 0);
 }
 
 const struct section *image_section_named(const struct image *image, const char *name)
@@ -112,15 +116,12 @@ static int read_header(struct image *image, struct diag *diag)
 
 	if (!gelf_getehdr(image->file->elf, &header))
 		return malformed(diag, "%s", elf_errmsg(-1));
-	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
-	    (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64))
-		return diag_fail(diag, -ENOEXEC,
-				 "not a 64-bit little-endian file for x86-64 or AArch64");
+	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB)
+		return diag_fail(diag, -ENOEXEC, "not a 64-bit little-endian file");
 	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
 		return diag_fail(diag, -ENOEXEC, "not a linked executable or shared object");
-	image->arch = header.e_machine == EM_X86_64 ? ARCH_X86_64 : ARCH_AARCH64;
 	image->is_fixed = header.e_type == ET_EXEC;
-	return 0;
+	return arch_find(header.e_machine, &image->arch, diag);
 }
 
 static int read_segments(struct image *image, struct diag *diag)
@@ -392,7 +393,7 @@ int image_check_companion(const struct image *image, const struct image *compani
 {
 	if (image->arch != companion->arch)
 		return diag_fail(diag, -ESTALE, "the symbols are for %s, the code for %s",
-				 arch_name(companion->arch), arch_name(image->arch));
+				 companion->arch->name, image->arch->name);
 	if (!id_equal(&image->build_id, &companion->build_id))
 		return diag_fail(diag, -ESTALE,
 				 "the symbols are of build-id '%s', the code of '%s'",

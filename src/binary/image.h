@@ -6,11 +6,7 @@
 
 #include "base/id.h"
 #include "base/vec.h"
-
-enum arch {
-	ARCH_X86_64,
-	ARCH_AARCH64,
-};
+#include "binary/arch.h"
 
 enum {
 	/* This many bytes past the end of an executable section may be read. */
@@ -34,7 +30,7 @@ struct segment {
 };
 
 struct image {
-	enum arch arch;
+	const struct arch *arch;
 	bool is_fixed; /* not position-independent */
 	bool is_bolted;
 	bool has_code; /* false for a separate debug file */
@@ -76,5 +72,4 @@ const char *image_string(const struct image *image, uint32_t table, uint64_t off
 void image_release(const uint8_t *bytes, size_t size);
 
 bool section_is_code(const struct section *section);
-
-const char *arch_name(enum arch arch);
+bool section_is_plt(const struct section *section);

@@ -1,7 +1,7 @@
-/* insn.h - what control flow needs to know of one instruction, on either architecture. */
+/* insn.h - what control flow needs to know of one instruction, on any architecture. */
 #pragma once
 
-#include "binary/image.h"
+#include "base/bitmap.h"
 
 enum insn_kind {
 	INSN_PLAIN,
@@ -12,7 +12,7 @@ enum insn_kind {
 	INSN_CALL,
 	INSN_CONDITIONAL,
 	INSN_JUMP,
-	/* On x86-64, `target` is the PC-relative word that holds the destination, or 0. */
+	/* `target` is the PC-relative word that holds the destination, or 0. */
 	INSN_INDIRECT_CALL,
 	INSN_INDIRECT_JUMP,
 	INSN_RETURN,
@@ -47,12 +47,8 @@ static inline bool insn_is_barrier(enum insn_kind kind)
 	return kind == INSN_JUMP || kind >= INSN_INDIRECT_JUMP;
 }
 
-/* Reads up to IMAGE_CODE_SLACK bytes. As in LLVM, a leading `lock` is an instruction of its own. */
-struct insn insn_decode(enum arch arch, const uint8_t *code, uint64_t address);
-
-/* The same as insn_decode() at each instruction from *@offset on, but much faster. */
+/* The state of a pass over a stretch of code, which is much faster than decoding one by one. */
 struct insn_scan {
-	enum arch arch;
 	const uint8_t *code;
 	uint64_t address;
 	uint32_t offset, end;
@@ -71,8 +67,30 @@ enum {
 	INSN_SCAN_BATCH = 256
 };
 
-/* Decodes on until @found is full. Returns how many it holds: 0 at the end, or when stuck. */
-size_t insn_scan(struct insn_scan *scan, struct insn_found found[INSN_SCAN_BATCH]);
+/* Decodes on until @found is full. Returns how many it holds: 0 at the end, or when stuck.
+ * Every instruction is written to @found, and only the count depends on its kind: which
+ * instructions are branches is too irregular for the CPU to predict. */
+static inline __attribute__((always_inline)) size_t
+insn_scan_with(struct insn (*decode)(const uint8_t *code, uint64_t address), struct insn_scan *scan,
+	       struct insn_found *found)
+{
+	const struct insn_scan given = *scan;
+	size_t count = 0, offset = given.offset;
 
-/* Whether the instruction at @code does nothing, as padding does. */
-bool insn_is_nop(enum arch arch, const uint8_t *code);
+	while (offset < given.end && count < INSN_SCAN_BATCH) {
+		struct insn insn = decode(given.code + offset, given.address + offset);
+
+		if (unlikely(insn.length - (size_t)1 >= given.end - offset)) {
+			scan->is_stuck = true;
+			break;
+		}
+		if (given.starts)
+			bitmap_add(given.starts, offset);
+		found[count] = (struct insn_found){ insn.target, (uint32_t)offset, insn.length,
+						    insn.kind };
+		count += insn.kind != INSN_PLAIN;
+		offset += insn.length;
+	}
+	scan->offset = (uint32_t)offset;
+	return count;
+}

@@ -22,11 +22,8 @@ static void find_code(const struct binary *binary, const struct function *functi
 
 struct insn_scan listing_start_scan(const struct binary *binary, const struct function *function)
 {
-	return (struct insn_scan){
-		.arch = binary->image->arch,
-		.code = function->code,
-		.address = function->address,
-	};
+	(void)binary;
+	return (struct insn_scan){ .code = function->code, .address = function->address };
 }
 
 size_t listing_scan(const struct binary *binary, const struct function *function,
@@ -37,7 +34,7 @@ size_t listing_scan(const struct binary *binary, const struct function *function
 	while (!count && !scan->is_stuck && scan->offset < function->size) {
 		if (scan->offset == scan->end)
 			find_code(binary, function, scan);
-		count = insn_scan(scan, found);
+		count = binary->image->arch->scan(scan, found);
 	}
 	return count;
 }

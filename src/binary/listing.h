@@ -17,7 +17,7 @@ int listing_read(struct listing *listing, const struct binary *binary,
 		 const struct function *function);
 void listing_free(struct listing *listing);
 
-/* For those who keep nothing: insn_scan() over one function. */
+/* For those who keep nothing: a scan over one function. */
 struct insn_scan listing_start_scan(const struct binary *binary, const struct function *function);
 size_t listing_scan(const struct binary *binary, const struct function *function,
 		    struct insn_scan *scan, struct insn_found found[INSN_SCAN_BATCH]);

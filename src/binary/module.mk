@@ -1,18 +1,19 @@
 liblbrd_a_SOURCES += \
-	%D%/aarch64.h \
+	%D%/aarch64.c \
+	%D%/arch.c %D%/arch.h \
 	%D%/bat.c %D%/bat.h \
 	%D%/bat_format.c \
 	%D%/binary.c %D%/binary.h \
 	%D%/cfg.c %D%/cfg.h \
 	%D%/disasm.c %D%/disasm.h \
-	%D%/dispatch.c %D%/dispatch.h \
 	%D%/fragments.c \
 	%D%/functions.c \
 	%D%/image.c %D%/image.h \
-	%D%/insn.c %D%/insn.h \
+	%D%/insn.h \
 	%D%/listing.c %D%/listing.h \
 	%D%/locate.c %D%/locate.h \
 	%D%/names.c %D%/names.h \
+	%D%/operands.h \
 	%D%/parts.c %D%/parts.h \
 	%D%/plt.c \
 	%D%/relocation.h \
@@ -21,4 +22,4 @@ liblbrd_a_SOURCES += \
 	%D%/symbols.c \
 	%D%/tables.c %D%/tables.h \
 	%D%/unwind.c %D%/unwind.h \
-	%D%/x86.c %D%/x86.h
+	%D%/x86_64.c

@@ -1,9 +1,6 @@
 /* plt.c - names PLT slots after the functions that they lead to. */
-#include "binary/aarch64.h"
 #include "binary/relocation.h"
 #include "binary/state.h"
-
-#define ENDBR64 0xfa1e0ff3U
 
 /* Room for the names of a million slots. */
 #define MAX_PLT_NAME_BYTES ((size_t)128 << 20)
@@ -14,25 +11,6 @@ struct plt {
 	size_t max_name_bytes;	     /* any number of slots can lead to one long name */
 	VEC(struct sort_pair) words; /* GOT address; section << 32 | relocation */
 };
-
-static unsigned x86_slot_bytes(const struct section *section)
-{
-	if (strcmp(section->name, ".plt") == 0 || strcmp(section->name, ".iplt") == 0)
-		return 16;
-	if (strcmp(section->name, ".plt.got") != 0 && strcmp(section->name, ".plt.sec") != 0)
-		return 0;
-	return section->bytes && section->size >= 4 && load_u32(section->bytes) == ENDBR64 ? 16 : 8;
-}
-
-bool plt_is_section(const struct section *section)
-{
-	return section_is_code(section) && x86_slot_bytes(section);
-}
-
-static bool is_indirect_function(enum arch arch, uint32_t type)
-{
-	return type == (arch == ARCH_X86_64 ? R_X86_64_IRELATIVE : R_AARCH64_IRELATIVE);
-}
 
 /* Without a dynamic section, BOLT reads .rela.dyn alone. */
 static int list_got_words(struct plt *plt)
@@ -49,7 +27,7 @@ static int list_got_words(struct plt *plt)
 		for (size_t i = 0; i < MIN(relocation_count(section), UINT32_MAX); i++) {
 			struct relocation entry = relocation_at(image, section, i);
 
-			if ((entry.name || is_indirect_function(image->arch, entry.type)) &&
+			if ((entry.name || entry.type == image->arch->irelative_relocation) &&
 			    vec_push(&plt->words,
 				     (struct sort_pair){ entry.place, number << 32 | i }) < 0)
 				return -ENOMEM;
@@ -107,54 +85,15 @@ static int add_function(const struct plt *plt, const struct section *section, ui
 	return function && function->name ? 0 : -ENOMEM;
 }
 
-/* A slot: returns its length, and sets *word to the GOT word that it jumps through, or 0. */
-static uint64_t read_x86_slot(const struct section *section, uint64_t start, uint64_t *word)
-{
-	uint64_t length = x86_slot_bytes(section);
-
-	for (uint64_t at = start; at < start + length && start + length <= section->size;) {
-		struct insn insn =
-			insn_decode(ARCH_X86_64, section->bytes + at, section->address + at);
-
-		if (insn.kind == INSN_INDIRECT_JUMP)
-			*word = insn.target;
-		if (!insn.length || insn.kind == INSN_INDIRECT_JUMP)
-			break;
-		at += insn.length;
-	}
-	return length;
-}
-
-/* adrp x16; ldr x17, [x16, #n]; ...; br x17; and any nops after that. */
-static uint64_t read_aarch64_slot(const struct section *section, uint64_t start, uint64_t *word)
-{
-	uint64_t at = start, page = 0;
-	bool has_jumped = false;
-
-	for (; at + 4 <= section->size; at += 4) {
-		uint32_t insn = load_u32(section->bytes + at);
-
-		if (has_jumped && insn != AARCH64_NOP)
-			break;
-		if ((insn & 0x9f000000) == 0x90000000)
-			page = ((section->address + at) & ~(uint64_t)0xfff) +
-			       (aarch64_adr_immediate(insn) << 12);
-		if ((insn & 0xffc00000) == 0xf9400000)
-			*word = page + (uint64_t)(insn >> 10 & 0xfff) * 8;
-		has_jumped |= aarch64_decode(section->bytes + at, 0).kind == INSN_INDIRECT_JUMP;
-	}
-	return MAX(at - start, 4);
-}
-
 static int read_section(const struct plt *plt, const struct section *section)
 {
-	bool is_x86 = plt->binary->image->arch == ARCH_X86_64, has_first = false;
+	bool has_first = false;
 
 	for (uint64_t offset = 0, length; offset < section->size; offset += length) {
 		uint64_t word = 0;
 		const char *name;
 
-		length = (is_x86 ? read_x86_slot : read_aarch64_slot)(section, offset, &word);
+		length = plt->binary->image->arch->read_plt_slot(section, offset, &word);
 		name = destination_name(plt, word);
 		if (plt->binary->state->names.total_bytes > plt->max_name_bytes)
 			return -ENOEXEC;
@@ -174,7 +113,7 @@ int plt_discover(struct binary *binary, struct diag *diag)
 	int ret = list_got_words(&plt);
 
 	vec_foreach (section, &binary->image->sections)
-		if (ret == 0 && section->bytes && plt_is_section(section))
+		if (ret == 0 && section->bytes && section_is_plt(section))
 			ret = read_section(&plt, section);
 	vec_free(&plt.words);
 	if (ret == -ENOEXEC)

@@ -11,7 +11,7 @@
 #include "binary/sweep.h"
 #include "binary/unwind.h"
 
-/* Data inside AArch64 code. */
+/* Data inside code, which a mapping symbol marks. */
 struct island {
 	uint64_t address, end;
 };
@@ -88,7 +88,6 @@ struct function *functions_starting_at(const struct binary *binary, size_t count
 
 /* plt.c: appends the PLT functions that no symbol names. */
 int plt_discover(struct binary *binary, struct diag *diag);
-bool plt_is_section(const struct section *section);
 
 /* fragments.c: links each of foo.cold and its like to its parent. 0 or -ENOMEM. */
 int fragments_link(struct binary *binary);
@@ -102,18 +101,4 @@ struct cfg *cfg_build(const struct binary *binary, const struct function *functi
 static inline bool function_is_analysable(const struct function *function)
 {
 	return !function_is_plt(function) && !function->holds_data && function->size;
-}
-
-/* @function or the fragment of its family that holds @address; or NULL. */
-static inline const struct function *
-function_relative_at(const struct binary *binary, const struct function *function, uint64_t address)
-{
-	const struct function *member = function;
-
-	do {
-		if (function_holds(member, address))
-			return member;
-		member = &binary->functions.items[member->next_relative];
-	} while (member != function);
-	return NULL;
 }

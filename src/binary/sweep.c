@@ -36,7 +36,7 @@ static int map_starts(struct sweep *sweep)
 	const struct binary *binary = sweep->binary;
 	const struct function *last = &binary->functions.items[binary->functions.count - 1];
 
-	sweep->alignment_bits = binary->image->arch == ARCH_X86_64 ? 4 : 2;
+	sweep->alignment_bits = binary->image->arch->function_alignment_bits;
 	sweep->code_start = binary->functions.items->address & ~(uint64_t)15;
 	sweep->code_bytes = last->address + last->max_size - sweep->code_start;
 	sweep->aligned_starts =
@@ -86,8 +86,10 @@ static bool looks_like_table(const struct binary *binary, const struct function 
 		return false;
 	first_target = address +
 		       (uint64_t)(int32_t)load_u32(section->bytes + (address - section->address));
-	return first_target == function->address + function->size ||
-	       function_relative_at(binary, function, first_target);
+	routine_foreach (member, binary, function_index(binary, function))
+		if (function_holds(&binary->functions.items[member], first_target))
+			return true;
+	return first_target == function->address + function->size;
 }
 
 static int take_insn(const struct sweep *sweep, const struct function *function,
@@ -141,22 +143,12 @@ static int sweep_functions(void *context, size_t task, unsigned worker)
 	return 0;
 }
 
-/* Whether the target of one of the linker's relocations is the very address that is meant. Where
- * the loader relocates a pointer too, BOLT heeds only that; and not at all if it is packed. */
-static bool is_pointer(const struct image *image, uint32_t type)
-{
-	if (image->arch == ARCH_X86_64)
-		return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
-	return type == R_AARCH64_ADD_ABS_LO12_NC || type == R_AARCH64_PREL32 ||
-	       (image->is_fixed && (type == R_AARCH64_ABS64 || type == R_AARCH64_ABS32));
-}
-
 static int sweep_relocations(void *context, size_t task, unsigned worker)
 {
 	struct sweep *sweep = context;
 	const struct image *image = sweep->image;
 	size_t end = MIN((task + 1) * TASK_RELOCATIONS, relocation_count(sweep->section));
-	uint32_t relative = image->arch == ARCH_X86_64 ? R_X86_64_RELATIVE : R_AARCH64_RELATIVE;
+	uint32_t relative = image->arch->relative_relocation;
 	bool is_dynamic = sweep->section->flags & SHF_ALLOC;
 	bool patches_code =
 		!is_dynamic && section_is_code(&image->sections.items[sweep->section->info]);
@@ -166,7 +158,8 @@ static int sweep_relocations(void *context, size_t task, unsigned worker)
 		const struct function *target = NULL;
 		bool is_entry;
 
-		if (is_dynamic ? entry.type == relative : is_pointer(image, entry.type))
+		if (is_dynamic ? entry.type == relative
+			       : image->arch->is_pointer(entry.type, image->is_fixed))
 			target = function_around(sweep, entry.target);
 		if (!target)
 			continue;
@@ -184,7 +177,7 @@ static bool may_point_to_code(const struct image *image, const struct section *s
 	const struct section *patched;
 
 	if (section->info >= image->sections.count ||
-	    (image->arch == ARCH_X86_64 && !image->is_fixed))
+	    !(image->is_fixed || image->arch->has_pointers_in_pic))
 		return false;
 	patched = &image->sections.items[section->info];
 	return (patched->flags & SHF_ALLOC) && strcmp(patched->name, ".eh_frame") != 0 &&

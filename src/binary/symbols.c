@@ -37,7 +37,7 @@ static bool is_in_memory(const struct image *image, const Elf64_Sym *entry)
 	if (entry->st_shndx >= MIN(image->sections.count, SHN_LORESERVE))
 		return entry->st_shndx == SHN_ABS;
 	section = &image->sections.items[entry->st_shndx];
-	if (ELF64_ST_TYPE(entry->st_info) == STT_SECTION && plt_is_section(section))
+	if (ELF64_ST_TYPE(entry->st_info) == STT_SECTION && section_is_plt(section))
 		return false;
 	return (section->flags & SHF_ALLOC) && entry->st_value >= section->address &&
 	       entry->st_size <= section->size &&
@@ -52,12 +52,12 @@ static uint64_t sort_key(const Elf64_Sym *entry)
 	return entry->st_value << RANK_BITS | (type == STT_FUNC ? 0 : type == STT_SECTION ? 2 : 1);
 }
 
-/* $x or $d, which on AArch64 say where code and data start. */
+/* $x or $d, which say where code and data start. */
 static bool is_marker(const struct image *image, const struct symbol *symbol)
 {
 	const char *name = symbol->name;
 
-	return image->arch == ARCH_AARCH64 && symbol->type == STT_NOTYPE && !symbol->size &&
+	return image->arch->has_mapping_symbols && symbol->type == STT_NOTYPE && !symbol->size &&
 	       name[0] == '$' && (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.');
 }
 

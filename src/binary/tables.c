@@ -1,7 +1,6 @@
 #include "binary/tables.h"
 
 #include "base/bitmap.h"
-#include "binary/dispatch.h"
 
 /* A mention of a table in the code. */
 struct use {
@@ -28,29 +27,30 @@ static const struct section *data_section_at(const struct binary *binary, uint64
 
 static int add_matched(struct search *search, const struct listing *listing)
 {
-	struct dispatch_search jumps = { .listing = listing };
+	struct table_search jumps = { .listing = listing };
 	int ret = 0;
 
 	vec_foreach (insn, &listing->branches) {
-		struct dispatch dispatch = { insn->target, insn->offset, 8 };
+		struct table_match match = { insn->target, insn->offset, 8 };
 
 		if (ret < 0 || insn->kind != INSN_INDIRECT_JUMP)
 			continue;
 		if (!insn->target)
-			ret = dispatch_match(&jumps, insn->offset, &dispatch);
-		if (ret == 0 && data_section_at(search->binary, dispatch.table))
+			ret = search->binary->image->arch->match_jump_table(&jumps, insn->offset,
+									    &match);
+		if (ret == 0 && data_section_at(search->binary, match.table))
 			ret = vec_push(
 				&search->uses,
 				(struct use){
-					.table = { .address = dispatch.table,
+					.table = { .address = match.table,
 						   .owner = listing->function,
-						   .entry_bytes = dispatch.entry_bytes,
+						   .entry_bytes = match.entry_bytes,
 						   .is_fixed = insn->target },
-					.jump = { .offset = insn->offset, .load = dispatch.load },
+					.jump = { .offset = insn->offset, .load = match.load },
 					.is_jump = true,
 				});
 	}
-	dispatch_search_free(&jumps);
+	free(jumps.writes);
 	return ret;
 }
 

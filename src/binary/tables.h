@@ -1,4 +1,4 @@
-/* tables.h - the jump tables of an x86-64 function and its fragments. */
+/* tables.h - the jump tables of a function and its fragments. */
 #pragma once
 
 #include "binary/listing.h"

@@ -6,8 +6,8 @@
 
 static void print_text(const struct image *image, const struct id *id, const char *path)
 {
-	printf("%s  %s%s  %s  %s\n", id->text, arch_name(image->arch),
-	       image->is_bolted ? ",bolted" : "", parts_format(parts_of(image)).text, path);
+	printf("%s  %s%s  %s  %s\n", id->text, image->arch->name, image->is_bolted ? ",bolted" : "",
+	       parts_format(parts_of(image)).text, path);
 }
 
 static json_t *describe(const struct image *image, const struct id *id, const char *path)
@@ -16,9 +16,9 @@ static json_t *describe(const struct image *image, const struct id *id, const ch
 
 	return json_pack("{ss ss ss? ss sb ss? sb sb sb sb}", "id", id->text, "path", path,
 			 "build_id", *image->build_id.text ? image->build_id.text : NULL,
-			 "architecture", arch_name(image->arch), "bolted", image->is_bolted,
-			 "original", *original.text ? original.text : NULL, "has_code",
-			 image->has_code, "has_symbols", image->has_symbols, "has_relocations",
+			 "architecture", image->arch->name, "bolted", image->is_bolted, "original",
+			 *original.text ? original.text : NULL, "has_code", image->has_code,
+			 "has_symbols", image->has_symbols, "has_relocations",
 			 image->has_relocations, "has_bat", image->has_bat);
 }
 

@@ -72,8 +72,7 @@ static int carry(struct export_job *job, const struct export_source *source,
 
 	if (old->image->arch != new->image->arch)
 		return diag_fail(diag, -ERANGE, "%s is for %s, but the new build is for %s",
-				 source->name, arch_name(old->image->arch),
-				 arch_name(new->image->arch));
+				 source->name, old->image->arch->name, new->image->arch->name);
 	if (match_carry(profile, old, new, carried, &report) < 0)
 		return diag_nomem(diag);
 	if (report.total.functions && match_percent(&report) < limit)

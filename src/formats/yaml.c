@@ -91,13 +91,10 @@ static int list_blocks(struct yaml *yaml, const struct bat *bat, const struct ba
 	size_t distinct = 0;
 
 	yaml->blocks.count = 0;
-	for (;; map = &bat->maps.items[map->next_fragment]) {
+	for (; map; map = bat_next_fragment(bat, map))
 		for (uint32_t i = 0; i < map->block_count; i++)
 			if (vec_push(&yaml->blocks, bat->blocks.items[map->first_block + i]) < 0)
 				return -ENOMEM;
-		if (map->next_fragment == BAT_NONE)
-			break;
-	}
 	vec_sort(&yaml->blocks, compare_blocks);
 	vec_foreach (block, &yaml->blocks)
 		if (!distinct || compare_blocks(block, &yaml->blocks.items[distinct - 1]))

@@ -89,11 +89,11 @@ static double code_bytes(const struct profile *profile, const struct profile_fun
 	const struct bat_map *map = bat_map_of(bat, profile_function_index(entry));
 	double bytes = entry->function->size;
 
-	while (map && map->next_fragment != BAT_NONE) {
-		map = &bat->maps.items[map->next_fragment];
+	if (!map)
+		return bytes;
+	for (map = bat_next_fragment(bat, map); map; map = bat_next_fragment(bat, map))
 		if (map->function != FUNCTION_NONE)
 			bytes += entry->binary->functions.items[map->function].size;
-	}
 	return bytes;
 }
 

@@ -62,11 +62,12 @@ static bool is_profiled(const struct run_order *order, const struct function *fu
 	       (targets && order->by_from[targets - 1].key >= function->address);
 }
 
-/* On x86-64 both perf2bolt and llvm-bolt pass over a fragment whose parent has no profile. */
+/* On some architectures both perf2bolt and llvm-bolt pass over a fragment whose parent has no
+ * profile. */
 static bool is_passed_over(const struct binary *binary, const struct run_order *order,
 			   const struct function *function)
 {
-	return binary->image->arch == ARCH_X86_64 && function->parent != FUNCTION_NONE &&
+	return binary->image->arch->skips_orphan_fragments && function->parent != FUNCTION_NONE &&
 	       !is_profiled(order, &binary->functions.items[function->parent]);
 }
 

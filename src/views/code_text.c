@@ -13,20 +13,19 @@ enum {
 	DATA_LINE_BYTES = 4,
 	MAX_INSTRUCTION_BYTES = 15,
 	MAX_TARGETS_NOTED = 3,
-	X86_LOCK = 0xf0,
 };
 
 /* The instruction at @offset; one without a length where there is data. */
 static struct insn decode(const struct code *code, const struct function *function,
 			  const struct cfg *cfg, uint32_t offset)
 {
-	enum arch arch = code->binary->image->arch;
-	/* BOLT takes a lock for an instruction of its own, but people do not. */
-	uint8_t lock = arch == ARCH_X86_64 && function->code[offset] == X86_LOCK;
-	struct insn insn = insn_decode(arch, function->code + offset + lock,
-				       function->address + offset + lock);
+	const struct arch *arch = code->binary->image->arch;
+	/* BOLT takes some prefixes for instructions of their own, but people do not. */
+	uint8_t prefix = arch->lone_prefix && function->code[offset] == arch->lone_prefix;
+	struct insn insn = insn_decode(arch, function->code + offset + prefix,
+				       function->address + offset + prefix);
 
-	insn.length += insn.length ? lock : 0;
+	insn.length += insn.length ? prefix : 0;
 	if (insn.length > function->size - offset ||
 	    (cfg->block_count && !bitmap_has(cfg->instructions, offset)))
 		return (struct insn){ 0 };
@@ -119,13 +118,9 @@ static int add_part(struct code *code, uint32_t index)
 
 int code_disassemble(struct code *code, const struct function *function)
 {
-	uint32_t first = (uint32_t)(function - code->binary->functions.items), index = first;
-
-	do {
-		if (add_part(code, index) < 0)
+	routine_foreach (member, code->binary, function_index(code->binary, function))
+		if (add_part(code, member) < 0)
 			return -ENOMEM;
-		index = code->binary->functions.items[index].next_relative;
-	} while (index != first);
 	return 0;
 }
 

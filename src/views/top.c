@@ -29,7 +29,7 @@ static bool calls_from(const struct profile *profile, const struct place *place)
 
 	if (!profile->is_translated || !bat || !map)
 		return is_call_at(binary, entry->function, place->offset);
-	for (;; map = &bat->maps.items[map->next_fragment]) {
+	for (; map; map = bat_next_fragment(bat, map)) {
 		const struct bat_entry *entries = bat_entries(bat, map);
 
 		for (uint32_t i = 0; map->function != FUNCTION_NONE && i < map->entry_count; i++)
@@ -37,9 +37,8 @@ static bool calls_from(const struct profile *profile, const struct place *place)
 			    is_call_at(binary, &binary->functions.items[map->function],
 				       entries[i].output_offset))
 				return true;
-		if (map->next_fragment == BAT_NONE)
-			return false;
 	}
+	return false;
 }
 
 /* @rows are those of the profile's functions. */
@@ -163,14 +162,7 @@ void top_free(struct top *top)
 
 uint64_t top_row_size(const struct top_row *row)
 {
-	const struct function *part = row->function;
-	uint64_t bytes = 0;
-
-	do {
-		bytes += part->size;
-		part = &row->binary->functions.items[part->next_relative];
-	} while (part != row->function);
-	return bytes;
+	return routine_bytes(row->binary, function_index(row->binary, row->function));
 }
 
 const char *top_unit(const struct top *top)

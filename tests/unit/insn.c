@@ -1,6 +1,8 @@
 /* The tables in front of capstone, against capstone. */
 #include "binary/insn.h"
 
+#include <elf.h>
+
 #include "binary/disasm.h"
 #include "unit.h"
 
@@ -20,8 +22,8 @@ static bool capstone_calls_it_a_branch(const cs_insn *insn)
 
 static void compare_x86(const uint8_t *code)
 {
-	struct insn ours = insn_decode(ARCH_X86_64, code, ADDRESS);
-	const cs_insn *theirs = disasm_decode(ARCH_X86_64, code, 15, ADDRESS);
+	struct insn ours = insn_decode(&arch_x86_64, code, ADDRESS);
+	const cs_insn *theirs = disasm_decode(&arch_x86_64, code, 15, ADDRESS);
 	bool is_same;
 
 	/* capstone leaves out the operands of ud1. */
@@ -124,7 +126,7 @@ static void x86_knows_what_capstone_does_not(void **state)
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct insn insn =
-			insn_decode(ARCH_X86_64, (const uint8_t *)cases[i].code, ADDRESS);
+			insn_decode(&arch_x86_64, (const uint8_t *)cases[i].code, ADDRESS);
 
 		if (insn.length != cases[i].length || insn.kind != cases[i].kind)
 			fail_msg("case %zu: length %d, kind %d", i, insn.length, insn.kind);
@@ -138,9 +140,9 @@ static void aarch64_agrees_with_capstone(void **state)
 	(void)state;
 	for (int round = 0; round < 50000; round++) {
 		uint32_t word = (uint32_t)random_next(&seed);
-		struct insn ours = insn_decode(ARCH_AARCH64, (const uint8_t *)&word, ADDRESS);
+		struct insn ours = insn_decode(&arch_aarch64, (const uint8_t *)&word, ADDRESS);
 		const cs_insn *theirs =
-			disasm_decode(ARCH_AARCH64, (const uint8_t *)&word, 4, ADDRESS);
+			disasm_decode(&arch_aarch64, (const uint8_t *)&word, 4, ADDRESS);
 		const cs_arm64 *operands;
 
 		if (!theirs)
@@ -153,12 +155,25 @@ static void aarch64_agrees_with_capstone(void **state)
 	}
 }
 
+static void an_unknown_architecture_is_refused(void **state)
+{
+	const struct arch *arch = NULL;
+	struct diag diag;
+
+	(void)state;
+	assert_int_equal(arch_find(EM_RISCV, &arch, &diag), -ENOEXEC);
+	assert_null(arch);
+	assert_int_equal(arch_find(EM_AARCH64, &arch, &diag), 0);
+	assert_ptr_equal(arch, &arch_aarch64);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(x86_agrees_with_capstone),
 		cmocka_unit_test(x86_knows_what_capstone_does_not),
 		cmocka_unit_test(aarch64_agrees_with_capstone),
+		cmocka_unit_test(an_unknown_architecture_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -331,7 +331,7 @@ static int add_release(struct sources *sources, const struct id *original, struc
 static int add_earlier_builds(struct sources *sources, const struct store_binary *target,
 			      struct diag *diag)
 {
-	enum arch arch = sources->request.onto->image->arch;
+	const struct arch *arch = sources->request.onto->image->arch;
 	struct id_list ids = { 0 };
 	int ret = list_originals(store_of(sources), target->name, &ids, diag);
 
@@ -347,7 +347,7 @@ static int add_earlier_builds(struct sources *sources, const struct store_binary
 			continue;
 		writer_printf(&sources->notes, "left out %s (%s): it is for %s\n",
 			      name_of(&build->stored), build->stored.id.text,
-			      arch_name(build->binary->image->arch));
+			      build->binary->image->arch->name);
 		trace_set_free(&build->traces);
 	}
 	drop_empty_builds(sources);

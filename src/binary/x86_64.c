@@ -1,0 +1,584 @@
+/* x86_64.c - the operations of binary/arch.h for x86-64.
+ *
+ * The length and kind of an instruction come from opcode tables that stand in front of capstone.
+ * The tables are some fifty times faster, and right where capstone 4 is not (AVX-512, AMX, ud1).
+ * They do not reject every invalid encoding. Forms that compilers do not emit go to capstone.
+ */
+#include <elf.h>
+
+#include "binary/disasm.h"
+#include "binary/listing.h"
+
+struct opcode {
+	uint8_t length;	    /* of the opcode byte and the immediate */
+	uint8_t modrm_mask; /* 0xff if a ModRM byte follows, else 0 */
+	uint8_t flags;
+	uint8_t operand; /* row of kinds */
+};
+
+enum {
+	OPC_RARE = 1,	      /* a prefix, an escape or invalid */
+	OPC_WIDE = 2,	      /* REX.W makes its immediate eight bytes */
+	OPC_TEST = 4,	      /* f6, f7: only /0 and /1 have the immediate */
+	OPC_SHORT = 8,	      /* its displacement is one byte */
+	OPC_SIZED = 16,	      /* a 66 prefix makes its immediate two bytes */
+	OPC_INDIRECT = 32,    /* it may branch through its operand */
+	OPC_ESCAPED = 256,    /* added to the index of an opcode after 0f */
+	OPC_RIP_RELATIVE = 8, /* added to the ModRM's reg field to give a column of kinds */
+};
+
+enum {
+	MAX_LENGTH = 15,
+	LOCK = 0xf0,
+	INT3 = 0xcc,
+	/* No linker puts a program lower, so smaller numbers are not addresses. */
+	MIN_FIXED_ADDRESS = 0x10000,
+};
+
+/* Rows of kinds. */
+enum {
+	ROW_PLAIN,
+	ROW_MEMORY,
+	ROW_LEA,
+	ROW_GROUP5,
+	ROW_XBEGIN,
+	ROW_CALL,
+	ROW_CONDITIONAL,
+	ROW_JUMP,
+	ROW_RETURN,
+	ROW_TRAP,
+};
+
+#define EIGHT(...) \
+	__VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, \
+		__VA_ARGS__
+#define GROUP5(other) \
+	other, other, INSN_INDIRECT_CALL, INSN_INDIRECT_CALL, INSN_INDIRECT_JUMP, \
+		INSN_INDIRECT_JUMP, other, other
+
+static const uint8_t kinds[][16] = {
+	[ROW_PLAIN] = { EIGHT(INSN_PLAIN), EIGHT(INSN_PLAIN) },
+	[ROW_MEMORY] = { EIGHT(INSN_PLAIN), EIGHT(INSN_USE_ADDRESS) },
+	[ROW_LEA] = { EIGHT(INSN_PLAIN), EIGHT(INSN_LOAD_ADDRESS) },
+	[ROW_GROUP5] = { GROUP5(INSN_PLAIN), GROUP5(INSN_USE_ADDRESS) },
+	[ROW_XBEGIN] = { [7] = INSN_CONDITIONAL, EIGHT(INSN_USE_ADDRESS) },
+	[ROW_CALL] = { EIGHT(INSN_CALL), EIGHT(INSN_CALL) },
+	[ROW_CONDITIONAL] = { EIGHT(INSN_CONDITIONAL), EIGHT(INSN_CONDITIONAL) },
+	[ROW_JUMP] = { EIGHT(INSN_JUMP), EIGHT(INSN_JUMP) },
+	[ROW_RETURN] = { EIGHT(INSN_RETURN), EIGHT(INSN_RETURN) },
+	[ROW_TRAP] = { EIGHT(INSN_TRAP), EIGHT(INSN_TRAP) },
+};
+
+/* The bytes of a ModRM, its SIB and its displacement; but see modrm_length(). */
+static const uint8_t modrm_lengths[256] = {
+	EIGHT(1, 1, 1, 1, 2, 5, 1, 1),
+	EIGHT(2, 2, 2, 2, 3, 2, 2, 2),
+	EIGHT(5, 5, 5, 5, 6, 5, 5, 5),
+	EIGHT(1, 1, 1, 1, 1, 1, 1, 1),
+};
+
+/* clang-format off */
+#define __ { 1, 0, 0, ROW_PLAIN }                /* no operand bytes */
+#define Ib { 2, 0, 0, ROW_PLAIN }                /* an immediate byte */
+#define Ie { 4, 0, 0, ROW_PLAIN }                /* enter */
+#define Iz { 5, 0, OPC_SIZED, ROW_PLAIN }        /* an immediate of operand size, at most 4 */
+#define Iv { 5, 0, OPC_SIZED | OPC_WIDE, ROW_PLAIN }
+#define M_ { 1, 0xff, 0, ROW_MEMORY }            /* a ModRM */
+#define Mb { 2, 0xff, 0, ROW_MEMORY }
+#define Mz { 5, 0xff, OPC_SIZED, ROW_MEMORY }
+#define Tb { 2, 0xff, OPC_TEST, ROW_MEMORY }
+#define Tz { 5, 0xff, OPC_TEST | OPC_SIZED, ROW_MEMORY }
+#define LE { 1, 0xff, 0, ROW_LEA }
+#define G5 { 1, 0xff, OPC_INDIRECT, ROW_GROUP5 }
+#define Xz { 5, 0xff, OPC_SIZED, ROW_XBEGIN }    /* mov, but for one ModRM */
+#define CA { 5, 0, OPC_SIZED, ROW_CALL }
+#define Cb { 2, 0, OPC_SHORT, ROW_CONDITIONAL }
+#define Cz { 5, 0, OPC_SIZED, ROW_CONDITIONAL }
+#define Jb { 2, 0, OPC_SHORT, ROW_JUMP }
+#define Jz { 5, 0, OPC_SIZED, ROW_JUMP }
+#define R_ { 1, 0, 0, ROW_RETURN }
+#define Rw { 3, 0, 0, ROW_RETURN }
+#define U_ { 1, 0, 0, ROW_TRAP }
+#define UM { 1, 0xff, 0, ROW_TRAP }
+#define xx { 0, 0, OPC_RARE, ROW_PLAIN }
+
+static const struct opcode opcodes[2 * 256] = {
+	/*       0   1   2   3   4   5   6   7   8   9   a   b   c   d   e   f */
+	/* 00 */ M_, M_, M_, M_, Ib, Iz, xx, xx, M_, M_, M_, M_, Ib, Iz, xx, xx,
+	/* 10 */ M_, M_, M_, M_, Ib, Iz, xx, xx, M_, M_, M_, M_, Ib, Iz, xx, xx,
+	/* 20 */ M_, M_, M_, M_, Ib, Iz, xx, xx, M_, M_, M_, M_, Ib, Iz, xx, xx,
+	/* 30 */ M_, M_, M_, M_, Ib, Iz, xx, xx, M_, M_, M_, M_, Ib, Iz, xx, xx,
+	/* 40 */ xx, xx, xx, xx, xx, xx, xx, xx, xx, xx, xx, xx, xx, xx, xx, xx,
+	/* 50 */ __, __, __, __, __, __, __, __, __, __, __, __, __, __, __, __,
+	/* 60 */ xx, xx, xx, M_, xx, xx, xx, xx, Iz, Mz, Ib, Mb, __, __, __, __,
+	/* 70 */ Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb, Cb,
+	/* 80 */ Mb, Mz, xx, Mb, M_, M_, M_, M_, M_, M_, M_, M_, M_, LE, M_, xx,
+	/* 90 */ __, __, __, __, __, __, __, __, __, __, xx, __, __, __, __, __,
+	/* a0 */ xx, xx, xx, xx, __, __, __, __, Ib, Iz, __, __, __, __, __, __,
+	/* b0 */ Ib, Ib, Ib, Ib, Ib, Ib, Ib, Ib, Iv, Iv, Iv, Iv, Iv, Iv, Iv, Iv,
+	/* c0 */ Mb, Mb, Rw, R_, xx, xx, Mb, Xz, Ie, __, Rw, R_, __, Ib, xx, R_,
+	/* d0 */ M_, M_, M_, M_, xx, xx, xx, __, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* e0 */ Cb, Cb, Cb, Cb, Ib, Ib, Ib, Ib, CA, Jz, xx, Jb, __, __, __, __,
+	/* f0 */ xx, __, xx, xx, U_, __, Tb, Tz, __, __, __, __, __, __, M_, G5,
+	/* After 0f */
+	/* 00 */ M_, M_, M_, M_, xx, __, __, __, __, __, xx, U_, xx, M_, __, xx,
+	/* 10 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* 20 */ xx, xx, xx, xx, xx, xx, xx, xx, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* 30 */ __, __, __, __, __, __, xx, __, xx, xx, xx, xx, xx, xx, xx, xx,
+	/* 40 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* 50 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* 60 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* 70 */ Mb, Mb, Mb, Mb, M_, M_, M_, __, xx, M_, xx, xx, M_, M_, M_, M_,
+	/* 80 */ Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz, Cz,
+	/* 90 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* a0 */ __, __, __, M_, Mb, M_, M_, M_, __, __, __, M_, Mb, M_, M_, M_,
+	/* b0 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, UM, Mb, M_, M_, M_, M_, M_,
+	/* c0 */ M_, M_, Mb, M_, Mb, Mb, Mb, M_, __, __, __, __, __, __, __, __,
+	/* d0 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* e0 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_,
+	/* f0 */ M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, M_, xx,
+};
+/* clang-format on */
+
+static const struct opcode with_modrm = M_, with_modrm_and_byte = Mb, for_capstone = xx;
+
+/* @bytes starts at the ModRM. */
+static inline unsigned modrm_length(uint64_t bytes)
+{
+	return modrm_lengths[bytes & 0xff] + 4 * ((bytes & 0x7c7) == 0x504); /* no base */
+}
+
+/* Decodes from the last opcode byte on, which is at @at. @bytes follow it. */
+static inline __attribute__((always_inline)) struct insn
+decode_operands(const uint8_t *code, uint64_t address, unsigned at, struct opcode opcode,
+		uint64_t bytes)
+{
+	unsigned length = at + opcode.length + (modrm_length(bytes) & opcode.modrm_mask);
+	unsigned is_relative = (bytes & 0xc7) == 5;
+	unsigned column = (bytes >> 3 & 7) + OPC_RIP_RELATIVE * is_relative;
+	int64_t displacement = (int32_t)load_u32(code + at + 1 + (opcode.modrm_mask & 1));
+	unsigned unused_bits = 32 + 24 * !!(opcode.flags & OPC_SHORT);
+	uint64_t target =
+		address + length +
+		(uint64_t)((int64_t)((uint64_t)displacement << unused_bits) >> unused_bits);
+
+	target &= -(uint64_t)(is_relative | !(opcode.flags & OPC_INDIRECT));
+	return (struct insn){ target, (uint8_t)length, kinds[opcode.operand][column] };
+}
+
+static bool is_prefix(uint8_t byte)
+{
+	return (byte & 0xfc) == 0x64 || (byte & 0xe7) == 0x26 || byte == LOCK ||
+	       (byte & 0xfe) == 0xf2;
+}
+
+static bool is_rex(uint8_t byte)
+{
+	return (byte & 0xf0) == 0x40;
+}
+
+/* An opcode of one of the maps that 0f 38, 0f 3a, VEX and EVEX select. */
+static struct opcode mapped_opcode(unsigned map, uint8_t byte)
+{
+	struct opcode legacy = opcodes[OPC_ESCAPED + byte];
+
+	if (map == 1 && byte == 0x77) /* vzeroupper */
+		return legacy;
+	if (map == 3 || (map == 1 && legacy.modrm_mask && legacy.length == 2))
+		return with_modrm_and_byte;
+	return map == 1 || map == 2 || map == 5 || map == 6 ? with_modrm : for_capstone;
+}
+
+/* Moves *at from the end of the prefixes to the last byte of the opcode. */
+static struct opcode find_opcode(const uint8_t *code, unsigned *at)
+{
+	const uint8_t *bytes = code + *at;
+
+	switch (bytes[0]) {
+	case 0x0f:
+		if (bytes[1] != 0x38 && bytes[1] != 0x3a)
+			return opcodes[OPC_ESCAPED + code[*at += 1]];
+		return mapped_opcode(bytes[1] == 0x38 ? 2 : 3, code[*at += 2]);
+	case 0xc5:
+		return mapped_opcode(1, code[*at += 2]);
+	case 0xc4:
+		return mapped_opcode(bytes[1] & 0x1f, code[*at += 3]);
+	case 0x62:
+		return mapped_opcode(bytes[1] & 7, code[*at += 4]);
+	default:
+		return opcodes[bytes[0]];
+	}
+}
+
+/* None of these forms is a branch that compilers emit. */
+static struct insn ask_capstone(const uint8_t *code, uint64_t address)
+{
+	const cs_insn *insn = disasm_decode(&arch_x86_64, code, MAX_LENGTH, address);
+	struct insn result = { 0, insn ? (uint8_t)insn->size : 0, INSN_PLAIN };
+
+	for (size_t i = 0; insn && i < insn->detail->x86.op_count; i++) {
+		const cs_x86_op *operand = &insn->detail->x86.operands[i];
+
+		if (operand->type == X86_OP_MEM && operand->mem.base == X86_REG_RIP)
+			result = (struct insn){ address + insn->size + (uint64_t)operand->mem.disp,
+						result.length, INSN_USE_ADDRESS };
+	}
+	return result;
+}
+
+static __attribute__((noinline)) struct insn decode_rare(const uint8_t *code, uint64_t address)
+{
+	bool is_narrow = false, is_wide = false;
+	struct opcode opcode;
+	struct insn insn;
+	unsigned at = 0;
+
+	if (code[0] == LOCK)
+		return (struct insn){ 0, 1, INSN_PLAIN };
+	for (; at < MAX_LENGTH && (is_prefix(code[at]) || is_rex(code[at])); at++) {
+		is_narrow |= code[at] == 0x66;
+		is_wide = (code[at] & 0xf8) == 0x48; /* a REX counts only in last place */
+	}
+	opcode = find_opcode(code, &at);
+	if (opcode.flags & OPC_RARE)
+		return ask_capstone(code, address);
+	if (is_narrow && !is_wide && (opcode.flags & OPC_SIZED)) {
+		if (opcode.operand >= ROW_CALL)
+			return ask_capstone(code, address);
+		opcode.length -= 2;
+	}
+	if ((opcode.flags & OPC_TEST) && (code[at + 1] & 0x30))
+		opcode.length = 1;
+	if ((opcode.flags & OPC_WIDE) && is_wide)
+		opcode.length += 4;
+	insn = decode_operands(code, address, at, opcode, load_u64(code + at + 1));
+	return insn.length <= MAX_LENGTH ? insn : (struct insn){ 0 };
+}
+
+/* Nine instructions in ten are an optional REX, an optional 0f and an opcode. They take no jump. */
+static inline __attribute__((always_inline)) struct insn decode(const uint8_t *code,
+								uint64_t address)
+{
+	uint64_t first = load_u64(code);
+	unsigned has_rex = (first & 0xf0) == 0x40;
+	uint64_t after_rex = first >> 8 * has_rex;
+	unsigned is_escaped = (after_rex & 0xff) == 0x0f;
+	uint64_t bytes = after_rex >> 8 * is_escaped;
+	struct opcode opcode = opcodes[(bytes & 0xff) + (size_t)OPC_ESCAPED * is_escaped];
+
+	if (unlikely(opcode.flags & (OPC_RARE | OPC_TEST | (OPC_WIDE * has_rex))))
+		return decode_rare(code, address);
+	return decode_operands(code, address, has_rex + is_escaped, opcode, bytes >> 8);
+}
+
+static size_t scan(struct insn_scan *state, struct insn_found found[INSN_SCAN_BATCH])
+{
+	return insn_scan_with(decode, state, found);
+}
+
+static bool is_nop(const uint8_t *code)
+{
+	unsigned at = 0;
+
+	while (at < MAX_LENGTH && (code[at] == 0x66 || code[at] == 0x2e))
+		at++;
+	return code[at] == 0x90 || (code[at] == 0x0f && code[at + 1] == 0x1f);
+}
+
+static bool is_pointer(uint32_t type, bool is_fixed)
+{
+	(void)is_fixed;
+	return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
+}
+
+/* The slots of .plt.got and .plt.sec are short, unless they begin with endbr64. */
+static unsigned plt_slot_bytes(const struct section *section)
+{
+	if (!starts_with(section->name, ".plt."))
+		return 16;
+	return section->size >= 4 && load_u32(section->bytes) == 0xfa1e0ff3 ? 16 : 8;
+}
+
+static uint64_t read_plt_slot(const struct section *section, uint64_t start, uint64_t *word)
+{
+	uint64_t length = plt_slot_bytes(section);
+
+	for (uint64_t at = start; at < start + length && start + length <= section->size;) {
+		struct insn insn =
+			insn_decode(&arch_x86_64, section->bytes + at, section->address + at);
+
+		if (insn.kind == INSN_INDIRECT_JUMP)
+			*word = insn.target;
+		if (!insn.length || insn.kind == INSN_INDIRECT_JUMP)
+			break;
+		at += insn.length;
+	}
+	return length;
+}
+
+/*
+ * Jump tables. Compilers jump through one in three ways:
+ *
+ *	jmp *T(,idx,8)
+ *	mov T(,idx,8),r ... jmp *r
+ *	lea T(%rip),a ... movslq (a,idx,4),b ... add of a and b ... jmp *sum
+ *
+ * Like BOLT, we look backwards from the jump in address order, whatever the control flow.
+ */
+
+/* In a mask of registers: it has been computed. */
+#define KNOWN ((uint32_t)1 << 31)
+
+/* How many instructions are looked back at, for each byte of a function. That is enough
+ * for some hundred searches of all of it, and keeps the time for any number of jumps linear. */
+#define MAX_STEPS_PER_BYTE 128
+
+#define LEGACY(letter, bit) \
+	[X86_REG_R##letter##X] = (bit), [X86_REG_E##letter##X] = (bit), \
+	[X86_REG_##letter##X] = (bit), [X86_REG_##letter##H] = (bit), \
+	[X86_REG_##letter##L] = (bit)
+#define POINTER(name, bit) \
+	[X86_REG_R##name] = (bit), [X86_REG_E##name] = (bit), [X86_REG_##name] = (bit), \
+	[X86_REG_##name##L] = (bit)
+#define NUMBERED(n) \
+	[X86_REG_R##n] = 1 << (n), [X86_REG_R##n##D] = 1 << (n), [X86_REG_R##n##W] = 1 << (n), \
+	[X86_REG_R##n##B] = 1 << (n)
+
+/* One bit for each general register, in all of its widths. */
+static const uint16_t register_bits[X86_REG_ENDING] = {
+	LEGACY(A, 1),	 LEGACY(C, 2),	  LEGACY(D, 4),	   LEGACY(B, 8),
+	POINTER(SP, 16), POINTER(BP, 32), POINTER(SI, 64), POINTER(DI, 128),
+	NUMBERED(8),	 NUMBERED(9),	  NUMBERED(10),	   NUMBERED(11),
+	NUMBERED(12),	 NUMBERED(13),	  NUMBERED(14),	   NUMBERED(15),
+};
+
+static const cs_insn *decode_at(const struct table_search *search, uint32_t offset)
+{
+	const struct function *function = search->listing->function;
+
+	return disasm_decode(&arch_x86_64, function->code + offset, function->size - offset,
+			     function->address + offset);
+}
+
+static uint32_t registers_written(struct table_search *search, uint32_t offset)
+{
+	uint32_t *mask = &search->writes[offset];
+	cs_regs written;
+
+	if (!*mask && decode_at(search, offset))
+		for (unsigned i = disasm_written_registers(&arch_x86_64, written); i--;)
+			*mask |= register_bits[written[i]];
+	return *mask |= KNOWN;
+}
+
+/* Moves *offset back to the last instruction that writes one of @registers, and decodes it. */
+static const cs_insn *last_writer(struct table_search *search, uint32_t *offset, uint32_t registers)
+{
+	uint64_t max_steps = (uint64_t)search->listing->function->size * MAX_STEPS_PER_BYTE;
+
+	while (*offset && search->steps++ < max_steps) {
+		*offset = (uint32_t)bitmap_previous(search->listing->starts, *offset);
+		if (registers_written(search, *offset) & registers)
+			return decode_at(search, *offset);
+	}
+	return NULL;
+}
+
+static uint32_t register_bit(const cs_x86_op *operand)
+{
+	return operand->type == X86_OP_REG && operand->size == 8 ? register_bits[operand->reg] : 0;
+}
+
+/* The source of @insn if it is `@id reg64, source`, else NULL. */
+static const cs_x86_op *source_of(const cs_insn *insn, x86_insn id)
+{
+	if (!insn || insn->id != id || insn->detail->x86.op_count != 2 ||
+	    !register_bit(&insn->detail->x86.operands[0]))
+		return NULL;
+	return &insn->detail->x86.operands[1];
+}
+
+static bool is_indexed(const cs_x86_op *operand, int scale)
+{
+	return operand && operand->type == X86_OP_MEM && operand->mem.scale == scale &&
+	       operand->mem.index != X86_REG_INVALID && operand->mem.segment == X86_REG_INVALID;
+}
+
+static uint64_t absolute_table(const cs_x86_op *operand)
+{
+	if (!is_indexed(operand, 8) || operand->mem.base != X86_REG_INVALID)
+		return 0;
+	return (uint64_t)operand->mem.disp;
+}
+
+/* The table of a sum of the two @registers that is made at *@offset, or 0. */
+static uint64_t pic_table(struct table_search *search, uint32_t *offset, uint32_t registers)
+{
+	const cs_insn *insn = last_writer(search, offset, registers);
+	const cs_x86_op *source = source_of(insn, X86_INS_MOVSXD);
+	uint32_t base;
+
+	if (!is_indexed(source, 4) || source->mem.disp)
+		return 0;
+	base = register_bits[source->mem.base];
+	if ((base ^ register_bit(&insn->detail->x86.operands[0])) != registers)
+		return 0;
+	insn = last_writer(search, offset, base);
+	source = source_of(insn, X86_INS_LEA);
+	if (!source || source->mem.base != X86_REG_RIP)
+		return 0;
+	return insn->address + insn->size + (uint64_t)source->mem.disp;
+}
+
+static int match_jump_table(struct table_search *search, uint32_t offset, struct table_match *out)
+{
+	const cs_insn *insn = decode_at(search, offset);
+	const cs_x86_op *addend;
+	uint32_t sum;
+
+	*out = (struct table_match){ .load = offset, .entry_bytes = 8 };
+	if (!insn || insn->detail->x86.op_count != 1)
+		return 0;
+	out->table = absolute_table(&insn->detail->x86.operands[0]);
+	sum = register_bit(&insn->detail->x86.operands[0]);
+	if (!sum)
+		return 0;
+	if (!search->writes)
+		search->writes = calloc(search->listing->function->size, sizeof(*search->writes));
+	if (!search->writes)
+		return -ENOMEM;
+	insn = last_writer(search, &out->load, sum);
+	out->table = absolute_table(source_of(insn, X86_INS_MOV));
+	addend = source_of(insn, X86_INS_ADD);
+	if (addend && register_bit(addend) && register_bit(addend) != sum) {
+		out->entry_bytes = 4;
+		out->table = pic_table(search, &out->load, sum | register_bit(addend));
+	}
+	return 0;
+}
+
+/* pop or leave */
+static bool pops_stack(const uint8_t *code)
+{
+	uint8_t opcode = code[is_rex(code[0])];
+
+	return (opcode & 0xf8) == 0x58 || opcode == 0xc9;
+}
+
+/* The immediate after a displacement takes this many bytes. */
+static const uint8_t immediate_bytes[] = { 0, 1, 2, 4 };
+
+static bool is_fixed_address(const struct image *image, uint64_t value)
+{
+	if (!image->is_fixed || value < MIN_FIXED_ADDRESS)
+		return false;
+	vec_foreach (segment, &image->segments)
+		if (value - segment->address <= segment->memory_size)
+			return true;
+	return false;
+}
+
+/* Finds address fields by their values, which spares decoding the operands. */
+static void mask_addresses(const struct image *image, uint64_t address,
+			   uint64_t registers[ARCH_MAX_REGISTERS], struct instruction *instruction)
+{
+	uint64_t end = address + instruction->length;
+	bool is_relative = instruction->reference;
+
+	(void)registers;
+	if (!is_relative && !image->is_fixed)
+		return;
+	if (insn_is_direct(instruction->kind) && instruction->length < 5)
+		instruction->bytes[instruction->length - 1] = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(immediate_bytes); i++) {
+		int at = instruction->length - 4 - immediate_bytes[i];
+		uint32_t field;
+
+		if (at < 1)
+			return;
+		field = load_u32(instruction->bytes + at);
+		if (is_relative && field == (uint32_t)(instruction->reference - end)) {
+			memset(instruction->bytes + at, 0, 4);
+			return;
+		}
+		if (is_fixed_address(image, field)) {
+			memset(instruction->bytes + at, 0, 4);
+			instruction->reference = is_relative ? instruction->reference : field;
+			i = MAX(i, ARRAY_SIZE(immediate_bytes) - 2); /* no field overlaps it */
+		}
+	}
+}
+
+static enum role role_of(const cs_insn *insn, bool is_local)
+{
+	if (insn->id == X86_INS_PUSH || insn->id == X86_INS_POP)
+		return ROLE_SHUFFLE;
+	if (insn->id == X86_INS_LEA || starts_with(insn->mnemonic, "cmov") ||
+	    starts_with(insn->mnemonic, "set"))
+		return ROLE_MOVE;
+	if (starts_with(insn->mnemonic, "mov") || starts_with(insn->mnemonic, "vmov"))
+		return is_local ? ROLE_SHUFFLE : ROLE_MOVE;
+	return ROLE_COMPUTE;
+}
+
+static void describe(const cs_insn *insn, struct description *description)
+{
+	const cs_x86 *detail = &insn->detail->x86;
+	bool is_local = true; /* it touches only registers and the stack */
+
+	for (const cs_x86_op *operand = detail->operands;
+	     operand < detail->operands + detail->op_count; operand++) {
+		bool is_field = operand->type == X86_OP_MEM && operand->mem.base != X86_REG_RSP &&
+				(operand->mem.base != X86_REG_RBP || operand->mem.disp >= 0);
+
+		description_add(description, LEVEL_OPCODE, operand->type);
+		description_add(description, LEVEL_CONSTANTS, operand->size);
+		if (operand->type == X86_OP_IMM)
+			description_add(description, LEVEL_CONSTANTS, (uint64_t)operand->imm);
+		if (is_field)
+			description_add(description, LEVEL_FIELDS, (uint64_t)operand->mem.disp);
+		is_local &= !is_field && operand->type != X86_OP_IMM;
+	}
+	description->role = role_of(insn, is_local);
+	if (description->role == ROLE_MOVE && detail->operands[0].type == X86_OP_MEM)
+		description_add(description, LEVEL_OPCODE,
+				X86_INS_ENDING); /* a store is not a load */
+}
+
+static struct token describe_condition(const struct instruction *instruction)
+{
+	static const uint8_t questions[8] = {
+		[1] = QUESTION_BELOW,	 [2] = QUESTION_EQUAL, [3] = QUESTION_AT_MOST,
+		[4] = QUESTION_NEGATIVE, [6] = QUESTION_BELOW, [7] = QUESTION_AT_MOST,
+	};
+	uint8_t opcode =
+		instruction->bytes[instruction->length - (instruction->length < 6 ? 2 : 5)];
+
+	return (struct token){ .role = ROLE_MOVE,
+			       .question = questions[opcode >> 1 & 7],
+			       .is_inverse = opcode & 1 };
+}
+
+const struct arch arch_x86_64 = {
+	.name = "x86-64",
+	.elf_machine = EM_X86_64,
+	.capstone_arch = CS_ARCH_X86,
+	.capstone_mode = CS_MODE_64,
+	.insn_alignment = 1,
+	.function_alignment_bits = 4,
+	.lone_prefix = LOCK,
+	.fill_byte = INT3,
+	.decode = decode,
+	.scan = scan,
+	.is_nop = is_nop,
+	.relative_relocation = R_X86_64_RELATIVE,
+	.irelative_relocation = R_X86_64_IRELATIVE,
+	.is_pointer = is_pointer,
+	.read_plt_slot = read_plt_slot,
+	.match_jump_table = match_jump_table,
+	.pops_stack = pops_stack,
+	.skips_orphan_fragments = true,
+	.mask_addresses = mask_addresses,
+	.describe = describe,
+	.describe_condition = describe_condition,
+};
