@@ -1,9 +1,4 @@
-/* chart.c - ingest over time, as bars. */
-#include <inttypes.h>
-
-#include "base/when.h"
-#include "pages/page.h"
-#include "views/figure.h"
+#include "pages/chart.h"
 
 enum {
 	MIN_BARS = 36,
@@ -79,18 +74,17 @@ static void write_bars(struct page *page, const struct chart *chart, bool is_sma
 		height = MAX(HEIGHT * chart->counts[bar] / chart->most, MIN_BAR_HEIGHT);
 		markup(page->out, "<rect x='%u' y='%.0f' width='%u' height='%u'>",
 		       bar * BAR_PITCH + 1, HEIGHT - height, BAR_PITCH - 2, HEIGHT);
-		if (!is_small) {
-			markup(page->out, "<title>");
-			page_time(page, chart->start + bar * chart->step->seconds);
-			markup(page->out, ": %s</title>", figure_count(chart->counts[bar]).text);
-		}
+		if (!is_small)
+			markup(page->out, "<title>%s: %s</title>",
+			       page_time(chart->start + bar * chart->step->seconds).text,
+			       figure_count(chart->counts[bar]).text);
 		markup(page->out, "</rect>");
 	}
 	markup(page->out, "</svg>");
 }
 
-void page_chart(struct page *page, const struct page_timeline *timeline,
-		const struct page_timeline *axis, bool is_small)
+void chart_write(struct page *page, const struct page_timeline *timeline,
+		 const struct page_timeline *axis, bool is_small)
 {
 	struct chart chart = { 0 };
 
@@ -102,12 +96,10 @@ void page_chart(struct page *page, const struct page_timeline *timeline,
 	vec_foreach (window, timeline)
 		add_window(&chart, window);
 	write_bars(page, &chart, is_small);
-	if (is_small)
-		return;
-	markup(page->out, "<p class='axis'><span>");
-	page_time(page, chart.start);
-	markup(page->out, "</span><span>up to %s counts per %s</span><span>",
-	       figure_count(chart.most).text, chart.step->name);
-	page_time(page, chart.start + chart.bar_count * chart.step->seconds);
-	markup(page->out, "</span></p>");
+	if (!is_small)
+		markup(page->out,
+		       "<p class='axis'><span>%s</span><span>up to %s counts per %s</span>"
+		       "<span>%s</span></p>",
+		       page_time(chart.start).text, figure_count(chart.most).text, chart.step->name,
+		       page_time(chart.start + chart.bar_count * chart.step->seconds).text);
 }

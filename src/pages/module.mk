@@ -1,9 +1,7 @@
 liblbrd_a_SOURCES += \
-	%D%/binary.c \
-	%D%/chart.c \
-	%D%/code.c \
-	%D%/heat.c \
-	%D%/index.c \
-	%D%/ingest.c \
+	%D%/binary_page.c %D%/binary_page.h \
+	%D%/chart.c %D%/chart.h \
+	%D%/function_page.c %D%/function_page.h \
+	%D%/index_page.c %D%/index_page.h \
 	%D%/page.c %D%/page.h \
-	%D%/style.c
+	%D%/style.c %D%/style.h

@@ -1,4 +1,3 @@
-/* page.c - the frame of a page, its links, and the small parts that several pages have. */
 #include "pages/page.h"
 
 #include <inttypes.h>
@@ -7,8 +6,8 @@
 #include <time.h>
 
 #include "base/url.h"
-#include "base/when.h"
 #include "binary/parts.h"
+#include "pages/style.h"
 
 int page_init(struct page *page, struct diag *diag)
 {
@@ -24,13 +23,13 @@ int page_init(struct page *page, struct diag *diag)
 	return 0;
 }
 
-void page_time(struct page *page, int64_t when)
+struct when_text page_time(int64_t when)
 {
 	struct when_text time = when_format(when);
 
 	time.text[strlen("2026-03-01")] = ' ';
 	time.text[strlen("2026-03-01 12:00")] = '\0';
-	markup(page->out, "%s", time.text);
+	return time;
 }
 
 void page_begin(struct page *page, const char *title)
@@ -50,14 +49,11 @@ void page_begin(struct page *page, const char *title)
 	       "</style>\n<header><nav><a class='brand' href='%s'><i class='h2'></i>"
 	       "<i class='h4'></i><i class='h6'></i>lbrd</a>",
 	       page->is_report ? "#" : page_href(page));
-	if (page->is_report) {
-		markup(out, "<span>Report of ");
-		page_time(page, time(NULL));
-		markup(out, " UTC</span>");
-	} else {
+	if (page->is_report)
+		markup(out, "<span>Report of %s UTC</span>", page_time(time(NULL)).text);
+	else
 		markup(out, "<a href='%s'>Binaries</a><a href='/metrics'>Metrics</a>",
 		       page_href(page));
-	}
 	markup(out, "</nav></header>\n<main>\n");
 }
 
@@ -186,10 +182,18 @@ void page_badge(struct page *page, const struct page_binary *binary)
 	       lack ? lack : kind);
 }
 
-void page_bar(struct page *page, double share, unsigned level)
+void page_totals_cells(struct page *page, const struct page_totals *totals)
 {
-	markup(page->out,
-	       "<svg class='bar' aria-hidden='true'><rect class='h%u' width='%.1f%%' height='100%%' "
-	       "rx='2'/></svg>",
-	       level, 100 * share);
+	markup(page->out, "<td class='n'>%s<td class='n'>%s<td class='n'>%s",
+	       figure_count((double)totals->batches).text, figure_count((double)totals->count).text,
+	       totals->until ? page_time(totals->last_time).text : "");
+}
+
+void page_end_table(struct page *page, size_t shown, size_t total)
+{
+	markup(page->out, "</table>");
+	if (shown < total)
+		markup(page->out, "<p class='quiet'>And %zu more, which lbrctl list shows.</p>",
+		       total - shown);
+	markup(page->out, "</section>\n");
 }

@@ -1,13 +1,16 @@
-/* page.h - the pages that the daemon serves, which a report puts into one file.
+/* page.h - what all pages have: the frame, links that keep to the selection, and small parts.
  *
- * They hold no script and fetch nothing, and their policy forbids both. All text goes through
- * views/markup.h. Functions that return nothing leave failures in the writer.
+ * The daemon serves the pages one by one, and a report puts them into one file. They hold no script
+ * and fetch nothing, and their policy forbids both. All text goes through views/markup.h, which
+ * escapes it. Functions that return nothing leave their failures in the writer.
  */
 #pragma once
 
+#include "base/when.h"
 #include "trace/labels.h"
-#include "views/code.h"
+#include "views/figure.h"
 #include "views/markup.h"
+#include "views/view.h"
 
 /* What came in over some time. All zero if nothing did. */
 struct page_totals {
@@ -59,27 +62,6 @@ void page_end(struct page *page);
 /* Why there is nothing to show. */
 void page_problem(struct writer *out, const char *heading, const char *text);
 
-/* The first @count of @total_count binaries, and the ingest of all. In a report, the first
- * @detailed_count link to their sections. */
-void page_index(struct page *page, const struct page_timeline *timeline,
-		const struct page_binary *binaries, size_t count, size_t total_count,
-		size_t detailed_count);
-
-/* The section with the heat map of the request's one source. */
-void page_heat(struct writer *out, const struct export_request *request);
-
-/* One binary, with a @job of view_of_functions for one source and its @heat section. Without a job,
- * @problem says why. 0 or -ENOMEM. */
-int page_binary(struct page *page, const struct page_binary *binary, const struct export_job *job,
-		const struct writer *heat, const char *problem);
-
-/* A page for one function of @source. */
-void page_function(struct page *page, const struct export_source *source, const struct code *code);
-
-/* What the page_*.c files share. */
-
-extern const char *const page_style[]; /* ends with NULL */
-
 /* Starts a link in page->url: "@prefix@id@suffix" with the selection, less the label @skipped_key,
  * which may be NULL. Parameters may be added to the result. */
 struct writer *page_link(struct page *page, const char *prefix, const char *id, const char *suffix,
@@ -94,24 +76,17 @@ const char *page_function_href(struct page *page, const char *id, uint64_t addre
 /* The selection as a form that leads to "@prefix@id"; in a report, as words. */
 void page_selection(struct page *page, const char *prefix, const char *id);
 
-/* The section on what came in for @binary, if anything did. */
-void page_ingest(struct page *page, const struct page_binary *binary);
-
-/* The rows of a function's code. @id is that of its binary. */
-void page_code(struct page *page, const char *id, const struct code *code);
-
 /* "2026-03-01 12:00", in UTC. */
-void page_time(struct page *page, int64_t when);
+struct when_text page_time(int64_t when);
 
-/* The count of each stretch of time as bars, on the axis that suits @axis. */
-void page_chart(struct page *page, const struct page_timeline *timeline,
-		const struct page_timeline *axis, bool is_small);
+/* Three cells of a table's row: the batches, the counts, and the time of the last batch. */
+void page_totals_cells(struct page *page, const struct page_totals *totals);
+
+/* Ends a table that shows @shown of @total rows, and its section. */
+void page_end_table(struct page *page, size_t shown, size_t total);
 
 /* What the stored files are good for, as a badge. */
 void page_badge(struct page *page, const struct page_binary *binary);
-
-/* A bar for a share from 0 to 1, in the colour of a heat level. */
-void page_bar(struct page *page, double share, unsigned level);
 
 static inline const char *page_binary_name(const struct page_binary *binary)
 {

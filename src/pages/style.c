@@ -1,6 +1,6 @@
-/* style.c - the style sheet, for a light and a dark ground. It is in pieces because C bounds
- * the length of a string. */
-#include "pages/page.h"
+#include "pages/style.h"
+
+#include <stddef.h>
 
 /* clang-format off */
 const char *const page_style[] = {

@@ -2,6 +2,9 @@
 #include "base/parallel.h"
 #include "daemon/query/inventory.h"
 #include "daemon/query/viewing.h"
+#include "pages/binary_page.h"
+#include "pages/function_page.h"
+#include "pages/index_page.h"
 
 enum {
 	MAX_BINARIES_LISTED = 200,
@@ -88,8 +91,8 @@ static void write_index(struct visit *visit, size_t detailed_count)
 {
 	const struct inventory *inventory = &visit->inventory;
 
-	page_index(&visit->page, &inventory->timeline, inventory->binaries.items,
-		   inventory->binaries.count, inventory->total_count, detailed_count);
+	index_page_write(&visit->page, &inventory->timeline, inventory->binaries.items,
+			 inventory->binaries.count, inventory->total_count, detailed_count);
 }
 
 /* A page shows a profile that fits badly too, and says so. The usual limit comes first, since
@@ -120,7 +123,7 @@ static int analysis_task(void *context, size_t task, unsigned worker)
 	(void)worker;
 	if (task == 0)
 		return prepare(analysis->viewing, analysis->diag);
-	page_heat(analysis->heat, &analysis->request);
+	binary_page_draw_heatmap(analysis->heat, &analysis->request);
 	return 0;
 }
 
@@ -144,8 +147,8 @@ static int write_binary(struct visit *visit, const struct page_binary *binary, s
 	if (ret == 0)
 		ret = analyse(&viewing, &heat, diag);
 	if (ret == 0 || reply_status_of(ret) < 500) {
-		ret = page_binary(&visit->page, binary, ret == 0 ? &viewing.prepared.job : NULL,
-				  &heat, diag->text);
+		ret = binary_page_write(&visit->page, binary,
+					ret == 0 ? &viewing.prepared.job : NULL, &heat, diag->text);
 		ret = ret < 0 ? diag_nomem(diag) : 0;
 	}
 	writer_free(&heat);
@@ -203,7 +206,7 @@ int route_code_page(struct exchange *exchange, struct diag *diag)
 			    function_title(code.parts.items->function, DEMANGLE_NAME_ONLY, &name),
 			    diag);
 	if (ret == 0)
-		page_function(&visit.page, request->sources, &code);
+		function_page_write(&visit.page, request->sources, &code);
 	code_free(&code);
 	return close_visit(&visit, ret, diag);
 }

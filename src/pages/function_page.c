@@ -1,13 +1,8 @@
-/* code.c - a function's code. A long stretch that never ran is folded or, in a report, left
- * out. */
+#include "pages/function_page.h"
+
 #include <inttypes.h>
 
-#include "pages/page.h"
-#include "views/figure.h"
-
-enum {
-	MIN_FOLDED_LINES = 12
-};
+#define MIN_FOLDED_LINES 12
 
 struct listing {
 	struct page *page;
@@ -77,7 +72,7 @@ static void write_part(const struct listing *listing, const struct code_part *pa
 	}
 }
 
-void page_code(struct page *page, const char *id, const struct code *code)
+void function_page_write_code(struct page *page, const char *id, const struct code *code)
 {
 	struct listing listing = { page, id, code };
 	struct demangle_buffer name;
@@ -92,7 +87,8 @@ void page_code(struct page *page, const char *id, const struct code *code)
 	markup(page->out, "</div>\n");
 }
 
-void page_function(struct page *page, const struct export_source *source, const struct code *code)
+void function_page_write(struct page *page, const struct export_source *source,
+			 const struct code *code)
 {
 	const struct code_line *hottest = code->lines.items;
 	struct demangle_buffer name;
@@ -110,6 +106,6 @@ void page_function(struct page *page, const struct export_source *source, const 
 		       hottest->address);
 	}
 	markup(page->out, "</p></div></div>\n<section>");
-	page_code(page, source->id.text, code);
+	function_page_write_code(page, source->id.text, code);
 	markup(page->out, "</section>\n");
 }

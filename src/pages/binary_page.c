@@ -1,14 +1,17 @@
-/* binary.c - one binary: whether its profile will do, its hot functions, its downloads. */
+#include "pages/binary_page.h"
+
 #include <inttypes.h>
 
 #include "base/url.h"
 #include "formats/formats.h"
-#include "pages/page.h"
-#include "views/figure.h"
+#include "pages/chart.h"
+#include "pages/function_page.h"
+#include "views/heatmap_output.h"
 #include "views/top.h"
 
 enum {
-	MORE_FUNCTIONS_FACTOR = 10
+	MORE_FUNCTIONS_FACTOR = 10,
+	MAX_SERIES_SHOWN = 50,
 };
 
 /* What is known of a binary's profile. */
@@ -22,9 +25,9 @@ struct subject {
 
 /* The verdict */
 
-static void write_card(struct writer *out, const char *mood, const char *name, const char *value)
+static void write_card(struct writer *out, const char *grade, const char *name, const char *value)
 {
-	markup(out, "<div class='card %s'><h2>%s</h2><strong>%s</strong><p>", mood, name, value);
+	markup(out, "<div class='card %s'><h2>%s</h2><strong>%s</strong><p>", grade, name, value);
 }
 
 static void write_verdict(struct writer *out, const struct export_job *job)
@@ -62,10 +65,115 @@ static void write_cards(const struct subject *subject, const struct page_binary 
 		   figure_count(job->fit.total).text);
 	markup(out, "in %zu functions</div>", job->profile.functions.count);
 	write_card(out, "", "Batches", figure_count((double)binary->totals.batches).text);
-	markup(out, "%s", binary->series.count ? "up to " : "sent under this id");
 	if (binary->series.count)
-		page_time(subject->page, binary->totals.last_time);
+		markup(out, "up to %s", page_time(binary->totals.last_time).text);
+	else
+		markup(out, "sent under this id");
 	markup(out, "</div></div>\n");
+}
+
+/* The heat map */
+
+static void write_heatmap_tables(struct writer *out, const struct heatmap *map)
+{
+	markup(out, "<div class='pair'><table><tr><th>Working set");
+	for (size_t i = 0; i < HEATMAP_SHARES; i++)
+		markup(out, "<th class='n'>%g%%", heatmap_shares[i]);
+	vec_foreach (set, &map->sets) {
+		markup(out, "\n<tr><td>%s", set->name);
+		for (size_t i = 0; i < HEATMAP_SHARES; i++)
+			markup(out, "<td class='n'>%" PRIu64, set->units[i]);
+	}
+	markup(out, "</table>\n<table><tr><th>Section<th class='n'>Hotness<th class='n'>Used"
+		    "<th class='n'>Size");
+	vec_foreach (section, &map->sections)
+		if (section->count > 0)
+			markup(out,
+			       "\n<tr><td class='wide name'>%s<td class='n'>%s<td class='n'>%s"
+			       "<td class='n quiet'>%s",
+			       section->name, figure_share(section->count, map->total).text,
+			       figure_share(section->buckets_run, section->buckets_spanned).text,
+			       figure_bytes((double)(section->end - section->begin)).text);
+	markup(out, "</table></div>");
+}
+
+void binary_page_draw_heatmap(struct writer *out, const struct export_request *request)
+{
+	struct heatmap map = { 0 };
+	struct diag diag;
+	int ret = heatmap_make(&map, request, 0, &diag);
+
+	if (ret == 0) {
+		markup(out, "<section><h2>Heat map</h2>");
+		ret = heatmap_write_svg(&map, out);
+		write_heatmap_tables(out, &map);
+		markup(out, "</section>\n");
+	}
+	if (ret == -ENOMEM)
+		out->error = ret;
+	else if (ret < 0)
+		page_problem(out, "No heat map", diag.text);
+	heatmap_free(&map);
+}
+
+/* What came in */
+
+static void write_labels(struct page *page, const char *id, const char *text)
+{
+	struct labels labels = labels_from_stored(text);
+	struct label label;
+
+	for (size_t position = 0; labels_next(&labels, &position, &label);) {
+		if (page->is_report)
+			markup(page->out, "<span class='chip'>%s=%s</span>", label.key,
+			       label.value);
+		else
+			markup(page->out, "<a class='chip' href='%s'>%s=%s</a>",
+			       page_label_href(page, id, &label), label.key, label.value);
+	}
+	if (!*text)
+		markup(page->out, "<span class='quiet'>none</span>");
+}
+
+static void write_kind(struct page *page, const char *id, const struct trace_key *key)
+{
+	struct view_options own = *page->options;
+	const struct view_options *options = page->options;
+	const char *words = key->kind == TRACE_SAMPLES ? "samples" : "branches";
+
+	if (key->kind == TRACE_MEMORY || page->is_report) {
+		markup(page->out, "%s %s", key->kind == TRACE_MEMORY ? "memory" : words,
+		       key->event);
+		return;
+	}
+	own.export.samples = key->kind == TRACE_SAMPLES;
+	own.export.event = *key->event ? key->event : NULL;
+	page->options = &own;
+	page_link(page, "/binaries/", id, "", NULL);
+	page->options = options;
+	markup(page->out, "<a href='%s'>%s %s</a>", page_href(page), words, key->event);
+}
+
+static void write_ingest(struct page *page, const struct page_binary *binary)
+{
+	struct writer *out = page->out;
+
+	if (!binary->series.count)
+		return;
+	markup(out, "<section><h2>Ingest</h2>");
+	chart_write(page, &binary->timeline, &binary->timeline, false);
+	markup(out, "<table><tr><th>Labels<th>Kind<th class='n'>Batches<th class='n'>Counts"
+		    "<th class='n'>Last batch");
+	for (size_t i = 0; i < MIN(binary->series.count, MAX_SERIES_SHOWN); i++) {
+		const struct page_series *series = &binary->series.items[i];
+
+		markup(out, "\n<tr><td class='wide'><p class='chips'>");
+		write_labels(page, binary->id->text, series->labels);
+		markup(out, "</p><td>");
+		write_kind(page, binary->id->text, series->key);
+		page_totals_cells(page, &series->totals);
+	}
+	page_end_table(page, MAX_SERIES_SHOWN, binary->series.count);
 }
 
 /* Hot functions */
@@ -107,10 +215,11 @@ static void write_function(const struct subject *subject, const struct top_row *
 		markup(page->out, "%s",
 		       page_function_href(page, subject->id, row->function->address));
 	function_title(row->function, DEMANGLE_FULL, &name);
-	markup(page->out, "' title='%s'>%s</a><td>", name.text, name.text);
-	page_bar(page, (double)row->rank_value / (double)highest,
-		 heat_grade(row->rank_value, highest));
-	markup(page->out, "<td class='n'><b>%s</b>",
+	markup(page->out,
+	       "' title='%s'>%s</a><td><svg class='bar' aria-hidden='true'>"
+	       "<rect class='h%u' width='%.1f%%' height='100%%' rx='2'/></svg><td class='n'><b>%s</b>",
+	       name.text, name.text, heat_grade(row->rank_value, highest),
+	       100 * ((double)row->rank_value / (double)highest),
 	       figure_share((double)row->rank_value, top->totals[top->measure]).text);
 	for (enum measure each = 0; each < MEASURE_COUNT; each++)
 		if (top_has(top, each))
@@ -149,33 +258,36 @@ static void write_functions(const struct subject *subject)
 	markup(page->out, "</section>\n");
 }
 
-/* A report has the code of the functions that it lists. */
-static int write_codes(const struct subject *subject)
+static int write_code(const struct subject *subject, const struct function *function)
 {
 	struct page *page = subject->page;
 	struct demangle_buffer name;
+	struct code code = { 0 };
 	struct diag diag;
-	int ret = 0;
+	int ret = code_make(&code, &subject->job->request, function, &diag);
 
-	markup(page->out, "<section><h2>Code</h2>\n");
-	for (size_t i = 0; ret == 0 && i < rows_shown(subject); i++) {
-		const struct function *function = subject->top.rows.items[i].function;
-		struct code code = { 0 };
-
-		ret = code_make(&code, &subject->job->request, function, &diag);
-		if (ret == 0) {
-			markup(page->out,
-			       "<details class='function'><summary class='name'>%s</summary>"
-			       "<p class='quiet' id='%s-%" PRIx64 "'>%s</p>",
-			       function_title(function, DEMANGLE_FULL, &name), subject->id,
-			       function->address, code_summarize(&code).text);
-			page_code(page, subject->id, &code);
-			markup(page->out, "</details>\n");
-		}
-		code_free(&code);
+	if (ret == 0) {
+		markup(page->out,
+		       "<details class='function'><summary class='name'>%s</summary>"
+		       "<p class='quiet' id='%s-%" PRIx64 "'>%s</p>",
+		       function_title(function, DEMANGLE_FULL, &name), subject->id,
+		       function->address, code_summarize(&code).text);
+		function_page_write_code(page, subject->id, &code);
+		markup(page->out, "</details>\n");
 	}
-	markup(page->out, "</section>\n");
+	code_free(&code);
 	return ret;
+}
+
+/* A report has the code of the functions that it lists. */
+static int write_codes(const struct subject *subject)
+{
+	markup(subject->page->out, "<section><h2>Code</h2>\n");
+	for (size_t i = 0; i < rows_shown(subject); i++)
+		if (write_code(subject, subject->top.rows.items[i].function) < 0)
+			return -ENOMEM;
+	markup(subject->page->out, "</section>\n");
+	return 0;
 }
 
 /* Downloads */
@@ -236,15 +348,15 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 	write_cards(subject, binary);
 	writer_append(page->out, subject->heat);
 	write_functions(subject);
-	page_ingest(page, binary);
+	write_ingest(page, binary);
 	if (page->is_report)
 		return write_codes(subject);
 	write_downloads(subject);
 	return 0;
 }
 
-int page_binary(struct page *page, const struct page_binary *binary, const struct export_job *job,
-		const struct writer *heat, const char *problem)
+int binary_page_write(struct page *page, const struct page_binary *binary,
+		      const struct export_job *job, const struct writer *heat, const char *problem)
 {
 	struct subject subject = { .page = page, .job = job, .heat = heat };
 	int ret;
@@ -257,7 +369,7 @@ int page_binary(struct page *page, const struct page_binary *binary, const struc
 	markup(page->out, "</div>\n");
 	if (!job) {
 		page_problem(page->out, "No profile to show", problem);
-		page_ingest(page, binary);
+		write_ingest(page, binary);
 		return 0;
 	}
 	subject.id = job->request.sources->id.text;

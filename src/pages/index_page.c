@@ -1,6 +1,6 @@
-/* index.c - the first page: all binaries, and what came in for them. */
-#include "pages/page.h"
-#include "views/figure.h"
+#include "pages/index_page.h"
+
+#include "pages/chart.h"
 
 static void write_name(struct page *page, const struct page_binary *binary, bool is_detailed)
 {
@@ -24,18 +24,14 @@ static void write_row(struct page *page, const struct page_binary *binary,
 	markup(page->out, "</b><br><code class='quiet'>%s</code><td>", binary->id->text);
 	page_badge(page, binary);
 	markup(page->out, "<td>");
-	page_chart(page, &binary->timeline, axis, true);
-	markup(page->out, "<td class='n'>%s<td class='n'>%s<td class='n'>",
-	       figure_count((double)binary->totals.batches).text,
-	       figure_count((double)binary->totals.count).text);
-	if (binary->timeline.count)
-		page_time(page, binary->totals.last_time);
+	chart_write(page, &binary->timeline, axis, true);
+	page_totals_cells(page, &binary->totals);
 	markup(page->out, "\n");
 }
 
-void page_index(struct page *page, const struct page_timeline *timeline,
-		const struct page_binary *binaries, size_t count, size_t total_count,
-		size_t detailed_count)
+void index_page_write(struct page *page, const struct page_timeline *timeline,
+		      const struct page_binary *binaries, size_t count, size_t total_count,
+		      size_t detailed_count)
 {
 	struct writer *out = page->out;
 
@@ -49,14 +45,10 @@ void page_index(struct page *page, const struct page_timeline *timeline,
 		return;
 	}
 	markup(out, "<section><h2>Ingest</h2>");
-	page_chart(page, timeline, timeline, false);
+	chart_write(page, timeline, timeline, false);
 	markup(out, "</section>\n<section><table><tr><th>Binary<th>File<th>Ingest"
 		    "<th class='n'>Batches<th class='n'>Counts<th class='n'>Last batch\n");
 	for (size_t i = 0; i < count; i++)
 		write_row(page, &binaries[i], timeline, i < detailed_count);
-	markup(out, "</table>");
-	if (count < total_count)
-		markup(out, "<p class='quiet'>And %zu more, which lbrctl list shows.</p>",
-		       total_count - count);
-	markup(out, "</section>\n");
+	page_end_table(page, count, total_count);
 }

@@ -1,0 +1,17 @@
+/* binary_page.h - the page of one binary.
+ *
+ * It first says whether the profile is good enough for BOLT. Then it shows the heat map, the hot
+ * functions, what came in under which labels, and the downloads. A report has the code of the hot
+ * functions in the place of the downloads.
+ */
+#pragma once
+
+#include "pages/page.h"
+
+/* The section with the heat map of the request's one source. */
+void binary_page_draw_heatmap(struct writer *out, const struct export_request *request);
+
+/* One binary, with a @job of view_of_functions for one source and its @heat section. Without a job,
+ * @problem says why. 0 or -ENOMEM. */
+int binary_page_write(struct page *page, const struct page_binary *binary,
+		      const struct export_job *job, const struct writer *heat, const char *problem);
