@@ -27,18 +27,6 @@ static const char *text_of(const struct exchange *exchange, const char *name)
 	return value ? value : "";
 }
 
-static int open_visit(struct visit *visit, struct exchange *exchange, struct diag *diag)
-{
-	*visit = (struct visit){
-		.exchange = exchange,
-		.page = { .options = &visit->viewing.options,
-			  .since = text_of(exchange, "since"),
-			  .until = text_of(exchange, "until"),
-			  .labels = &visit->viewing.query.selection.labels },
-	};
-	return viewing_parse(&visit->viewing, exchange, &view_of_code, diag);
-}
-
 static int begin(struct visit *visit, const char *title, struct diag *diag)
 {
 	struct reply *reply = &visit->exchange->reply;
@@ -55,23 +43,43 @@ static int begin(struct visit *visit, const char *title, struct diag *diag)
 	return 0;
 }
 
-/* People get a page for a failure, unless part of another is already written. */
-static int close_visit(struct visit *visit, int error, struct diag *diag)
+static int write_failure(struct visit *visit, int error, struct diag *diag)
 {
-	struct page *page = &visit->page;
+	int ret;
 
-	if (error < 0 && !page->out && !page->is_report) {
-		page->since = page->until = "";
-		visit->exchange->reply.status = reply_status_of(error);
-		error = begin(visit, "Error", diag);
-		if (error == 0)
-			page_problem(page->out, "This page cannot be shown", diag->text);
-	}
-	if (page->out)
-		page_end(page);
-	inventory_free(&visit->inventory);
-	viewing_close(&visit->viewing);
-	return error;
+	visit->page.since = visit->page.until = "";
+	visit->exchange->reply.status = reply_status_of(error);
+	ret = begin(visit, "Error", diag);
+	if (ret < 0)
+		return ret;
+	page_problem(visit->page.out, "This page cannot be shown", diag->text);
+	return 0;
+}
+
+/* Answers with the page that @write makes. People get a page for a failure too, unless a part of
+ * another is already written. */
+static int serve(struct exchange *exchange, int (*write)(struct visit *, struct diag *),
+		 bool is_report, struct diag *diag)
+{
+	struct visit visit = {
+		.exchange = exchange,
+		.page = { .is_report = is_report,
+			  .options = &visit.viewing.options,
+			  .since = text_of(exchange, "since"),
+			  .until = text_of(exchange, "until"),
+			  .labels = &visit.viewing.query.selection.labels },
+	};
+	int ret = viewing_parse(&visit.viewing, exchange, &view_of_code, diag);
+
+	if (ret == 0)
+		ret = write(&visit, diag);
+	if (ret < 0 && !visit.page.out && !is_report)
+		ret = write_failure(&visit, ret, diag);
+	if (visit.page.out)
+		page_end(&visit.page);
+	inventory_free(&visit.inventory);
+	viewing_close(&visit.viewing);
+	return ret;
 }
 
 /* Reads the subject's entry or, if there is no subject, those of all. */
@@ -82,17 +90,10 @@ static int take_inventory(struct visit *visit, struct diag *diag)
 	struct id id;
 	int ret = subject ? selection_find_binary(store, subject, &id, diag) : 0;
 
-	return ret < 0 ? ret
-		       : inventory_read(&visit->inventory, store, &visit->viewing.query.selection,
-					subject ? &id : NULL, MAX_BINARIES_LISTED, diag);
-}
-
-static void write_index(struct visit *visit, size_t detailed_count)
-{
-	const struct inventory *inventory = &visit->inventory;
-
-	index_page_write(&visit->page, &inventory->timeline, inventory->binaries.items,
-			 inventory->binaries.count, inventory->total_count, detailed_count);
+	if (ret < 0)
+		return ret;
+	return inventory_read(&visit->inventory, store, &visit->viewing.query.selection,
+			      subject ? &id : NULL, MAX_BINARIES_LISTED, diag);
 }
 
 /* A page shows a profile that fits badly too, and says so. The usual limit comes first, since
@@ -127,11 +128,16 @@ static int analysis_task(void *context, size_t task, unsigned worker)
 	return 0;
 }
 
-static int analyse(struct viewing *viewing, struct writer *heat, struct diag *diag)
+static int analyse(struct viewing *viewing, struct exchange *exchange, struct writer *heat,
+		   struct diag *diag)
 {
-	struct analysis analysis = { viewing, viewing->sources.request, heat, diag };
-	int ret = view_check_one_file(&analysis.request, diag);
+	struct analysis analysis = { .viewing = viewing, .heat = heat, .diag = diag };
+	int ret = viewing_gather(viewing, exchange, diag);
 
+	if (ret < 0)
+		return ret;
+	analysis.request = viewing->sources.request;
+	ret = view_check_one_file(&analysis.request, diag);
 	return ret < 0 ? ret : parallel_for(2, analysis_task, &analysis);
 }
 
@@ -143,9 +149,7 @@ static int write_binary(struct visit *visit, const struct page_binary *binary, s
 	int ret;
 
 	viewing.query.binary = binary->id->text;
-	ret = viewing_gather(&viewing, visit->exchange, diag);
-	if (ret == 0)
-		ret = analyse(&viewing, &heat, diag);
+	ret = analyse(&viewing, visit->exchange, &heat, diag);
 	if (ret == 0 || reply_status_of(ret) < 500) {
 		ret = binary_page_write(&visit->page, binary,
 					ret == 0 ? &viewing.prepared.job : NULL, &heat, diag->text);
@@ -156,87 +160,86 @@ static int write_binary(struct visit *visit, const struct page_binary *binary, s
 	return ret;
 }
 
-int route_index_page(struct exchange *exchange, struct diag *diag)
+/* A report goes on with the pages of the first binaries that have traces. */
+static int write_index(struct visit *visit, struct diag *diag)
 {
-	struct visit visit;
-	int ret = open_visit(&visit, exchange, diag);
+	const struct inventory *inventory = &visit->inventory;
+	const size_t most = visit->page.is_report ? MAX_BINARIES_REPORTED : 0;
+	size_t count = 0;
+	int ret = take_inventory(visit, diag);
 
-	if (ret == 0)
-		ret = take_inventory(&visit, diag);
-	if (ret == 0)
-		ret = begin(&visit, "Binaries", diag);
-	if (ret == 0)
-		write_index(&visit, 0);
-	return close_visit(&visit, ret, diag);
+	if (ret < 0)
+		return ret;
+	ret = begin(visit, visit->page.is_report ? "Report" : "Binaries", diag);
+	if (ret < 0)
+		return ret;
+	while (count < MIN(inventory->binaries.count, most) &&
+	       inventory->binaries.items[count].series.count)
+		count++;
+	index_page_write(&visit->page, &inventory->timeline, inventory->binaries.items,
+			 inventory->binaries.count, inventory->total_count, count);
+	for (size_t i = 0; i < count && !visit->page.out->error; i++) {
+		ret = write_binary(visit, &inventory->binaries.items[i], diag);
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
 }
 
 static int write_subject(struct visit *visit, struct diag *diag)
 {
 	int ret = take_inventory(visit, diag);
 
-	if (ret == 0)
-		ret = begin(visit, page_binary_name(visit->inventory.binaries.items), diag);
+	if (ret < 0)
+		return ret;
+	ret = begin(visit, page_binary_name(visit->inventory.binaries.items), diag);
 	return ret < 0 ? ret : write_binary(visit, visit->inventory.binaries.items, diag);
+}
+
+static int write_function(struct visit *visit, struct diag *diag)
+{
+	const struct export_request *request = &visit->viewing.sources.request;
+	struct demangle_buffer name;
+	struct code code = { 0 };
+	int ret = viewing_gather(&visit->viewing, visit->exchange, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = code_make_named(&code, request, visit->viewing.options.function, diag);
+	if (ret < 0)
+		goto out;
+	ret = begin(visit, function_title(code.parts.items->function, DEMANGLE_NAME_ONLY, &name),
+		    diag);
+	if (ret < 0)
+		goto out;
+	function_page_write(&visit->page, request->sources, &code);
+out:
+	code_free(&code);
+	return ret;
+}
+
+static int write_report(struct visit *visit, struct diag *diag)
+{
+	visit->viewing.options.limit = MIN(visit->viewing.options.limit, MAX_FUNCTIONS_REPORTED);
+	return visit->exchange->subject ? write_subject(visit, diag) : write_index(visit, diag);
+}
+
+int route_index_page(struct exchange *exchange, struct diag *diag)
+{
+	return serve(exchange, write_index, false, diag);
 }
 
 int route_binary_page(struct exchange *exchange, struct diag *diag)
 {
-	struct visit visit;
-	int ret = open_visit(&visit, exchange, diag);
-
-	if (ret == 0)
-		ret = write_subject(&visit, diag);
-	return close_visit(&visit, ret, diag);
+	return serve(exchange, write_subject, false, diag);
 }
 
 int route_code_page(struct exchange *exchange, struct diag *diag)
 {
-	struct visit visit;
-	const struct export_request *request = &visit.viewing.sources.request;
-	struct demangle_buffer name;
-	struct code code = { 0 };
-	int ret = open_visit(&visit, exchange, diag);
-
-	if (ret == 0)
-		ret = viewing_gather(&visit.viewing, exchange, diag);
-	if (ret == 0)
-		ret = code_make_named(&code, request, visit.viewing.options.function, diag);
-	if (ret == 0)
-		ret = begin(&visit,
-			    function_title(code.parts.items->function, DEMANGLE_NAME_ONLY, &name),
-			    diag);
-	if (ret == 0)
-		function_page_write(&visit.page, request->sources, &code);
-	code_free(&code);
-	return close_visit(&visit, ret, diag);
-}
-
-static int write_all(struct visit *visit, struct diag *diag)
-{
-	const struct inventory *inventory = &visit->inventory;
-	int ret = take_inventory(visit, diag);
-	size_t count = 0;
-
-	while (count < MIN(inventory->binaries.count, MAX_BINARIES_REPORTED) &&
-	       inventory->binaries.items[count].series.count)
-		count++;
-	if (ret == 0)
-		ret = begin(visit, "Report", diag);
-	if (ret == 0)
-		write_index(visit, count);
-	for (size_t i = 0; ret == 0 && i < count && !visit->page.out->error; i++)
-		ret = write_binary(visit, &inventory->binaries.items[i], diag);
-	return ret;
+	return serve(exchange, write_function, false, diag);
 }
 
 int route_report(struct exchange *exchange, struct diag *diag)
 {
-	struct visit visit;
-	int ret = open_visit(&visit, exchange, diag);
-
-	visit.page.is_report = true;
-	visit.viewing.options.limit = MIN(visit.viewing.options.limit, MAX_FUNCTIONS_REPORTED);
-	if (ret == 0)
-		ret = exchange->subject ? write_subject(&visit, diag) : write_all(&visit, diag);
-	return close_visit(&visit, ret, diag);
+	return serve(exchange, write_report, true, diag);
 }
