@@ -262,20 +262,20 @@ static int write_code(const struct subject *subject, const struct function *func
 {
 	struct page *page = subject->page;
 	struct demangle_buffer name;
-	struct code code = { 0 };
+	struct annotation code = { 0 };
 	struct diag diag;
-	int ret = code_make(&code, &subject->job->request, function, &diag);
+	int ret = annotate_make(&code, &subject->job->request, function, &diag);
 
 	if (ret == 0) {
 		markup(page->out,
 		       "<details class='function'><summary class='name'>%s</summary>"
 		       "<p class='quiet' id='%s-%" PRIx64 "'>%s</p>",
 		       function_title(function, DEMANGLE_FULL, &name), subject->id,
-		       function->address, code_summarize(&code).text);
+		       function->address, annotate_summarize(&code).text);
 		function_page_write_code(page, subject->id, &code);
 		markup(page->out, "</details>\n");
 	}
-	code_free(&code);
+	annotate_free(&code);
 	return ret;
 }
 

@@ -7,16 +7,16 @@
 struct listing {
 	struct page *page;
 	const char *id;
-	const struct code *code;
+	const struct annotation *code;
 };
 
-static void write_text(const struct listing *listing, const struct code_line *line)
+static void write_text(const struct listing *listing, const struct annotated_line *line)
 {
 	struct page *page = listing->page;
 	uint64_t target = line->insn.target;
 	bool is_link = insn_is_direct(line->insn.kind) && !page->is_report;
 
-	if (is_link && code_line_at(listing->code, target))
+	if (is_link && annotate_line_at(listing->code, target))
 		markup(page->out, "<a href='#%" PRIx64 "'>%s</a>", target, line->text);
 	else if (is_link && binary_function_at(listing->code->binary, target) != FUNCTION_NONE)
 		markup(page->out, "<a href='%s'>%s</a>",
@@ -25,7 +25,7 @@ static void write_text(const struct listing *listing, const struct code_line *li
 		markup(page->out, "<span>%s</span>", line->text);
 }
 
-static void write_line(const struct listing *listing, const struct code_line *line)
+static void write_line(const struct listing *listing, const struct annotated_line *line)
 {
 	struct writer *out = listing->page->out;
 
@@ -41,16 +41,17 @@ static void write_line(const struct listing *listing, const struct code_line *li
 	markup(out, "</p>\n");
 }
 
-static void write_lines(const struct listing *listing, const struct code_line *lines, size_t count)
+static void write_lines(const struct listing *listing, const struct annotated_line *lines,
+			size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		write_line(listing, &lines[i]);
 }
 
-static void write_part(const struct listing *listing, const struct code_part *part)
+static void write_part(const struct listing *listing, const struct annotated_part *part)
 {
-	const struct code_line *line = listing->code->lines.items + part->first_line;
-	const struct code_line *end = line + part->line_count;
+	const struct annotated_line *line = listing->code->lines.items + part->first_line;
+	const struct annotated_line *end = line + part->line_count;
 	const char *words = listing->code->kind == TRACE_SAMPLES ? "have no samples" : "never ran";
 	struct writer *out = listing->page->out;
 
@@ -72,7 +73,7 @@ static void write_part(const struct listing *listing, const struct code_part *pa
 	}
 }
 
-void function_page_write_code(struct page *page, const char *id, const struct code *code)
+void function_page_write_code(struct page *page, const char *id, const struct annotation *code)
 {
 	struct listing listing = { page, id, code };
 	struct demangle_buffer name;
@@ -88,9 +89,9 @@ void function_page_write_code(struct page *page, const char *id, const struct co
 }
 
 void function_page_write(struct page *page, const struct export_source *source,
-			 const struct code *code)
+			 const struct annotation *code)
 {
-	const struct code_line *hottest = code->lines.items;
+	const struct annotated_line *hottest = code->lines.items;
 	struct demangle_buffer name;
 
 	page_link(page, "/binaries/", source->id.text, "", NULL);
@@ -98,7 +99,7 @@ void function_page_write(struct page *page, const struct export_source *source,
 	       "<div class='title'><div><a href='%s'>%s</a><h1 class='name'>%s</h1><p class='quiet'>%s",
 	       page_href(page), source->name,
 	       function_title(code->parts.items->function, DEMANGLE_FULL, &name),
-	       code_summarize(code).text);
+	       annotate_summarize(code).text);
 	if (code->hottest) {
 		while (hottest->count != code->hottest)
 			hottest++;

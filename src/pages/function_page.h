@@ -5,11 +5,11 @@
 #pragma once
 
 #include "pages/page.h"
-#include "views/code.h"
+#include "views/annotate.h"
 
 /* A page for one function of @source. */
 void function_page_write(struct page *page, const struct export_source *source,
-			 const struct code *code);
+			 const struct annotation *code);
 
 /* The rows of a function's code. @id is that of its binary. */
-void function_page_write_code(struct page *page, const char *id, const struct code *code);
+void function_page_write_code(struct page *page, const char *id, const struct annotation *code);

@@ -1,7 +1,5 @@
 liblbrd_a_SOURCES += \
-	%D%/annotate.c \
-	%D%/code.c %D%/code.h \
-	%D%/code_text.c \
+	%D%/annotate.c %D%/annotate.h \
 	%D%/diff.c %D%/diff.h \
 	%D%/figure.c %D%/figure.h \
 	%D%/heatmap.c %D%/heatmap.h \

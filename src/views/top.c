@@ -6,9 +6,7 @@
 #include "binary/names.h"
 #include "views/terminal.h"
 
-enum {
-	NUMBER_COLUMNS = 8
-};
+#define NUMBER_COLUMNS 8
 
 static bool is_call_at(const struct binary *binary, const struct function *function,
 		       uint32_t offset)
@@ -71,8 +69,7 @@ static void count_edges(const struct profile *profile, struct top_row *rows)
 	}
 }
 
-/* Sums the rows of each function's parts into the first, by way of @order, which has room for all.
- */
+/* Sums the rows of each function's parts into the first. @order is scratch space for all rows. */
 static int merge_parts(struct top_row *rows, size_t count, struct sort_pair *order)
 {
 	for (size_t i = 0; i < count; i++)
@@ -131,13 +128,14 @@ static int rank_profile(struct top *top, const struct profile *profile)
 	struct sort_pair *order = calloc(count + 1, sizeof(*order));
 	int ret = -ENOMEM;
 
-	if (rows && order) {
-		start_rows(profile, rows);
-		count_edges(profile, rows);
-		ret = merge_parts(rows, count, order);
-	}
-	if (ret == 0)
-		ret = rank_rows(top, rows, count, order);
+	if (!rows || !order)
+		goto out;
+	start_rows(profile, rows);
+	count_edges(profile, rows);
+	if (merge_parts(rows, count, order) < 0)
+		goto out;
+	ret = rank_rows(top, rows, count, order);
+out:
 	free(order);
 	free(rows);
 	return ret;

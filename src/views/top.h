@@ -1,4 +1,8 @@
-/* top.h - the functions of a profile, ranked. A function includes its cold parts. */
+/* top.h - the functions of a profile, ranked by bytes executed, calls, mispredictions or samples.
+ *
+ * The figures are summed from the edges that an export would write, so the two agree. A function
+ * includes its cold parts. A branch to a function's start is a call, unless it closes a loop there.
+ */
 #pragma once
 
 #include "views/view.h"

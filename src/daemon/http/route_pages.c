@@ -200,12 +200,12 @@ static int write_function(struct visit *visit, struct diag *diag)
 {
 	const struct export_request *request = &visit->viewing.sources.request;
 	struct demangle_buffer name;
-	struct code code = { 0 };
+	struct annotation code = { 0 };
 	int ret = viewing_gather(&visit->viewing, visit->exchange, diag);
 
 	if (ret < 0)
 		return ret;
-	ret = code_make_named(&code, request, visit->viewing.options.function, diag);
+	ret = annotate_make_named(&code, request, visit->viewing.options.function, diag);
 	if (ret < 0)
 		goto out;
 	ret = begin(visit, function_title(code.parts.items->function, DEMANGLE_NAME_ONLY, &name),
@@ -214,7 +214,7 @@ static int write_function(struct visit *visit, struct diag *diag)
 		goto out;
 	function_page_write(&visit->page, request->sources, &code);
 out:
-	code_free(&code);
+	annotate_free(&code);
 	return ret;
 }
 

@@ -1,6 +1,6 @@
 /* The views that lbrctl prints: top, diff, annotate and heatmap. */
 #include "daemon/query/viewing.h"
-#include "views/code.h"
+#include "views/annotate.h"
 #include "views/diff.h"
 #include "views/heatmap_output.h"
 
@@ -123,17 +123,17 @@ int route_diff(struct exchange *exchange, struct diag *diag)
 int route_annotate(struct exchange *exchange, struct diag *diag)
 {
 	struct viewing viewing;
-	struct code code = { 0 };
+	struct annotation code = { 0 };
 	int ret = viewing_parse(&viewing, exchange, &view_of_code, diag);
 
 	if (ret == 0)
 		ret = viewing_gather(&viewing, exchange, diag);
 	if (ret == 0)
-		ret = code_make_named(&code, &viewing.sources.request, viewing.options.function,
-				      diag);
+		ret = annotate_make_named(&code, &viewing.sources.request, viewing.options.function,
+					  diag);
 	if (ret == 0)
 		ret = annotate_write(&code, &viewing.options, start_body(exchange, &viewing), diag);
-	code_free(&code);
+	annotate_free(&code);
 	viewing_close(&viewing);
 	return ret;
 }
