@@ -312,3 +312,22 @@ void config_keep_fixed(struct config *fresh, const struct config *running)
 		memcpy(field, kept, setting->size);
 	}
 }
+
+struct store_options config_store_options(const struct config *config)
+{
+	const struct store_config *store = &config->store;
+
+	return (struct store_options){
+		.dir = config->store_dir,
+		.postgres = store->postgres,
+		.policy = {
+			.max_age_s = (int64_t)store->retention_s,
+			.max_bytes = store->max_bytes,
+			.token_lifetime_s = (int64_t)store->token_lifetime_s,
+			.max_label_sets = store->max_label_sets,
+			.max_binaries = store->max_binaries,
+			.binary_cache_bytes = store->binary_cache_bytes,
+			.drop_labels = store->drop_labels,
+		},
+	};
+}

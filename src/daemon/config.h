@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-#include "base/diag.h"
+#include "store/store.h"
 
 enum endpoint {
 	ENDPOINT_INGEST,
@@ -95,3 +95,6 @@ int config_load(const struct config_source *source, struct config *out, struct d
 
 /* Puts back, with a warning, each setting of @fresh that only a restart can change. */
 void config_keep_fixed(struct config *fresh, const struct config *running);
+
+/* What @config says of the store. The result borrows from it. */
+struct store_options config_store_options(const struct config *config);

@@ -26,7 +26,7 @@ struct daemon {
 	/* Listening and non-blocking. Other modules accept on them, but do not close them. */
 	int listeners[ENDPOINT_COUNT];
 	bool owns_socket[ENDPOINT_COUNT]; /* its path, which is not so for one from systemd */
-	struct cache *cache;
+	struct analysis_cache *cache;
 	struct recent *recent;
 	struct maintenance *maintenance;
 	struct ingest *ingest;

@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/files/cache.h"
+#include "daemon/files/analysis_cache.h"
 #include "daemon/files/download.h"
 #include "daemon/http/http.h"
 #include "daemon/ingest/ingest.h"
@@ -44,7 +44,7 @@ static const char usage[] =
 
 static int open_store(struct daemon *daemon, struct diag *diag)
 {
-	struct store_options options = maintenance_store_options(&daemon->initial);
+	struct store_options options = config_store_options(&daemon->initial);
 	int ret = listeners_make_dir(options.dir, diag);
 
 	return ret < 0 ? ret : store_open(&options, &daemon->store, diag);
@@ -63,7 +63,7 @@ static const struct {
 	{ open_store, close_store },
 	{ listeners_start, listeners_stop },
 	{ remote_start, remote_stop },
-	{ cache_start, cache_stop },
+	{ analysis_cache_start, analysis_cache_stop },
 	{ recent_start, recent_stop },
 	{ maintenance_start, maintenance_stop },
 	{ ingest_start, ingest_stop },
@@ -176,14 +176,14 @@ static int run(struct daemon *daemon, const struct config_source *source, struct
 
 static int check_store(const struct config *config, struct diag *diag)
 {
-	struct store_options options = maintenance_store_options(config);
+	struct store_options options = config_store_options(config);
 
 	return store_check_options(&options, diag);
 }
 
 static int migrate(const struct config *config, struct diag *diag)
 {
-	struct store_options options = maintenance_store_options(config);
+	struct store_options options = config_store_options(config);
 	int ret;
 
 	umask(077);

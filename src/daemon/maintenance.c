@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "daemon/files/cache.h"
 #include "daemon/metrics.h"
 
 enum {
@@ -20,27 +19,7 @@ struct maintenance {
 	sem_t stop;
 	struct config config;
 	struct store_config applied;
-	uint64_t files_removed;
 };
-
-struct store_options maintenance_store_options(const struct config *config)
-{
-	const struct store_config *store = &config->store;
-
-	return (struct store_options){
-		.dir = config->store_dir,
-		.postgres = store->postgres,
-		.policy = {
-			.max_age_s = (int64_t)store->retention_s,
-			.max_bytes = store->max_bytes,
-			.token_lifetime_s = (int64_t)store->token_lifetime_s,
-			.max_label_sets = store->max_label_sets,
-			.max_binaries = store->max_binaries,
-			.binary_cache_bytes = store->binary_cache_bytes,
-			.drop_labels = store->drop_labels,
-		},
-	};
-}
 
 static int apply_policy(struct maintenance *maintenance, struct diag *diag)
 {
@@ -51,18 +30,8 @@ static int apply_policy(struct maintenance *maintenance, struct diag *diag)
 	if (memcmp(&config->store, &maintenance->applied, sizeof(config->store)) == 0)
 		return 0;
 	maintenance->applied = config->store;
-	options = maintenance_store_options(config);
+	options = config_store_options(config);
 	return store_set_policy(maintenance->daemon->store, &options.policy, diag);
-}
-
-/* A deleted file keeps its space for as long as the cache has it open. */
-static void release_removed_files(struct maintenance *maintenance)
-{
-	uint64_t removed = store_files_removed(maintenance->daemon->store);
-
-	if (removed != maintenance->files_removed)
-		cache_trim(maintenance->daemon->cache, 0);
-	maintenance->files_removed = removed;
 }
 
 /* Returns how long to rest. */
@@ -74,7 +43,6 @@ static int64_t take_step(struct maintenance *maintenance)
 
 	if (ret == 0)
 		ret = store_maintain(maintenance->daemon->store, time(NULL), &diag);
-	release_removed_files(maintenance);
 	work_us = clock_us() - start_us;
 	if (ret < 0) {
 		metric_add(METRIC_MAINTENANCE_FAILED, 1);

@@ -3,10 +3,6 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "store/store.h"
-
-/* What @config says of the store. The result borrows from it. */
-struct store_options maintenance_store_options(const struct config *config);
 
 int maintenance_start(struct daemon *daemon, struct diag *diag);
 void maintenance_stop(struct daemon *daemon);

@@ -29,8 +29,8 @@ static int note(struct check *check, int ret, const struct diag *diag)
 
 static void check_row(struct check *check, struct sql *sql, const struct segment_row *row)
 {
-	struct segment run;
-	int ret = row_fetch(sql, row, &run);
+	struct segment segment;
+	int ret = row_fetch(sql, row, &segment);
 
 	/* As a fault it would tell the operator to forget windows that are sound. */
 	if (ret == -EBADMSG && !sql->error && !row->is_damaged && row->tier != TIER_WINDOW) {
@@ -64,7 +64,7 @@ static int check_database(struct check *check, struct store *store, struct diag 
 			add_fault(check, sql_get_text(&sql, 0));
 	sql_query(&sql, "SELECT 1 FROM runs WHERE series NOT IN (SELECT id FROM series) LIMIT 1");
 	if (sql_next(&sql))
-		add_fault(check, "some runs belong to no series");
+		add_fault(check, "some segments belong to no series");
 	series_select(&sql, &all, &list);
 	vec_foreach (series, &list) {
 		rows.count = 0;

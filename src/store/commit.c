@@ -1,4 +1,4 @@
-/* commit.c - a flush only appends: one row for each run and each token. */
+/* commit.c - a flush only appends: one row for each segment and each token. */
 #include <sys/random.h>
 #include <time.h>
 
@@ -20,7 +20,7 @@ struct encoded {
 };
 
 struct encoded_flush {
-	VEC(struct encoded) runs;
+	VEC(struct encoded) segments;
 	VEC(struct store_token) tokens;
 };
 
@@ -55,25 +55,25 @@ int store_token_find(struct store *store, const struct store_token_key *key, uin
 	return sql_end(&sql) < 0 ? sql.error : is_found;
 }
 
-static int encode_run(const struct store_run *run, int64_t now, struct encoded *out,
-		      struct diag *diag)
+static int encode_segment(const struct store_run *segment, int64_t now, struct encoded *out,
+			  struct diag *diag)
 {
-	struct window window = window_at(run->first_time, now);
+	struct window window = window_at(segment->first_time, now);
 
-	out->series = (struct series){ .key = *run->key, .labels = (char *)run->labels };
+	out->series = (struct series){ .key = *segment->key, .labels = (char *)segment->labels };
 	out->row.totals = (struct store_totals){
 		.since = window.since,
 		.until = window.until,
-		.first_time = run->first_time,
-		.last_time = run->last_time,
-		.batches = run->batches,
+		.first_time = segment->first_time,
+		.last_time = segment->last_time,
+		.batches = segment->batches,
 	};
 	if (getrandom(&out->row.tag, sizeof(out->row.tag), 0) < 0)
 		return diag_errno(diag, "cannot get random bytes");
-	return row_encode(&out->row, run->traces, &out->data, diag);
+	return row_encode(&out->row, segment->traces, &out->data, diag);
 }
 
-static int compare_runs(const void *left, const void *right)
+static int compare_segments(const void *left, const void *right)
 {
 	const struct series *a = &((const struct encoded *)left)->series;
 	const struct series *b = &((const struct encoded *)right)->series;
@@ -92,23 +92,23 @@ static int encode_flush(const struct store_flush *flush, int64_t now, struct enc
 {
 	int ret = 0;
 
-	if (vec_reserve(&out->runs, flush->run_count) < 0 ||
+	if (vec_reserve(&out->segments, flush->segment_count) < 0 ||
 	    vec_reserve(&out->tokens, flush->token_count) < 0)
 		return diag_nomem(diag);
-	for (size_t i = 0; i < flush->run_count && ret == 0; i++) {
-		struct encoded *encoded = &out->runs.items[out->runs.count];
+	for (size_t i = 0; i < flush->segment_count && ret == 0; i++) {
+		struct encoded *encoded = &out->segments.items[out->segments.count];
 
-		if (!flush->runs[i].traces->count)
+		if (!flush->segments[i].traces->count)
 			continue;
 		*encoded = (struct encoded){ 0 };
-		out->runs.count++;
-		ret = encode_run(&flush->runs[i], now, encoded, diag);
+		out->segments.count++;
+		ret = encode_segment(&flush->segments[i], now, encoded, diag);
 	}
 	for (size_t i = 0; i < flush->token_count; i++)
 		out->tokens.items[out->tokens.count++] = flush->tokens[i];
 
 	/* Daemons that take their row locks in one order cannot deadlock. */
-	vec_sort(&out->runs, compare_runs);
+	vec_sort(&out->segments, compare_segments);
 	vec_sort(&out->tokens, compare_tokens);
 	return ret;
 }
@@ -122,16 +122,18 @@ static int try_flush(struct store *store, struct encoded_flush *flush, int64_t n
 		sql_run(&sql, "INSERT INTO tokens (token, digest, added) VALUES ($1, $2, $3)",
 			sql_blob(token->key.bytes, sizeof(token->key.bytes)),
 			sql_uint(token->digest), sql_int(now));
-	vec_foreach (run, &flush->runs) {
-		run->row.series = &run->series;
-		row_insert(&sql, &run->row, (struct segment){ run->data.data, run->data.length });
+	vec_foreach (segment, &flush->segments) {
+		segment->row.series = &segment->series;
+		row_insert(&sql, &segment->row,
+			   (struct segment){ segment->data.data, segment->data.length });
 	}
 	if (sql_end(&sql) == -EEXIST)
 		return diag_fail(diag, -EEXIST, "a token of this flush was stored meanwhile");
 	return sql.error;
 }
 
-/* An empty series can be deleted just as a run is added to it. The next attempt creates it anew. */
+/* An empty series can be deleted just as a segment is added to it. The next attempt creates it
+ * anew. */
 static int write_flush(struct store *store, struct encoded_flush *flush, int64_t now,
 		       struct diag *diag)
 {
@@ -150,9 +152,9 @@ int store_commit(struct store *store, const struct store_flush *flush, struct di
 
 	if (ret == 0)
 		ret = write_flush(store, &encoded, now, diag);
-	vec_foreach (run, &encoded.runs)
-		writer_free(&run->data);
-	vec_free(&encoded.runs);
+	vec_foreach (segment, &encoded.segments)
+		writer_free(&segment->data);
+	vec_free(&encoded.segments);
 	vec_free(&encoded.tokens);
 	return ret;
 }

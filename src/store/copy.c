@@ -1,4 +1,4 @@
-/* copy.c - files and tokens may be offered any number of times. Each binary's runs go in one
+/* copy.c - files and tokens may be offered any number of times. Each binary's segments go in one
  * transaction, with a row of `imports` that says which store they came from. */
 #include "store/copy.h"
 
@@ -80,7 +80,7 @@ static void copy_tokens(struct sql *source, struct store *to)
 	}
 }
 
-/* Marks the binary as copied. False if these very runs are there already, even from a backup
+/* Marks the binary as copied. False if these very segments are there already, even from a backup
  * of the same store. */
 static bool mark_imported(struct sql *target, int64_t identity, const struct id *binary,
 			  uint64_t tag)
@@ -101,14 +101,14 @@ static bool mark_imported(struct sql *target, int64_t identity, const struct id 
 	return !target->error;
 }
 
-/* @rows are all the runs of one binary. Sums are left out: they are soon made again. */
+/* @rows are all the segments of one binary. Sums are left out: they are soon made again. */
 static void copy_binary(struct sql *source, struct store *to, int64_t identity,
 			const struct segment_rows *rows)
 {
 	struct segment_row total = rows_total(rows->items, rows->count);
 	struct sql target;
 
-	if (source->error || !total.totals.runs)
+	if (source->error || !total.totals.segments)
 		return;
 	target = sql_begin(to->db, SQL_APPEND, source->diag);
 	if (mark_imported(&target, identity, &total.series->key.binary, total.tag)) {
@@ -124,7 +124,7 @@ static void copy_binary(struct sql *source, struct store *to, int64_t identity,
 	sql_check(source, sql_end(&target));
 }
 
-static void copy_runs(struct sql *source, struct store *to)
+static void copy_segments(struct sql *source, struct store *to)
 {
 	const struct store_selection all = { 0 };
 	struct series_list list = { 0 };
@@ -153,7 +153,7 @@ int copy_store(struct store *from, struct store *to, struct diag *diag)
 
 	/* Tokens first, or a batch resent meanwhile could count beside its copy. */
 	copy_tokens(&source, to);
-	copy_runs(&source, to);
+	copy_segments(&source, to);
 	/* Files last, so that none is missing that was there at the time of the snapshot. */
 	return sql_end(&source) < 0 ? source.error : copy_files(from, to, diag);
 }

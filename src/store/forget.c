@@ -9,21 +9,21 @@
 /* One transaction's share: small enough not to hold up a flush, and for SQLite's reserve. */
 enum {
 	SHARE_SERIES = 256,
-	SHARE_RUNS = 48,
+	SHARE_SEGMENTS = 48,
 	SHARE_BYTES = 64 << 20,
 	SHARE_TOKENS = 4096,
-	/* About what a run's row and index entry take beside its data. */
+	/* About what a segment's row and index entry take beside its data. */
 	ROW_BYTES = 160,
 };
 
 struct share {
 	struct store_totals windows;
-	uint64_t runs, bytes; /* sums included */
+	uint64_t segments, bytes; /* sums included */
 };
 
 static bool is_full(const struct share *share)
 {
-	return share->runs >= SHARE_RUNS || share->bytes >= SHARE_BYTES;
+	return share->segments >= SHARE_SEGMENTS || share->bytes >= SHARE_BYTES;
 }
 
 static bool is_sum(const struct segment_row *row)
@@ -41,7 +41,7 @@ static void delete_row(struct sql *sql, const struct segment_row *row, struct sh
 {
 	if (is_full(share) || !row_delete(sql, row))
 		return;
-	share->runs++;
+	share->segments++;
 	if (row->is_damaged)
 		return;
 	share->bytes += row->totals.bytes;
@@ -239,11 +239,11 @@ int forget_by_retention(struct store *store, int64_t now, struct diag *diag)
 		  " WHERE added <= $1) RETURNING bytes",
 		  sql_int(expired.until));
 	ret = finish_deleting_files(store, &sql, &deleted);
-	if (ret < 0 || !(deleted.traces.runs + deleted.files))
+	if (ret < 0 || !(deleted.traces.segments + deleted.files))
 		return ret;
-	log_info("retention deleted %" PRIu64 " runs and %" PRIu64 " files, %" PRIu64
+	log_info("retention deleted %" PRIu64 " segments and %" PRIu64 " files, %" PRIu64
 		 " bytes in all",
-		 deleted.traces.runs, deleted.files, deleted.traces.bytes + deleted.file_bytes);
+		 deleted.traces.segments, deleted.files, deleted.traces.bytes + deleted.file_bytes);
 	store->wants_sweep = true;
 	return 1;
 }

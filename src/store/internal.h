@@ -25,11 +25,11 @@ struct admissions {
 
 /* Where store_maintain() has got to. Only its caller's thread touches this. */
 struct round {
-	VEC(int64_t) series; /* still to be tidied */
-	int64_t last_run;    /* runs up to this id have been seen */
+	VEC(int64_t) series;  /* still to be tidied */
+	int64_t last_segment; /* segments up to this id have been seen */
 	int64_t swept_at;
-	bool is_sweep; /* of all series, rather than those with new runs */
-	bool is_busy;  /* there were new runs */
+	bool is_sweep; /* of all series, rather than those with new segments */
+	bool is_busy;  /* there were new segments */
 	unsigned step;
 };
 
@@ -46,7 +46,8 @@ struct store {
 	struct admissions admissions;
 	struct round round;
 	atomic_bool wants_sweep;
-	_Atomic uint64_t files_removed;
+	void (*on_files_removed)(void *context);
+	void *on_files_removed_context;
 	_Atomic uint64_t sound_files[256]; /* files.c's fingerprints, by the file's hash */
 };
 

@@ -1,7 +1,7 @@
 /* maintain.c - the order of the background work.
  *
- * A round takes each step in turn. It tidies the series that have new runs, or all of them if it
- * is a sweep: one in each window, and one after a delete or a change of policy. A step that
+ * A round takes each step in turn. It tidies the series that have new segments, or all of them if
+ * it is a sweep: one in each window, and one after a delete or a change of policy. A step that
  * fails is skipped, and comes up again in a later round.
  */
 #include "store/forget.h"
@@ -27,22 +27,22 @@ static int find_series(struct store *store, int64_t now, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct round *round = &store->round;
-	int64_t last_run;
+	int64_t last_segment;
 
 	(void)now;
 	sql_query(&sql, "SELECT max(id) FROM runs");
-	last_run = sql_next_int(&sql);
+	last_segment = sql_next_int(&sql);
 	if (round->is_sweep)
 		sql_query(&sql, "SELECT id FROM series");
 	else
 		sql_query(&sql, "SELECT DISTINCT series + 0 FROM runs WHERE id > $1",
-			  sql_int(round->last_run));
+			  sql_int(round->last_segment));
 	while (sql_next(&sql))
 		sql_allocated(&sql, vec_push(&round->series, sql_get_int(&sql, 0)) == 0);
 	if (sql_end(&sql) < 0)
 		return sql.error;
-	round->is_busy = last_run > round->last_run;
-	round->last_run = MAX(round->last_run, last_run);
+	round->is_busy = last_segment > round->last_segment;
+	round->last_segment = MAX(round->last_segment, last_segment);
 	return 0;
 }
 

@@ -33,7 +33,7 @@ enum {
 #define LOCK_REWRITES "SELECT pg_advisory_xact_lock(1818391140, 0)"
 #define CLAIM_SERIES "SELECT pg_try_advisory_xact_lock(1818391141, CAST($1 % 2147483647 AS int))"
 
-/* Adding a run locks its series' row, through the foreign key. */
+/* Adding a segment locks its series' row, through the foreign key. */
 #define HOLD_SERIES \
 	"SELECT 1 FROM series WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM runs WHERE series = $1)" \
 	" FOR UPDATE SKIP LOCKED"

@@ -91,7 +91,7 @@ static int read_groups(struct sql *sql, const struct segment_row *rows, size_t c
 
 		while (end < count && compare_keys(&rows[first], &rows[end]) == 0)
 			end++;
-		if (!rows_total(rows + first, end - first).totals.runs)
+		if (!rows_total(rows + first, end - first).totals.segments)
 			continue;
 		group = trace_set_group(out, &rows[first].series->key);
 		ret = group ? rows_read(sql, rows + first, end - first, &group->traces)
@@ -116,7 +116,7 @@ int store_read_parts(struct store *store, const struct store_selection *selectio
 		part.labels = split & STORE_BY_LABELS ? rows->series->labels : NULL;
 		part.totals = rows_total(rows, count).totals;
 		sql_check(sql, read_groups(sql, rows, count, &part.traces));
-		if (!sql->error && part.totals.runs)
+		if (!sql->error && part.totals.segments)
 			sql_check(sql, visit(context, &part, diag));
 		trace_set_free(&part.traces);
 	}
@@ -184,7 +184,7 @@ int store_list_series(struct store *store, const struct store_selection *selecti
 		rows.count = 0;
 		rows_select(&sql, series, selection, &rows);
 		item.totals = rows_total(rows.items, rows.count).totals;
-		if (!item.totals.runs || !sql_allocated(&sql, vec_reserve(&list, 1) == 0))
+		if (!item.totals.segments || !sql_allocated(&sql, vec_reserve(&list, 1) == 0))
 			continue;
 		list.items[list.count++] = item;
 		series->labels = NULL;

@@ -12,22 +12,22 @@
 
 enum {
 	/* How much is merged at a time, which bounds the memory for a read of any length. */
-	MERGE_RUNS = 256,
+	MERGE_SEGMENTS = 256,
 	MERGE_BYTES = 32 << 20,
 };
 
 void store_totals_add(struct store_totals *sum, const struct store_totals *part)
 {
-	if (!part->runs)
+	if (!part->segments)
 		return;
-	sum->since = sum->runs ? MIN(sum->since, part->since) : part->since;
-	sum->first_time = sum->runs ? MIN(sum->first_time, part->first_time) : part->first_time;
+	sum->since = sum->segments ? MIN(sum->since, part->since) : part->since;
+	sum->first_time = sum->segments ? MIN(sum->first_time, part->first_time) : part->first_time;
 	sum->until = MAX(sum->until, part->until);
 	sum->last_time = MAX(sum->last_time, part->last_time);
 	sum->batches += part->batches;
 	sum->count = count_add(sum->count, part->count);
 	sum->traces += part->traces;
-	sum->runs += part->runs;
+	sum->segments += part->segments;
 	sum->bytes += part->bytes;
 }
 
@@ -141,7 +141,7 @@ static void blame(const struct segment_row *row, struct diag *diag)
 
 static int damaged(const struct segment_row *row, const char *how, struct diag *diag)
 {
-	diag_set(diag, "a stored run is damaged: %s", how);
+	diag_set(diag, "a stored segment is damaged: %s", how);
 	blame(row, diag);
 	return -EBADMSG;
 }
@@ -177,7 +177,7 @@ void rows_scan(struct sql *sql, const struct series *series,
 				.count = sql_get_uint(sql, 8),
 				.traces = sql_get_uint(sql, 9),
 				.bytes = sql_get_uint(sql, 10),
-				.runs = 1,
+				.segments = 1,
 			},
 		};
 
@@ -244,7 +244,7 @@ bool row_exists(struct sql *sql, const struct segment_row *row)
 
 int row_fetch(struct sql *sql, const struct segment_row *row, struct segment *out)
 {
-	struct segment run = { 0 };
+	struct segment segment = { 0 };
 	uint64_t traces;
 	int ret = check_seal(row, sql->diag);
 
@@ -254,19 +254,19 @@ int row_fetch(struct sql *sql, const struct segment_row *row, struct segment *ou
 	sql_query(sql, "SELECT data FROM runs WHERE id = $1 AND tag = $2", sql_int(row->id),
 		  sql_uint(row->tag));
 	if (sql_next(sql))
-		run.data = sql_get_blob(sql, 0, &run.length);
+		segment.data = sql_get_blob(sql, 0, &segment.length);
 	if (sql->error)
 		return sql->error;
-	if (!run.data)
+	if (!segment.data)
 		return damaged(row, "its data is missing", sql->diag);
-	ret = segment_check(&run, &traces, sql->diag);
+	ret = segment_check(&segment, &traces, sql->diag);
 	if (ret < 0) {
 		blame(row, sql->diag);
 		return ret;
 	}
-	if (traces != row->totals.traces || run.length != row->totals.bytes)
+	if (traces != row->totals.traces || segment.length != row->totals.bytes)
 		return damaged(row, "its row disagrees", sql->diag);
-	*out = run;
+	*out = segment;
 	return 0;
 }
 
@@ -318,37 +318,37 @@ struct segment_row rows_total(const struct segment_row *rows, size_t count)
 
 static int fetch_copy(struct sql *sql, const struct segment_row *row, struct segment *out)
 {
-	struct segment run;
+	struct segment segment;
 	void *copy;
-	int ret = row_fetch(sql, row, &run);
+	int ret = row_fetch(sql, row, &segment);
 
 	if (ret != 0)
 		return ret;
-	copy = malloc(run.length);
+	copy = malloc(segment.length);
 	if (!copy)
 		return diag_nomem(sql->diag);
-	*out = (struct segment){ memcpy(copy, run.data, run.length), run.length };
+	*out = (struct segment){ memcpy(copy, segment.data, segment.length), segment.length };
 	return 0;
 }
 
 static int merge_rows(struct sql *sql, const struct segment_rows *rows, struct trace_list *out)
 {
-	struct segment runs[MERGE_RUNS];
+	struct segment segments[MERGE_SEGMENTS];
 	int ret = 0;
 
 	for (size_t next = 0; next < rows->count && ret == 0;) {
 		size_t count = 0, bytes = 0;
 
-		while (next < rows->count && count < MERGE_RUNS && bytes < MERGE_BYTES) {
-			ret = fetch_copy(sql, &rows->items[next++], &runs[count]);
+		while (next < rows->count && count < MERGE_SEGMENTS && bytes < MERGE_BYTES) {
+			ret = fetch_copy(sql, &rows->items[next++], &segments[count]);
 			if (ret != 0)
 				break;
-			bytes += runs[count++].length;
+			bytes += segments[count++].length;
 		}
 		if (ret == 0)
-			ret = segment_merge(runs, count, out, sql->diag);
+			ret = segment_merge(segments, count, out, sql->diag);
 		while (count > 0)
-			free((void *)runs[--count].data);
+			free((void *)segments[--count].data);
 	}
 	if (ret < 0)
 		vec_free(out);
@@ -381,7 +381,7 @@ int row_encode(struct segment_row *row, const struct trace_list *traces, struct 
 {
 	if (segment_encode(traces->items, traces->count, data) < 0)
 		return diag_nomem(diag);
-	row->totals.runs = 1;
+	row->totals.segments = 1;
 	row->totals.bytes = data->length;
 	row->totals.traces = traces->count;
 	row->totals.count = 0;

@@ -1,14 +1,14 @@
-/* rows.h - the series and runs tables.
+/* rows.h - the series and segments tables.
  *
- * A run's row never changes: it is added or deleted. Those of TIER_WINDOW hold each count
+ * A segment's row never changes: it is added or deleted. Those of TIER_WINDOW hold each count
  * exactly once. The others are sums of them over longer spans, which only save reading.
  *
- * Each flushed run gets a random tag, and a merge or a sum gets the total of its parts' tags. So
- * a sum stands for a set of runs exactly when their tags add up to its own, however they have
- * been merged since, and no writer needs to tell it when it goes stale.
+ * Each flushed segment gets a random tag, and a merge or a sum gets the total of its parts' tags.
+ * So a sum stands for a set of segments exactly when their tags add up to its own, however they
+ * have been merged since, and no writer needs to tell it when it goes stale.
  *
- * A run's data has a checksum of its own. The rest of its row, which says whose counts these are
- * and from when, has another: the seal.
+ * A segment's data has a checksum of its own. The rest of its row, which says whose counts these
+ * are and from when, has another: the seal.
  *
  * The calls that take a transaction fail it.
  */
@@ -57,7 +57,7 @@ void series_list_free(struct series_list *list);
 
 void series_delete_if_empty(struct sql *sql, const struct series *series);
 
-/* Appends the runs and sums that overlap the selection's times, in rows_compare()'s order. */
+/* Appends the segments and sums that overlap the selection's times, in rows_compare()'s order. */
 void rows_select(struct sql *sql, const struct series *series,
 		 const struct store_selection *selection, struct segment_rows *out);
 

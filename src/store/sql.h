@@ -121,8 +121,8 @@ bool sql_allocated(struct sql *sql, bool allocated);
 /* Takes a lock on @key until the end of a SQL_CLAIM. False if another daemon has it. */
 bool sql_claim(struct sql *sql, int64_t key);
 
-/* Keeps runs from being added to a series until the end of a write, so that it can be deleted.
- * False if that is of no use: it has runs, or is getting some. */
+/* Keeps segments from being added to a series until the end of a write, so that it can be deleted.
+ * False if that is of no use: it has segments, or is getting some. */
 bool sql_hold_series(struct sql *sql, int64_t id);
 
 uint64_t sql_database_bytes(struct sql *sql);

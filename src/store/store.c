@@ -154,8 +154,8 @@ int store_status(struct store *store, struct store_status *out, struct diag *dia
 {
 	struct store_status status = { .backend = store->is_shared ? "postgresql" : "sqlite" };
 	uint64_t *const figures[] = {
-		&status.binaries,   &status.series, &status.tokens,    &status.files,
-		&status.file_bytes, &status.runs,   &status.run_bytes,
+		&status.binaries,   &status.series,   &status.tokens,	     &status.files,
+		&status.file_bytes, &status.segments, &status.segment_bytes,
 	};
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 

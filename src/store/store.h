@@ -1,7 +1,7 @@
 /* store.h - all state that outlives the daemon: traces, batch tokens and binaries.
  *
  * It is kept in SQLite, or in a PostgreSQL database that several daemons share. A "series" is
- * the traces of one binary, label set, kind and event; it is stored as immutable runs, each in
+ * the traces of one binary, label set, kind and event; it is stored as immutable segments, each in
  * one time window. Times are Unix seconds, and a label set is its canonical text
  * (trace/labels.h), "" if it is empty.
  *
@@ -84,8 +84,8 @@ struct store_token {
 };
 
 struct store_flush {
-	const struct store_run *runs; /* in any order; several may share a series and window */
-	size_t run_count;
+	const struct store_run *segments; /* in any order; several may share a series and window */
+	size_t segment_count;
 	const struct store_token *tokens;
 	size_t token_count;
 };
@@ -129,8 +129,8 @@ struct store_totals {
 	int64_t first_time, last_time; /* of the batches in them */
 	uint64_t batches;
 	uint64_t count;	 /* the sum of all counts */
-	uint64_t traces; /* as stored: one that is in two runs counts twice */
-	uint64_t runs, bytes;
+	uint64_t traces; /* as stored: one that is in two segments counts twice */
+	uint64_t segments, bytes;
 };
 
 void store_totals_add(struct store_totals *sum, const struct store_totals *part);
@@ -169,7 +169,7 @@ struct store_series_list {
 	size_t count, capacity;
 };
 
-/* The series that have traces in the selection, with the totals of those. Reads no run. */
+/* The series that have traces in the selection, with the totals of those. Reads no segment. */
 int store_list_series(struct store *store, const struct store_selection *selection,
 		      struct store_series_list *out, struct diag *diag);
 void store_series_list_free(struct store_series_list *list);
@@ -280,8 +280,10 @@ int store_forget(struct store *store, const struct store_selection *selection,
  * more is due at once, 0 if not, or an error. Call it from one thread. */
 int store_maintain(struct store *store, int64_t now, struct diag *diag);
 
-/* Rises whenever a local file is removed, so that whoever has files open can let go of them. */
-uint64_t store_files_removed(struct store *store);
+/* A removed file keeps its space on the disk for as long as it is open. So the thread that removes
+ * local files calls @notify afterwards, with no lock held; NULL for no call. Set this while no
+ * other thread uses the store. */
+void store_on_files_removed(struct store *store, void (*notify)(void *context), void *context);
 
 /* Writes one snapshot as a tar archive of a SQLite store's folder, and flushes. */
 int store_backup(struct store *store, struct writer *out, struct diag *diag);
@@ -298,7 +300,7 @@ struct store_status {
 	const char *backend; /* "sqlite" or "postgresql" */
 	uint64_t database_bytes;
 	uint64_t binaries, files, file_bytes;
-	uint64_t series, runs, run_bytes;
+	uint64_t series, segments, segment_bytes;
 	uint64_t tokens;
 };
 

@@ -73,24 +73,28 @@ static void mark_named(struct sql *sql, struct local_files *files)
 	}
 }
 
-static void remove_unwanted(struct store *store, DIR *folder, struct local_files *files)
+/* Returns whether it removed any. */
+static bool remove_unwanted(struct store *store, DIR *folder, struct local_files *files)
 {
 	uint64_t limit = store->is_shared ? store_policy(store).limits.binary_cache_bytes : 0;
 	uint64_t bytes = 0;
+	bool has_removed = false;
 
 	vec_sort(files, compare_recency);
 	vec_foreach (file, files) {
 		bytes += file->is_named ? file->bytes : 0;
 		if (!file->is_named ||
 		    (limit && bytes > limit && file->used < time(NULL) - CACHE_GRACE_S))
-			store->files_removed += unlinkat(dirfd(folder), file->name.text, 0) == 0;
+			has_removed |= unlinkat(dirfd(folder), file->name.text, 0) == 0;
 	}
+	return has_removed;
 }
 
 int sweep_folder(struct store *store, struct diag *diag)
 {
 	DIR *folder = opendir(store->files_dir);
 	struct local_files files = { 0 };
+	bool has_removed;
 	struct sql sql;
 
 	if (!folder)
@@ -99,11 +103,13 @@ int sweep_folder(struct store *store, struct diag *diag)
 	sql = sql_begin(store->db, store->is_shared ? SQL_READ : SQL_DELETE, diag);
 	sql_allocated(&sql, list_folder(folder, &files) == 0);
 	mark_named(&sql, &files);
-	if (!sql.error)
-		remove_unwanted(store, folder, &files);
+	has_removed = !sql.error && remove_unwanted(store, folder, &files);
 	vec_free(&files);
 	closedir(folder);
-	return sql_end(&sql);
+	sql_end(&sql);
+	if (has_removed && store->on_files_removed)
+		store->on_files_removed(store->on_files_removed_context);
+	return sql.error;
 }
 
 static bool is_lost(struct store *store, const struct store_binary *binary, enum store_role role)
@@ -149,7 +155,8 @@ int sweep_rows(struct store *store, struct diag *diag)
 	return ret;
 }
 
-uint64_t store_files_removed(struct store *store)
+void store_on_files_removed(struct store *store, void (*notify)(void *context), void *context)
 {
-	return store->files_removed;
+	store->on_files_removed = notify;
+	store->on_files_removed_context = context;
 }

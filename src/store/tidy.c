@@ -5,9 +5,9 @@
 #include "trace/labels.h"
 
 enum {
-	/* A run is rewritten for smaller ones once they are this fraction of its size. */
+	/* A segment is rewritten for smaller ones once they are this fraction of its size. */
 	REWRITE_RATIO = 8,
-	/* A sum is worth its space if it saves reading this many runs. */
+	/* A sum is worth its space if it saves reading this many segments. */
 	SUM_MIN_PARTS = 4,
 	/* Batches still come in for a window this long after its end. */
 	SETTLE_S = 60,
@@ -61,7 +61,7 @@ static int load(struct tidy *tidy, int64_t id)
 static void require(struct sql *sql, bool is_there)
 {
 	if (!is_there && !sql->error)
-		sql->error = diag_fail(sql->diag, -ESTALE, "a run was deleted meanwhile");
+		sql->error = diag_fail(sql->diag, -ESTALE, "a segment was deleted meanwhile");
 }
 
 /* Reads and encodes the total of @parts, as the data of *merged. */
@@ -93,8 +93,8 @@ static int settle(struct tidy *tidy, int ret)
 	return ret == -ESTALE || ret == -EBADMSG ? 0 : ret;
 }
 
-static int replace_runs(struct tidy *tidy, const struct segment_rows *parts,
-			const struct series *series, struct window window)
+static int replace_segments(struct tidy *tidy, const struct segment_rows *parts,
+			    const struct series *series, struct window window)
 {
 	struct segment_row merged = rows_total(parts->items, parts->count);
 	uint64_t cost_bytes = merged.totals.bytes + COMMIT_BYTES;
@@ -123,7 +123,7 @@ static int compare_sizes(const void *a, const void *b)
 		       ((const struct segment_row *)b)->totals.bytes);
 }
 
-/* Keeps the smallest of a window's runs, as far as merging them pays or @takes_all. */
+/* Keeps the smallest of a window's segments, as far as merging them pays or @takes_all. */
 static void choose_parts(struct segment_rows *parts, bool takes_all)
 {
 	uint64_t bytes = 0;
@@ -147,7 +147,7 @@ static bool is_at(const struct segment_row *row, struct window window)
 	return row->totals.since == window.since && row->totals.until == window.until;
 }
 
-/* Merges runs that all belong in @window. */
+/* Merges segments that all belong in @window. */
 static int compact_window(struct tidy *tidy, struct segment_rows *parts, struct window window)
 {
 	const struct series *series = parts->items[0].series;
@@ -160,7 +160,7 @@ static int compact_window(struct tidy *tidy, struct segment_rows *parts, struct 
 	choose_parts(parts, moves || (tidy->thorough && window.until <= tidy->now));
 	if (parts->count == 1 && !changes_series && is_at(&parts->items[0], window))
 		return 0;
-	return replace_runs(tidy, parts, changes_series ? &tidy->rolled_up : series, window);
+	return replace_segments(tidy, parts, changes_series ? &tidy->rolled_up : series, window);
 }
 
 /* A clock that steps back must not make a window narrower than its traces. */

@@ -135,7 +135,7 @@ static void windows_widen_with_age_and_lose_the_configured_labels(void **state)
 	totals = read_totals(f, selection);
 	assert_int_equal(totals.count, 60);
 	assert_int_equal(totals.until - totals.since, HOUR_S);
-	assert_int_equal(totals.runs, 1);
+	assert_int_equal(totals.segments, 1);
 	assert_ok(store_list_series(f->store, &(struct store_selection){ 0 }, &series, &diag));
 	assert_int_equal(series.count, 1);
 	assert_string_equal(series.items[0].labels, "zone=a");
@@ -359,13 +359,13 @@ static void retention_takes_the_oldest_and_then_unused_binaries(void **state)
 	set_policy(f, (struct store_policy){ .max_age_s = 15 * DAY_S });
 	maintain(f);
 	assert_int_equal(count_all(f), 40000);
-	set_policy(f, (struct store_policy){ .max_bytes = before.run_bytes / 2 });
+	set_policy(f, (struct store_policy){ .max_bytes = before.segment_bytes / 2 });
 	maintain(f);
 	assert_true(read_totals(f, (struct store_selection){ 0 }).since > f->now - HOUR_S);
 	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 2);
 	assert_ok(store_status(f->store, &after, &diag));
 	assert_true(f->options.postgres ||
-		    after.database_bytes < before.database_bytes - before.run_bytes / 2);
+		    after.database_bytes < before.database_bytes - before.segment_bytes / 2);
 
 	set_policy(f, (struct store_policy){ .max_age_s = DAY_S });
 	f->now += 2 * DAY_S;
@@ -398,12 +398,12 @@ static void retention_by_size_takes_no_more_than_it_must(void **state)
 				 5000, NULL));
 	maintain(f);
 	assert_ok(store_status(f->store, &status, &diag));
-	set_policy(f, (struct store_policy){ .max_bytes = status.run_bytes / 2 });
+	set_policy(f, (struct store_policy){ .max_bytes = status.segment_bytes / 2 });
 	for (int i = 0; i < 20; i++)
 		maintain(f);
 	assert_in_range(count_all(f), 6 * 5000, 19 * 5000);
 	assert_ok(store_status(f->store, &status, &diag));
-	assert_true(status.run_bytes <= store_policy(f->store).limits.max_bytes);
+	assert_true(status.segment_bytes <= store_policy(f->store).limits.max_bytes);
 }
 
 static void label_sets_and_binaries_are_limited(void **state)

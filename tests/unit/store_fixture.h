@@ -103,13 +103,13 @@ static inline int commit(struct fixture *f, const struct trace_key *key, const c
 			 const struct store_token *token)
 {
 	struct trace_list traces = { 0 };
-	struct store_run run = { key, labels, time, time, 1, &traces };
+	struct store_run segment = { key, labels, time, time, 1, &traces };
 	int ret;
 
 	for (uint64_t at = first; at < first + count; at++)
 		assert_int_equal(vec_push(&traces, (struct trace){ at, at + 1, at + 2, 1, 0, 0 }),
 				 0);
-	ret = store_commit(f->store, &(struct store_flush){ &run, 1, token, !!token }, &diag);
+	ret = store_commit(f->store, &(struct store_flush){ &segment, 1, token, !!token }, &diag);
 	vec_free(&traces);
 	return ret;
 }

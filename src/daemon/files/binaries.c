@@ -87,7 +87,7 @@ static int add_code(const struct offer *offer, const struct id *id, struct diag 
 }
 
 /* Keeps a debug file until its code comes. That of a BOLTed file cannot tell which variant it is
- * for, so it waits under an id of its own, where symbols.c looks for it. */
+ * for, so it waits under an id of its own, where search.c looks for it. */
 static int hold_debug_file(const struct offer *offer, const struct id *id, struct diag *diag)
 {
 	const struct section *bat = image_section_named(offer->image, ".note.bolt_bat");

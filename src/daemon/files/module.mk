@@ -1,5 +1,5 @@
 liblbrd_a_SOURCES += \
+	%D%/analysis_cache.c %D%/analysis_cache.h \
 	%D%/binaries.c %D%/binaries.h \
-	%D%/cache.c %D%/cache.h \
 	%D%/download.c %D%/download.h \
-	%D%/symbols.c %D%/symbols.h
+	%D%/search.c %D%/search.h

@@ -16,7 +16,7 @@
 #include "base/address.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "daemon/files/cache.h"
+#include "daemon/files/analysis_cache.h"
 #include "daemon/http/routes.h"
 #include "daemon/metrics.h"
 
@@ -385,7 +385,7 @@ static void on_trim(evutil_socket_t fd, short what, void *cache)
 {
 	(void)fd;
 	(void)what;
-	cache_trim(cache, CACHE_IDLE_S);
+	analysis_cache_trim(cache, CACHE_IDLE_S);
 }
 
 static void *run_loop(void *base)

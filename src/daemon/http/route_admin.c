@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "base/when.h"
-#include "daemon/files/cache.h"
 #include "daemon/http/routes.h"
 #include "daemon/query/selection.h"
 
@@ -14,8 +13,8 @@ static json_t *describe_deleted(const struct store_deleted *deleted)
 	return json_pack("{sI sI sI ss? ss? sI sI}", "batches", (json_int_t)traces->batches,
 			 "count", (json_int_t)traces->count, "trace_bytes",
 			 (json_int_t)traces->bytes, "since",
-			 traces->runs ? when_format(traces->since).text : NULL, "until",
-			 traces->runs ? when_format(traces->until).text : NULL, "files",
+			 traces->segments ? when_format(traces->since).text : NULL, "until",
+			 traces->segments ? when_format(traces->until).text : NULL, "files",
 			 (json_int_t)deleted->files, "file_bytes", (json_int_t)deleted->file_bytes);
 }
 
@@ -47,8 +46,6 @@ int route_forget(struct exchange *exchange, struct diag *diag)
 	ret = store_forget(store, &doomed, &deleted, diag);
 	if (ret < 0)
 		return ret;
-	if (deleted.files)
-		cache_trim(exchange->daemon->cache, 0);
 	log_info("forgot %" PRIu64 " batches and %" PRIu64 " files of %s, labels {%s}",
 		 deleted.traces.batches, deleted.files, doomed.binary ? id.text : "any binary",
 		 selection.labels.text);

@@ -13,7 +13,7 @@ static const char *const kind_names[] = {
 
 static json_t *json_time(const struct store_totals *totals, int64_t when)
 {
-	return totals->runs ? json_string(when_format(when).text) : json_null();
+	return totals->segments ? json_string(when_format(when).text) : json_null();
 }
 
 static json_t *json_text(const char *text)
@@ -87,7 +87,7 @@ static json_t *describe_binaries(const struct store_binary_list *binaries,
 
 		vec_foreach (one, &own)
 			store_totals_add(&totals, &one->totals);
-		if (lists_all || totals.runs)
+		if (lists_all || totals.segments)
 			array = json_appended(array, describe_binary(binary, &totals));
 	}
 	return array;

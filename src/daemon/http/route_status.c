@@ -34,12 +34,12 @@ static json_t *describe_store(struct store *store)
 
 	if (store_status(store, &status, &diag) < 0)
 		return json_pack("{ss}", "error", diag.text);
-	return json_pack("{ss sI sI sI sI sI sI sI sI}", "backend", status.backend,
-			 "database_bytes", (json_int_t)status.database_bytes, "binaries",
-			 (json_int_t)status.binaries, "files", (json_int_t)status.files,
-			 "file_bytes", (json_int_t)status.file_bytes, "series",
-			 (json_int_t)status.series, "runs", (json_int_t)status.runs, "run_bytes",
-			 (json_int_t)status.run_bytes, "tokens", (json_int_t)status.tokens);
+	return json_pack(
+		"{ss sI sI sI sI sI sI sI sI}", "backend", status.backend, "database_bytes",
+		(json_int_t)status.database_bytes, "binaries", (json_int_t)status.binaries, "files",
+		(json_int_t)status.files, "file_bytes", (json_int_t)status.file_bytes, "series",
+		(json_int_t)status.series, "runs", (json_int_t)status.segments, "run_bytes",
+		(json_int_t)status.segment_bytes, "tokens", (json_int_t)status.tokens);
 }
 
 int route_status(struct exchange *exchange, struct diag *diag)

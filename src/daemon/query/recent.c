@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-#include "daemon/files/cache.h"
+#include "daemon/files/analysis_cache.h"
 #include "daemon/metrics.h"
 
 enum {
@@ -48,9 +48,10 @@ static XXH128_hash_t mix_text(XXH128_hash_t key, const char *text)
 	return mix(key, text, text ? strlen(text) + 1 : 0);
 }
 
-static XXH128_hash_t mix_binary(XXH128_hash_t key, struct cache *cache, const struct binary *binary)
+static XXH128_hash_t mix_binary(XXH128_hash_t key, struct analysis_cache *cache,
+				const struct binary *binary)
 {
-	uint64_t serial = binary ? cache_serial(cache, binary) : 0;
+	uint64_t serial = binary ? analysis_cache_serial(cache, binary) : 0;
 
 	return mix(key, &serial, sizeof(serial));
 }
@@ -70,7 +71,7 @@ static XXH128_hash_t mix_options(XXH128_hash_t key, const struct sources *source
 	return mix(key, traits, sizeof(traits));
 }
 
-static XXH128_hash_t key_of(struct cache *cache, const struct sources *sources)
+static XXH128_hash_t key_of(struct analysis_cache *cache, const struct sources *sources)
 {
 	XXH128_hash_t key = mix_binary((XXH128_hash_t){ 0 }, cache, sources->request.onto);
 

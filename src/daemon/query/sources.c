@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/when.h"
-#include "daemon/files/cache.h"
-#include "daemon/files/symbols.h"
+#include "daemon/files/analysis_cache.h"
+#include "daemon/files/search.h"
 
 int sources_parse(const struct exchange *exchange, struct source_query *out, struct diag *diag)
 {
@@ -49,8 +49,8 @@ static int peek(const struct sources *sources, const struct id *id, struct store
 
 static void free_build(struct sources *sources, struct build *build)
 {
-	cache_release(sources->exchange->daemon->cache, build->binary);
-	cache_release(sources->exchange->daemon->cache, build->original);
+	analysis_cache_release(sources->exchange->daemon->cache, build->binary);
+	analysis_cache_release(sources->exchange->daemon->cache, build->original);
 	trace_set_free(&build->traces);
 }
 
@@ -91,7 +91,7 @@ static int add_build(struct sources *sources, const struct store_binary *stored,
 		ret = store_read(store_of(sources), &selection, &build->traces, &build->own, diag);
 	if (ret < 0 || (!build->traces.count && !competes))
 		return ret;
-	ret = symbols_open(&sources->requester, &build->stored, &build->binary, diag);
+	ret = search_and_open(&sources->requester, &build->stored, &build->binary, diag);
 	if (ret != -ENOPKG && ret != -ENOEXEC)
 		return ret;
 	if (build->traces.count)
@@ -147,9 +147,9 @@ static int try_variants(struct sources *sources, const struct id *id, struct sto
 		if (ret == 0)
 			ret = add_build(sources, variant,
 					!id_is_variant(id) || id_equal(id, &variant->id),
-					shared.runs > 0, diag);
+					shared.segments > 0, diag);
 	*unfit = family.variants.count ? (struct store_totals){ 0 } : shared;
-	if (ret == 0 && shared.runs && family.variants.count)
+	if (ret == 0 && shared.segments && family.variants.count)
 		ret = variants_assign(store_of(sources), &selection, sources->builds.items + first,
 				      family.variants.count,
 				      sources->query->options.max_misfit_percent, unfit, diag);
@@ -162,7 +162,7 @@ static void note_left_out(struct sources *sources, const struct id *id,
 {
 	struct diag note;
 
-	if (!totals->runs)
+	if (!totals->segments)
 		return;
 	diag_set(&note,
 		 "left out %" PRIu64 " %s sent under the bare build-id %s, from %s to %s: %s%s",
@@ -180,8 +180,8 @@ static int add_variants(struct sources *sources, const struct id *id, struct dia
 	struct store_totals unfit;
 	int ret = try_variants(sources, id, &unfit, diag);
 
-	if (ret == 0 && unfit.runs)
-		ret = symbols_find_code(&sources->requester, &bare, diag);
+	if (ret == 0 && unfit.segments)
+		ret = search_for_code(&sources->requester, &bare, diag);
 	if (ret > 0) {
 		drop_builds_from(sources, first);
 		ret = try_variants(sources, id, &unfit, diag);
@@ -214,7 +214,7 @@ static int add_binary(struct sources *sources, const struct id *id, struct diag 
 	ret = read_family(store_of(sources), id, &family, diag);
 	/* Only the file can tell whether this is the build-id of a BOLTed binary. */
 	if (ret == 0 && family.bare.has_traces && !code->bytes && !family.variants.count &&
-	    (ret = symbols_find_code(&sources->requester, id, diag)) >= 0)
+	    (ret = search_for_code(&sources->requester, id, diag)) >= 0)
 		ret = read_family(store_of(sources), id, &family, diag);
 	if (ret == 0 && !code->bytes && family.variants.count)
 		ret = add_variants(sources, id, diag);
@@ -363,14 +363,14 @@ static int open_target(struct sources *sources, struct store_binary *target, str
 	int ret = selection_find_binary(store_of(sources), sources->query->onto, &target->id, diag);
 
 	if (ret == 0)
-		ret = symbols_open(&sources->requester, target, &sources->request.onto, diag);
+		ret = search_and_open(&sources->requester, target, &sources->request.onto, diag);
 	return ret < 0 ? diag_wrap(diag, ret, "onto") : 0;
 }
 
 static int open_original(struct sources *sources, struct build *build, struct diag *diag)
 {
 	struct store_binary original = { .id = id_across_bolt(&build->stored.id) };
-	int ret = symbols_open(&sources->requester, &original, &build->original, diag);
+	int ret = search_and_open(&sources->requester, &original, &build->original, diag);
 
 	return ret < 0 ? diag_wrap(diag, ret, "%s is BOLTed, and its profile needs the original",
 				   name_of(&build->stored))
@@ -394,7 +394,7 @@ static int add_source(struct sources *sources, struct build *build, struct diag 
 		      *build->stored.name ? build->stored.name : "no file", build->stored.id.text,
 		      used.batches, batches_word(&used), when_format(used.since).text,
 		      when_format(used.until).text);
-	if (build->shared.runs)
+	if (build->shared.segments)
 		writer_printf(&sources->notes,
 			      ", %" PRIu64 " of them sent under the bare build-id and found to fit",
 			      build->shared.batches);
@@ -445,7 +445,7 @@ void sources_free(struct sources *sources)
 {
 	drop_builds_from(sources, 0);
 	if (sources->request.onto)
-		cache_release(sources->exchange->daemon->cache, sources->request.onto);
+		analysis_cache_release(sources->exchange->daemon->cache, sources->request.onto);
 	vec_free(&sources->builds);
 	vec_free(&sources->list);
 	writer_free(&sources->notes);

@@ -1,4 +1,4 @@
-/* cache.h - stored binaries, opened and kept with their analysis under a memory limit.
+/* analysis_cache.h - stored binaries, opened and kept with their analysis under a memory limit.
  *
  * Threads: any. Callers who want the same binary share it, and only the first one opens it. A
  * binary that is in use is never dropped, so the limit may be passed for as long as that lasts.
@@ -9,19 +9,19 @@
 #include "daemon/daemon.h"
 #include "store/store.h"
 
-int cache_start(struct daemon *daemon, struct diag *diag);
-void cache_stop(struct daemon *daemon);
+int analysis_cache_start(struct daemon *daemon, struct diag *diag);
+void analysis_cache_stop(struct daemon *daemon);
 
 /* Opens the files of @stored, which has code. Fails as binary_open() and the store do. */
-int cache_acquire(struct cache *cache, const struct store_binary *stored, const struct binary **out,
-		  struct diag *diag);
+int analysis_cache_acquire(struct analysis_cache *cache, const struct store_binary *stored,
+			   const struct binary **out, struct diag *diag);
 
 /* Names this opening of an acquired binary. Unlike its address, the number never comes back. */
-uint64_t cache_serial(struct cache *cache, const struct binary *binary);
+uint64_t analysis_cache_serial(struct analysis_cache *cache, const struct binary *binary);
 
 /* Accepts NULL. */
-void cache_release(struct cache *cache, const struct binary *binary);
+void analysis_cache_release(struct analysis_cache *cache, const struct binary *binary);
 
 /* Drops the binaries that nobody has used for @idle_s. An open one keeps its file's space on the
  * disk even after the store has deleted it. */
-void cache_trim(struct cache *cache, int64_t idle_s);
+void analysis_cache_trim(struct analysis_cache *cache, int64_t idle_s);

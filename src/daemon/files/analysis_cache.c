@@ -1,4 +1,4 @@
-#include "daemon/files/cache.h"
+#include "daemon/files/analysis_cache.h"
 
 #include <assert.h>
 #include <malloc.h>
@@ -25,7 +25,7 @@ struct entry {
 
 TAILQ_HEAD(entry_list, entry);
 
-struct cache {
+struct analysis_cache {
 	struct daemon *daemon;
 	pthread_mutex_t lock; /* not held while a binary is opened or closed */
 	pthread_cond_t opened;
@@ -34,9 +34,14 @@ struct cache {
 	uint64_t last_serial;
 };
 
-int cache_start(struct daemon *daemon, struct diag *diag)
+static void close_unused(void *cache)
 {
-	struct cache *cache = calloc(1, sizeof(*cache));
+	analysis_cache_trim(cache, 0);
+}
+
+int analysis_cache_start(struct daemon *daemon, struct diag *diag)
+{
+	struct analysis_cache *cache = calloc(1, sizeof(*cache));
 
 	if (!cache)
 		return diag_nomem(diag);
@@ -45,16 +50,18 @@ int cache_start(struct daemon *daemon, struct diag *diag)
 	pthread_cond_init(&cache->opened, NULL);
 	TAILQ_INIT(&cache->entries);
 	daemon->cache = cache;
+	store_on_files_removed(daemon->store, close_unused, cache);
 	return 0;
 }
 
-void cache_stop(struct daemon *daemon)
+void analysis_cache_stop(struct daemon *daemon)
 {
-	struct cache *cache = daemon->cache;
+	struct analysis_cache *cache = daemon->cache;
 
 	if (!cache)
 		return;
-	cache_trim(cache, 0);
+	store_on_files_removed(daemon->store, NULL, NULL);
+	analysis_cache_trim(cache, 0);
 	assert(TAILQ_EMPTY(&cache->entries));
 	pthread_cond_destroy(&cache->opened);
 	pthread_mutex_destroy(&cache->lock);
@@ -62,14 +69,14 @@ void cache_stop(struct daemon *daemon)
 	daemon->cache = NULL;
 }
 
-static void unlink_entry(struct cache *cache, struct entry *entry)
+static void unlink_entry(struct analysis_cache *cache, struct entry *entry)
 {
 	TAILQ_REMOVE(&cache->entries, entry, link);
 	cache->count--;
 	cache->bytes -= entry->bytes;
 }
 
-void cache_trim(struct cache *cache, int64_t idle_s)
+void analysis_cache_trim(struct analysis_cache *cache, int64_t idle_s)
 {
 	struct entry_list dropped = TAILQ_HEAD_INITIALIZER(dropped);
 	int64_t now_ms = clock_ms();
@@ -100,7 +107,8 @@ void cache_trim(struct cache *cache, int64_t idle_s)
 	}
 }
 
-static struct entry *find_entry(const struct cache *cache, const struct store_binary *stored)
+static struct entry *find_entry(const struct analysis_cache *cache,
+				const struct store_binary *stored)
 {
 	struct entry *entry;
 
@@ -113,7 +121,7 @@ static struct entry *find_entry(const struct cache *cache, const struct store_bi
 }
 
 /* Gives the entry of an open binary, or a new one for the caller to open; NULL without memory. */
-static struct entry *use_entry(struct cache *cache, const struct store_binary *stored)
+static struct entry *use_entry(struct analysis_cache *cache, const struct store_binary *stored)
 {
 	struct entry *entry;
 
@@ -152,8 +160,8 @@ static int open_files(struct store *store, const struct store_binary *stored, st
 	return ret;
 }
 
-static int open_entry(struct cache *cache, struct entry *entry, const struct store_binary *stored,
-		      struct diag *diag)
+static int open_entry(struct analysis_cache *cache, struct entry *entry,
+		      const struct store_binary *stored, struct diag *diag)
 {
 	struct binary *binary = NULL;
 	int ret = open_files(cache->daemon->store, stored, &binary, diag);
@@ -171,8 +179,8 @@ static int open_entry(struct cache *cache, struct entry *entry, const struct sto
 	return ret;
 }
 
-int cache_acquire(struct cache *cache, const struct store_binary *stored, const struct binary **out,
-		  struct diag *diag)
+int analysis_cache_acquire(struct analysis_cache *cache, const struct store_binary *stored,
+			   const struct binary **out, struct diag *diag)
 {
 	struct entry *entry = use_entry(cache, stored);
 	int ret = 0;
@@ -188,7 +196,7 @@ int cache_acquire(struct cache *cache, const struct store_binary *stored, const 
 	return ret;
 }
 
-static struct entry *entry_of(const struct cache *cache, const struct binary *binary)
+static struct entry *entry_of(const struct analysis_cache *cache, const struct binary *binary)
 {
 	struct entry *entry;
 
@@ -199,7 +207,7 @@ static struct entry *entry_of(const struct cache *cache, const struct binary *bi
 	return entry;
 }
 
-uint64_t cache_serial(struct cache *cache, const struct binary *binary)
+uint64_t analysis_cache_serial(struct analysis_cache *cache, const struct binary *binary)
 {
 	uint64_t serial;
 
@@ -209,7 +217,7 @@ uint64_t cache_serial(struct cache *cache, const struct binary *binary)
 	return serial;
 }
 
-void cache_release(struct cache *cache, const struct binary *binary)
+void analysis_cache_release(struct analysis_cache *cache, const struct binary *binary)
 {
 	struct entry *entry;
 	size_t bytes;
@@ -226,5 +234,5 @@ void cache_release(struct cache *cache, const struct binary *binary)
 	TAILQ_REMOVE(&cache->entries, entry, link);
 	TAILQ_INSERT_TAIL(&cache->entries, entry, link);
 	pthread_mutex_unlock(&cache->lock);
-	cache_trim(cache, INT64_MAX);
+	analysis_cache_trim(cache, INT64_MAX);
 }

@@ -1,4 +1,4 @@
-#include "daemon/files/symbols.h"
+#include "daemon/files/search.h"
 
 #include <fcntl.h>
 #include <sys/sendfile.h>
@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "binary/locate.h"
+#include "daemon/files/analysis_cache.h"
 #include "daemon/files/binaries.h"
-#include "daemon/files/cache.h"
 #include "daemon/files/download.h"
 #include "daemon/metrics.h"
 
@@ -116,7 +116,7 @@ static int has_any_code(struct store *store, const struct id *id, struct diag *d
 	return ret;
 }
 
-int symbols_find_code(const struct requester *requester, const struct id *id, struct diag *diag)
+int search_for_code(const struct requester *requester, const struct id *id, struct diag *diag)
 {
 	struct code_search search = { .store = requester->daemon->store, .wanted = id };
 	struct config config;
@@ -210,7 +210,7 @@ static int require_code(const struct requester *requester, struct store_binary *
 
 	if (ret < 0 || stored->files[STORE_CODE].bytes)
 		return ret;
-	ret = symbols_find_code(requester, &stored->id, diag);
+	ret = search_for_code(requester, &stored->id, diag);
 	if (ret >= 0)
 		ret = refresh(store, stored, diag);
 	if (ret < 0 || stored->files[STORE_CODE].bytes)
@@ -221,8 +221,8 @@ static int require_code(const struct requester *requester, struct store_binary *
 			 stored->id.text);
 }
 
-int symbols_open(const struct requester *requester, struct store_binary *stored,
-		 const struct binary **out, struct diag *diag)
+int search_and_open(const struct requester *requester, struct store_binary *stored,
+		    const struct binary **out, struct diag *diag)
 {
 	struct daemon *daemon = requester->daemon;
 	int ret = require_code(requester, stored, diag);
@@ -230,10 +230,10 @@ int symbols_open(const struct requester *requester, struct store_binary *stored,
 
 	if (ret < 0)
 		return ret;
-	ret = cache_acquire(daemon->cache, stored, out, diag);
+	ret = analysis_cache_acquire(daemon->cache, stored, out, diag);
 	if (ret == -ENODATA && (ret = find_companion(requester, stored, diag)) >= 0 &&
 	    (ret = refresh(daemon->store, stored, diag)) == 0)
-		ret = cache_acquire(daemon->cache, stored, out, diag);
+		ret = analysis_cache_acquire(daemon->cache, stored, out, diag);
 	if (ret == -ENODATA) {
 		cause = *diag;
 		ret = diag_fail(diag, -ENOPKG, "%s; upload such a file with 'lbrctl add'",
