@@ -40,6 +40,7 @@ e2e_tests += %D%/e2e/test_http.py
 e2e_tests += %D%/e2e/test_ingest.py
 e2e_tests += %D%/e2e/test_lifecycle.py
 e2e_tests += %D%/e2e/test_matching.py
+e2e_tests += %D%/e2e/test_out_of_memory.py
 e2e_tests += %D%/e2e/test_pages.py
 e2e_tests += %D%/e2e/test_postgres.py
 e2e_tests += %D%/e2e/test_recordings.py
@@ -57,12 +58,12 @@ fuzzers += %D%/fuzz/request
 fuzzers += %D%/fuzz/elf %D%/fuzz/unwind %D%/fuzz/bat
 fuzzers += %D%/fuzz/recording
 
-# The daemon with faults on demand, for e2e/test_durability.py.
+# The daemon with faults on demand, for e2e/support/faults.py.
 check_PROGRAMS += %D%/e2e/faulty-lbrd
 %C%_e2e_faulty_lbrd_SOURCES = $(lbrd_SOURCES) %D%/e2e/support/faults.c
 %C%_e2e_faulty_lbrd_LDADD = $(LDADD) $(DAEMON_LIBS)
 %C%_e2e_faulty_lbrd_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
-	-Wl,--wrap=reallocarray,--wrap=strdup,--wrap=write,--wrap=time
+	-Wl,--wrap=reallocarray,--wrap=strdup,--wrap=strndup,--wrap=write,--wrap=time
 
 check_PROGRAMS += $(unit_tests)
 TESTS += $(unit_tests) $(e2e_tests)

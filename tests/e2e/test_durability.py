@@ -6,7 +6,6 @@ these tests long; tests/stress/endurance does that.
 import asyncio
 import contextlib
 import itertools
-import mmap
 import os
 import random
 import re
@@ -17,15 +16,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support import fixtures, harness
+from support import faults, fixtures, harness
+from support.faults import ALLOCATIONS, CLOCK_OFFSET_S, SYNCS, WRITES
 from support.harness import batch
 from support.traffic import APP, LIB, counts, stored, upload
 
 KILLS = int(os.environ.get("LBRD_KILLS", 12))
 SOAK_S = int(os.environ.get("LBRD_SOAK_SECONDS", 0))
-
-# The members of struct control in support/faults.c.
-WRITES, SYNCS, ALLOCATIONS, CLOCK_OFFSET_S = range(4)
 
 
 def ask(daemon, request):
@@ -52,13 +49,8 @@ class Builds:
 
 class Faults(harness.TestCase):
     def setUp(self):
-        path = self.write("control", bytes(32))
-        with open(path, "r+b") as file:
-            self.control = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         self.builds = Builds()
-        self.daemon = self.start_daemon(
-            "[store]\ntoken_lifetime = 0\n", program=harness.BUILD / "tests/e2e/faulty-lbrd", env={"LBRD_FAULTS": path}
-        )
+        self.daemon, self.control = faults.start(self, "[store]\ntoken_lifetime = 0\n")
 
     def test_kills_at_random_moments(self):
         daemon, seeded, done = self.daemon, random.Random(1), threading.Event()

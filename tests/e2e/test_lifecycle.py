@@ -18,6 +18,11 @@ class Settings(harness.TestCase):
     def check(self, text, status):
         return run(LBRD, "--check-config", "-c", self.write("lbrd.conf", text), status=status).stderr
 
+    def test_the_manual_covers_every_option(self):
+        options = re.findall(r"^  (?:-\w, |    )--([\w-]+)", run(LBRD, "--help").text, re.M)
+        self.assertIn("config", options)
+        self.assertEqual(options, re.findall(r"^\.It .*Fl -([\w-]+)", (SOURCE / "man/lbrd.8").read_text(), re.M))
+
     def test_the_manual_and_the_example_show_every_setting_with_its_default(self):
         def listed(path, heading, setting):
             parts = re.split(heading, (SOURCE / path).read_text(), flags=re.M)

@@ -277,8 +277,21 @@ class Extremes(Views):
             text = "".join(f"T {a:x} {b:x} {max(b + chance.randrange(-9, 8), 0):x} {chance.choice((0, 1, 1 << 62))}\n"
                            for a, b in zip(places, chance.sample(places, len(places))))
             self.push(fixtures.machine(), "-l", f"seed={seed}", text=text)
-            for view in ("top?max-misfit=100&", "heatmap?", "annotate?function=interpret&", "report?"):
-                self.assertIn(self.daemon.get(f"/v1/{view}label.seed={seed}").status, (200, 404), view)
+            top, heatmap, code, report = (
+                self.daemon.get(f"/v1/{view}&label.seed={seed}")
+                for view in ("top?format=json&limit=0&max-misfit=100", "heatmap?format=json",
+                             "annotate?format=json&function=interpret", "report?limit=5"))
+            self.assertEqual([reply.status for reply in (top, heatmap, code, report)], 4 * [200], seed)
+            self.assertAlmostEqual(sum(row["percent"] for row in top.json()), 100, 1)
+            shares = [section["hotness_percent"] for section in heatmap.json()["sections"]]
+            self.assertAlmostEqual(sum(shares) + heatmap.json()["unmapped_percent"], 100, 1)
+            self.assertEqual(code.json()["symbol"], "interpret/1")
+            self.assertGreater(code.json()["misfit_percent"], 0)
+            self.assertIn("Does not fit", report.text)
+            self.assertNotRegex(report.text, r"\b(nan|inf)\b")
+            refusal = self.daemon.get(f"/v1/top?label.seed={seed}")
+            self.assertEqual(refusal.status, 422)
+            self.assertIn("fit", refusal.json()["error"])
 
 
 class Terminal(Views):

@@ -1,13 +1,14 @@
 /* Linked with the daemon into faulty-lbrd, which fails calls and moves its clock as a test says.
  *
  * LBRD_FAULTS names a file that holds a struct control. The linker sends the daemon's own calls
- * here (--wrap), SQLite and libevent are told to allocate here, and the functions that SQLite
- * writes with take the place of the C library's.
+ * here (--wrap), SQLite, libevent and jansson are told to allocate here, and the functions that
+ * SQLite writes with take the place of the C library's.
  */
 #include <assert.h>
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
+#include <jansson.h>
 #include <sqlite3.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -55,6 +56,8 @@ WRAP(void *, realloc, (void *old, size_t size),
 WRAP(void *, reallocarray, (void *old, size_t count, size_t size),
      allocation_fails() ? NULL : __real_reallocarray(old, count, size))
 WRAP(char *, strdup, (const char *text), allocation_fails() ? NULL : __real_strdup(text))
+WRAP(char *, strndup, (const char *text, size_t size),
+     allocation_fails() ? NULL : __real_strndup(text, size))
 WRAP(ssize_t, write, (int fd, const void *data, size_t size),
      fails(&control->writes, EIO) ? -1 : __real_write(fd, data, size))
 WRAP(time_t, time, (time_t * out), __real_time(out) + control->clock_offset_s)
@@ -93,7 +96,10 @@ __attribute__((constructor)) static void take_control(void)
 
 	control = mmap(NULL, sizeof(*control), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	assert(control != MAP_FAILED);
-	event_set_mem_functions(malloc, realloc, free);
+	/* evhttp 2.1 crashes if an allocation for a new connection fails. */
+	if (!getenv("LBRD_FAULTS_SPARE_LIBEVENT"))
+		event_set_mem_functions(malloc, realloc, free);
+	json_set_alloc_funcs(malloc, free);
 	sqlite3_config(SQLITE_CONFIG_GETMALLOC, &sqlite_memory);
 	methods = sqlite_memory;
 	methods.xMalloc = sqlite_malloc;

@@ -1,0 +1,90 @@
+"""Whichever allocation of an export, a view or a page fails, the reply is right or is an error.
+
+The programs are in C, because a C++ name that cannot be demangled is shown as it is.
+"""
+import http.client
+import itertools
+import re
+
+from support import faults, fixtures, harness
+
+# What differs between two right pages.
+CHANGING = re.compile(rb"nonce(-|=')\w+|Report of [^<]*")
+
+
+class EachAllocation:
+    """Tests for a class that has CONFIG."""
+
+    def setUp(self):
+        self.daemon, self.control = faults.start(self, self.CONFIG, LBRD_FAULTS_SPARE_LIBEVENT=1)
+        self.judge = self.start_daemon()
+
+    def push(self, program, profile=None):
+        for daemon in (self.daemon, self.judge):
+            daemon.lbrctl("push", "--binary", program.elf, "-l", "zone=a", profile or program.sampled)
+        return f"/binaries/{harness.lbrctl('id', program.elf).text.split()[0]}"
+
+    def fail_each(self, *targets):
+        """Fails the first allocation of a request, then the second, until a request meets no fault."""
+        for target in targets:
+            want, errors = self.judge.get(target), 0
+            self.assertEqual(want.status, 200, want.text)
+            for n in itertools.count(1):
+                self.control[faults.ALLOCATIONS] = n
+                try:
+                    got = self.daemon.get(target)
+                except (ConnectionError, http.client.HTTPException):
+                    got = None
+                is_last, self.control[faults.ALLOCATIONS] = self.control[faults.ALLOCATIONS] > 0, 0
+                if not is_last and (not got or got.status >= 500):
+                    errors += 1
+                    continue
+                with self.subTest(target, allocation=n):
+                    self.assertEqual(got and got.status, 200)
+                    self.assertSameLines(CHANGING.sub(b"", got.body), CHANGING.sub(b"", want.body))
+                if is_last:
+                    break
+            self.assertGreater(errors, n // 2, target)
+
+    def test_formats(self):
+        binary = self.push(fixtures.machine())
+        formats = "fdata", "preagg", "llvm-profgen", "autofdo", "call-graph", "symbol-order"
+        self.fail_each(*(f"/v1{binary}/profile?format={name}" for name in formats))
+
+    def test_samples(self):
+        program = fixtures.machine()
+        places = sorted({line.split()[2] for line in program.sampled.read_text().splitlines() if line[0] == "T"})
+        binary = self.push(program, self.write("samples", "".join(f"S {place} 3\n" for place in places)))
+        self.fail_each(f"/v1{binary}/profile")
+
+    def test_translation(self):
+        binary = self.push(fixtures.machine().bolted())
+        self.fail_each(f"/v1{binary}/profile", f"/v1{binary}/profile?format=yaml")
+
+    def test_matching(self):
+        old, new = self.push(fixtures.machine()), self.push(fixtures.machine("gcc", "-O1"))
+        self.fail_each(f"/v1{old}/profile?onto={new.split('/')[-1]}", f"/v1{new}/diff?base={old.split('/')[-1]}")
+
+    def test_views(self):
+        binary = self.push(fixtures.machine())
+        views = ["top?format=json", "annotate?function=interpret", "annotate?function=main&format=json"]
+        views += [f"heatmap?format={name}" for name in ("text", "json", "csv")]
+        self.fail_each(*(f"/v1{binary}/{view}" for view in views))
+
+    def test_pages(self):
+        binary = self.push(fixtures.machine())
+        self.fail_each("/", binary, f"{binary}/code?function=interpret", "/v1/report?limit=2")
+
+
+class WithoutCache(EachAllocation, harness.TestCase):
+    """Each request does all of the work, so every allocation has its turn."""
+    CONFIG = "[query]\ncache = 0\n"
+
+
+class WithCache(EachAllocation, harness.TestCase):
+    """What a failed request leaves in the caches must not spoil a later one."""
+    CONFIG = ""
+
+
+if __name__ == "__main__":
+    harness.main()
