@@ -1,6 +1,6 @@
 /* autofdo.c - the input of create_llvm_prof and create_gcov with --profiler=text. */
+#include "formats/address_counts.h"
 #include "formats/formats.h"
-#include "formats/sums.h"
 
 static uint64_t file_offset(const struct image *image, uint64_t address)
 {
@@ -9,8 +9,9 @@ static uint64_t file_offset(const struct image *image, uint64_t address)
 	return section->offset + (address - section->address);
 }
 
-/* AutoFDO has no address for what lies outside the file. */
-static void turn_into_offsets(struct trace_list *list, const struct image *image)
+/* AutoFDO takes offsets in the file, and has none for what lies outside it. */
+static void write_offsets(struct trace_list *list, const char *separator, const struct image *image,
+			  struct writer *out)
 {
 	size_t kept = 0;
 
@@ -22,6 +23,7 @@ static void turn_into_offsets(struct trace_list *list, const struct image *image
 		list->items[kept++] = *entry;
 	}
 	list->count = kept;
+	address_counts_write(list, separator, out);
 }
 
 /* Whether all code is as far from the first segment in memory as it is in the file. */
@@ -42,27 +44,21 @@ static int check_autofdo(struct export_job *job, struct diag *diag)
 	if (job->kind == TRACE_SAMPLES)
 		writer_text(&job->summary,
 			    "these are plain samples: give AutoFDO --use_lbr=false\n");
-	return sums_check(job, diag);
-}
-
-static void write_part(struct trace_list *list, const char *separator, const struct export_job *job,
-		       struct writer *out)
-{
-	turn_into_offsets(list, job->request.sources->binary->image);
-	sums_write(list, separator, out);
+	return address_counts_check(job, diag);
 }
 
 static int write_autofdo(const struct export_job *job, struct writer *out, struct diag *diag)
 {
-	struct sums sums = { 0 };
-	int ret = sums_make(&sums, job, diag);
+	const struct image *image = job->request.sources->binary->image;
+	struct address_counts counts = { 0 };
+	int ret = address_counts_make(&counts, job, diag);
 
 	if (ret == 0) {
-		write_part(&sums.runs, "-", job, out);
-		write_part(&sums.samples, NULL, job, out);
-		write_part(&sums.branches, "->", job, out);
+		write_offsets(&counts.runs, "-", image, out);
+		write_offsets(&counts.samples, NULL, image, out);
+		write_offsets(&counts.branches, "->", image, out);
 	}
-	sums_free(&sums);
+	address_counts_free(&counts);
 	return ret;
 }
 

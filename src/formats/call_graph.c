@@ -3,7 +3,7 @@
 
 #include "binary/names.h"
 #include "formats/formats.h"
-#include "formats/linker.h"
+#include "formats/linker_symbols.h"
 
 static int check_call_graph(struct export_job *job, struct diag *diag)
 {
@@ -45,6 +45,15 @@ static int list_calls(const struct profile *profile, const struct linker_symbols
 	return trace_list_normalize(calls);
 }
 
+static void write_calls(const struct trace_list *calls, const struct linker_symbol *symbols,
+			struct writer *out)
+{
+	vec_foreach (call, calls)
+		writer_printf(out, "%.*s %.*s %" PRIu64 "\n", (int)symbols[call->from].length,
+			      symbols[call->from].name, (int)symbols[call->to].length,
+			      symbols[call->to].name, call->count);
+}
+
 static int write_call_graph(const struct export_job *job, struct writer *out, struct diag *diag)
 {
 	struct linker_symbols symbols = { 0 };
@@ -58,15 +67,8 @@ static int write_call_graph(const struct export_job *job, struct writer *out, st
 		ret = diag_fail(
 			diag, -ENODATA,
 			"call-graph would be empty: no function with a symbol calls another");
-	for (size_t i = 0; ret == 0 && i < calls.count; i++) {
-		const struct linker_symbol *from = &symbols.list.items[calls.items[i].from];
-		const struct linker_symbol *to = &symbols.list.items[calls.items[i].to];
-
-		writer_bytes(out, from->name, from->length);
-		writer_text(out, " ");
-		writer_bytes(out, to->name, to->length);
-		writer_printf(out, " %" PRIu64 "\n", calls.items[i].count);
-	}
+	else
+		write_calls(&calls, symbols.list.items, out);
 	vec_free(&calls);
 	linker_symbols_free(&symbols);
 	return ret;

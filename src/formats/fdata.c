@@ -104,15 +104,16 @@ static int write_fdata(const struct export_job *job, struct writer *out, struct 
 	struct heads heads = { 0 };
 	int ret = make_heads(&heads, profile);
 
+	if (ret < 0)
+		goto out;
 	/* llvm-bolt reads these two in no other order. */
 	if (profile->kind == TRACE_SAMPLES)
 		writer_printf(out, "no_lbr%s%s\n", *job->event ? " " : "", job->event);
 	if (profile->is_translated)
 		writer_text(out, "boltedcollection\n");
-	if (ret == 0) {
-		write_edges(profile, &heads, out);
-		ret = write_accesses(profile, out);
-	}
+	write_edges(profile, &heads, out);
+	ret = write_accesses(profile, out);
+out:
 	writer_free(&heads.text);
 	free(heads.starts);
 	return ret < 0 ? diag_nomem(diag) : 0;

@@ -1,6 +1,6 @@
 /* symbol_order.c - lld's --symbol-ordering-file: the functions that ran, hottest first. */
 #include "formats/formats.h"
-#include "formats/linker.h"
+#include "formats/linker_symbols.h"
 
 static int compare_hottest_first(const void *left, const void *right)
 {

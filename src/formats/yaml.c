@@ -234,15 +234,23 @@ static void write_header(const struct export_source *source, struct writer *out)
 		      *build_id->text ? build_id->text : "<unknown>");
 }
 
+static int write_document(struct yaml *yaml)
+{
+	if (count_arrivals(yaml) < 0)
+		return -ENOMEM;
+	write_header(yaml->job->request.sources, yaml->out);
+	for (uint32_t i = 0; !yaml->out->error && i < yaml->job->profile.functions.count; i++)
+		if (write_function(yaml, i) < 0)
+			return -ENOMEM;
+	writer_text(yaml->out, "...\n");
+	return 0;
+}
+
 static int write_yaml(const struct export_job *job, struct writer *out, struct diag *diag)
 {
 	struct yaml yaml = { .job = job, .out = out };
-	int ret = count_arrivals(&yaml);
+	int ret = write_document(&yaml);
 
-	write_header(job->request.sources, out);
-	for (uint32_t i = 0; ret == 0 && !out->error && i < job->profile.functions.count; i++)
-		ret = write_function(&yaml, i);
-	writer_text(out, "...\n");
 	vec_free(&yaml.blocks);
 	vec_free(&yaml.arrivals);
 	free(yaml.entered);

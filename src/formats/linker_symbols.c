@@ -1,4 +1,4 @@
-#include "formats/linker.h"
+#include "formats/linker_symbols.h"
 
 #include "base/text.h"
 #include "binary/names.h"
@@ -21,8 +21,8 @@ static bool suits_order_file(const char *name)
 {
 	if (!*name || *name == '#')
 		return false;
-	for (size_t step; *name; name += step)
-		if (*name == ' ' || !(step = text_printable_length(name)))
+	for (; *name; name += text_printable_length(name))
+		if (*name == ' ' || !text_printable_length(name))
 			return false;
 	return true;
 }
@@ -90,12 +90,14 @@ int linker_symbols_make(struct linker_symbols *symbols, const struct profile *pr
 	int ret = -ENOMEM;
 
 	symbols->of_function = reallocarray(NULL, room, sizeof(uint32_t));
-	if (candidates && symbols->of_function && vec_reserve(&symbols->list, room) == 0)
-		ret = list_candidates(profile, candidates, &count);
-	if (ret == 0) {
-		memset(symbols->of_function, 0xff, room * sizeof(uint32_t));
-		merge_candidates(symbols, candidates, count);
-	}
+	if (!candidates || !symbols->of_function || vec_reserve(&symbols->list, room) < 0)
+		goto out;
+	ret = list_candidates(profile, candidates, &count);
+	if (ret < 0)
+		goto out;
+	memset(symbols->of_function, 0xff, room * sizeof(uint32_t));
+	merge_candidates(symbols, candidates, count);
+out:
 	free(candidates);
 	return ret;
 }

@@ -1,4 +1,9 @@
-/* linker.h - a profile's functions under the names that a linker knows them by. */
+/* linker_symbols.h - a profile's functions under the names that a linker knows them by.
+ *
+ * An order file names symbols of the linker's input, and a profile names functions of its output.
+ * So a PLT slot is followed to its function, BOLT's suffixes are cut off, and names that the file's
+ * syntax cannot hold are left out.
+ */
 #pragma once
 
 #include "export/export.h"

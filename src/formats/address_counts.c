@@ -1,6 +1,6 @@
-#include "formats/sums.h"
+#include "formats/address_counts.h"
 
-int sums_check(struct export_job *job, struct diag *diag)
+int address_counts_check(struct export_job *job, struct diag *diag)
 {
 	const struct export_source *source = job->request.sources;
 
@@ -32,35 +32,36 @@ static int add(struct trace_list *list, uint64_t from, uint64_t to, uint64_t cou
 	return vec_push(list, (struct trace){ .from = from, .to = to, .count = count });
 }
 
-static int add_trace(struct sums *sums, const struct export_job *job, const struct trace *trace,
-		     const struct section **last)
+static int add_trace(struct address_counts *counts, const struct export_job *job,
+		     const struct trace *trace, const struct section **last)
 {
 	const struct image *image = job->request.sources->binary->image;
-	int ret = 0;
 
 	if (!trace->count || !is_own_code(image, trace->from, last))
 		return 0;
 	if (job->kind == TRACE_SAMPLES)
-		return add(&sums->samples, trace->from, trace->from, trace->count);
-	if (trace->from <= trace->to && is_own_code(image, trace->to, last))
-		ret = add(&sums->runs, trace->from, trace->to, trace->count);
-	if (ret < 0 || trace->branch >= TRACE_EXTERNAL_RETURN)
-		return ret;
-	return add(&sums->branches,
+		return add(&counts->samples, trace->from, trace->from, trace->count);
+	if (trace->from <= trace->to && is_own_code(image, trace->to, last) &&
+	    add(&counts->runs, trace->from, trace->to, trace->count) < 0)
+		return -ENOMEM;
+	if (trace->branch >= TRACE_EXTERNAL_RETURN)
+		return 0;
+	return add(&counts->branches,
 		   is_own_code(image, trace->branch, last) ? trace->branch : TRACE_UNKNOWN,
 		   trace->from, trace->count);
 }
 
-int sums_make(struct sums *sums, const struct export_job *job, struct diag *diag)
+int address_counts_make(struct address_counts *counts, const struct export_job *job,
+			struct diag *diag)
 {
 	const struct section *last = NULL;
 
 	vec_foreach (trace, &job->traces)
-		if (add_trace(sums, job, trace, &last) < 0)
+		if (add_trace(counts, job, trace, &last) < 0)
 			return diag_nomem(diag);
-	if (trace_list_normalize(&sums->runs) < 0 || trace_list_normalize(&sums->branches) < 0)
+	if (trace_list_normalize(&counts->runs) < 0 || trace_list_normalize(&counts->branches) < 0)
 		return diag_nomem(diag);
-	if (!sums->runs.count && !sums->samples.count)
+	if (!counts->runs.count && !counts->samples.count)
 		return diag_fail(diag, -ENODATA,
 				 "%s would be empty: it is made from runs, and there are none; "
 				 "send T or F records as well as B",
@@ -68,14 +69,14 @@ int sums_make(struct sums *sums, const struct export_job *job, struct diag *diag
 	return 0;
 }
 
-void sums_free(struct sums *sums)
+void address_counts_free(struct address_counts *counts)
 {
-	vec_free(&sums->runs);
-	vec_free(&sums->branches);
-	vec_free(&sums->samples);
+	vec_free(&counts->runs);
+	vec_free(&counts->branches);
+	vec_free(&counts->samples);
 }
 
-void sums_write(const struct trace_list *list, const char *separator, struct writer *out)
+void address_counts_write(const struct trace_list *list, const char *separator, struct writer *out)
 {
 	writer_printf(out, "%zu\n", list->count);
 	vec_foreach (entry, list) {
