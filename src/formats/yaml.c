@@ -8,7 +8,6 @@
 struct yaml {
 	const struct export_job *job;
 	struct writer *out;
-	uint64_t *entered;		/* by function: the counts of all branches to its start */
 	VEC(struct sort_pair) arrivals; /* function << 32 | offset; count, of calls */
 	VEC(struct bat_block) blocks;	/* of the function at hand, by input offset */
 };
@@ -51,16 +50,9 @@ static bool is_successor(const struct edge *edge)
 
 static int count_arrivals(struct yaml *yaml)
 {
-	const struct profile *profile = &yaml->job->profile;
-
-	yaml->entered = calloc(profile->functions.count, sizeof(*yaml->entered));
-	if (!yaml->entered)
-		return -ENOMEM;
-	vec_foreach (edge, &profile->edges) {
+	vec_foreach (edge, &yaml->job->profile.edges) {
 		uint64_t to = edge->to.function;
 
-		if (to != PLACE_EXTERNAL && !edge->to.offset)
-			yaml->entered[to] = count_add(yaml->entered[to], edge->count);
 		if (to != PLACE_EXTERNAL && !is_successor(edge) &&
 		    vec_push(&yaml->arrivals,
 			     (struct sort_pair){ to << 32 | edge->to.offset, edge->count }) < 0)
@@ -211,7 +203,7 @@ static int write_function(struct yaml *yaml, uint32_t index)
 	writer_printf(yaml->out,
 		      "\n    fid:             %" PRIu32 "\n    hash:            0x%" PRIX64
 		      "\n    exec:            %" PRIu64 "\n",
-		      function_id(yaml, index), map->hash, yaml->entered[index]);
+		      function_id(yaml, index), map->hash, arrivals_at(yaml, index, 0));
 	writer_printf(yaml->out, "    nblocks:         %" PRIu32 "\n", map->input_block_count);
 	write_blocks(yaml, index);
 	return 0;
@@ -253,7 +245,6 @@ static int write_yaml(const struct export_job *job, struct writer *out, struct d
 
 	vec_free(&yaml.blocks);
 	vec_free(&yaml.arrivals);
-	free(yaml.entered);
 	return ret < 0 ? diag_nomem(diag) : 0;
 }
 

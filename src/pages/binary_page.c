@@ -339,12 +339,11 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 {
 	const struct export_job *job = subject->job;
 	struct page *page = subject->page;
+	enum measure sort = job->kind == TRACE_SAMPLES ? MEASURE_BYTES : page->options->sort;
 	struct diag diag;
-	int ret = top_make(&subject->top, job,
-			   job->kind == TRACE_SAMPLES ? MEASURE_BYTES : page->options->sort, &diag);
 
-	if (ret < 0)
-		return ret;
+	if (top_make(&subject->top, job, sort, &diag) < 0)
+		return -ENOMEM;
 	write_cards(subject, binary);
 	writer_append(page->out, subject->heat);
 	write_functions(subject);

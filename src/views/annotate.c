@@ -68,9 +68,9 @@ static uint8_t data_length(const struct function *function, const struct cfg *cf
 {
 	uint32_t end = offset + MIN(DATA_LINE_BYTES, function->size - offset);
 
-	return (uint8_t)((cfg->block_count ? bitmap_next(cfg->instructions, offset + 1, end)
-					   : end) -
-			 offset);
+	if (cfg->block_count)
+		end = bitmap_next(cfg->instructions, offset + 1, end);
+	return (uint8_t)(end - offset);
 }
 
 static const char *spell_bytes(struct annotation *code, const uint8_t *bytes, size_t length)
@@ -164,20 +164,17 @@ static int select_traces(const struct annotation *code, const struct trace_list 
 static int add_target(struct annotation *code, struct annotated_line *line,
 		      const struct trace *trace)
 {
-	struct annotated_target *target;
+	struct annotated_target *last =
+		line->target_count ? &code->targets.items[code->targets.count - 1] : NULL;
 
-	if (vec_reserve(&code->targets, 1) < 0)
-		return -ENOMEM;
-	target = code->targets.items + code->targets.count;
-	if (line->target_count && target[-1].address == trace->from) {
-		target[-1].count = count_add(target[-1].count, trace->count);
+	if (last && last->address == trace->from) {
+		last->count = count_add(last->count, trace->count);
 		return 0;
 	}
-	if (!line->target_count++)
+	if (!line->target_count)
 		line->first_target = code->targets.count;
-	*target = (struct annotated_target){ trace->from, trace->count };
-	code->targets.count++;
-	return 0;
+	line->target_count++;
+	return vec_push(&code->targets, (struct annotated_target){ trace->from, trace->count });
 }
 
 /* Traces come in order, so those of one branch and target are neighbours. */

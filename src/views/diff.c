@@ -8,9 +8,7 @@
 #include "match/names.h"
 #include "views/terminal.h"
 
-enum {
-	NAME_COLUMN = 25
-};
+#define NAME_COLUMN 25
 
 /* Between builds, the numbers that tell static functions and clones apart shift, and so do the
  * hashes of Rust and of link-time optimisation. */
@@ -118,12 +116,11 @@ void diff_free(struct diff *diff)
 
 static struct figure share_or_dash(double percent)
 {
-	struct figure figure = { "-" };
+	struct figure figure;
 
-	if (percent > 0 && percent < 0.005)
-		return (struct figure){ "<0.01%" };
-	if (percent > 0)
-		snprintf(figure.text, sizeof(figure.text), "%.2f%%", percent);
+	if (percent < 0.005)
+		return percent > 0 ? (struct figure){ "<0.01%" } : (struct figure){ "-" };
+	snprintf(figure.text, sizeof(figure.text), "%.2f%%", percent);
 	return figure;
 }
 

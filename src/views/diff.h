@@ -1,6 +1,7 @@
 /* diff.h - how each function's share changed from one profile to another.
  *
- * Shares are compared, not counts, since two profiles seldom cover the same amount of work.
+ * Shares are compared, not counts, since two profiles seldom cover the same amount of work. Across
+ * builds, functions are paired by their names, less the suffixes that change from build to build.
  */
 #pragma once
 

@@ -9,9 +9,7 @@
 /* A cache line each, that is a gigabyte of code that ran. */
 #define MAX_BUCKETS ((size_t)16 << 20)
 
-enum {
-	RECENT_STEPS = 1 << 16
-};
+#define RECENT_STEPS (1 << 16)
 
 const double heatmap_shares[HEATMAP_SHARES] = { 50, 90, 99, 99.9, 100 };
 

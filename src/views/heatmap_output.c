@@ -42,7 +42,8 @@ static int add_rows(struct grid *grid)
 		struct grid_row row = { .first_cell = i };
 
 		row.skipped_bytes = gap > MAX_EMPTY_ROWS * row_bytes ? gap : 0;
-		row.address = next += row.skipped_bytes;
+		next += row.skipped_bytes;
+		row.address = next;
 		for (; i < cells->count && cells->items[i].address - next < row_bytes; i++)
 			row.cell_count++;
 		if (vec_push(&grid->rows, row) < 0)
@@ -68,11 +69,11 @@ static void name_sections(struct grid *grid, const struct image *image)
 
 	vec_foreach (row, &grid->rows) {
 		const struct heatmap_bucket *cells = grid->cells.items + row->first_cell;
-		const struct section *section =
-			row->cell_count
-				? image_section_at(image, cells[row->cell_count - 1].hottest)
-				: NULL;
+		const struct section *section;
 
+		if (!row->cell_count)
+			continue;
+		section = image_section_at(image, cells[row->cell_count - 1].hottest);
 		if (!section || section == shown)
 			continue;
 		row->section = section->name;
