@@ -16,8 +16,8 @@ static const struct unit size_units[] = {
 	{ "GiB", GIB }, { "T", TIB },  { "TB", TIB },  { "TiB", TIB }, { 0 },
 };
 static const struct unit span_units[] = {
-	{ "", 1 },     { "s", 1 },     { "m", 60 },	   { "min", 60 },
-	{ "h", 3600 }, { "d", DAY_S }, { "w", 7 * DAY_S }, { 0 },
+	{ "", 1 },	 { "s", 1 },	 { "m", 60 },	  { "min", 60 },
+	{ "h", HOUR_S }, { "d", DAY_S }, { "w", WEEK_S }, { 0 },
 };
 
 static const struct {

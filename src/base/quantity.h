@@ -11,7 +11,10 @@
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)
 #define TIB ((uint64_t)1 << 40)
-#define DAY_S ((uint64_t)86400)
+
+#define HOUR_S INT64_C(3600)
+#define DAY_S (24 * HOUR_S)
+#define WEEK_S (7 * DAY_S)
 
 enum quantity {
 	QUANTITY_NUMBER, /* digits alone */

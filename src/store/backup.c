@@ -64,19 +64,26 @@ static void write_header(struct writer *out, const char *folder, const char *nam
 	writer_bytes(out, &header, sizeof(header));
 }
 
-static int write_contents(struct writer *out, int fd, off_t bytes)
+static int write_file(struct writer *out, const char *folder, const char *name, int fd)
 {
-	size_t padding = (size_t)(-bytes & (TAR_BLOCK_BYTES - 1));
+	struct stat status;
 
-	for (char *at; bytes > 0 && (at = writer_reserve(out, READ_BYTES));) {
-		ssize_t length = read(fd, at, (size_t)MIN(bytes, READ_BYTES));
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	write_header(out, folder, name, &status);
+	for (off_t left = status.st_size; left > 0;) {
+		char *at = writer_reserve(out, READ_BYTES);
+		ssize_t length;
 
+		if (!at)
+			return out->error;
+		length = read(fd, at, (size_t)MIN(left, READ_BYTES));
 		if (length <= 0)
 			return length < 0 ? -errno : -EIO;
 		writer_commit(out, at + length);
-		bytes -= length;
+		left -= length;
 	}
-	writer_bytes(out, zeros, padding);
+	writer_bytes(out, zeros, (size_t)(-status.st_size & (TAR_BLOCK_BYTES - 1)));
 	return out->error;
 }
 
@@ -86,62 +93,32 @@ static int write_member(struct writer *out, const char *dir, const char *folder,
 {
 	char *path = path_join(dir, name);
 	int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	struct stat status;
-	int ret = fd < 0 || fstat(fd, &status) < 0 ? diag_negative(-errno) : 0;
+	int ret = fd < 0 ? diag_negative(-errno) : write_file(out, folder, name, fd);
 
-	if (ret == 0) {
-		write_header(out, folder, name, &status);
-		ret = write_contents(out, fd, status.st_size);
-	}
 	if (fd >= 0)
 		close(fd);
 	free(path);
 	return ret < 0 ? diag_fail(diag, ret, "cannot archive %s: %s", name, strerror(-ret)) : 0;
 }
 
-static int write_files(struct store *copy, struct writer *out, struct diag *diag)
+static int write_binary(struct store *copy, const struct store_binary *binary, enum store_role role,
+			void *out, struct diag *diag)
 {
-	struct store_binary_list binaries = { 0 };
-	int ret = store_list_binaries(copy, STORE_MATCH_ALL, NULL, &binaries, diag);
-
-	vec_foreach (binary, &binaries)
-		for (enum store_role role = 0; role < STORE_ROLES && ret == 0; role++)
-			if (binary->files[role].bytes)
-				ret = write_member(
-					out, copy->files_dir, STORE_BINARIES_FOLDER,
-					file_name(&binary->id, binary->files[role].hash).text,
-					diag);
-	vec_free(&binaries);
-	return ret;
+	return write_member(out, copy->files_dir, STORE_BINARIES_FOLDER,
+			    file_name(&binary->id, binary->files[role].hash).text, diag);
 }
 
-/* Closing moves the log into the database. If that fails, it only leaves the log behind. */
-static int check_log_is_gone(const char *dir, struct diag *diag)
+/* Writes the closed copy's database and the end of the archive. */
+static int write_database(const char *dir, struct writer *out, struct diag *diag)
 {
-	char *path = path_join(dir, SQL_SQLITE_LOG);
-	int ret = path ? 0 : diag_nomem(diag);
+	char log[PATH_MAX + sizeof(SQL_SQLITE_LOG)];
+	int ret;
 
-	if (path && access(path, F_OK) == 0)
-		ret = diag_fail(diag, -EIO, "cannot finish the copy of the database in %s", dir);
-	free(path);
-	return ret;
-}
-
-/* The database comes last, so that a part of an archive does not pass for a store. */
-static int archive(struct store *store, const char *dir, struct writer *out, struct diag *diag)
-{
-	struct store *copy = NULL;
-	int ret = store_attach(&(struct store_options){ .dir = dir }, &copy, diag);
-
-	if (ret == 0)
-		ret = copy_store(store, copy, diag);
-	if (ret == 0)
-		ret = write_files(copy, out, diag);
-	store_close(copy);
-	if (ret == 0)
-		ret = check_log_is_gone(dir, diag);
-	if (ret == 0)
-		ret = write_member(out, dir, "", SQL_SQLITE_FILE, diag);
+	/* Closing moves the log into the database. If that fails, it only leaves the log behind. */
+	snprintf(log, sizeof(log), "%s/" SQL_SQLITE_LOG, dir);
+	if (access(log, F_OK) == 0)
+		return diag_fail(diag, -EIO, "cannot finish the copy of the database in %s", dir);
+	ret = write_member(out, dir, "", SQL_SQLITE_FILE, diag);
 	if (ret < 0)
 		return ret;
 	writer_bytes(out, zeros, sizeof(zeros));
@@ -149,17 +126,34 @@ static int archive(struct store *store, const char *dir, struct writer *out, str
 	return ret < 0 ? diag_fail(diag, ret, "cannot send the backup: %s", strerror(-ret)) : 0;
 }
 
+/* The database comes last, so that a part of an archive does not pass for a store. */
+static int archive(struct store *store, const char *dir, struct writer *out, struct diag *diag)
+{
+	struct store *copy;
+	int ret = store_attach(&(struct store_options){ .dir = dir }, &copy, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = copy_store(store, copy, diag);
+	if (ret < 0)
+		goto out;
+	ret = files_for_each(copy, write_binary, out, diag);
+out:
+	store_close(copy);
+	return ret < 0 ? ret : write_database(dir, out, diag);
+}
+
 int store_backup(struct store *store, struct writer *out, struct diag *diag)
 {
-	char *dir = path_join(store->temp_dir, "backup.XXXXXX");
-	int ret = dir ? files_prepare_temp_dir(store, diag) : diag_nomem(diag);
+	int ret = files_prepare_temp_dir(store, diag);
+	char dir[PATH_MAX];
 
-	if (ret == 0 && !mkdtemp(dir))
-		ret = diag_errno(diag, "cannot create a folder in %s", store->temp_dir);
-	if (ret == 0) {
-		ret = archive(store, dir, out, diag);
-		path_remove_tree(dir);
-	}
-	free(dir);
+	if (ret < 0)
+		return ret;
+	snprintf(dir, sizeof(dir), "%s/backup.XXXXXX", store->temp_dir);
+	if (!mkdtemp(dir))
+		return diag_errno(diag, "cannot create a folder in %s", store->temp_dir);
+	ret = archive(store, dir, out, diag);
+	path_remove_tree(dir);
 	return ret;
 }

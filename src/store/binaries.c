@@ -63,10 +63,8 @@ int store_list_binaries(struct store *store, enum store_match match, const char 
 
 		sql_copy_text(&sql, 0, binary.id.text, sizeof(binary.id.text));
 		if (!current || !id_equal(&current->id, &binary.id)) {
-			if (vec_push(&list, binary) < 0) {
-				sql_allocated(&sql, false);
+			if (!sql_allocated(&sql, vec_push(&list, binary) == 0))
 				break;
-			}
 			current = &list.items[list.count - 1];
 		}
 		take_row(&sql, current);
@@ -84,10 +82,11 @@ int store_find_binary(struct store *store, const struct id *id, struct store_bin
 	struct store_binary_list list = { 0 };
 	int ret = store_list_binaries(store, STORE_MATCH_ID, id->text, &list, diag);
 
-	if (list.count)
-		*out = list.items[0];
-	else if (ret == 0)
-		ret = diag_fail(diag, -ENOENT, "no binary with id %s is known", id->text);
+	if (ret < 0)
+		return ret;
+	if (!list.count)
+		return diag_fail(diag, -ENOENT, "no binary with id %s is known", id->text);
+	*out = list.items[0];
 	vec_free(&list);
-	return ret;
+	return 0;
 }

@@ -48,7 +48,7 @@ static int drop_damaged_sums(struct check *check, struct store *store, struct di
 	vec_foreach (sum, &check->damaged_sums)
 		row_delete(&sql, sum);
 	sql_end(&sql);
-	store->wants_sweep = true;
+	store->wants_full_round = true;
 	return note(check, sql.error, diag);
 }
 
@@ -56,7 +56,7 @@ static int check_database(struct check *check, struct store *store, struct diag 
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	const struct store_selection all = { 0 };
-	struct series_list list = { 0 };
+	struct store_series_list list = { 0 };
 	struct segment_rows rows = { 0 };
 
 	for (sql_query_faults(&sql); sql_next(&sql);)
@@ -73,40 +73,35 @@ static int check_database(struct check *check, struct store *store, struct diag 
 			check_row(check, &sql, &rows.items[i]);
 	}
 	vec_free(&rows);
-	series_list_free(&list);
+	store_series_list_free(&list);
 	return note(check, sql_end(&sql), diag);
 }
 
 static int check_file(struct store *store, const struct store_binary *binary, enum store_role role,
-		      struct diag *diag)
+		      void *check, struct diag *diag)
 {
 	struct store_upload opened = { 0 };
 	int ret = files_open(store, binary, role, &opened, diag);
 
 	files_close(&opened);
-	return ret;
+	return note(check, ret, diag);
 }
 
 int store_check(struct store *store, struct writer *report, struct diag *diag)
 {
-	struct store_binary_list binaries = { 0 };
 	struct check check = { .report = report };
 	int ret = check_database(&check, store, diag);
 
-	if (ret == 0 && check.damaged_sums.count)
-		ret = drop_damaged_sums(&check, store, diag);
+	if (ret < 0)
+		goto out;
+	ret = check.damaged_sums.count ? drop_damaged_sums(&check, store, diag) : 0;
+	if (ret < 0)
+		goto out;
+	ret = note(&check, files_for_each(store, check_file, &check, diag), diag);
+out:
 	vec_free(&check.damaged_sums);
-	if (ret == 0)
-		ret = note(&check,
-			   store_list_binaries(store, STORE_MATCH_ALL, NULL, &binaries, diag),
-			   diag);
-	vec_foreach (binary, &binaries)
-		for (enum store_role role = 0; role < STORE_ROLES && ret == 0; role++)
-			if (binary->files[role].bytes)
-				ret = note(&check, check_file(store, binary, role, diag), diag);
-	vec_free(&binaries);
-	if (ret == 0 && check.faults)
-		return diag_fail(diag, -EBADMSG, "the store is damaged: %" PRIu64 " %s",
-				 check.faults, check.faults == 1 ? "fault" : "faults");
-	return ret;
+	if (ret < 0 || !check.faults)
+		return ret;
+	return diag_fail(diag, -EBADMSG, "the store is damaged: %" PRIu64 " %s", check.faults,
+			 check.faults == 1 ? "fault" : "faults");
 }

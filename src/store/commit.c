@@ -14,7 +14,7 @@ enum {
 };
 
 struct encoded {
-	struct series series;
+	struct store_series series;
 	struct segment_row row;
 	struct writer data;
 };
@@ -60,7 +60,8 @@ static int encode_segment(const struct store_run *segment, int64_t now, struct e
 {
 	struct window window = window_at(segment->first_time, now);
 
-	out->series = (struct series){ .key = *segment->key, .labels = (char *)segment->labels };
+	out->series =
+		(struct store_series){ .key = *segment->key, .labels = (char *)segment->labels };
 	out->row.totals = (struct store_totals){
 		.since = window.since,
 		.until = window.until,
@@ -75,8 +76,8 @@ static int encode_segment(const struct store_run *segment, int64_t now, struct e
 
 static int compare_segments(const void *left, const void *right)
 {
-	const struct series *a = &((const struct encoded *)left)->series;
-	const struct series *b = &((const struct encoded *)right)->series;
+	const struct store_series *a = &((const struct encoded *)left)->series;
+	const struct store_series *b = &((const struct encoded *)right)->series;
 	int order = memcmp(&a->key, &b->key, sizeof(a->key));
 
 	return order ? order : strcmp(a->labels, b->labels);
@@ -90,27 +91,26 @@ static int compare_tokens(const void *a, const void *b)
 static int encode_flush(const struct store_flush *flush, int64_t now, struct encoded_flush *out,
 			struct diag *diag)
 {
-	int ret = 0;
-
-	if (vec_reserve(&out->segments, flush->segment_count) < 0 ||
-	    vec_reserve(&out->tokens, flush->token_count) < 0)
-		return diag_nomem(diag);
-	for (size_t i = 0; i < flush->segment_count && ret == 0; i++) {
-		struct encoded *encoded = &out->segments.items[out->segments.count];
+	for (size_t i = 0; i < flush->segment_count; i++) {
+		int ret;
 
 		if (!flush->segments[i].traces->count)
 			continue;
-		*encoded = (struct encoded){ 0 };
-		out->segments.count++;
-		ret = encode_segment(&flush->segments[i], now, encoded, diag);
+		if (vec_push(&out->segments, (struct encoded){ 0 }) < 0)
+			return diag_nomem(diag);
+		ret = encode_segment(&flush->segments[i], now,
+				     &out->segments.items[out->segments.count - 1], diag);
+		if (ret < 0)
+			return ret;
 	}
 	for (size_t i = 0; i < flush->token_count; i++)
-		out->tokens.items[out->tokens.count++] = flush->tokens[i];
+		if (vec_push(&out->tokens, flush->tokens[i]) < 0)
+			return diag_nomem(diag);
 
 	/* Daemons that take their row locks in one order cannot deadlock. */
 	vec_sort(&out->segments, compare_segments);
 	vec_sort(&out->tokens, compare_tokens);
-	return ret;
+	return 0;
 }
 
 static int try_flush(struct store *store, struct encoded_flush *flush, int64_t now,
@@ -132,26 +132,23 @@ static int try_flush(struct store *store, struct encoded_flush *flush, int64_t n
 	return sql.error;
 }
 
-/* An empty series can be deleted just as a segment is added to it. The next attempt creates it
- * anew. */
-static int write_flush(struct store *store, struct encoded_flush *flush, int64_t now,
-		       struct diag *diag)
-{
-	int ret = -ESTALE;
-
-	for (int attempt = 0; attempt < MAX_ATTEMPTS && ret == -ESTALE; attempt++)
-		ret = try_flush(store, flush, now, diag);
-	return ret == -ESTALE ? -EAGAIN : ret;
-}
-
 int store_commit(struct store *store, const struct store_flush *flush, struct diag *diag)
 {
 	struct encoded_flush encoded = { 0 };
 	int64_t now = time(NULL);
 	int ret = encode_flush(flush, now, &encoded, diag);
 
-	if (ret == 0)
-		ret = write_flush(store, &encoded, now, diag);
+	if (ret < 0)
+		goto out;
+	/* An empty series can be deleted just as a segment is added. The next attempt creates it
+	 * anew. */
+	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		ret = try_flush(store, &encoded, now, diag);
+		if (ret != -ESTALE)
+			goto out;
+	}
+	ret = -EAGAIN;
+out:
 	vec_foreach (segment, &encoded.segments)
 		writer_free(&segment->data);
 	vec_free(&encoded.segments);

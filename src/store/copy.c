@@ -1,10 +1,8 @@
-/* copy.c - files and tokens may be offered any number of times. Each binary's segments go in one
- * transaction, with a row of `imports` that says which store they came from. */
 #include "store/copy.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
-#include "base/path.h"
 #include "store/files.h"
 #include "store/rows.h"
 
@@ -22,8 +20,8 @@ static bool was_deleted(struct store *store, const struct store_binary *listed,
 	return ret == -ENOENT || (ret == 0 && current.files[role].hash != listed->files[role].hash);
 }
 
-static int copy_file(struct store *from, struct store *to, const struct store_binary *binary,
-		     enum store_role role, struct diag *diag)
+static int copy_file(struct store *from, const struct store_binary *binary, enum store_role role,
+		     void *to, struct diag *diag)
 {
 	const struct store_file *file = &binary->files[role];
 	struct store_file_info info = { binary->id, role, file->rank, binary->name,
@@ -31,25 +29,11 @@ static int copy_file(struct store *from, struct store *to, const struct store_bi
 	struct store_upload opened = { 0 };
 	int ret = files_open(from, binary, role, &opened, diag);
 
-	if (ret == -ENOENT && was_deleted(from, binary, role))
-		return 0;
-	if (ret == 0)
-		ret = files_add(to, &opened, &info, file, diag);
+	if (ret < 0)
+		return ret == -ENOENT && was_deleted(from, binary, role) ? 0 : ret;
+	ret = files_add(to, &opened, &info, file, diag);
 	files_close(&opened);
 	return MIN(ret, 0);
-}
-
-static int copy_files(struct store *from, struct store *to, struct diag *diag)
-{
-	struct store_binary_list binaries = { 0 };
-	int ret = store_list_binaries(from, STORE_MATCH_ALL, NULL, &binaries, diag);
-
-	vec_foreach (binary, &binaries)
-		for (enum store_role role = 0; role < STORE_ROLES && ret == 0; role++)
-			if (binary->files[role].bytes)
-				ret = copy_file(from, to, binary, role, diag);
-	vec_free(&binaries);
-	return ret;
 }
 
 static void copy_tokens(struct sql *source, struct store *to)
@@ -93,11 +77,11 @@ static bool mark_imported(struct sql *target, int64_t identity, const struct id 
 		  "INSERT INTO imports (source, binary_id, tag) VALUES ($1, $2, $3)"
 		  " ON CONFLICT DO NOTHING RETURNING 1",
 		  sql_int(identity), sql_text(binary->text), sql_uint(tag));
-	if (!sql_next(target) && !target->error)
-		target->error = diag_fail(target->diag, -EEXIST,
-					  "binary %s was copied before, and its traces have "
-					  "changed since; copying it again would count some twice",
-					  binary->text);
+	if (!sql_next(target))
+		sql_fail(target, -EEXIST,
+			 "binary %s was copied before, and its traces have "
+			 "changed since; copying it again would count some twice",
+			 binary->text);
 	return !target->error;
 }
 
@@ -127,7 +111,7 @@ static void copy_binary(struct sql *source, struct store *to, int64_t identity,
 static void copy_segments(struct sql *source, struct store *to)
 {
 	const struct store_selection all = { 0 };
-	struct series_list list = { 0 };
+	struct store_series_list list = { 0 };
 	struct segment_rows rows = { 0 };
 	int64_t identity;
 
@@ -135,7 +119,7 @@ static void copy_segments(struct sql *source, struct store *to)
 	identity = sql_next_int(source);
 	series_select(source, &all, &list);
 	for (size_t i = 0; i < list.count; i++) {
-		const struct series *series = &list.items[i];
+		const struct store_series *series = &list.items[i];
 
 		rows_select(source, series, &all, &rows);
 		if (i + 1 < list.count && id_equal(&series->key.binary, &series[1].key.binary))
@@ -144,7 +128,7 @@ static void copy_segments(struct sql *source, struct store *to)
 		rows.count = 0;
 	}
 	vec_free(&rows);
-	series_list_free(&list);
+	store_series_list_free(&list);
 }
 
 int copy_store(struct store *from, struct store *to, struct diag *diag)
@@ -155,28 +139,29 @@ int copy_store(struct store *from, struct store *to, struct diag *diag)
 	copy_tokens(&source, to);
 	copy_segments(&source, to);
 	/* Files last, so that none is missing that was there at the time of the snapshot. */
-	return sql_end(&source) < 0 ? source.error : copy_files(from, to, diag);
+	return sql_end(&source) < 0 ? source.error : files_for_each(from, copy_file, to, diag);
 }
 
 int store_migrate(const struct store_options *options, struct diag *diag)
 {
-	struct store_options local = { .dir = options->dir };
-	char *path = path_join(options->dir, SQL_SQLITE_FILE);
 	struct store *from = NULL, *to = NULL;
-	int ret = path ? 0 : diag_nomem(diag);
+	char path[PATH_MAX + sizeof(SQL_SQLITE_FILE)];
+	int ret;
 
-	if (ret == 0 && !store_is_shared(options))
-		ret = diag_fail(diag, -EINVAL, "set 'postgres' under [store] to the new database");
-	if (ret == 0 && access(path, F_OK) < 0)
-		ret = diag_errno(diag, "no store to move: %s", path);
-	if (ret == 0)
-		ret = store_open(&local, &from, diag);
-	if (ret == 0)
-		ret = store_attach(options, &to, diag);
-	if (ret == 0)
-		ret = copy_store(from, to, diag);
+	if (!store_is_shared(options))
+		return diag_fail(diag, -EINVAL, "set 'postgres' under [store] to the new database");
+	snprintf(path, sizeof(path), "%s/" SQL_SQLITE_FILE, options->dir);
+	if (access(path, F_OK) < 0)
+		return diag_errno(diag, "no store to move: %s", path);
+	ret = store_open(&(struct store_options){ .dir = options->dir }, &from, diag);
+	if (ret < 0)
+		return ret;
+	ret = store_attach(options, &to, diag);
+	if (ret < 0)
+		goto out;
+	ret = copy_store(from, to, diag);
+out:
 	store_close(to);
 	store_close(from);
-	free(path);
 	return ret;
 }

@@ -1,5 +1,6 @@
 #include "store/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,12 +12,15 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/window.h"
 
 enum {
-	CHUNK_BYTES = 1 << 20
+	CHUNK_BYTES = 1 << 20,
+	/* A cached file that was just handed out must still be there to be opened. */
+	CACHE_GRACE_S = 60,
 };
 
 /* Short enough for the header of a tar archive. */
@@ -28,15 +32,25 @@ struct file_name file_name(const struct id *binary, uint64_t hash)
 	return name;
 }
 
-static int sync_folder(const char *path, const char *relative, struct diag *diag)
+static char *local_path(struct store *store, const struct store_binary *binary,
+			enum store_role role)
 {
-	char *folder = path_join(path, relative);
-	int fd = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-	int ret = fd < 0 || fsync(fd) < 0 ? diag_errno(diag, "cannot sync %s", path) : 0;
+	return path_join(store->files_dir, file_name(&binary->id, binary->files[role].hash).text);
+}
 
-	if (fd >= 0)
-		close(fd);
-	free(folder);
+int files_for_each(struct store *store,
+		   int (*visit)(struct store *store, const struct store_binary *binary,
+				enum store_role role, void *context, struct diag *diag),
+		   void *context, struct diag *diag)
+{
+	struct store_binary_list binaries = { 0 };
+	int ret = store_list_binaries(store, STORE_MATCH_ALL, NULL, &binaries, diag);
+
+	vec_foreach (binary, &binaries)
+		for (enum store_role role = 0; role < STORE_ROLES && ret == 0; role++)
+			if (binary->files[role].bytes)
+				ret = visit(store, binary, role, context, diag);
+	vec_free(&binaries);
 	return ret;
 }
 
@@ -159,28 +173,36 @@ static int verify(struct store *store, const struct store_upload *opened,
 	uint64_t before = fingerprint(opened->path, file);
 	struct store_file found = { 0 };
 	int ret = measure(opened, &found, diag);
+	bool is_sound = ret == 0 && found.bytes == file->bytes && found.hash == file->hash;
 
-	if (ret == 0 && (found.bytes != file->bytes || found.hash != file->hash))
-		ret = diag_fail(diag, -EBADMSG,
-				"its stored file is damaged: the checksum is wrong");
-	*sound_slot(store, file) = ret == 0 ? before : 0;
-	return ret;
+	*sound_slot(store, file) = is_sound ? before : 0;
+	if (ret < 0 || is_sound)
+		return ret;
+	return diag_fail(diag, -EBADMSG, "its stored file is damaged: the checksum is wrong");
 }
 
 /* Gives a synced file its lasting name. If that is taken, it is by the same contents. */
 static int install(struct store *store, const struct store_upload *upload, const struct id *binary,
 		   uint64_t hash, struct diag *diag)
 {
-	char *path = path_join(store->files_dir, file_name(binary, hash).text);
-	int ret = path ? make_folder(store->files_dir, diag) : diag_nomem(diag);
+	struct file_name name = file_name(binary, hash);
+	int ret = make_folder(store->files_dir, diag), folder, parent;
 
-	if (ret == 0 && link(upload->path, path) < 0 && errno != EEXIST)
-		ret = diag_errno(diag, "cannot create %s", path);
-	if (ret == 0)
-		ret = sync_folder(store->files_dir, ".", diag);
-	if (ret == 0)
-		ret = sync_folder(store->files_dir, "..", diag);
-	free(path);
+	if (ret < 0)
+		return ret;
+	folder = open(store->files_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return diag_errno(diag, "cannot open %s", store->files_dir);
+	/* The folder itself may be new, so its own name is synced too. */
+	parent = openat(folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (parent < 0 ||
+	    (linkat(AT_FDCWD, upload->path, folder, name.text, 0) < 0 && errno != EEXIST))
+		ret = diag_errno(diag, "cannot create %s/%s", store->files_dir, name.text);
+	else if (fsync(folder) < 0 || fsync(parent) < 0)
+		ret = diag_errno(diag, "cannot sync %s", store->files_dir);
+	if (parent >= 0)
+		close(parent);
+	close(folder);
 	return ret;
 }
 
@@ -257,15 +279,16 @@ int store_add_file(struct store *store, struct store_upload *upload,
 	struct store_file file = { .added = time(NULL) };
 	int ret = measure(upload, &file, diag);
 
-	if (ret == 0 && !file.bytes)
-		ret = diag_fail(diag, -EINVAL, "the file is empty");
-	if (ret == 0)
-		ret = files_add(store, upload, info, &file, diag);
+	if (ret < 0)
+		return ret;
+	if (!file.bytes)
+		return diag_fail(diag, -EINVAL, "the file is empty");
+	ret = files_add(store, upload, info, &file, diag);
 	if (ret > 0)
 		*sound_slot(store, &file) = fingerprint(upload->path, &file);
 	/* A companion that gave way, or the file of a failed commit, is still there. */
 	if (ret < 0 || (ret > 0 && info->role == STORE_COMPANION))
-		store->wants_sweep = true;
+		store->wants_full_round = true;
 	return ret;
 }
 
@@ -285,36 +308,12 @@ static int fetch_chunks(struct store *store, const struct store_binary *binary,
 			  sql_uint(binary->files[role].hash));
 		if (sql_next(&sql))
 			data = sql_get_blob(&sql, 0, &length);
-		if (!sql.error && (!data || !length))
-			sql.error = diag_fail(diag, -ENOENT, "its stored file is gone");
-		if (!sql.error && (errno = -file_write_all(upload->fd, data, length)))
+		if (!data || !length)
+			sql_fail(&sql, -ENOENT, "its stored file is gone");
+		else if (file_write_all(upload->fd, data, length) < 0)
 			sql.error = diag_errno(diag, "cannot write %s", upload->path);
 	}
 	return sql_end(&sql);
-}
-
-static int download(struct store *store, const struct store_binary *binary, enum store_role role,
-		    struct diag *diag)
-{
-	struct store_upload upload = { 0 };
-	int ret = store_upload_open(store, &upload, diag);
-
-	if (ret == 0)
-		ret = fetch_chunks(store, binary, role, &upload, diag);
-	if (ret == 0)
-		ret = verify(store, &upload, &binary->files[role], diag);
-	if (ret == 0)
-		ret = sync_file(&upload, diag);
-	if (ret == 0)
-		ret = install(store, &upload, &binary->id, binary->files[role].hash, diag);
-	store_upload_close(&upload);
-	return ret;
-}
-
-static char *local_path(struct store *store, const struct store_binary *binary,
-			enum store_role role)
-{
-	return path_join(store->files_dir, file_name(&binary->id, binary->files[role].hash).text);
 }
 
 /* Leaves *out closed if it fails. */
@@ -342,19 +341,40 @@ static int open_local(struct store *store, const struct store_binary *binary, en
 	return ret;
 }
 
+/* Makes a local copy of a file that is in PostgreSQL. */
+static int fetch_and_open(struct store *store, const struct store_binary *binary,
+			  enum store_role role, struct store_upload *out, struct diag *diag)
+{
+	struct store_upload copy;
+	int ret = store_upload_open(store, &copy, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = fetch_chunks(store, binary, role, &copy, diag);
+	if (ret < 0)
+		goto out;
+	ret = verify(store, &copy, &binary->files[role], diag);
+	if (ret < 0)
+		goto out;
+	ret = sync_file(&copy, diag);
+	if (ret < 0)
+		goto out;
+	ret = install(store, &copy, &binary->id, binary->files[role].hash, diag);
+out:
+	store_upload_close(&copy);
+	return ret < 0 ? ret : open_local(store, binary, role, out, diag);
+}
+
 int files_open(struct store *store, const struct store_binary *binary, enum store_role role,
 	       struct store_upload *out, struct diag *diag)
 {
 	int ret = open_local(store, binary, role, out, diag);
 
-	if (store->is_shared && (ret == -ENOENT || ret == -EBADMSG)) {
-		ret = download(store, binary, role, diag);
-		if (ret == 0)
-			ret = open_local(store, binary, role, out, diag);
-	}
-	/* The sweep drops the row of a lost file, so that it can be uploaded again. */
+	if (store->is_shared && (ret == -ENOENT || ret == -EBADMSG))
+		ret = fetch_and_open(store, binary, role, out, diag);
+	/* A full round drops the row of a lost file, so that it can be uploaded again. */
 	if (ret == -ENOENT)
-		store->wants_sweep = true;
+		store->wants_full_round = true;
 	return ret < 0 ? diag_wrap(diag, ret, "binary %s", binary->id.text) : 0;
 }
 
@@ -383,4 +403,144 @@ int store_file_path(struct store *store, const struct store_binary *binary, enum
 	else
 		*out = path;
 	return ret;
+}
+
+struct local_file {
+	struct file_name name; /* first, so that it is the key */
+	int64_t used;
+	uint64_t bytes;
+	bool is_named;
+};
+
+struct local_files {
+	struct local_file *items;
+	size_t count, capacity;
+};
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct file_name *)a)->text, ((const struct file_name *)b)->text);
+}
+
+static int compare_recency(const void *a, const void *b)
+{
+	return COMPARE(((const struct local_file *)b)->used, ((const struct local_file *)a)->used);
+}
+
+static int list_folder(DIR *folder, struct local_files *out)
+{
+	for (struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+		struct local_file file = { 0 };
+		size_t length = strlen(entry->d_name);
+		struct stat status;
+
+		if (length >= sizeof(file.name.text) ||
+		    fstatat(dirfd(folder), entry->d_name, &status, 0) < 0 ||
+		    !S_ISREG(status.st_mode))
+			continue;
+		memcpy(file.name.text, entry->d_name, length);
+		file.used = status.st_atime;
+		file.bytes = (uint64_t)status.st_size;
+		if (vec_push(out, file) < 0)
+			return -ENOMEM;
+	}
+	vec_sort(out, compare_names);
+	return 0;
+}
+
+static void mark_named(struct sql *sql, struct local_files *files)
+{
+	sql_query(sql, "SELECT binary_id, hash FROM files");
+	while (files->count && sql_next(sql)) {
+		struct local_file *file;
+		struct file_name name;
+		struct id binary;
+
+		sql_copy_text(sql, 0, binary.text, sizeof(binary.text));
+		name = file_name(&binary, sql_get_uint(sql, 1));
+		file = bsearch(&name, files->items, files->count, sizeof(*file), compare_names);
+		if (file)
+			file->is_named = true;
+	}
+}
+
+/* Returns whether it removed any. */
+static bool remove_unwanted(struct store *store, DIR *folder, struct local_files *files)
+{
+	uint64_t limit = store->is_shared ? store_policy(store).limits.binary_cache_bytes : 0;
+	uint64_t bytes = 0;
+	bool has_removed = false;
+
+	vec_sort(files, compare_recency);
+	vec_foreach (file, files) {
+		bytes += file->is_named ? file->bytes : 0;
+		if (!file->is_named ||
+		    (limit && bytes > limit && file->used < time(NULL) - CACHE_GRACE_S))
+			has_removed |= unlinkat(dirfd(folder), file->name.text, 0) == 0;
+	}
+	return has_removed;
+}
+
+int files_remove_unwanted(struct store *store, struct diag *diag)
+{
+	DIR *folder = opendir(store->files_dir);
+	struct local_files files = { 0 };
+	bool has_removed;
+	struct sql sql;
+
+	if (!folder)
+		return errno == ENOENT ? 0 : diag_errno(diag, "cannot read %s", store->files_dir);
+	/* Being SQLite's only writer keeps out a file that has its name and not yet its row. */
+	sql = sql_begin(store->db, store->is_shared ? SQL_READ : SQL_DELETE, diag);
+	sql_allocated(&sql, list_folder(folder, &files) == 0);
+	mark_named(&sql, &files);
+	has_removed = !sql.error && remove_unwanted(store, folder, &files);
+	vec_free(&files);
+	closedir(folder);
+	sql_end(&sql);
+	if (has_removed && store->on_files_removed)
+		store->on_files_removed(store->on_files_removed_context);
+	return sql.error;
+}
+
+static bool is_lost(struct store *store, const struct store_binary *binary, enum store_role role)
+{
+	char *path = local_path(store, binary, role);
+	bool lost = path && access(path, F_OK) < 0 && errno == ENOENT;
+
+	free(path);
+	return lost;
+}
+
+static int forget_if_lost(struct store *store, const struct store_binary *binary,
+			  enum store_role role, void *context, struct diag *diag)
+{
+	struct sql sql;
+
+	(void)context;
+	if (!is_lost(store, binary, role))
+		return 0;
+	sql = sql_begin(store->db, SQL_DELETE, diag);
+	/* It may have been forgotten and uploaded again before the write began. */
+	if (is_lost(store, binary, role))
+		sql_query(&sql,
+			  "DELETE FROM files WHERE binary_id = $1 AND role = $2 AND hash = $3"
+			  " RETURNING 1",
+			  sql_text(binary->id.text), sql_int(role),
+			  sql_uint(binary->files[role].hash));
+	if (sql_next(&sql))
+		log_warn("a file of binary %s is gone from %s; add it again", binary->id.text,
+			 store->files_dir);
+	return sql_end(&sql);
+}
+
+int files_forget_lost(struct store *store, struct diag *diag)
+{
+	return store->is_shared ? 0 : files_for_each(store, forget_if_lost, NULL, diag);
+}
+
+void store_on_files_removed(struct store *store, void (*notify)(void *context), void *context)
+{
+	store->on_files_removed = notify;
+	store->on_files_removed_context = context;
 }

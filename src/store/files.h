@@ -26,5 +26,17 @@ void files_close(struct store_upload *opened);
 int files_add(struct store *store, const struct store_upload *upload,
 	      const struct store_file_info *info, const struct store_file *file, struct diag *diag);
 
+/* Calls @visit for each file of each binary, until that fails. */
+int files_for_each(struct store *store,
+		   int (*visit)(struct store *store, const struct store_binary *binary,
+				enum store_role role, void *context, struct diag *diag),
+		   void *context, struct diag *diag);
+
 /* Creates the folder for temporary files, if need be. */
 int files_prepare_temp_dir(struct store *store, struct diag *diag);
+
+/* Removes the files that no row names, and the least used of a cache that is too large. */
+int files_remove_unwanted(struct store *store, struct diag *diag);
+
+/* Deletes the rows whose only copy of the file is gone, so that it can be uploaded again. */
+int files_forget_lost(struct store *store, struct diag *diag);

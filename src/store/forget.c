@@ -3,27 +3,28 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "store/files.h"
 #include "store/rows.h"
-#include "store/sweep.h"
 
-/* One transaction's share: small enough not to hold up a flush, and for SQLite's reserve. */
+/* What one step, which is one transaction, deletes: small enough not to hold up a flush, and for
+ * SQLite's reserve. */
 enum {
-	SHARE_SERIES = 256,
-	SHARE_SEGMENTS = 48,
-	SHARE_BYTES = 64 << 20,
-	SHARE_TOKENS = 4096,
+	STEP_SERIES = 256,
+	STEP_SEGMENTS = 48,
+	STEP_BYTES = 64 << 20,
+	STEP_TOKENS = 4096,
 	/* About what a segment's row and index entry take beside its data. */
 	ROW_BYTES = 160,
 };
 
-struct share {
+struct step {
 	struct store_totals windows;
 	uint64_t segments, bytes; /* sums included */
 };
 
-static bool is_full(const struct share *share)
+static bool is_full(const struct step *step)
 {
-	return share->segments >= SHARE_SEGMENTS || share->bytes >= SHARE_BYTES;
+	return step->segments >= STEP_SEGMENTS || step->bytes >= STEP_BYTES;
 }
 
 static bool is_sum(const struct segment_row *row)
@@ -31,69 +32,69 @@ static bool is_sum(const struct segment_row *row)
 	return row->tier != TIER_WINDOW && !row->is_damaged;
 }
 
-static bool is_doomed(const struct segment_row *row, const struct store_selection *selection)
+static bool is_selected(const struct segment_row *row, const struct store_selection *selection)
 {
 	return !is_sum(row) && (!selection->since || row->totals.since >= selection->since) &&
 	       (!selection->until || row->totals.until <= selection->until);
 }
 
-static void delete_row(struct sql *sql, const struct segment_row *row, struct share *share)
+static void delete_row(struct sql *sql, const struct segment_row *row, struct step *step)
 {
-	if (is_full(share) || !row_delete(sql, row))
+	if (is_full(step) || !row_delete(sql, row))
 		return;
-	share->segments++;
+	step->segments++;
 	if (row->is_damaged)
 		return;
-	share->bytes += row->totals.bytes;
+	step->bytes += row->totals.bytes;
 	if (row->tier == TIER_WINDOW)
-		store_totals_add(&share->windows, &row->totals);
+		store_totals_add(&step->windows, &row->totals);
 }
 
-static void delete_in_series(struct sql *sql, const struct series *series,
-			     const struct store_selection *selection, struct share *share)
+static void delete_in_series(struct sql *sql, const struct store_series *series,
+			     const struct store_selection *selection, struct step *step)
 {
 	struct segment_rows rows = { 0 };
-	bool has_doomed = false;
+	bool has_selected = false;
 
 	rows_scan(sql, series, selection, &rows);
 	vec_foreach (row, &rows)
-		has_doomed |= is_doomed(row, selection);
+		has_selected |= is_selected(row, selection);
 	/* The sums go first, since they hold the same counts. */
 	vec_foreach (row, &rows)
-		if (has_doomed && is_sum(row))
-			delete_row(sql, row, share);
+		if (has_selected && is_sum(row))
+			delete_row(sql, row, step);
 	vec_foreach (row, &rows)
-		if (is_doomed(row, selection))
-			delete_row(sql, row, share);
-	if (has_doomed || !rows.count)
+		if (is_selected(row, selection))
+			delete_row(sql, row, step);
+	if (has_selected || !rows.count)
 		series_delete_if_empty(sql, series);
 	vec_free(&rows);
 }
 
-/* Deletes one share of the series from *next on, and moves *next past those that are done. */
-static int delete_share(struct store *store, const struct store_selection *selection,
-			const struct series_list *list, size_t *next, struct store_totals *deleted,
-			struct diag *diag)
+/* Deletes one step of the series from *next on, and moves *next past those that are done. */
+static int delete_step(struct store *store, const struct store_selection *selection,
+		       const struct store_series_list *list, size_t *next,
+		       struct store_totals *deleted, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_DELETE, diag);
-	size_t end = MIN(list->count, *next + SHARE_SERIES);
-	struct share share = { 0 };
+	size_t end = MIN(list->count, *next + STEP_SERIES);
+	struct step step = { 0 };
 
-	while (*next < end && !sql.error && !is_full(&share)) {
-		const struct series *listed = &list->items[*next];
-		struct series_list current = { 0 };
+	while (*next < end && !sql.error && !is_full(&step)) {
+		const struct store_series *listed = &list->items[*next];
+		struct store_series_list current = { 0 };
 
 		/* The id may have passed to another series since it was listed. */
 		series_select_id(&sql, listed->id, &current);
 		vec_foreach (series, &current)
 			if (id_equal(&series->key.binary, &listed->key.binary) &&
 			    strcmp(series->labels, listed->labels) == 0)
-				delete_in_series(&sql, series, selection, &share);
-		series_list_free(&current);
-		*next += !is_full(&share);
+				delete_in_series(&sql, series, selection, &step);
+		store_series_list_free(&current);
+		*next += !is_full(&step);
 	}
 	if (sql_end(&sql) == 0)
-		store_totals_add(deleted, &share.windows);
+		store_totals_add(deleted, &step.windows);
 	return sql.error;
 }
 
@@ -101,15 +102,15 @@ static int delete_traces(struct store *store, const struct store_selection *sele
 			 struct store_totals *deleted, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_LOOKUP, diag);
-	struct series_list list = { 0 };
+	struct store_series_list list = { 0 };
 	int ret;
 
 	series_select(&sql, selection, &list);
 	ret = sql_end(&sql);
 	for (size_t next = 0; next < list.count && ret == 0;)
-		ret = delete_share(store, selection, &list, &next, deleted, diag);
-	series_list_free(&list);
-	admissions_clear(&store->admissions);
+		ret = delete_step(store, selection, &list, &next, deleted, diag);
+	store_series_list_free(&list);
+	store_reset_quota(store);
 	return ret;
 }
 
@@ -121,28 +122,37 @@ static int finish_deleting_files(struct store *store, struct sql *sql,
 		deleted->files++;
 		deleted->file_bytes += sql_get_uint(sql, 0);
 	}
-	return sql_end(sql) == 0 && deleted->files ? sweep_folder(store, sql->diag) : sql->error;
+	return sql_end(sql) == 0 && deleted->files ? files_remove_unwanted(store, sql->diag)
+						   : sql->error;
+}
+
+static int delete_selection(struct store *store, const struct store_selection *selection,
+			    struct store_deleted *deleted, struct diag *diag)
+{
+	int ret = delete_traces(store, selection, &deleted->traces, diag);
+	struct sql sql;
+
+	if (ret < 0)
+		return ret;
+	/* A roll-up may have moved some to a series that was done, or not yet there. From that
+	 * one they move no further. */
+	ret = delete_traces(store, selection, &deleted->traces, diag);
+	if (ret < 0 || !selection->binary || (selection->labels && selection->labels[0]) ||
+	    selection->since || selection->until)
+		return ret;
+	sql = sql_begin(store->db, SQL_DELETE, diag);
+	sql_query(&sql, "DELETE FROM files WHERE binary_id = $1 RETURNING bytes",
+		  sql_text(selection->binary->text));
+	return finish_deleting_files(store, &sql, deleted);
 }
 
 int store_forget(struct store *store, const struct store_selection *selection,
 		 struct store_deleted *out, struct diag *diag)
 {
 	struct store_deleted deleted = { 0 };
-	int ret = delete_traces(store, selection, &deleted.traces, diag);
+	int ret = delete_selection(store, selection, &deleted, diag);
 
-	/* A roll-up may have moved some to a series that was done, or not yet there. From that
-	 * one they move no further. */
-	if (ret == 0)
-		ret = delete_traces(store, selection, &deleted.traces, diag);
-	if (ret == 0 && selection->binary && !(selection->labels && selection->labels[0]) &&
-	    !selection->since && !selection->until) {
-		struct sql sql = sql_begin(store->db, SQL_DELETE, diag);
-
-		sql_query(&sql, "DELETE FROM files WHERE binary_id = $1 RETURNING bytes",
-			  sql_text(selection->binary->text));
-		ret = finish_deleting_files(store, &sql, &deleted);
-	}
-	store->wants_sweep = true;
+	store->wants_full_round = true;
 	if (ret < 0)
 		return ret;
 	do
@@ -244,7 +254,7 @@ int forget_by_retention(struct store *store, int64_t now, struct diag *diag)
 	log_info("retention deleted %" PRIu64 " segments and %" PRIu64 " files, %" PRIu64
 		 " bytes in all",
 		 deleted.traces.segments, deleted.files, deleted.traces.bytes + deleted.file_bytes);
-	store->wants_sweep = true;
+	store->wants_full_round = true;
 	return 1;
 }
 
@@ -265,6 +275,6 @@ int forget_old_tokens(struct store *store, int64_t now, struct diag *diag)
 	sql_run(&sql,
 		"DELETE FROM tokens WHERE token IN"
 		" (SELECT token FROM tokens WHERE added < $1 LIMIT $2)",
-		sql_int(now - lifetime_s), sql_int(SHARE_TOKENS));
+		sql_int(now - lifetime_s), sql_int(STEP_TOKENS));
 	return sql_end(&sql) < 0 ? sql.error : 1;
 }

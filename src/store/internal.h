@@ -15,8 +15,8 @@ struct policy {
 	char drop_labels[4096];
 };
 
-/* The label sets that store_admit() has seen, stored or on their way. */
-struct admissions {
+/* The label sets of each binary, stored or on their way, as the policy's limits count them. */
+struct quota {
 	pthread_mutex_t lock; /* held across look-ups in the database */
 	void *binaries;	      /* a tsearch(3) tree */
 	uint64_t binary_count;
@@ -25,11 +25,11 @@ struct admissions {
 
 /* Where store_maintain() has got to. Only its caller's thread touches this. */
 struct round {
-	VEC(int64_t) series;  /* still to be tidied */
+	VEC(int64_t) series;  /* still to be compacted */
 	int64_t last_segment; /* segments up to this id have been seen */
-	int64_t swept_at;
-	bool is_sweep; /* of all series, rather than those with new segments */
-	bool is_busy;  /* there were new segments */
+	int64_t last_full_time;
+	bool is_full; /* it takes all series, not only those with new segments */
+	bool is_busy; /* there were new segments */
 	unsigned step;
 };
 
@@ -43,9 +43,9 @@ struct store {
 	pthread_mutex_t policy_lock; /* a leaf */
 	struct policy policy;
 
-	struct admissions admissions;
+	struct quota quota;
 	struct round round;
-	atomic_bool wants_sweep;
+	atomic_bool wants_full_round;
 	void (*on_files_removed)(void *context);
 	void *on_files_removed_context;
 	_Atomic uint64_t sound_files[256]; /* files.c's fingerprints, by the file's hash */
@@ -61,8 +61,8 @@ int store_attach(const struct store_options *options, struct store **out, struct
 
 struct policy store_policy(struct store *store);
 
-/* Forgets the admissions, so that they are read afresh. */
-void admissions_clear(struct admissions *admissions);
+/* Forgets what was counted against the limits, so that it is read afresh. */
+void store_reset_quota(struct store *store);
 
 /* The bounds, in order, of all ids as text. */
 #define FIRST_ID ""

@@ -1,28 +1,29 @@
-/* maintain.c - the order of the background work.
+/* maintain.c - the order of the store's background work.
  *
- * A round takes each step in turn. It tidies the series that have new segments, or all of them if
- * it is a sweep: one in each window, and one after a delete or a change of policy. A step that
- * fails is skipped, and comes up again in a later round.
+ * A round takes each step in turn, a bounded piece for each call. An ordinary round compacts only
+ * the series that have new segments. A full round looks at every series and at the files; there is
+ * one in each window, and one after a delete or a change of policy. A step that fails is skipped,
+ * and comes up again in a later round.
  */
+#include "store/compact.h"
+#include "store/files.h"
 #include "store/forget.h"
-#include "store/sweep.h"
-#include "store/tidy.h"
 
 static int start_round(struct store *store, int64_t now, struct diag *diag)
 {
 	struct round *round = &store->round;
 
 	(void)diag;
-	round->is_sweep = atomic_exchange(&store->wants_sweep, false) ||
-			  now / STORE_WINDOW_S != round->swept_at / STORE_WINDOW_S;
-	if (round->is_sweep) {
-		round->swept_at = now;
-		admissions_clear(&store->admissions);
+	round->is_full = atomic_exchange(&store->wants_full_round, false) ||
+			 now / STORE_WINDOW_S != round->last_full_time / STORE_WINDOW_S;
+	if (round->is_full) {
+		round->last_full_time = now;
+		store_reset_quota(store);
 	}
 	return 0;
 }
 
-/* PostgreSQL may commit a lower id after a higher one. The next sweep makes up for that. */
+/* PostgreSQL may commit a lower id after a higher one. The next full round makes up for that. */
 static int find_series(struct store *store, int64_t now, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
@@ -32,7 +33,7 @@ static int find_series(struct store *store, int64_t now, struct diag *diag)
 	(void)now;
 	sql_query(&sql, "SELECT max(id) FROM runs");
 	last_segment = sql_next_int(&sql);
-	if (round->is_sweep)
+	if (round->is_full)
 		sql_query(&sql, "SELECT id FROM series");
 	else
 		sql_query(&sql, "SELECT DISTINCT series + 0 FROM runs WHERE id > $1",
@@ -46,15 +47,15 @@ static int find_series(struct store *store, int64_t now, struct diag *diag)
 	return 0;
 }
 
-static int tidy_next(struct store *store, int64_t now, struct diag *diag)
+static int compact_next(struct store *store, int64_t now, struct diag *diag)
 {
 	struct round *round = &store->round;
 	int ret;
 
 	if (!round->series.count)
 		return 0;
-	ret = tidy_series(store, round->series.items[round->series.count - 1], now, round->is_sweep,
-			  diag);
+	ret = compact_series(store, round->series.items[round->series.count - 1], now,
+			     round->is_full, diag);
 	if (ret <= 0)
 		round->series.count--;
 	/* The other series would only meet these too. */
@@ -65,31 +66,31 @@ static int tidy_next(struct store *store, int64_t now, struct diag *diag)
 
 static int apply_retention(struct store *store, int64_t now, struct diag *diag)
 {
-	return store->round.is_sweep || store->round.is_busy ? forget_by_retention(store, now, diag)
-							     : 0;
+	return store->round.is_full || store->round.is_busy ? forget_by_retention(store, now, diag)
+							    : 0;
 }
 
-static int sweep_files(struct store *store, int64_t now, struct diag *diag)
+static int reconcile_files(struct store *store, int64_t now, struct diag *diag)
 {
 	int ret;
 
 	(void)now;
-	if (!store->round.is_sweep)
+	if (!store->round.is_full)
 		return 0;
-	ret = sweep_rows(store, diag);
-	return ret < 0 ? ret : sweep_folder(store, diag);
+	ret = files_forget_lost(store, diag);
+	return ret < 0 ? ret : files_remove_unwanted(store, diag);
 }
 
 static int reclaim_space(struct store *store, int64_t now, struct diag *diag)
 {
 	(void)now;
-	return sql_reclaim(store->db, store->round.is_sweep || !store->round.is_busy, diag);
+	return sql_reclaim(store->db, store->round.is_full || !store->round.is_busy, diag);
 }
 
 /* Each gives 1 to be called again. */
 static int (*const steps[])(struct store *store, int64_t now, struct diag *diag) = {
-	start_round, apply_retention,	find_series,   tidy_next,
-	sweep_files, forget_old_tokens, reclaim_space,
+	start_round,	 apply_retention,   find_series,   compact_next,
+	reconcile_files, forget_old_tokens, reclaim_space,
 };
 
 int store_maintain(struct store *store, int64_t now, struct diag *diag)
@@ -97,7 +98,7 @@ int store_maintain(struct store *store, int64_t now, struct diag *diag)
 	struct round *round = &store->round;
 	int ret = steps[round->step](store, now, diag);
 
-	if (ret == 0 || (ret < 0 && (steps[round->step] != tidy_next || !round->series.count)))
+	if (ret == 0 || (ret < 0 && (steps[round->step] != compact_next || !round->series.count)))
 		round->step = (round->step + 1) % ARRAY_SIZE(steps);
 	return ret < 0 ? ret : round->step != 0;
 }

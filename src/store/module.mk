@@ -1,14 +1,13 @@
 liblbrd_a_SOURCES += \
-	%D%/admit.c \
 	%D%/backup.c \
 	%D%/binaries.c \
 	%D%/check.c \
 	%D%/commit.c \
+	%D%/compact.c %D%/compact.h \
 	%D%/copy.c %D%/copy.h \
 	%D%/driver.h \
 	%D%/files.c %D%/files.h \
 	%D%/forget.c %D%/forget.h \
-	%D%/gate.c %D%/gate.h \
 	%D%/internal.h \
 	%D%/maintain.c \
 	%D%/read.c \
@@ -16,8 +15,7 @@ liblbrd_a_SOURCES += \
 	%D%/sql.c %D%/sql.h \
 	%D%/sqlite.c \
 	%D%/store.c %D%/store.h \
-	%D%/sweep.c %D%/sweep.h \
-	%D%/tidy.c %D%/tidy.h \
+	%D%/wal_limit.c %D%/wal_limit.h \
 	%D%/window.h
 
 if POSTGRES

@@ -148,11 +148,15 @@ static int await(struct sql *sql, short events)
 
 static int send_queued(struct sql *sql)
 {
-	int ret = 0;
+	for (;;) {
+		int ret = PQflush(link_of(sql)->connection);
 
-	for (int left; ret == 0 && (left = PQflush(link_of(sql)->connection));)
-		ret = left < 0 ? lost(sql) : await(sql, POLLIN | POLLOUT);
-	return ret;
+		if (ret <= 0)
+			return ret < 0 ? lost(sql) : 0;
+		ret = await(sql, POLLIN | POLLOUT);
+		if (ret < 0)
+			return ret;
+	}
 }
 
 /* Waits for all that was sent, and keeps the last result. */

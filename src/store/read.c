@@ -1,11 +1,15 @@
-/* read.c - sums and listings of a selection. */
+/* read.c - sums and listings of a selection.
+ *
+ * A read lists the rows of the selected series in one snapshot, sorts them so that those of one
+ * part and one key stand together, and merges each such stretch into a list of traces.
+ */
 #include "store/internal.h"
 #include "store/rows.h"
 
 struct reading {
 	struct sql sql;
 	unsigned split;
-	struct series_list series;
+	struct store_series_list series;
 	struct segment_rows rows; /* in compare_rows()'s order */
 };
 
@@ -65,7 +69,7 @@ static void reading_begin(struct reading *reading, struct store *store,
 static int reading_end(struct reading *reading)
 {
 	vec_free(&reading->rows);
-	series_list_free(&reading->series);
+	store_series_list_free(&reading->series);
 	return sql_end(&reading->sql);
 }
 
@@ -81,12 +85,10 @@ static size_t part_length(const struct reading *reading, size_t first)
 	return end - first;
 }
 
-static int read_groups(struct sql *sql, const struct segment_row *rows, size_t count,
-		       struct trace_set *out)
+static void read_groups(struct sql *sql, const struct segment_row *rows, size_t count,
+			struct trace_set *out)
 {
-	int ret = 0;
-
-	for (size_t first = 0, end = 0; first < count && ret == 0; first = end) {
+	for (size_t first = 0, end = 0; first < count && !sql->error; first = end) {
 		struct trace_group *group;
 
 		while (end < count && compare_keys(&rows[first], &rows[end]) == 0)
@@ -94,10 +96,9 @@ static int read_groups(struct sql *sql, const struct segment_row *rows, size_t c
 		if (!rows_total(rows + first, end - first).totals.segments)
 			continue;
 		group = trace_set_group(out, &rows[first].series->key);
-		ret = group ? rows_read(sql, rows + first, end - first, &group->traces)
-			    : diag_nomem(sql->diag);
+		if (sql_allocated(sql, group))
+			sql_check(sql, rows_read(sql, rows + first, end - first, &group->traces));
 	}
-	return ret;
 }
 
 int store_read_parts(struct store *store, const struct store_selection *selection, unsigned split,
@@ -115,7 +116,7 @@ int store_read_parts(struct store *store, const struct store_selection *selectio
 		count = part_length(&reading, first);
 		part.labels = split & STORE_BY_LABELS ? rows->series->labels : NULL;
 		part.totals = rows_total(rows, count).totals;
-		sql_check(sql, read_groups(sql, rows, count, &part.traces));
+		read_groups(sql, rows, count, &part.traces);
 		if (!sql->error && part.totals.segments)
 			sql_check(sql, visit(context, &part, diag));
 		trace_set_free(&part.traces);
@@ -174,23 +175,21 @@ int store_list_series(struct store *store, const struct store_selection *selecti
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct store_series_list list = { 0 };
-	struct series_list found = { 0 };
 	struct segment_rows rows = { 0 };
+	size_t kept = 0;
 
-	series_select(&sql, selection, &found);
-	vec_foreach (series, &found) {
-		struct store_series item = { .key = series->key, .labels = series->labels };
-
+	series_select(&sql, selection, &list);
+	vec_foreach (series, &list) {
 		rows.count = 0;
 		rows_select(&sql, series, selection, &rows);
-		item.totals = rows_total(rows.items, rows.count).totals;
-		if (!item.totals.segments || !sql_allocated(&sql, vec_reserve(&list, 1) == 0))
-			continue;
-		list.items[list.count++] = item;
-		series->labels = NULL;
+		series->totals = rows_total(rows.items, rows.count).totals;
+		if (series->totals.segments)
+			list.items[kept++] = *series;
+		else
+			free(series->labels);
 	}
+	list.count = kept;
 	vec_free(&rows);
-	series_list_free(&found);
 	if (sql_end(&sql) < 0)
 		store_series_list_free(&list);
 	else
@@ -210,11 +209,4 @@ struct store_series_list store_series_of(const struct store_series_list *list,
 		++*next;
 	return (struct store_series_list){ .items = *next > first ? &list->items[first] : NULL,
 					   .count = *next - first };
-}
-
-void store_series_list_free(struct store_series_list *list)
-{
-	vec_foreach (series, list)
-		free(series->labels);
-	vec_free(list);
 }

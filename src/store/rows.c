@@ -33,10 +33,10 @@ void store_totals_add(struct store_totals *sum, const struct store_totals *part)
 
 #define SELECT_SERIES "SELECT id, binary_id, labels, kind, event FROM series "
 
-static void take_series(struct sql *sql, const struct labels *wanted, struct series_list *out)
+static void take_series(struct sql *sql, const struct labels *wanted, struct store_series_list *out)
 {
 	while (sql_next(sql)) {
-		struct series series = { .id = sql_get_int(sql, 0) };
+		struct store_series series = { .id = sql_get_int(sql, 0) };
 		struct labels labels;
 
 		sql_copy_text(sql, 2, labels.text, sizeof(labels.text));
@@ -54,7 +54,7 @@ static void take_series(struct sql *sql, const struct labels *wanted, struct ser
 }
 
 void series_select(struct sql *sql, const struct store_selection *selection,
-		   struct series_list *out)
+		   struct store_series_list *out)
 {
 	const struct id *binary = selection->binary;
 	struct labels wanted = { 0 };
@@ -69,20 +69,20 @@ void series_select(struct sql *sql, const struct store_selection *selection,
 	take_series(sql, &wanted, out);
 }
 
-void series_select_id(struct sql *sql, int64_t id, struct series_list *out)
+void series_select_id(struct sql *sql, int64_t id, struct store_series_list *out)
 {
 	sql_query(sql, SELECT_SERIES "WHERE id = $1", sql_int(id));
 	take_series(sql, NULL, out);
 }
 
-void series_list_free(struct series_list *list)
+void store_series_list_free(struct store_series_list *list)
 {
 	vec_foreach (series, list)
 		free(series->labels);
 	vec_free(list);
 }
 
-void series_delete_if_empty(struct sql *sql, const struct series *series)
+void series_delete_if_empty(struct sql *sql, const struct store_series *series)
 {
 	if (!sql_hold_series(sql, series->id))
 		return;
@@ -92,8 +92,8 @@ void series_delete_if_empty(struct sql *sql, const struct series *series)
 		sql_int(series->id));
 }
 
-/* The part of the seal that all rows of a series share. */
-static uint64_t hash_series(const struct series *series)
+/* The part of the checksum that all rows of a series share. */
+static uint64_t hash_series(const struct store_series *series)
 {
 	const char *const texts[] = { series->key.binary.text, series->labels, series->key.event };
 	uint64_t hash = series->key.kind;
@@ -103,7 +103,7 @@ static uint64_t hash_series(const struct series *series)
 	return hash;
 }
 
-static uint64_t seal_of(const struct segment_row *row, uint64_t series_hash)
+static uint64_t row_checksum(const struct segment_row *row, uint64_t series_hash)
 {
 	const struct store_totals *totals = &row->totals;
 	uint64_t fields[] = {
@@ -125,10 +125,10 @@ static uint64_t seal_of(const struct segment_row *row, uint64_t series_hash)
 }
 
 /* Says where the damage that *diag describes is, in the terms that `lbrctl forget` takes. */
-static void blame(const struct segment_row *row, struct diag *diag)
+static void name_location(const struct segment_row *row, struct diag *diag)
 {
 	const struct store_totals *totals = &row->totals;
-	const struct series *series = row->series;
+	const struct store_series *series = row->series;
 
 	if (totals->since >= 0 && totals->since < totals->until && totals->until <= UINT32_MAX)
 		diag_prepend(diag, "binary %s, labels {%s}, since %s until %s",
@@ -142,16 +142,16 @@ static void blame(const struct segment_row *row, struct diag *diag)
 static int damaged(const struct segment_row *row, const char *how, struct diag *diag)
 {
 	diag_set(diag, "a stored segment is damaged: %s", how);
-	blame(row, diag);
+	name_location(row, diag);
 	return -EBADMSG;
 }
 
-static int check_seal(const struct segment_row *row, struct diag *diag)
+static int check_row_checksum(const struct segment_row *row, struct diag *diag)
 {
 	return row->is_damaged ? damaged(row, "its row's checksum is wrong", diag) : 0;
 }
 
-void rows_scan(struct sql *sql, const struct series *series,
+void rows_scan(struct sql *sql, const struct store_series *series,
 	       const struct store_selection *selection, struct segment_rows *out)
 {
 	uint64_t series_hash = hash_series(series);
@@ -181,19 +181,19 @@ void rows_scan(struct sql *sql, const struct series *series,
 			},
 		};
 
-		row.is_damaged = sql_get_uint(sql, 11) != seal_of(&row, series_hash);
+		row.is_damaged = sql_get_uint(sql, 11) != row_checksum(&row, series_hash);
 		sql_allocated(sql, vec_push(out, row) == 0);
 	}
 }
 
-void rows_select(struct sql *sql, const struct series *series,
+void rows_select(struct sql *sql, const struct store_series *series,
 		 const struct store_selection *selection, struct segment_rows *out)
 {
 	size_t first = out->count;
 
 	rows_scan(sql, series, selection, out);
 	for (size_t i = first; i < out->count && !sql->error; i++)
-		sql_check(sql, check_seal(&out->items[i], sql->diag));
+		sql_check(sql, check_row_checksum(&out->items[i], sql->diag));
 	if (sql->error)
 		out->count = first;
 }
@@ -227,7 +227,8 @@ void row_insert(struct sql *sql, const struct segment_row *row, struct segment d
 		sql_int(totals->since), sql_int(totals->until), sql_int(totals->first_time),
 		sql_int(totals->last_time), sql_uint(totals->batches), sql_uint(totals->count),
 		sql_uint(totals->traces), sql_uint(totals->bytes),
-		sql_uint(seal_of(row, hash_series(row->series))), sql_blob(data.data, data.length));
+		sql_uint(row_checksum(row, hash_series(row->series))),
+		sql_blob(data.data, data.length));
 }
 
 bool row_delete(struct sql *sql, const struct segment_row *row)
@@ -246,11 +247,11 @@ int row_fetch(struct sql *sql, const struct segment_row *row, struct segment *ou
 {
 	struct segment segment = { 0 };
 	uint64_t traces;
-	int ret = check_seal(row, sql->diag);
+	int ret = check_row_checksum(row, sql->diag);
 
 	if (ret < 0)
 		return ret;
-	/* The seal does not cover the id, but the tag tells if that leads to another row. */
+	/* The checksum does not cover the id, but the tag tells if that leads to another row. */
 	sql_query(sql, "SELECT data FROM runs WHERE id = $1 AND tag = $2", sql_int(row->id),
 		  sql_uint(row->tag));
 	if (sql_next(sql))
@@ -261,7 +262,7 @@ int row_fetch(struct sql *sql, const struct segment_row *row, struct segment *ou
 		return damaged(row, "its data is missing", sql->diag);
 	ret = segment_check(&segment, &traces, sql->diag);
 	if (ret < 0) {
-		blame(row, sql->diag);
+		name_location(row, sql->diag);
 		return ret;
 	}
 	if (traces != row->totals.traces || segment.length != row->totals.bytes)
@@ -316,43 +317,48 @@ struct segment_row rows_total(const struct segment_row *rows, size_t count)
 	return total;
 }
 
-static int fetch_copy(struct sql *sql, const struct segment_row *row, struct segment *out)
+/* Merges as many rows from *next on as the bounds allow into @sum, and moves *next past them. */
+static int merge_some(struct sql *sql, const struct segment_rows *rows, size_t *next,
+		      struct trace_list *sum)
 {
-	struct segment segment;
-	void *copy;
-	int ret = row_fetch(sql, row, &segment);
+	struct segment copies[MERGE_SEGMENTS];
+	size_t count = 0, bytes = 0;
+	int ret;
 
-	if (ret != 0)
-		return ret;
-	copy = malloc(segment.length);
-	if (!copy)
-		return diag_nomem(sql->diag);
-	*out = (struct segment){ memcpy(copy, segment.data, segment.length), segment.length };
-	return 0;
+	while (*next < rows->count && count < MERGE_SEGMENTS && bytes < MERGE_BYTES) {
+		struct segment fetched;
+		void *copy;
+
+		ret = row_fetch(sql, &rows->items[(*next)++], &fetched);
+		if (ret != 0)
+			goto out;
+		copy = malloc(fetched.length);
+		if (!copy) {
+			ret = diag_nomem(sql->diag);
+			goto out;
+		}
+		memcpy(copy, fetched.data, fetched.length);
+		copies[count++] = (struct segment){ copy, fetched.length };
+		bytes += fetched.length;
+	}
+	ret = segment_merge(copies, count, sum, sql->diag);
+out:
+	while (count > 0)
+		free((void *)copies[--count].data);
+	return ret;
 }
 
 static int merge_rows(struct sql *sql, const struct segment_rows *rows, struct trace_list *out)
 {
-	struct segment segments[MERGE_SEGMENTS];
-	int ret = 0;
+	for (size_t next = 0; next < rows->count;) {
+		int ret = merge_some(sql, rows, &next, out);
 
-	for (size_t next = 0; next < rows->count && ret == 0;) {
-		size_t count = 0, bytes = 0;
-
-		while (next < rows->count && count < MERGE_SEGMENTS && bytes < MERGE_BYTES) {
-			ret = fetch_copy(sql, &rows->items[next++], &segments[count]);
-			if (ret != 0)
-				break;
-			bytes += segments[count++].length;
+		if (ret < 0) {
+			vec_free(out);
+			return ret;
 		}
-		if (ret == 0)
-			ret = segment_merge(segments, count, out, sql->diag);
-		while (count > 0)
-			free((void *)segments[--count].data);
 	}
-	if (ret < 0)
-		vec_free(out);
-	return ret;
+	return 0;
 }
 
 int rows_read(struct sql *sql, const struct segment_row *rows, size_t count, struct trace_list *out)

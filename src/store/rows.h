@@ -1,4 +1,4 @@
-/* rows.h - the series and segments tables.
+/* rows.h - the rows of series and of their segments, in the tables `series` and `runs`.
  *
  * A segment's row never changes: it is added or deleted. Those of TIER_WINDOW hold each count
  * exactly once. The others are sums of them over longer spans, which only save reading.
@@ -8,7 +8,7 @@
  * have been merged since, and no writer needs to tell it when it goes stale.
  *
  * A segment's data has a checksum of its own. The rest of its row, which says whose counts these
- * are and from when, has another: the seal.
+ * are and from when, has another, in the column `seal`.
  *
  * The calls that take a transaction fail it.
  */
@@ -24,19 +24,8 @@ enum {
 	SEGMENT_MAX_BYTES = 512 << 20,
 };
 
-struct series {
-	int64_t id;
-	struct trace_key key;
-	char *labels;
-};
-
-struct series_list {
-	struct series *items;
-	size_t count, capacity;
-};
-
 struct segment_row {
-	const struct series *series;
+	const struct store_series *series;
 	int64_t id;
 	int64_t tier;
 	uint64_t tag;
@@ -49,20 +38,20 @@ struct segment_rows {
 	size_t count, capacity;
 };
 
-/* Each appends, ordered by binary, labels, kind and event. Times are not looked at. */
+/* Each appends, ordered by binary, labels, kind and event. Times are not looked at, and totals stay
+ * zero. */
 void series_select(struct sql *sql, const struct store_selection *selection,
-		   struct series_list *out);
-void series_select_id(struct sql *sql, int64_t id, struct series_list *out);
-void series_list_free(struct series_list *list);
+		   struct store_series_list *out);
+void series_select_id(struct sql *sql, int64_t id, struct store_series_list *out);
 
-void series_delete_if_empty(struct sql *sql, const struct series *series);
+void series_delete_if_empty(struct sql *sql, const struct store_series *series);
 
 /* Appends the segments and sums that overlap the selection's times, in rows_compare()'s order. */
-void rows_select(struct sql *sql, const struct series *series,
+void rows_select(struct sql *sql, const struct store_series *series,
 		 const struct store_selection *selection, struct segment_rows *out);
 
-/* The same, but a row with a broken seal is marked, and does not fail the transaction. */
-void rows_scan(struct sql *sql, const struct series *series,
+/* The same, but a row with a wrong checksum is marked, and does not fail the transaction. */
+void rows_scan(struct sql *sql, const struct store_series *series,
 	       const struct store_selection *selection, struct segment_rows *out);
 
 /* By the start of the span; there, higher tiers first. */

@@ -42,12 +42,12 @@ static void put_idle(struct sql_db *db, bool writes, struct sql_link *link)
 
 void sql_close(struct sql_db *db)
 {
-	struct sql_link *link;
-
 	if (!db)
 		return;
-	while ((link = take_idle(db, false)) || (link = take_idle(db, true)))
-		db->driver->disconnect(link);
+	for (int writes = 0; writes <= 1; writes++)
+		for (struct sql_link *link = take_idle(db, writes); link;
+		     link = take_idle(db, writes))
+			db->driver->disconnect(link);
 	db->driver->close(db);
 }
 
@@ -55,9 +55,12 @@ struct sql sql_begin(struct sql_db *db, enum sql_mode mode, struct diag *diag)
 {
 	struct sql sql = { .db = db, .mode = mode, .diag = diag };
 
-	while ((sql.link = take_idle(db, sql_mode_writes(mode))) &&
-	       !db->driver->is_usable(sql.link))
+	for (;;) {
+		sql.link = take_idle(db, sql_mode_writes(mode));
+		if (!sql.link || db->driver->is_usable(sql.link))
+			break;
 		db->driver->disconnect(sql.link);
+	}
 	if (!sql.link)
 		sql.error = db->driver->connect(&sql);
 	if (!sql.error) {
@@ -148,8 +151,7 @@ void sql_copy_text(struct sql *sql, int column, char *out, size_t size)
 	if (length < size)
 		memcpy(out, text, length);
 	else
-		sql_check(sql, diag_fail(sql->diag, -EBADMSG,
-					 "the store is damaged: a name has %zu bytes", length));
+		sql_fail(sql, -EBADMSG, "the store is damaged: a name has %zu bytes", length);
 }
 
 int64_t sql_next_int(struct sql *sql)

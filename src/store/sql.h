@@ -115,6 +115,10 @@ int64_t sql_next_int(struct sql *sql);
 /* Fails the transaction with a negative @result, which sql->diag describes already. */
 void sql_check(struct sql *sql, int result);
 
+/* Fails the transaction as diag_fail() would a call, unless it has failed already. */
+#define sql_fail(sql, code, ...) \
+	sql_check(sql, (sql)->error ? 0 : diag_fail((sql)->diag, code, __VA_ARGS__))
+
 /* Fails the transaction for lack of memory unless @allocated. True while all is well. */
 bool sql_allocated(struct sql *sql, bool allocated);
 

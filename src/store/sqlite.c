@@ -8,13 +8,12 @@
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/path.h"
 #include "base/vec.h"
 #include "store/driver.h"
-#include "store/gate.h"
+#include "store/wal_limit.h"
 
 enum {
 	APPLICATION_ID = 0x6c627264, /* "lbrd" */
@@ -61,7 +60,7 @@ struct lite_db {
 	/* Writers queue here rather than poll SQLite's lock. It guards has_reserve too. */
 	pthread_mutex_t write_lock;
 	bool has_reserve;
-	struct gate gate; /* its lock comes before write_lock */
+	struct wal_limit wal_limit; /* its lock comes before write_lock */
 };
 
 struct prepared {
@@ -156,9 +155,12 @@ static int prepare(struct sql *sql, const char *text, sqlite3_stmt **out)
 			return 0;
 		}
 	}
-	if (vec_reserve(&link->prepared, 1) < 0 || !(numbered = strdup(text)))
+	if (vec_reserve(&link->prepared, 1) < 0)
 		return diag_nomem(sql->diag);
-	for (char *at = numbered; (at = strchr(at, '$'));)
+	numbered = strdup(text);
+	if (!numbered)
+		return diag_nomem(sql->diag);
+	for (char *at = strchr(numbered, '$'); at; at = strchr(at, '$'))
 		*at = '?';
 	code = sqlite3_prepare_v3(link->handle, numbered, -1, SQLITE_PREPARE_PERSISTENT, out, NULL);
 	free(numbered);
@@ -273,7 +275,7 @@ static void empty_log(struct lite_link *link, int patience_ms)
 	sqlite3_busy_timeout(link->handle, BUSY_TIMEOUT_MS);
 }
 
-/* The gate keeps snapshots out, but not look-ups. */
+/* The limit keeps snapshots out, but not look-ups. */
 static void empty_long_log(void *sql)
 {
 	pthread_mutex_lock(&db_of(sql)->write_lock);
@@ -329,20 +331,13 @@ static int check_format(struct sql *sql)
 	return sql_accept_version(version, sql->diag);
 }
 
-static off_t log_bytes(const struct lite_db *db)
-{
-	struct stat log;
-
-	return stat(db->log_path, &log) < 0 ? 0 : log.st_size;
-}
-
 static int set_up_link(struct sql *sql)
 {
 	int chunk_bytes = PAGE_BYTES; /* without one, SQLite ignores size hints */
 	int ret = check_format(sql);
 
 	/* Closing would move the log of a database that is not ours into it. */
-	if (ret == -ENOTSUP && log_bytes(db_of(sql)))
+	if (ret == -ENOTSUP && wal_limit_measure(&db_of(sql)->wal_limit))
 		sqlite3_db_config(link_of(sql)->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	if (ret < 0)
 		return ret;
@@ -404,7 +399,7 @@ static int lite_begin(struct sql *sql)
 	struct lite_db *db = db_of(sql);
 
 	if (sql->mode == SQL_READ) {
-		gate_enter(&db->gate, empty_long_log, sql);
+		wal_limit_enter(&db->wal_limit, empty_long_log, sql);
 		sql_run(sql, "BEGIN");
 	}
 	if (!sql_mode_writes(sql->mode))
@@ -424,9 +419,8 @@ static void grow_file(struct sql *sql)
 
 	if (!sql->error && sqlite3_file_control(link_of(sql)->handle, NULL, SQLITE_FCNTL_SIZE_HINT,
 						&bytes) != SQLITE_OK)
-		sql->error =
-			diag_fail(sql->diag, -ENOSPC, "%s cannot grow: the disk is full or failing",
-				  db_of(sql)->path);
+		sql_fail(sql, -ENOSPC, "%s cannot grow: the disk is full or failing",
+			 db_of(sql)->path);
 }
 
 /* Once its last frame is written to the log, a crash can bring a failed commit to life. */
@@ -455,7 +449,7 @@ static int lite_end(struct sql *sql)
 	if (!sqlite3_get_autocommit(link->handle))
 		sqlite3_exec(link->handle, "ROLLBACK", NULL, NULL, NULL);
 	if (sql->mode == SQL_READ)
-		gate_leave(&db_of(sql)->gate);
+		wal_limit_leave(&db_of(sql)->wal_limit);
 	if (!sql_mode_writes(sql->mode))
 		return 0;
 	if (sql->error == -ENOSPC || sql->mode == SQL_DELETE) {
@@ -488,7 +482,8 @@ static int lite_reclaim(struct sql_db *db, bool thorough, struct diag *diag)
 
 	if (ret < 0)
 		return ret;
-	if (unused <= excess && log_bytes((struct lite_db *)db) <= (thorough ? 0 : EXCESS_BYTES))
+	if (unused <= excess &&
+	    wal_limit_measure(&((struct lite_db *)db)->wal_limit) <= (thorough ? 0 : EXCESS_BYTES))
 		return 0;
 	ret = vacuum(db, VACUUM_PAGES, diag);
 	if (ret == -ENOSPC)
@@ -523,10 +518,13 @@ static const struct sql_driver driver = {
 };
 
 /* SQLite would open the file for reading only, and every sender would be told to retry. */
-static int check_access(const char *path, struct diag *diag)
+static int check_access(const char *dir, const char *file, struct diag *diag)
 {
-	if (access(path, R_OK | W_OK) < 0 && errno != ENOENT)
-		return diag_errno(diag, "cannot write to %s", path);
+	const char *const paths[] = { dir, file };
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+		if (access(paths[i], R_OK | W_OK) < 0 && errno != ENOENT)
+			return diag_errno(diag, "cannot write to %s", paths[i]);
 	return 0;
 }
 
@@ -542,11 +540,9 @@ int sql_open_sqlite(const char *dir, struct sql_db **out, struct diag *diag)
 	db->path = path_join(dir, SQL_SQLITE_FILE);
 	db->log_path = path_join(dir, SQL_SQLITE_LOG);
 	db->reserve_path = path_join(dir, "reserve");
-	gate_init(&db->gate, db->log_path);
-	ret = db->path && db->log_path && db->reserve_path ? check_access(dir, diag)
+	wal_limit_init(&db->wal_limit, db->log_path);
+	ret = db->path && db->log_path && db->reserve_path ? check_access(dir, db->path, diag)
 							   : diag_nomem(diag);
-	if (ret == 0)
-		ret = check_access(db->path, diag);
 	if (ret < 0) {
 		lite_close(&db->base);
 		return ret;

@@ -7,7 +7,7 @@
  *
  * Threads: any thread may make any call, except that store_close() comes last. Each call works
  * on one snapshot or in one transaction. Calls that only read wait for no other, except
- * briefly when SQLite's log must be emptied (gate.h).
+ * briefly when SQLite's log must be emptied (wal_limit.h).
  *
  * Errors that any call may give:
  *   -ENOSPC   the disk is full
@@ -109,8 +109,9 @@ struct store_token_key store_token_key(const struct id *binary, const char *labe
 int store_token_find(struct store *store, const struct store_token_key *key, uint64_t *digest,
 		     struct diag *diag);
 
-/* Ask before accepting a batch; it is answered from memory as a rule. -EDQUOT if it would
- * pass the policy's limit on label sets or binaries. */
+/* Counts a batch's binary and label set against the policy's limits, or gives -EDQUOT. Call it
+ * before accepting the batch: a flush that checked them would have to fail other senders' batches
+ * too. It is answered from memory as a rule, so what other daemons accept counts only later. */
 int store_admit(struct store *store, const struct id *binary, const char *labels,
 		struct diag *diag);
 
@@ -158,6 +159,7 @@ int store_read_parts(struct store *store, const struct store_selection *selectio
 		     void *context, struct diag *diag);
 
 struct store_series {
+	int64_t id; /* of its row; only the store uses it */
 	struct trace_key key;
 	char *labels;
 	struct store_totals totals;

@@ -1,13 +1,12 @@
-/* window.h - spans of time, aligned to UTC, and how they widen with age. */
+/* window.h - the windows of time in which traces are summed.
+ *
+ * Windows are aligned to UTC. They widen with age, from five minutes to an hour and then a day, so
+ * that a long history takes little space.
+ */
 #pragma once
 
+#include "base/quantity.h"
 #include "store/store.h"
-
-enum {
-	HOUR_S = 60 * 60,
-	DAY_S = 24 * HOUR_S,
-	WEEK_S = 7 * DAY_S,
-};
 
 struct window {
 	int64_t since, until;

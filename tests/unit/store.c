@@ -1,6 +1,8 @@
 /* The store's interface. e2e/test_postgres.py runs these tests again on PostgreSQL. */
 #include "store_fixture.h"
 
+#include "store/wal_limit.h"
+
 static void a_stored_token_stops_its_whole_flush(void **state)
 {
 	struct fixture *f = *state;
@@ -469,6 +471,108 @@ static void a_database_that_cannot_be_written_is_refused(void **state)
 	free(path);
 }
 
+static void a_read_has_a_long_log_emptied(void **state)
+{
+	struct fixture *f = *state;
+	char *path = path_join(f->dir, SQL_SQLITE_LOG);
+	struct stat log;
+
+	f->options.postgres = NULL;
+	reopen(f);
+	add(f, &app, "", f->now, 10);
+	/* SQLite ignores what follows the log's last frame. */
+	assert_int_equal(truncate(path, WAL_LIMIT_BYTES + 1), 0);
+	assert_int_equal(count_all(f), 10);
+	assert_int_equal(stat(path, &log), 0);
+	assert_int_equal(log.st_size, 0);
+	free(path);
+}
+
+struct log_watch {
+	struct wal_limit limit;
+	unsigned attempts, snapshots_in_the_way;
+};
+
+static void note_attempt(void *context)
+{
+	struct log_watch *watch = context;
+
+	watch->attempts++;
+	watch->snapshots_in_the_way = watch->limit.snapshots;
+}
+
+static void *take_snapshot(void *context)
+{
+	struct log_watch *watch = context;
+
+	wal_limit_enter(&watch->limit, note_attempt, watch);
+	wal_limit_leave(&watch->limit);
+	return NULL;
+}
+
+/* Opens one snapshot on a short log, and lets the log grow long. The caller frees its path. */
+static char *hold_snapshot(struct fixture *f, struct log_watch *watch)
+{
+	char *path = path_join(f->dir, "watched-log");
+	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	wal_limit_init(&watch->limit, path);
+	assert_int_equal(ftruncate(fd, WAL_LIMIT_BYTES), 0);
+	wal_limit_enter(&watch->limit, note_attempt, watch);
+	assert_int_equal(watch->attempts, 0);
+	assert_int_equal(ftruncate(fd, WAL_LIMIT_BYTES + 1), 0);
+	close(fd);
+	return path;
+}
+
+static void a_long_log_makes_a_gap_between_snapshots(void **state)
+{
+	struct log_watch watch = { 0 };
+	char *path = hold_snapshot(*state, &watch);
+	pthread_t second;
+
+	assert_int_equal(pthread_create(&second, NULL, take_snapshot, &watch), 0);
+	/* Gives one that does not wait the time to show it. */
+	usleep(50000);
+	wal_limit_leave(&watch.limit);
+	pthread_join(second, NULL);
+	assert_int_equal(watch.attempts, 1);
+	assert_int_equal(watch.snapshots_in_the_way, 0);
+	free(path);
+}
+
+static void a_snapshot_that_stays_holds_up_only_one_other(void **state)
+{
+	struct log_watch watch = { 0 };
+	char *path = hold_snapshot(*state, &watch);
+
+	take_snapshot(&watch);
+	take_snapshot(&watch);
+	assert_int_equal(watch.attempts, 1);
+	assert_int_equal(watch.snapshots_in_the_way, 1);
+	free(path);
+}
+
+static void count_call(void *calls)
+{
+	++*(int *)calls;
+}
+
+static void removed_files_are_announced(void **state)
+{
+	struct fixture *f = *state;
+	struct store_deleted deleted;
+	int calls = 0;
+
+	store_on_files_removed(f->store, count_call, &calls);
+	add_file(f, "aa11", STORE_CODE, 0, "code");
+	maintain(f);
+	assert_int_equal(calls, 0);
+	assert_ok(store_forget(f->store, &(struct store_selection){ .binary = &app.binary },
+			       &deleted, &diag));
+	assert_int_equal(calls, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -485,6 +589,10 @@ int main(void)
 		STORE_TEST(retention_takes_the_oldest_and_then_unused_binaries),
 		STORE_TEST(retention_by_size_takes_no_more_than_it_must),
 		STORE_TEST(label_sets_and_binaries_are_limited),
+		STORE_TEST(a_read_has_a_long_log_emptied),
+		STORE_TEST(a_long_log_makes_a_gap_between_snapshots),
+		STORE_TEST(a_snapshot_that_stays_holds_up_only_one_other),
+		STORE_TEST(removed_files_are_announced),
 		STORE_TEST(a_second_daemon_and_a_newer_format_are_refused),
 		STORE_TEST(a_database_that_cannot_be_written_is_refused),
 	};

@@ -88,7 +88,7 @@ static void run_child(struct fixture *f, long nth)
 	_exit(calls_to_fault ? 0 : DIED);
 }
 
-static void sweep(struct fixture *f, int error, long first)
+static void fail_each_call(struct fixture *f, int error, long first)
 {
 	long stride = getenv("LBRD_EVERY_FAULT") ? 1 : 5, nth = MIN(first, stride) - stride;
 	int status = DIED;
@@ -119,17 +119,17 @@ static void sweep(struct fixture *f, int error, long first)
 
 static void a_full_disk_at_any_call_loses_nothing(void **state)
 {
-	sweep(*state, ENOSPC, 1);
+	fail_each_call(*state, ENOSPC, 1);
 }
 
 static void an_error_at_any_call_loses_nothing(void **state)
 {
-	sweep(*state, EIO, 2);
+	fail_each_call(*state, EIO, 2);
 }
 
 static void death_at_any_call_doubles_nothing(void **state)
 {
-	sweep(*state, 0, 3);
+	fail_each_call(*state, 0, 3);
 }
 
 int main(void)
