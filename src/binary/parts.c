@@ -39,3 +39,20 @@ int parts_parse(const char *text, unsigned *out, struct diag *diag)
 	*out = parts;
 	return 0;
 }
+
+struct parts_state parts_state(unsigned parts, bool is_bolted)
+{
+	if (!(parts & (PART_CODE | PART_SYMBOLS)))
+		return (struct parts_state){ "no file", "no file", true };
+	if (!(parts & PART_CODE))
+		return (struct parts_state){ "debug only", "debug only", true };
+	if (!(parts & PART_SYMBOLS))
+		return (struct parts_state){ "stripped", "stripped", true };
+	if (is_bolted && !(parts & PART_BAT))
+		return (struct parts_state){ "no BAT", "no BAT", true };
+	if (is_bolted)
+		return (struct parts_state){ "bolted", "BOLTed", false };
+	if (parts & PART_RELOCATIONS)
+		return (struct parts_state){ "relocs", "relocations", false };
+	return (struct parts_state){ "symbols", "no relocations", false };
+}

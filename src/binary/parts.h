@@ -27,3 +27,12 @@ struct parts_text parts_format(unsigned parts);
 
 /* Reads what parts_format() writes. -EINVAL for an unknown word. */
 int parts_parse(const char *text, unsigned *out, struct diag *diag);
+
+/* What the files of a binary are good for, or the first thing that they lack. */
+struct parts_state {
+	const char *name;  /* in listings; lbrctl(1) explains each */
+	const char *title; /* on pages */
+	bool is_lacking;
+};
+
+struct parts_state parts_state(unsigned parts, bool is_bolted);

@@ -9,23 +9,6 @@ static const char *text_of(const json_t *object, const char *key)
 	return text ? text : "-";
 }
 
-static bool has(const json_t *object, const char *key)
-{
-	return json_is_true(json_object_get(object, key));
-}
-
-/* What an export can use, or what it lacks. */
-static const char *state_of(const json_t *binary)
-{
-	if (!has(binary, "has_code"))
-		return has(binary, "has_symbols") ? "debug only" : "no file";
-	if (!has(binary, "has_symbols"))
-		return "stripped";
-	if (has(binary, "bolted"))
-		return has(binary, "has_bat") ? "bolted" : "no BAT";
-	return has(binary, "has_relocations") ? "relocs" : "symbols";
-}
-
 static void print_totals(const json_t *object)
 {
 	printf("%8" JSON_INTEGER_FORMAT " %15" JSON_INTEGER_FORMAT "  %-20s  %-20s  ",
@@ -47,7 +30,7 @@ static int id_width(const json_t *binary)
 
 static void print_binary(const json_t *binary, int width)
 {
-	printf("%-*s  %-10s ", width, text_of(binary, "id"), state_of(binary));
+	printf("%-*s  %-10s ", width, text_of(binary, "id"), text_of(binary, "state"));
 	print_totals(binary);
 	puts(text_of(binary, "name"));
 }

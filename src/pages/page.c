@@ -167,19 +167,10 @@ void page_selection(struct page *page, const char *prefix, const char *id)
 
 void page_badge(struct page *page, const struct page_binary *binary)
 {
-	bool is_bolted = id_is_variant(binary->id);
-	const char *lack = NULL, *kind = is_bolted ? "BOLTed" : "no relocations";
+	struct parts_state state = parts_state(binary->parts, id_is_variant(binary->id));
 
-	if (!(binary->parts & PART_CODE))
-		lack = "no file";
-	else if (!(binary->parts & PART_SYMBOLS))
-		lack = "stripped";
-	else if (is_bolted && !(binary->parts & PART_BAT))
-		lack = "no BAT";
-	else if (!is_bolted && (binary->parts & PART_RELOCATIONS))
-		kind = "relocations";
-	markup(page->out, "<span class='badge%s'>%s</span>", lack ? " poor" : "",
-	       lack ? lack : kind);
+	markup(page->out, "<span class='badge%s'>%s</span>", state.is_lacking ? " poor" : "",
+	       state.title);
 }
 
 void page_totals_cells(struct page *page, const struct page_totals *totals)

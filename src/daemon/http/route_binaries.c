@@ -1,9 +1,9 @@
 /* What is stored, as JSON: a list of binaries, or one binary with its label sets. */
 #include "base/json.h"
 #include "base/when.h"
-#include "daemon/files/binaries.h"
+#include "binary/parts.h"
 #include "daemon/http/routes.h"
-#include "daemon/query/selection.h"
+#include "daemon/query/inventory.h"
 
 static const char *const kind_names[] = {
 	[TRACE_BRANCHES] = "branches",
@@ -60,103 +60,73 @@ static json_t *describe_series(const struct store_series *series)
 			   &series->totals);
 }
 
-static json_t *describe_binary(const struct store_binary *binary, const struct store_totals *totals)
+static json_t *describe_binary(const struct inventory_item *item)
 {
-	unsigned parts = binaries_parts(binary);
+	const struct store_binary *binary = item->stored;
 	uint64_t bytes = binary->files[STORE_CODE].bytes + binary->files[STORE_COMPANION].bytes;
+	bool is_bolted = id_is_variant(&binary->id);
+	unsigned parts = item->parts;
 
-	return with_totals(json_pack("{ss so so sb sb sb sb sb so}", "id", binary->id.text, "name",
-				     json_text(binary->name), "soname", json_text(binary->soname),
-				     "bolted", id_is_variant(&binary->id), "has_code",
+	return with_totals(json_pack("{ss so so sb sb sb sb sb so ss}", "id", binary->id.text,
+				     "name", json_text(binary->name), "soname",
+				     json_text(binary->soname), "bolted", is_bolted, "has_code",
 				     parts & PART_CODE, "has_symbols", parts & PART_SYMBOLS,
 				     "has_relocations", parts & PART_RELOCATIONS, "has_bat",
-				     parts & PART_BAT, "file_bytes", json_count(bytes)),
-			   totals);
+				     parts & PART_BAT, "file_bytes", json_count(bytes), "state",
+				     parts_state(parts, is_bolted).name),
+			   &item->totals);
 }
 
-/* Both lists are in the order of their ids. */
-static json_t *describe_binaries(const struct store_binary_list *binaries,
-				 const struct store_series_list *series, bool lists_all)
+static json_t *describe_all(const struct inventory *inventory)
 {
 	json_t *array = json_array();
-	size_t next = 0;
 
-	vec_foreach (binary, binaries) {
-		struct store_series_list own = store_series_of(series, &binary->id, &next);
-		struct store_totals totals = { 0 };
-
-		vec_foreach (one, &own)
-			store_totals_add(&totals, &one->totals);
-		if (lists_all || totals.segments)
-			array = json_appended(array, describe_binary(binary, &totals));
-	}
+	vec_foreach (item, &inventory->items)
+		array = json_appended(array, describe_binary(item));
 	return array;
 }
 
-static int list_series(struct exchange *exchange, const struct id *id, struct selection *selection,
-		       struct store_series_list *out, struct diag *diag)
+static json_t *describe_in_full(const struct inventory_item *item)
 {
-	struct store_selection wanted;
-	int ret = selection_parse(&exchange->request, selection, diag);
+	json_t *array = json_array(), *object = describe_binary(item);
 
-	if (ret < 0)
-		return ret;
-	wanted = selection_for_store(selection, id);
-	return store_list_series(exchange->daemon->store, &wanted, out, diag);
-}
-
-int route_binaries(struct exchange *exchange, struct diag *diag)
-{
-	struct store_binary_list binaries = { 0 };
-	struct store_series_list series = { 0 };
-	struct selection selection;
-	int ret = list_series(exchange, NULL, &selection, &series, diag);
-
-	if (ret == 0)
-		ret = store_list_binaries(exchange->daemon->store, STORE_MATCH_ALL, NULL, &binaries,
-					  diag);
-	if (ret == 0)
-		ret = reply_json(
-			&exchange->reply,
-			describe_binaries(&binaries, &series, selection_is_everything(&selection)),
-			diag);
-	store_series_list_free(&series);
-	vec_free(&binaries);
-	return ret;
-}
-
-static json_t *describe_in_full(const struct store_binary *binary,
-				const struct store_series_list *list)
-{
-	struct store_totals totals = { 0 };
-	json_t *array = json_array(), *object;
-
-	vec_foreach (series, list) {
-		store_totals_add(&totals, &series->totals);
+	vec_foreach (series, &item->series)
 		array = json_appended(array, describe_series(series));
-	}
-	object = describe_binary(binary, &totals);
 	if (json_object_set_new(object, "series", array) == 0)
 		return object;
 	json_decref(object);
 	return NULL;
 }
 
+/* Without an @id, all binaries. */
+static int reply_inventory(struct exchange *exchange, const struct id *id, struct diag *diag)
+{
+	struct inventory inventory = { 0 };
+	struct selection selection;
+	int ret = selection_parse(&exchange->request, &selection, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = inventory_list(&inventory, exchange->daemon->store, &selection, id, diag);
+	if (ret < 0)
+		goto out;
+	ret = reply_json(&exchange->reply,
+			 id ? describe_in_full(inventory.items.items) : describe_all(&inventory),
+			 diag);
+out:
+	inventory_free(&inventory);
+	return ret;
+}
+
+int route_binaries(struct exchange *exchange, struct diag *diag)
+{
+	return reply_inventory(exchange, NULL, diag);
+}
+
 int route_binary(struct exchange *exchange, struct diag *diag)
 {
-	struct store *store = exchange->daemon->store;
-	struct store_series_list series = { 0 };
-	struct selection selection;
-	struct store_binary binary;
 	struct id id;
-	int ret = selection_find_binary(store, exchange->subject, &id, diag);
+	int ret = selection_find_binary(exchange->daemon->store, exchange->subject, &id, diag);
 
-	if (ret == 0)
-		ret = store_find_binary(store, &id, &binary, diag);
-	if (ret == 0)
-		ret = list_series(exchange, &id, &selection, &series, diag);
-	if (ret == 0)
-		ret = reply_json(&exchange->reply, describe_in_full(&binary, &series), diag);
-	store_series_list_free(&series);
-	return ret;
+	return ret < 0 ? ret : reply_inventory(exchange, &id, diag);
 }

@@ -1,12 +1,26 @@
-/* inventory.h - what the store holds of each binary, in the form that the pages show. */
+/* inventory.h - what the store holds of each binary: its files, its series and their totals.
+ *
+ * The store lists binaries and series apart. An inventory joins the two for the JSON listings, and
+ * can then put the result into the form that the pages show. Start with a zeroed inventory, and
+ * call inventory_free() whatever the result.
+ */
 #pragma once
 
 #include "daemon/query/selection.h"
 #include "pages/page.h"
 
+struct inventory_item {
+	const struct store_binary *stored;
+	unsigned parts;			 /* that its files have together: a mask of enum part */
+	struct store_series_list series; /* those that are selected; borrowed */
+	struct store_totals totals;
+};
+
 struct inventory {
-	/* The latest to get a batch comes first. Where the selection is narrowed, only those that
-	 * have traces in it. */
+	/* Where the selection is narrowed, only the binaries that have traces in it. */
+	VEC(struct inventory_item) items;
+
+	/* For the pages. The latest to get a batch comes first. */
 	VEC(struct page_binary) binaries;
 	size_t total_count;	       /* with those beyond the limit */
 	struct page_timeline timeline; /* of all */
@@ -15,8 +29,12 @@ struct inventory {
 	struct store_series_list series;
 };
 
-/* Fills in the zeroed @inventory with up to @limit binaries or, given an @id, with that one, which
- * is -ENOENT if it is unknown. Call inventory_free() whatever the result. */
+/* Fills in `items` in the order of ids or, given an @id, with that one binary, which is -ENOENT if
+ * it is unknown. */
+int inventory_list(struct inventory *inventory, struct store *store,
+		   const struct selection *selection, const struct id *id, struct diag *diag);
+
+/* Like inventory_list(), and also fills in what the pages need of up to @limit binaries. */
 int inventory_read(struct inventory *inventory, struct store *store,
 		   const struct selection *selection, const struct id *id, size_t limit,
 		   struct diag *diag);
