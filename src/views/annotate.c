@@ -164,15 +164,16 @@ static int select_traces(const struct annotation *code, const struct trace_list 
 static int add_target(struct annotation *code, struct annotated_line *line,
 		      const struct trace *trace)
 {
-	struct annotated_target *last =
-		line->target_count ? &code->targets.items[code->targets.count - 1] : NULL;
+	size_t end = code->targets.count;
 
-	if (last && last->address == trace->from) {
+	if (!line->target_count) {
+		line->first_target = end;
+	} else if (code->targets.items[end - 1].address == trace->from) {
+		struct annotated_target *last = &code->targets.items[end - 1];
+
 		last->count = count_add(last->count, trace->count);
 		return 0;
 	}
-	if (!line->target_count)
-		line->first_target = code->targets.count;
 	line->target_count++;
 	return vec_push(&code->targets, (struct annotated_target){ trace->from, trace->count });
 }
