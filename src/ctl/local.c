@@ -4,19 +4,29 @@
 
 #include "binary/locate.h"
 
+static int open_with_folder(const char *path, const char *folder, struct binary **out,
+			    struct diag *diag)
+{
+	int ret = binary_open(path, NULL, out, diag);
+	char *found;
+
+	if (ret != -ENODATA)
+		return ret;
+	ret = locate_companion(folder, path, &found, diag);
+	if (ret < 0)
+		return ret;
+	ret = binary_open(path, found, out, diag);
+	free(found);
+	return ret;
+}
+
 int local_open(const char *path, const char *symbols, struct binary **out, struct diag *diag)
 {
 	struct stat status;
 	bool is_folder = symbols && stat(symbols, &status) == 0 && S_ISDIR(status.st_mode);
-	int ret = binary_open(path, is_folder ? NULL : symbols, out, diag);
-	char *found = NULL;
+	int ret = is_folder ? open_with_folder(path, symbols, out, diag)
+			    : binary_open(path, symbols, out, diag);
 
-	if (ret == -ENODATA && is_folder) {
-		ret = locate_companion(symbols, path, &found, diag);
-		if (ret == 0)
-			ret = binary_open(path, found, out, diag);
-		free(found);
-	}
 	if (ret < 0 && symbols)
 		return diag_wrap(diag, ret, "%s with %s", path, symbols);
 	return ret < 0 ? diag_wrap(diag, ret, "%s", path) : 0;

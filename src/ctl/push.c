@@ -191,16 +191,22 @@ static int offer_binary(struct push *push, struct sender *sender, const char *pa
 static int offer_binaries(struct push *push, struct sender *sender, struct diag *diag)
 {
 	const char *path = push->settings->binary;
-	int ret = 0;
 
 	if (*push->id.text)
 		return path ? offer_binary(push, sender, path, basename(path), &push->id, diag) : 0;
-	vec_foreach (result, &push->results)
-		vec_foreach (binary, &result->recording.binaries)
-			if (ret == 0 && binary->file)
-				ret = offer_binary(push, sender, binary->file,
-						   basename(binary->path), &binary->id, diag);
-	return ret;
+	vec_foreach (result, &push->results) {
+		vec_foreach (binary, &result->recording.binaries) {
+			int ret;
+
+			if (!binary->file)
+				continue;
+			ret = offer_binary(push, sender, binary->file, basename(binary->path),
+					   &binary->id, diag);
+			if (ret < 0)
+				return ret;
+		}
+	}
+	return 0;
 }
 
 /* Sends what waits, or finds that the daemon is still away. */
@@ -208,7 +214,7 @@ static int use_spool(struct push *push, struct sender *sender, struct diag *diag
 {
 	const struct settings *settings = push->settings;
 	uint64_t max_bytes =
-		settings->spool_max_bytes ? settings->spool_max_bytes : SPOOL_DEFAULT_MAX_MB * MIB;
+		settings->spool_max_bytes ? settings->spool_max_bytes : SPOOL_DEFAULT_MAX_BYTES;
 	int ret = spool_open(settings->spool, max_bytes, &push->spool, diag);
 
 	if (ret < 0)
@@ -219,7 +225,7 @@ static int use_spool(struct push *push, struct sender *sender, struct diag *diag
 	return push->results.count && sender_gives_up(sender, ret, diag) ? 0 : ret;
 }
 
-static int send_all(struct push *push, const struct endpoint *endpoint, struct diag *diag)
+static int send_all(struct push *push, struct sender *sender, struct diag *diag)
 {
 	const struct settings *settings = push->settings;
 	/* What waits in a spool must not get the time of its arrival. */
@@ -229,40 +235,54 @@ static int send_all(struct push *push, const struct endpoint *endpoint, struct d
 				      .time = settings->time.is_set ? settings->time.seconds
 								    : time(NULL),
 				      .weight = settings->weight };
-	struct sender sender = sender_for(endpoint);
 	struct push_totals totals = { 0 };
 	int ret;
 
 	if (settings->retry.is_set)
-		sender.patience_s = (int64_t)settings->retry.seconds;
-	ret = settings->spool ? use_spool(push, &sender, diag) : 0;
-	if (ret == 0)
-		ret = offer_binaries(push, &sender, diag);
-	if (ret == 0)
-		ret = sender_push(&sender, &header, &push->traces, &totals, diag);
-	if (ret == 0 && totals.kept)
+		sender->patience_s = (int64_t)settings->retry.seconds;
+	ret = settings->spool ? use_spool(push, sender, diag) : 0;
+	if (ret < 0)
+		return ret;
+	ret = offer_binaries(push, sender, diag);
+	if (ret < 0)
+		return ret;
+	ret = sender_push(sender, &header, &push->traces, &totals, diag);
+	if (ret < 0)
+		return ret;
+	if (totals.kept)
 		fprintf(stderr, "%" PRIu64 " %s in the spool: %s\n", totals.kept,
-			totals.kept == 1 ? "batch waits" : "batches wait", sender.outage.text);
-	else if (ret == 0 && push->results.count)
+			totals.kept == 1 ? "batch waits" : "batches wait", sender->outage.text);
+	else if (push->results.count)
 		print_summary(push, &totals);
-	sender_close(&sender);
-	return ret;
+	return 0;
+}
+
+static int read_and_send(struct push *push, const struct invocation *invocation,
+			 struct sender *sender, struct diag *diag)
+{
+	int ret = identify(push, diag);
+
+	if (ret < 0)
+		return ret;
+	for (size_t i = 0; i < invocation->operand_count; i++) {
+		ret = read_file(push, invocation, invocation->operands[i], diag);
+		if (ret < 0)
+			return ret;
+	}
+	ret = invocation->operand_count ? refuse_nothing(push, diag) : 0;
+	return ret < 0 ? ret : send_all(push, sender, diag);
 }
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
+	struct sender sender = sender_for(&invocation->endpoint);
 	struct push push = { .settings = invocation->settings };
 	int ret;
 
 	if (!invocation->operand_count && !push.settings->spool)
 		return diag_fail(diag, -EUSAGE, "push needs FILE...");
-	ret = identify(&push, diag);
-	for (size_t i = 0; ret == 0 && i < invocation->operand_count; i++)
-		ret = read_file(&push, invocation, invocation->operands[i], diag);
-	if (ret == 0 && invocation->operand_count)
-		ret = refuse_nothing(&push, diag);
-	if (ret == 0)
-		ret = send_all(&push, &invocation->endpoint, diag);
+	ret = read_and_send(&push, invocation, &sender, diag);
+	sender_close(&sender);
 	spool_close(push.spool);
 	vec_foreach (result, &push.results)
 		input_result_free(result);

@@ -103,11 +103,10 @@ static int list_files(struct spool *spool, struct diag *diag)
 
 	if (count < 0)
 		return diag_errno(diag, "cannot list %s", spool->dir);
-	for (int i = 0; i < count; i++) {
-		if (ret == 0)
-			ret = list_file(spool, names[i]->d_name, diag);
+	for (int i = 0; i < count && ret == 0; i++)
+		ret = list_file(spool, names[i]->d_name, diag);
+	for (int i = 0; i < count; i++)
 		free(names[i]);
-	}
 	free(names);
 	return ret;
 }
@@ -213,9 +212,11 @@ int spool_send(struct spool *spool, struct sender *sender, struct diag *diag)
 	size_t batches = 0;
 	int ret = 0;
 
-	vec_foreach (entry, &spool->entries)
-		if (ret == 0 && entry->name[0])
-			ret = send_entry(spool, entry, sender, &batches, diag);
+	vec_foreach (entry, &spool->entries) {
+		ret = entry->name[0] ? send_entry(spool, entry, sender, &batches, diag) : 0;
+		if (ret < 0)
+			break;
+	}
 	if (batches)
 		fprintf(stderr, "batches sent from the spool: %zu\n", batches);
 	return ret;
@@ -232,15 +233,21 @@ static int write_entry(struct spool *spool, const char *name, const void *data, 
 	if (!path)
 		return diag_nomem(diag);
 	ret = outfile_open(&file, path, diag);
-	if (ret == 0 && (file_write_all(file.fd, data, length) < 0 || fsync(file.fd) < 0))
+	if (ret < 0)
+		goto out;
+	if (file_write_all(file.fd, data, length) < 0 || fsync(file.fd) < 0) {
 		ret = diag_errno(diag, "cannot write %s", path);
-	if (ret == 0)
-		ret = outfile_commit(&file, diag);
-	if (ret == 0 && fsync(spool->fd) < 0)
-		ret = diag_errno(diag, "cannot write %s", path);
+		goto out;
+	}
+	ret = outfile_commit(&file, diag);
+	if (ret < 0)
+		goto out;
+	ret = fsync(spool->fd) < 0 ? diag_errno(diag, "cannot write %s", path)
+				   : add_entry(spool, name, length, diag);
+out:
 	outfile_close(&file);
 	free(path);
-	return ret < 0 ? ret : add_entry(spool, name, length, diag);
+	return ret;
 }
 
 static bool has_room(const struct spool *spool, uint64_t bytes)
@@ -248,17 +255,22 @@ static bool has_room(const struct spool *spool, uint64_t bytes)
 	return spool->bytes + roundup(bytes, BLOCK_BYTES) <= spool->max_bytes;
 }
 
-static int make_room(struct spool *spool, uint64_t bytes, bool drops_batches, struct diag *diag)
+/* Drops binaries first, and then batches. */
+static int make_room(struct spool *spool, uint64_t bytes, struct diag *diag)
 {
-	int ret = 0;
+	for (int is_batch = 0; is_batch <= 1; is_batch++) {
+		vec_foreach (entry, &spool->entries) {
+			int ret;
 
-	for (size_t i = 0; i < spool->entries.count && ret == 0 && !has_room(spool, bytes); i++) {
-		struct entry *entry = &spool->entries.items[i];
-
-		if (entry->name[0] && entry->is_batch == drops_batches)
+			if (!entry->name[0] || entry->is_batch != is_batch ||
+			    has_room(spool, bytes))
+				continue;
 			ret = remove_entry(spool, entry, "the spool is full", diag);
+			if (ret < 0)
+				return ret;
+		}
 	}
-	return ret;
+	return 0;
 }
 
 int spool_keep_batch(void *context, const void *text, size_t length, struct diag *diag)
@@ -270,9 +282,7 @@ int spool_keep_batch(void *context, const void *text, size_t length, struct diag
 	if (length > spool->max_bytes)
 		return diag_fail(diag, -EFBIG,
 				 "a batch of %zu bytes is larger than the whole spool", length);
-	ret = make_room(spool, length, false, diag);
-	if (ret == 0)
-		ret = make_room(spool, length, true, diag);
+	ret = make_room(spool, length, diag);
 	snprintf(name, sizeof(name), "%012" PRIu64 BATCH_SUFFIX, spool->next_number);
 	return ret < 0 ? ret : write_entry(spool, name, text, length, diag);
 }

@@ -12,7 +12,7 @@
 
 enum {
 	SPOOL_MAX_AGE_S = 3 * 24 * 3600,
-	SPOOL_DEFAULT_MAX_MB = 512,
+	SPOOL_DEFAULT_MAX_BYTES = 512 << 20,
 };
 
 struct spool;

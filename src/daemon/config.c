@@ -268,36 +268,33 @@ static int read_file(const char *path, bool may_be_missing, struct config *confi
 	return ret;
 }
 
-static int use_dir(const char *dir, struct config *config, struct diag *diag)
-{
-	static const struct setting folder = { .size = PATH_MAX };
-	int ret = parse_text(&folder, dir, config->socket_dir, diag);
-
-	if (ret < 0)
-		return diag_wrap(diag, ret, "--dir");
-	memcpy(config->store_dir, config->socket_dir, sizeof(config->store_dir));
-	return 0;
-}
-
 int config_load(const struct config_source *source, struct config *out, struct diag *diag)
 {
 	struct config config = { 0 };
 	int ret = 0;
 
-	setting_foreach (setting)
-		if (ret == 0)
-			ret = apply(setting, setting->fallback, &config, diag);
+	setting_foreach (setting) {
+		ret = apply(setting, setting->fallback, &config, diag);
+		if (ret < 0)
+			return ret;
+	}
 	/* A daemon in a folder of its own is its owner's alone, unless a file says otherwise. */
 	if (source->dir)
 		memset(config.sockets, 0, sizeof(config.sockets));
-	if (ret == 0 && (source->file || !source->dir))
+	if (source->file || !source->dir)
 		ret = read_file(source->file ? source->file : DEFAULT_FILE, !source->file, &config,
 				diag);
-	if (ret == 0 && source->dir)
-		ret = use_dir(source->dir, &config, diag);
-	if (ret == 0)
-		*out = config;
-	return ret;
+	if (ret < 0)
+		return ret;
+	if (source->dir) {
+		ret = parse_text(&(struct setting){ .size = PATH_MAX }, source->dir,
+				 config.socket_dir, diag);
+		if (ret < 0)
+			return diag_wrap(diag, ret, "--dir");
+		memcpy(config.store_dir, config.socket_dir, sizeof(config.store_dir));
+	}
+	*out = config;
+	return 0;
 }
 
 void config_keep_fixed(struct config *fresh, const struct config *running)

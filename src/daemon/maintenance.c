@@ -17,33 +17,35 @@ struct maintenance {
 	struct daemon *daemon;
 	struct thread thread;
 	sem_t stop;
-	struct config config;
 	struct store_config applied;
 };
 
-static int apply_policy(struct maintenance *maintenance, struct diag *diag)
+/* Hands the store a policy that a reload has changed, and has it take one step. */
+static int maintain_store(struct maintenance *maintenance, struct diag *diag)
 {
-	struct config *config = &maintenance->config;
-	struct store_options options;
+	struct store *store = maintenance->daemon->store;
+	struct config config;
 
-	daemon_config(maintenance->daemon, config);
-	if (memcmp(&config->store, &maintenance->applied, sizeof(config->store)) == 0)
-		return 0;
-	maintenance->applied = config->store;
-	options = config_store_options(config);
-	return store_set_policy(maintenance->daemon->store, &options.policy, diag);
+	daemon_config(maintenance->daemon, &config);
+	if (memcmp(&config.store, &maintenance->applied, sizeof(config.store)) != 0) {
+		struct store_options options = config_store_options(&config);
+		int ret = store_set_policy(store, &options.policy, diag);
+
+		maintenance->applied = config.store;
+		if (ret < 0)
+			return ret;
+	}
+	return store_maintain(store, time(NULL), diag);
 }
 
 /* Returns how long to rest. */
 static int64_t take_step(struct maintenance *maintenance)
 {
-	int64_t start_us = clock_us(), work_us;
+	int64_t start_us = clock_us();
 	struct diag diag;
-	int ret = apply_policy(maintenance, &diag);
+	int ret = maintain_store(maintenance, &diag);
+	int64_t work_us = clock_us() - start_us;
 
-	if (ret == 0)
-		ret = store_maintain(maintenance->daemon->store, time(NULL), &diag);
-	work_us = clock_us() - start_us;
 	if (ret < 0) {
 		metric_add(METRIC_MAINTENANCE_FAILED, 1);
 		log_warn("%s; this part of the store's upkeep is put off", diag.text);

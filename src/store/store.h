@@ -226,7 +226,7 @@ struct store_binary_list {
 enum store_match {
 	STORE_MATCH_ALL,
 	STORE_MATCH_ID,
-	STORE_MATCH_BUILD_ID, /* the bare build-id itself, and each variant of it */
+	STORE_MATCH_BUILD_ID, /* the id itself and, if it is a bare build-id, its variants */
 	STORE_MATCH_NAME,     /* file name or SONAME */
 };
 

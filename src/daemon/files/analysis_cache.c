@@ -120,80 +120,83 @@ static struct entry *find_entry(const struct analysis_cache *cache,
 	return entry;
 }
 
-/* Gives the entry of an open binary, or a new one for the caller to open; NULL without memory. */
+/* Needs the lock. Gives the entry of an open binary, or a new one for the caller to open; NULL
+ * without memory. */
 static struct entry *use_entry(struct analysis_cache *cache, const struct store_binary *stored)
 {
 	struct entry *entry;
 
-	pthread_mutex_lock(&cache->lock);
-	while ((entry = find_entry(cache, stored)) && !entry->binary)
+	for (entry = find_entry(cache, stored); entry; entry = find_entry(cache, stored)) {
+		if (entry->binary) {
+			entry->users++;
+			return entry;
+		}
 		pthread_cond_wait(&cache->opened, &cache->lock);
-	if (!entry && (entry = calloc(1, sizeof(*entry)))) {
-		entry->id = stored->id;
-		entry->serial = ++cache->last_serial;
-		for (size_t role = 0; role < STORE_ROLES; role++)
-			entry->hashes[role] = stored->files[role].hash;
-		TAILQ_INSERT_TAIL(&cache->entries, entry, link);
-		cache->count++;
 	}
-	if (entry)
-		entry->users++;
-	pthread_mutex_unlock(&cache->lock);
+	entry = malloc(sizeof(*entry));
+	if (!entry)
+		return NULL;
+	*entry = (struct entry){ .id = stored->id, .serial = ++cache->last_serial, .users = 1 };
+	for (size_t role = 0; role < STORE_ROLES; role++)
+		entry->hashes[role] = stored->files[role].hash;
+	TAILQ_INSERT_TAIL(&cache->entries, entry, link);
+	cache->count++;
 	return entry;
 }
 
 static int open_files(struct store *store, const struct store_binary *stored, struct binary **out,
 		      struct diag *diag)
 {
-	char *code = NULL, *companion = NULL;
+	char *code, *companion = NULL;
 	int ret = store_file_path(store, stored, STORE_CODE, &code, diag);
 
-	if (ret == 0 && stored->files[STORE_COMPANION].bytes)
+	if (ret < 0)
+		return ret;
+	if (stored->files[STORE_COMPANION].bytes)
 		ret = store_file_path(store, stored, STORE_COMPANION, &companion, diag);
-	if (ret == 0)
-		ret = binary_open(code, companion, out, diag);
+	if (ret < 0)
+		goto out;
+	ret = binary_open(code, companion, out, diag);
 	/* A debug file that came before the code could not be checked against it. */
 	if (companion && (ret == -ESTALE || ret == -ENOEXEC))
 		ret = binary_open(code, NULL, out, diag);
+out:
 	free(code);
 	free(companion);
-	return ret;
-}
-
-static int open_entry(struct analysis_cache *cache, struct entry *entry,
-		      const struct store_binary *stored, struct diag *diag)
-{
-	struct binary *binary = NULL;
-	int ret = open_files(cache->daemon->store, stored, &binary, diag);
-
-	pthread_mutex_lock(&cache->lock);
-	entry->binary = binary;
-	if (ret < 0)
-		unlink_entry(cache, entry);
-	pthread_cond_broadcast(&cache->opened);
-	pthread_mutex_unlock(&cache->lock);
-	if (ret < 0)
-		free(entry);
-	else
-		metric_add(METRIC_CACHE_MISSES, 1);
 	return ret;
 }
 
 int analysis_cache_acquire(struct analysis_cache *cache, const struct store_binary *stored,
 			   const struct binary **out, struct diag *diag)
 {
-	struct entry *entry = use_entry(cache, stored);
-	int ret = 0;
+	struct binary *binary = NULL;
+	struct entry *entry;
+	int ret;
 
+	pthread_mutex_lock(&cache->lock);
+	entry = use_entry(cache, stored);
+	pthread_mutex_unlock(&cache->lock);
 	if (!entry)
 		return diag_nomem(diag);
-	if (entry->binary)
+	if (entry->binary) {
 		metric_add(METRIC_CACHE_HITS, 1);
-	else
-		ret = open_entry(cache, entry, stored, diag);
-	if (ret == 0)
 		*out = entry->binary;
-	return ret;
+		return 0;
+	}
+	ret = open_files(cache->daemon->store, stored, &binary, diag);
+	pthread_mutex_lock(&cache->lock);
+	entry->binary = binary;
+	if (ret < 0)
+		unlink_entry(cache, entry);
+	pthread_cond_broadcast(&cache->opened);
+	pthread_mutex_unlock(&cache->lock);
+	if (ret < 0) {
+		free(entry);
+		return ret;
+	}
+	metric_add(METRIC_CACHE_MISSES, 1);
+	*out = binary;
+	return 0;
 }
 
 static struct entry *entry_of(const struct analysis_cache *cache, const struct binary *binary)

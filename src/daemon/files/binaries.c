@@ -105,9 +105,8 @@ static int hold_debug_file(const struct offer *offer, const struct id *id, struc
 static int add_debug_file(const struct offer *offer, const struct id *id, struct diag *diag)
 {
 	struct store_binary_list family = { 0 };
-	enum store_match match = id_is_variant(id) ? STORE_MATCH_ID : STORE_MATCH_BUILD_ID;
 	bool has_code = false;
-	int ret = store_list_binaries(offer->store, match, id->text, &family, diag);
+	int ret = store_list_binaries(offer->store, STORE_MATCH_BUILD_ID, id->text, &family, diag);
 
 	if (ret < 0)
 		return ret;
@@ -123,12 +122,14 @@ static int add_debug_file(const struct offer *offer, const struct id *id, struct
 	return has_code ? ret : hold_debug_file(offer, id, diag);
 }
 
-static int check_id(const struct image *image, const struct id *claimed, struct diag *diag)
+static int add_offer(const struct offer *offer, const struct id *claimed, struct diag *diag)
 {
-	struct id own = image_id(image), bare = id_bare(claimed);
+	struct id own = image_id(offer->image), bare = id_bare(claimed);
 
-	if (image->has_code ? id_equal(&own, claimed) : (!*own.text || id_equal(&own, &bare)))
-		return 0;
+	if (offer->image->has_code && id_equal(&own, claimed))
+		return add_code(offer, claimed, diag);
+	if (!offer->image->has_code && (!*own.text || id_equal(&own, &bare)))
+		return add_debug_file(offer, claimed, diag);
 	return diag_fail(diag, -EINVAL, "the file's id is %s, not %s", own.text, claimed->text);
 }
 
@@ -140,10 +141,7 @@ int binaries_accept(struct store *store, struct store_upload *upload, const stru
 
 	if (ret < 0)
 		return ret;
-	ret = check_id(offer.image, id, diag);
-	if (ret == 0)
-		ret = offer.image->has_code ? add_code(&offer, id, diag)
-					    : add_debug_file(&offer, id, diag);
+	ret = add_offer(&offer, id, diag);
 	image_close(offer.image);
 	return MIN(ret, 0);
 }

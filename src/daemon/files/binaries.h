@@ -1,7 +1,9 @@
 /* binaries.h - decides what becomes of uploaded ELF files.
  *
- * A binary is its code, which is never replaced, and at most one companion: a debug file or a
- * less stripped copy. They may come in either order.
+ * The store keeps two files for a binary: its code, which is never replaced, and one companion,
+ * which is a debug file or a less stripped copy. They may come in either order, and stripping
+ * changes no id. So each upload is opened, checked against the id that it claims and against the
+ * stored code, and kept only if it has a part (binary/parts.h) that the stored files lack.
  *
  * Threads: any.
  */

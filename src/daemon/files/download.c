@@ -14,7 +14,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char cache_path[PATH_MAX + 16];
 /* Version 0.188 prints even when it has no descriptor for that, and then leaks a buffer. */
-static int chatter_fd = -1;
+static int null_fd = -1;
 
 int download_start(struct daemon *daemon, struct diag *diag)
 {
@@ -34,10 +34,10 @@ int download_start(struct daemon *daemon, struct diag *diag)
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
 		if (setenv(settings[i][0], settings[i][1], 1) < 0)
 			return diag_nomem(diag);
-	if (*config->symbols.debuginfod &&
-	    (chatter_fd = open("/dev/null", O_WRONLY | O_CLOEXEC)) < 0)
-		return diag_errno(diag, "cannot open /dev/null");
-	return 0;
+	if (!*config->symbols.debuginfod)
+		return 0;
+	null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	return null_fd < 0 ? diag_errno(diag, "cannot open /dev/null") : 0;
 }
 
 /* The store keeps what is of use. The library's cache would hold a second copy, and would hide a
@@ -88,7 +88,7 @@ int download_open(const struct requester *requester, const struct id *id, enum s
 	if (!client)
 		return diag_nomem(diag);
 	debuginfod_set_user_data(client, (void *)requester);
-	debuginfod_set_verbose_fd(client, chatter_fd);
+	debuginfod_set_verbose_fd(client, null_fd);
 	debuginfod_set_progressfn(client, should_give_up);
 	/* A slow server must not hold up the exports that do not need it. */
 	requester->set_waiting(requester->context, true);

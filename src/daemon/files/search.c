@@ -13,17 +13,25 @@
 
 /* In this file a search gives 1 if it stored a file, 0 if it found none, or an error. */
 
-static int copy_file(const char *path, int to, struct diag *diag)
+static int copy_and_accept(struct store *store, const char *path, const struct id *id,
+			   const char *name, struct diag *diag)
 {
-	int from = open(path, O_RDONLY | O_CLOEXEC), ret = 0;
-	ssize_t copied = from < 0 ? -1 : 1;
+	struct store_upload upload;
+	int ret = store_upload_open(store, &upload, diag), fd;
+	ssize_t copied;
 
-	while (copied > 0)
-		copied = sendfile(to, from, NULL, INT_MAX);
+	if (ret < 0)
+		return ret;
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	for (copied = fd < 0 ? -1 : 1; copied > 0;)
+		copied = sendfile(upload.fd, fd, NULL, INT_MAX);
 	if (copied < 0)
 		ret = diag_errno(diag, "cannot copy a found file into the store");
-	if (from >= 0)
-		close(from);
+	else
+		ret = binaries_accept(store, &upload, id, name, diag);
+	if (fd >= 0)
+		close(fd);
+	store_upload_close(&upload);
 	return ret;
 }
 
@@ -31,15 +39,8 @@ static int copy_file(const char *path, int to, struct diag *diag)
 static int store_copy_of(struct store *store, const char *path, const struct id *id,
 			 const char *name, struct diag *diag)
 {
-	struct store_upload upload;
-	int ret = store_upload_open(store, &upload, diag);
+	int ret = copy_and_accept(store, path, id, name, diag);
 
-	if (ret < 0)
-		return ret;
-	ret = copy_file(path, upload.fd, diag);
-	if (ret == 0)
-		ret = binaries_accept(store, &upload, id, name, diag);
-	store_upload_close(&upload);
 	if (ret == -EINVAL || ret == -ENOEXEC) {
 		log_info("%s is of no use for %s: %s", path, id->text, diag->text);
 		return 0;
@@ -105,9 +106,8 @@ static int download_file(const struct requester *requester, const struct id *id,
 /* 1 if @id or, for a bare build-id, one of its variants has code. */
 static int has_any_code(struct store *store, const struct id *id, struct diag *diag)
 {
-	enum store_match match = id_is_variant(id) ? STORE_MATCH_ID : STORE_MATCH_BUILD_ID;
 	struct store_binary_list family = { 0 };
-	int ret = store_list_binaries(store, match, id->text, &family, diag);
+	int ret = store_list_binaries(store, STORE_MATCH_BUILD_ID, id->text, &family, diag);
 
 	vec_foreach (binary, &family)
 		if (binary->files[STORE_CODE].bytes)
@@ -168,12 +168,14 @@ static int find_local_companion(struct daemon *daemon, const struct store_binary
 	struct config config;
 	int ret = store_file_path(daemon->store, stored, STORE_CODE, &code, diag);
 
+	if (ret < 0)
+		goto out;
 	daemon_config(daemon, &config);
-	if (ret == 0)
-		ret = locate_companion(config.symbols.folders, code, &companion, diag);
-	if (ret == 0)
-		ret = store_copy_of(daemon->store, companion, &stored->id, basename(companion),
-				    diag);
+	ret = locate_companion(config.symbols.folders, code, &companion, diag);
+	if (ret < 0)
+		goto out;
+	ret = store_copy_of(daemon->store, companion, &stored->id, basename(companion), diag);
+out:
 	free(code);
 	free(companion);
 	return ret == -ENOENT ? 0 : ret;
@@ -184,10 +186,12 @@ static int find_companion(const struct requester *requester, const struct store_
 {
 	int ret = find_waiting_companion(requester->daemon->store, &stored->id, diag);
 
-	if (ret == 0)
-		ret = find_local_companion(requester->daemon, stored, diag);
-	if (ret == 0)
-		ret = download_file(requester, &stored->id, STORE_COMPANION, diag);
+	if (ret != 0)
+		return ret;
+	ret = find_local_companion(requester->daemon, stored, diag);
+	if (ret != 0)
+		return ret;
+	ret = download_file(requester, &stored->id, STORE_COMPANION, diag);
 	/* To a server, an unstripped file without DWARF is only an executable. */
 	return ret ? ret : download_file(requester, &stored->id, STORE_CODE, diag);
 }
@@ -211,8 +215,9 @@ static int require_code(const struct requester *requester, struct store_binary *
 	if (ret < 0 || stored->files[STORE_CODE].bytes)
 		return ret;
 	ret = search_for_code(requester, &stored->id, diag);
-	if (ret >= 0)
-		ret = refresh(store, stored, diag);
+	if (ret < 0)
+		return ret;
+	ret = refresh(store, stored, diag);
 	if (ret < 0 || stored->files[STORE_CODE].bytes)
 		return ret;
 	return diag_fail(diag, -ENOPKG, "lbrd has %s of binary %s; upload it with 'lbrctl add ELF'",
@@ -221,23 +226,35 @@ static int require_code(const struct requester *requester, struct store_binary *
 			 stored->id.text);
 }
 
-int search_and_open(const struct requester *requester, struct store_binary *stored,
-		    const struct binary **out, struct diag *diag)
+static int open_with_symbols(const struct requester *requester, struct store_binary *stored,
+			     const struct binary **out, struct diag *diag)
 {
 	struct daemon *daemon = requester->daemon;
-	int ret = require_code(requester, stored, diag);
+	int ret = analysis_cache_acquire(daemon->cache, stored, out, diag);
 	struct diag cause;
 
+	if (ret != -ENODATA)
+		return ret;
+	ret = find_companion(requester, stored, diag);
+	if (ret < 0)
+		return ret;
+	ret = refresh(daemon->store, stored, diag);
 	if (ret < 0)
 		return ret;
 	ret = analysis_cache_acquire(daemon->cache, stored, out, diag);
-	if (ret == -ENODATA && (ret = find_companion(requester, stored, diag)) >= 0 &&
-	    (ret = refresh(daemon->store, stored, diag)) == 0)
-		ret = analysis_cache_acquire(daemon->cache, stored, out, diag);
-	if (ret == -ENODATA) {
-		cause = *diag;
-		ret = diag_fail(diag, -ENOPKG, "%s; upload such a file with 'lbrctl add'",
-				cause.text);
-	}
+	if (ret != -ENODATA)
+		return ret;
+	cause = *diag;
+	return diag_fail(diag, -ENOPKG, "%s; upload such a file with 'lbrctl add'", cause.text);
+}
+
+int search_and_open(const struct requester *requester, struct store_binary *stored,
+		    const struct binary **out, struct diag *diag)
+{
+	int ret = require_code(requester, stored, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = open_with_symbols(requester, stored, out, diag);
 	return ret < 0 ? diag_wrap(diag, ret, "%s (%s)", stored->name, stored->id.text) : 0;
 }
