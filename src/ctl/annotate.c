@@ -1,25 +1,13 @@
-#include "ctl/viewer.h"
-
-static const struct command_option options[] = { VIEWER_OPTIONS, { 0 } };
-
-static int add_function(struct writer *target, const struct invocation *invocation,
-			struct diag *diag)
-{
-	(void)diag;
-	url_add_parameter(target, "function", invocation->operands[invocation->operand_count - 1]);
-	return 0;
-}
+#include "ctl/query.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
-	struct viewer viewer = {
-		.command = &command_annotate,
-		.needs = &view_of_code,
-		.binary = invocation->operand_count > 1 ? invocation->operands[0] : NULL,
-		.extend = add_function,
-	};
+	struct options options = invocation->options;
 
-	return viewer_run(&viewer, invocation, diag);
+	options.function = invocation->operands[invocation->operand_count - 1];
+	if (invocation->operand_count == 1)
+		options.binary = NULL;
+	return query_fetch(invocation, "annotate", options, diag);
 }
 
 const struct command command_annotate = {
@@ -29,8 +17,6 @@ const struct command command_annotate = {
 	.max_operands = 2,
 	.summary = "show a function's code with its counts and the odds of its branches",
 	.example = "annotate ./server Parser::next",
-	.takes = VIEWER_TAKES,
-	.options = options,
-	.settings_bytes = sizeof(struct viewer_settings),
+	.takes = TAKES_ANNOTATE | TAKES_SELECTORS | TAKES_OUTPUT | TAKES_JSON,
 	.run = run,
 };

@@ -9,16 +9,15 @@
 #include "base/id.h"
 #include "base/quantity.h"
 #include "base/when.h"
+#include "formats/formats.h"
 
 enum {
 	MAX_OPTIONS = 64,
+	MAX_NAME_SIZE = 32,
 	/* getopt_long() returns this plus the index of a long option. */
 	FIRST_LONG_OPTION = 256,
 	HELP_COLUMN = 28,
 };
-
-#define LIST_COMMAND(name) &command_##name,
-static const struct command *const commands[] = { COMMANDS(LIST_COMMAND) NULL };
 
 #define IN_ARGUMENTS(member) offsetof(struct arguments, member)
 #define IN_INVOCATION(member) IN_ARGUMENTS(invocation.member)
@@ -27,14 +26,6 @@ static const struct {
 	unsigned group; /* an enum command_takes, or 0 for a global option */
 	struct command_option option;
 } shared_options[] = {
-	{ TAKES_SELECTORS,
-	  { "since", 0, "WHEN", "from this time on: 90m, 24h, 7d, 2026-03-01 or Unix seconds",
-	    option_when, IN_INVOCATION(selectors.since) } },
-	{ TAKES_SELECTORS,
-	  { "until", 0, "WHEN", "up to this time", option_when, IN_INVOCATION(selectors.until) } },
-	{ TAKES_SELECTORS,
-	  { "label", 'l', "KEY=VALUE", "only what was pushed with this label; may be repeated",
-	    option_list, IN_INVOCATION(selectors.labels) } },
 	{ TAKES_INPUT,
 	  { "pid", 0, "PID,...", "of a recording, only these processes", option_list,
 	    IN_INVOCATION(input.pids) } },
@@ -44,9 +35,6 @@ static const struct {
 	{ TAKES_INPUT,
 	  { "ignore-build-id", 0, NULL, "find ELF in a recording by its file name alone",
 	    option_switch, IN_INVOCATION(input.ignores_build_id) } },
-	{ TAKES_ONTO,
-	  { "onto", 0, "ELF", "carry the profile onto this other build", option_text,
-	    IN_INVOCATION(onto) } },
 	{ TAKES_OUTPUT,
 	  { "output", 'o', "OUT", "write to OUT, whole or not at all (default: standard output)",
 	    option_text, IN_INVOCATION(output) } },
@@ -72,18 +60,13 @@ static const struct {
 	  { "version", 0, NULL, "show the version", option_switch, IN_ARGUMENTS(wants_version) } },
 };
 
-enum origin {
-	ORIGIN_COMMAND,
-	ORIGIN_SHARED,
-	ORIGIN_EXPORT,
-};
-
 /* All the options that one command takes. */
 struct option_set {
 	struct option_entry {
+		char name[MAX_NAME_SIZE];
 		struct command_option option;
-		enum origin origin;
-		const char *fallback;
+		void *field;		      /* that `option` is parsed into */
+		const struct option_row *row; /* instead, for an option of export/options.h */
 	} entries[MAX_OPTIONS];
 	size_t count;
 };
@@ -131,63 +114,47 @@ int option_when(const char *value, void *field, struct diag *diag)
 	return when_parse(value, time(NULL), &when->seconds, diag);
 }
 
-static void add_option(struct option_set *set, struct option_entry entry)
+static struct option_entry *add_option(struct option_set *set, const struct command_option *option,
+				       const void *base)
 {
-	assert(set->count < MAX_OPTIONS);
-	set->entries[set->count++] = entry;
+	struct option_entry *entry = &set->entries[set->count++];
+
+	assert(set->count <= MAX_OPTIONS && strlen(option->name) < MAX_NAME_SIZE);
+	*entry = (struct option_entry){ .option = *option, .field = (char *)base + option->offset };
+	for (size_t i = 0; option->name[i]; i++)
+		entry->name[i] = (char)(option->name[i] == '.' ? '-' : option->name[i]);
+	return entry;
 }
 
-static void add_export_options(struct option_set *set)
+/* With no command yet, these are the global options. */
+static void collect_options(const struct arguments *arguments, struct option_set *set)
 {
-	for (const struct export_option *row = export_option_table; row->name; row++) {
-		struct command_option option = { .name = row->name,
-						 .argument = row->argument,
-						 .help = row->help };
-
-		add_option(set, (struct option_entry){ option, ORIGIN_EXPORT, row->fallback });
-	}
-}
-
-/* With no @command, the global options. */
-static void collect_options(const struct command *command, struct option_set *set)
-{
+	const struct command *command = arguments->command;
 	unsigned takes = command ? command->takes : 0;
 
 	set->count = 0;
 	if (command && command->options)
-		for (const struct command_option *row = command->options; row->name; row++)
-			add_option(set, (struct option_entry){ *row, ORIGIN_COMMAND, NULL });
-	if (takes & TAKES_EXPORT)
-		add_export_options(set);
+		for (const struct command_option *own = command->options; own->name; own++)
+			add_option(set, own, arguments->invocation.settings);
+	for (const struct option_row *row = option_table; row->name; row++) {
+		struct command_option option = { row->name, row->letter, row->argument,
+						 .help = row->help };
+
+		if ((row->takers & takes) && row->help)
+			add_option(set, &option, arguments)->row = row;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(shared_options); i++)
 		if (!shared_options[i].group || (shared_options[i].group & takes))
-			add_option(set, (struct option_entry){ shared_options[i].option,
-							       ORIGIN_SHARED, NULL });
-}
-
-static void *field_of(struct arguments *arguments, const struct option_entry *entry)
-{
-	void *base = entry->origin == ORIGIN_COMMAND ? arguments->invocation.settings : arguments;
-
-	return (char *)base + entry->option.offset;
-}
-
-static int apply_export_option(struct invocation *invocation, const char *name, const char *value,
-			       struct diag *diag)
-{
-	if (vec_push(&invocation->export_given, (struct given_option){ name, value }) < 0)
-		return diag_nomem(diag);
-	return export_options_set(&invocation->export, name, value, diag) < 0 ? -EUSAGE : 0;
+			add_option(set, &shared_options[i].option, arguments);
 }
 
 static int apply_option(struct arguments *arguments, const struct option_entry *entry,
 			const char *value, struct diag *diag)
 {
-	if (entry->origin == ORIGIN_EXPORT)
-		return apply_export_option(&arguments->invocation, entry->option.name, value, diag);
-	if (entry->option.parse(value, field_of(arguments, entry), diag) < 0)
-		return diag_wrap(diag, -EUSAGE, "--%s", entry->option.name);
-	return 0;
+	int ret = entry->row ? options_set(&arguments->invocation.options, entry->row, value, diag)
+			     : entry->option.parse(value, entry->field, diag);
+
+	return ret < 0 ? diag_wrap(diag, -EUSAGE, "--%s", entry->name) : 0;
 }
 
 /* The option that getopt_long() knows by @code, or NULL. */
@@ -206,7 +173,7 @@ static int refuse_option(const struct option_set *set, const char *word, struct 
 	const struct option_entry *entry = option_by_code(set, optopt);
 
 	if (entry)
-		return diag_fail(diag, -EUSAGE, "--%s %s", entry->option.name,
+		return diag_fail(diag, -EUSAGE, "--%s %s", entry->name,
 				 entry->option.argument ? "needs a value" : "takes no value");
 	if (optopt)
 		return diag_fail(diag, -EUSAGE, "unknown option '-%c'", optopt);
@@ -221,13 +188,12 @@ static int read_options(struct arguments *arguments, int argc, char **argv, stru
 	char letters[2 * MAX_OPTIONS + 2] = "";
 	char *end = stpcpy(letters, arguments->command ? "" : "+");
 	struct option_set set;
-	int code, ret = 0;
 
-	collect_options(arguments->command, &set);
+	collect_options(arguments, &set);
 	for (size_t i = 0; i < set.count; i++) {
 		const struct command_option *option = &set.entries[i].option;
 
-		longs[i] = (struct option){ option->name,
+		longs[i] = (struct option){ set.entries[i].name,
 					    option->argument ? required_argument : no_argument,
 					    NULL, FIRST_LONG_OPTION + (int)i };
 		if (option->letter)
@@ -236,18 +202,23 @@ static int read_options(struct arguments *arguments, int argc, char **argv, stru
 			*end++ = ':';
 	}
 	opterr = optind = 0;
-	while (ret == 0 && (code = getopt_long(argc, argv, letters, longs, NULL)) != -1) {
-		const struct option_entry *entry = option_by_code(&set, code);
+	for (;;) {
+		int code = getopt_long(argc, argv, letters, longs, NULL);
+		const struct option_entry *entry;
 
-		ret = entry ? apply_option(arguments, entry, optarg, diag)
-			    : refuse_option(&set, argv[optind - 1], diag);
+		if (code == -1)
+			return 0;
+		entry = option_by_code(&set, code);
+		if (!entry)
+			return refuse_option(&set, argv[optind - 1], diag);
+		if (apply_option(arguments, entry, optarg, diag) < 0)
+			return -EUSAGE;
 	}
-	return ret;
 }
 
 static int choose_command(struct arguments *arguments, const char *name, struct diag *diag)
 {
-	const struct command *const *command = commands;
+	const struct command *const *command = arguments->commands;
 
 	while (*command && strcmp((*command)->name, name) != 0)
 		command++;
@@ -257,7 +228,8 @@ static int choose_command(struct arguments *arguments, const char *name, struct 
 	if (!arguments->invocation.settings)
 		return diag_nomem(diag);
 	arguments->command = *command;
-	arguments->invocation.export = export_options_default();
+	arguments->invocation.takes = (*command)->takes;
+	arguments->invocation.options = options_default();
 	return 0;
 }
 
@@ -273,11 +245,13 @@ static int take_operands(struct arguments *arguments, char **operands, size_t co
 				 operands[command->max_operands]);
 	arguments->invocation.operands = operands;
 	arguments->invocation.operand_count = count;
+	arguments->invocation.options.binary = count ? operands[0] : NULL;
 	return 0;
 }
 
 int arguments_parse(struct arguments *arguments, int argc, char **argv, struct diag *diag)
 {
+	struct options *options = &arguments->invocation.options;
 	int ret = read_options(arguments, argc, argv, diag);
 
 	if (ret < 0 || arguments->wants_version)
@@ -291,10 +265,13 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct d
 	argc -= optind;
 	argv += optind;
 	ret = choose_command(arguments, argv[0], diag);
-	if (ret == 0)
-		ret = read_options(arguments, argc, argv, diag);
+	if (ret < 0)
+		return ret;
+	ret = read_options(arguments, argc, argv, diag);
 	if (ret < 0 || arguments->wants_help || arguments->wants_version)
 		return ret;
+	if (options_finish(options, diag) < 0 || formats_choose(options, diag) < 0)
+		return -EUSAGE;
 	if (endpoint_check(&arguments->invocation.endpoint, diag) < 0)
 		return -EUSAGE;
 	return take_operands(arguments, argv + optind, (size_t)(argc - optind), diag);
@@ -304,11 +281,10 @@ void arguments_free(struct arguments *arguments)
 {
 	struct option_set set;
 
-	collect_options(arguments->command, &set);
+	collect_options(arguments, &set);
 	for (size_t i = 0; i < set.count; i++)
 		if (set.entries[i].option.parse == option_list)
-			vec_free((struct text_list *)field_of(arguments, &set.entries[i]));
-	vec_free(&arguments->invocation.export_given);
+			vec_free((struct text_list *)set.entries[i].field);
 	free(arguments->invocation.settings);
 }
 
@@ -317,15 +293,16 @@ static void print_option(const struct option_entry *entry)
 	const struct command_option *option = &entry->option;
 	int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
 
-	width += printf("--%s %s", option->name, option->argument ? option->argument : "");
+	width += printf("--%s %s", entry->name, option->argument ? option->argument : "");
 	printf("%*s%s", MAX(HELP_COLUMN - width, 1), "", option->help);
-	if (entry->fallback)
-		printf(" (default: %s)", entry->fallback);
+	if (entry->row && entry->row->fallback)
+		printf(" (default: %s)", entry->row->fallback);
 	putchar('\n');
 }
 
-void arguments_print_help(const struct command *command)
+void arguments_print_help(const struct arguments *arguments)
 {
+	const struct command *command = arguments->command;
 	struct option_set set;
 
 	if (command) {
@@ -334,11 +311,11 @@ void arguments_print_help(const struct command *command)
 		       toupper((unsigned char)*command->summary), command->summary + 1);
 	} else {
 		puts("Usage: lbrctl [OPTION]... COMMAND [ARGUMENT]...\n\nCommands:");
-		for (const struct command *const *each = commands; *each; each++)
+		for (const struct command *const *each = arguments->commands; *each; each++)
 			printf("  %-10s%s\n", (*each)->name, (*each)->summary);
 	}
 	puts("\nOptions:");
-	collect_options(command, &set);
+	collect_options(arguments, &set);
 	for (size_t i = 0; i < set.count; i++)
 		print_option(&set.entries[i]);
 	if (command)

@@ -41,19 +41,11 @@ int option_positive(const char *value, void *field, struct diag *diag); /* uint6
 int option_id(const char *value, void *field, struct diag *diag);	/* struct id */
 int option_when(const char *value, void *field, struct diag *diag);	/* struct optional_time */
 
-/* Options that several commands share. */
+/* Options that several commands share, besides those of export/options.h. */
 enum command_takes {
-	TAKES_SELECTORS = 1, /* --since, --until, -l */
-	TAKES_EXPORT = 2,    /* those of export/options.h */
-	TAKES_ONTO = 4,	     /* --onto */
-	TAKES_OUTPUT = 8,    /* -o */
-	TAKES_JSON = 16,     /* --json */
-	TAKES_INPUT = 32,    /* --pid, --keep-partial, --ignore-build-id */
-};
-
-struct selectors {
-	struct optional_time since, until;
-	struct text_list labels; /* KEY=VALUE */
+	TAKES_OUTPUT = TAKES_LOCAL << 0, /* -o */
+	TAKES_JSON = TAKES_LOCAL << 1,	 /* --json */
+	TAKES_INPUT = TAKES_LOCAL << 2,	 /* --pid, --keep-partial, --ignore-build-id */
 };
 
 /* How recordings are read; see ctl/input.h. */
@@ -62,23 +54,15 @@ struct input_options {
 	bool keeps_partial, ignores_build_id;
 };
 
-/* An export option as the user gave it, to pass on to the daemon. */
-struct given_option {
-	const char *name;
-	const char *value; /* NULL for a switch */
-};
-
 struct invocation {
+	unsigned takes; /* as the command declares it */
 	struct endpoint endpoint;
 	char **operands;
 	size_t operand_count;
 	void *settings; /* the command's own options; zero where one was not given */
 
-	struct selectors selectors;
+	struct options options; /* `binary` is the first operand */
 	struct input_options input;
-	struct export_options export;
-	VEC(struct given_option) export_given;
-	const char *onto;
 	const char *output;
 	bool json;
 };
@@ -91,7 +75,7 @@ struct command {
 	size_t min_operands, max_operands;
 	const char *summary;		      /* a few words, for the list of commands */
 	const char *example;		      /* what follows "lbrctl " */
-	unsigned takes;			      /* a mask of enum command_takes */
+	unsigned takes;			      /* a mask of option_takers and command_takes */
 	const struct command_option *options; /* ends with a row that has no name; or NULL */
 	size_t settings_bytes;
 	/* The caller reports a failure, and checks that stdout was written. SIGPIPE is ignored. */

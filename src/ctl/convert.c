@@ -37,11 +37,13 @@ static int open_binaries(struct conversion *conversion, struct diag *diag)
 	const struct settings *settings = invocation->settings;
 	int ret = local_open(invocation->operands[0], settings->symbols, &conversion->binary, diag);
 
-	if (ret == 0 && settings->original)
+	if (ret < 0)
+		return ret;
+	if (settings->original)
 		ret = local_open(settings->original, NULL, &conversion->original, diag);
-	if (ret == 0 && invocation->onto)
-		ret = local_open(invocation->onto, NULL, &conversion->onto, diag);
-	return ret;
+	if (ret < 0 || !invocation->options.onto)
+		return ret;
+	return local_open(invocation->options.onto, NULL, &conversion->onto, diag);
 }
 
 static int read_profiles(struct conversion *conversion, struct diag *diag)
@@ -52,17 +54,17 @@ static int read_profiles(struct conversion *conversion, struct diag *diag)
 			       .elf_path = invocation->operands[0],
 			       .image = conversion->image,
 			       .id = &conversion->source.id };
-	int ret = 0;
 
 	conversion->source.id = image_id(conversion->image);
-	for (size_t i = 0; ret == 0 && i < settings->profiles.count; i++) {
+	vec_foreach (path, &settings->profiles) {
 		struct input_result result = { 0 };
+		int ret = input_read(&input, *path, &conversion->traces, &result, diag);
 
-		ret = input_read(&input, settings->profiles.items[i], &conversion->traces, &result,
-				 diag);
 		input_result_free(&result);
+		if (ret < 0)
+			return ret;
 	}
-	return ret;
+	return 0;
 }
 
 struct step {
@@ -122,18 +124,22 @@ static int read_inputs(struct conversion *conversion, struct diag *diag)
 static int write_output(const struct conversion *conversion, const struct invocation *invocation,
 			struct outfile *file, struct diag *diag)
 {
-	struct export_request request = { invocation->export, &conversion->source, 1,
+	struct export_request request = { invocation->options.export, &conversion->source, 1,
 					  conversion->onto };
 	struct writer out = writer_to_fd(&file->fd);
 	struct export_job *job = NULL;
 	int ret = export_prepare(&request, &job, diag);
 
-	if (ret == 0)
-		ret = export_write(job, &out, diag);
-	if (ret == 0)
-		ret = outfile_commit(file, diag);
-	if (ret == 0)
-		fputs(job->summary.data, stderr);
+	if (ret < 0)
+		return ret;
+	ret = export_write(job, &out, diag);
+	if (ret < 0)
+		goto out;
+	ret = outfile_commit(file, diag);
+	if (ret < 0)
+		goto out;
+	fputs(job->summary.data, stderr);
+out:
 	writer_free(&out);
 	export_free(job);
 	return ret;
@@ -149,10 +155,13 @@ static int run(const struct invocation *invocation, struct diag *diag)
 	if (!settings->profiles.count)
 		return diag_fail(diag, -EUSAGE, "name a profile with -p FILE");
 	ret = outfile_open(&file, invocation->output, diag);
-	if (ret == 0)
-		ret = read_inputs(&conversion, diag);
-	if (ret == 0)
-		ret = write_output(&conversion, invocation, &file, diag);
+	if (ret < 0)
+		goto out;
+	ret = read_inputs(&conversion, diag);
+	if (ret < 0)
+		goto out;
+	ret = write_output(&conversion, invocation, &file, diag);
+out:
 	trace_set_free(&conversion.traces);
 	binary_close(conversion.onto);
 	binary_close(conversion.original);
@@ -169,7 +178,7 @@ const struct command command_convert = {
 	.max_operands = 1,
 	.summary = "turn recordings into a profile, with no daemon",
 	.example = "convert ./app -p perf.data -o app.fdata",
-	.takes = TAKES_INPUT | TAKES_EXPORT | TAKES_ONTO | TAKES_OUTPUT,
+	.takes = TAKES_INPUT | TAKES_CONVERT | TAKES_OUTPUT,
 	.options = options,
 	.settings_bytes = sizeof(struct settings),
 	.run = run,

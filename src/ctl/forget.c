@@ -27,17 +27,15 @@ static void summarize(const json_t *deleted)
 static int build_target(struct writer *target, const struct invocation *invocation,
 			struct diag *diag)
 {
-	const struct selectors *selectors = &invocation->selectors;
-	int ret = 0;
+	int ret;
 
-	if (!invocation->operand_count && !selectors->labels.count && !selectors->since.is_set &&
-	    !selectors->until.is_set)
+	if (!invocation->operand_count && selection_is_everything(&invocation->options.selection))
 		return diag_fail(diag, -EUSAGE, "say what to forget: a binary, labels or times");
 	writer_text(target, invocation->operand_count ? "/v1/binaries/" : "/v1");
-	if (invocation->operand_count)
-		ret = query_add_binary(target, invocation, invocation->operands[0], false, diag);
+	ret = query_add_binary(target, invocation, diag);
 	writer_text(target, "/forget");
-	return ret < 0 ? ret : query_add_options(target, invocation, diag);
+	options_write(&invocation->options, TAKES_SELECTORS, target);
+	return ret;
 }
 
 static int run(const struct invocation *invocation, struct diag *diag)

@@ -1,23 +1,18 @@
-#include "ctl/viewer.h"
-
-static const struct command_option options[] = {
-	{ "format", 0, "FORMAT", "text, svg, csv, sections-csv or json (default: by OUT, or text)",
-	  option_text, VIEWER_FIELD(format) },
-	{ "block-size", 0, "BYTES", "of a bucket, such as 4K (default: 64; more to fit a picture)",
-	  option_text, VIEWER_FIELD(block_size) },
-	VIEWER_OPTIONS,
-	{ 0 },
-};
+#include "ctl/query.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
-	struct viewer viewer = {
-		.command = &command_heatmap,
-		.needs = &view_of_addresses,
-		.binary = invocation->operand_count ? invocation->operands[0] : NULL,
-	};
+	const struct option_row *format = options_find(TAKES_HEATMAP, "format");
+	const char *suffix = invocation->output ? strrchr(invocation->output, '.') : NULL;
+	struct options options = invocation->options;
+	bool has_format = options_has(&options, format);
 
-	return viewer_run(&viewer, invocation, diag);
+	if (has_format && invocation->json && options.format != VIEW_JSON)
+		return diag_fail(diag, -EUSAGE, "--json and --format contradict each other");
+	/* A suffix that is no format's name is refused, which leaves the default. */
+	if (!has_format && suffix)
+		options_set(&options, format, suffix + 1, diag);
+	return query_fetch(invocation, "heatmap", options, diag);
 }
 
 const struct command command_heatmap = {
@@ -26,8 +21,6 @@ const struct command command_heatmap = {
 	.max_operands = 1,
 	.summary = "show where in the file the hot code lies, and how many pages it takes",
 	.example = "heatmap ./server -o server.svg",
-	.takes = VIEWER_TAKES,
-	.options = options,
-	.settings_bytes = sizeof(struct viewer_settings),
+	.takes = TAKES_HEATMAP | TAKES_SELECTORS | TAKES_OUTPUT | TAKES_JSON,
 	.run = run,
 };

@@ -82,13 +82,11 @@ static int run(const struct invocation *invocation, struct diag *diag)
 {
 	struct writer target = { 0 };
 	json_t *answer = NULL;
-	int ret = 0;
+	int ret;
 
 	writer_text(&target, invocation->operand_count ? "/v1/binaries/" : "/v1/binaries");
-	if (invocation->operand_count)
-		ret = query_add_binary(&target, invocation, invocation->operands[0], false, diag);
-	if (ret == 0)
-		ret = query_add_options(&target, invocation, diag);
+	ret = query_add_binary(&target, invocation, diag);
+	options_write(&invocation->options, TAKES_SELECTORS, &target);
 	if (ret == 0)
 		ret = client_json(&invocation->endpoint, SERVICE_QUERY, "GET", &target, &answer,
 				  diag);

@@ -9,6 +9,9 @@ enum {
 	EXIT_USAGE = 2
 };
 
+#define LIST_COMMAND(name) &command_##name,
+static const struct command *const commands[] = { COMMANDS(LIST_COMMAND) NULL };
+
 static int run(struct arguments *arguments, int argc, char **argv, struct diag *diag)
 {
 	int ret = arguments_parse(arguments, argc, argv, diag);
@@ -18,7 +21,7 @@ static int run(struct arguments *arguments, int argc, char **argv, struct diag *
 	if (arguments->wants_version)
 		puts("lbrctl " PACKAGE_VERSION);
 	else if (arguments->wants_help)
-		arguments_print_help(arguments->command);
+		arguments_print_help(arguments);
 	else
 		ret = arguments->command->run(&arguments->invocation, diag);
 	if (ret == 0 && (fflush(stdout) != 0 || ferror(stdout)))
@@ -36,7 +39,7 @@ static void tune_allocator(void)
 
 int main(int argc, char **argv)
 {
-	struct arguments arguments = { 0 };
+	struct arguments arguments = { .commands = commands };
 	struct diag diag;
 	int ret;
 

@@ -27,5 +27,4 @@ lbrctl_SOURCES = \
 	%D%/sender.c %D%/sender.h \
 	%D%/status.c \
 	%D%/top.c \
-	%D%/tunnel.c %D%/tunnel.h \
-	%D%/viewer.c %D%/viewer.h
+	%D%/tunnel.c %D%/tunnel.h

@@ -2,12 +2,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "base/outfile.h"
 #include "base/when.h"
 #include "binary/image.h"
 #include "ctl/sender.h"
-#include "trace/labels.h"
 
 /* 1 if the daemon has all that @image would bring, 0 if not, or an error. It asks as a reader,
  * which may be all that this user is. */
@@ -43,126 +44,85 @@ static int upload_if_allowed(const struct endpoint *endpoint, const char *path,
 	return ret == -EACCES || ret == -ECONNREFUSED ? 0 : MIN(ret, 0);
 }
 
-/* Sets *text to @binary itself, or to the text of *id. */
-static int identify(const struct invocation *invocation, const char *binary, bool uploads,
-		    struct id *id, const char **text, struct diag *diag)
+/* If *binary is the path of an ELF file, points it at the text of that file's *id. */
+static int identify(const struct invocation *invocation, const char **binary, bool uploads,
+		    struct id *id, struct diag *diag)
 {
+	const char *path = *binary;
 	struct image *image;
 	int ret;
 
-	if (!*binary)
+	if (!path)
+		return 0;
+	if (!*path)
 		return diag_fail(diag, -EUSAGE, "the binary's name is empty");
-	*text = binary;
-	ret = image_open(binary, &image, diag);
+	ret = image_open(path, &image, diag);
 	/* Only a word without a slash can be an id or a name. */
 	if (ret < 0)
-		return strchr(binary, '/') || ret == -ENOMEM ? diag_wrap(diag, ret, "%s", binary)
-							     : 0;
+		return strchr(path, '/') || ret == -ENOMEM ? diag_wrap(diag, ret, "%s", path) : 0;
 	*id = image_id(image);
-	*text = id->text;
+	*binary = id->text;
 	if (!*id->text)
 		ret = diag_fail(diag, -EINVAL,
-				"%s: a debug file without a build-id names no binary", binary);
+				"%s: a debug file without a build-id names no binary", path);
 	else if (uploads)
-		ret = upload_if_allowed(&invocation->endpoint, binary, image, id, diag);
+		ret = upload_if_allowed(&invocation->endpoint, path, image, id, diag);
 	image_close(image);
 	return ret;
 }
 
-int query_add_binary(struct writer *target, const struct invocation *invocation, const char *binary,
-		     bool uploads, struct diag *diag)
+int query_add_binary(struct writer *target, const struct invocation *invocation, struct diag *diag)
 {
+	const char *binary = invocation->options.binary;
 	struct id id;
-	int ret = identify(invocation, binary, uploads, &id, &binary, diag);
+	int ret = identify(invocation, &binary, false, &id, diag);
 
-	if (ret == 0)
+	if (ret == 0 && binary)
 		url_escape(target, binary);
 	return ret;
 }
 
-static void add_selector(struct writer *target, const char *prefix, const char *name,
-			 const char *value)
+static bool allows_color(void)
 {
-	url_add_parameter(target, prefix, NULL);
-	url_escape(target, name);
-	writer_text(target, "=");
-	url_escape(target, value);
+	const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+
+	return !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-static int add_labels(struct writer *target, const char *prefix, const struct text_list *pairs,
-		      struct diag *diag)
+static void adapt_to_terminal(const struct invocation *invocation, struct options *options)
 {
-	struct labels labels = { 0 };
-	struct label label;
+	struct winsize size;
 
-	vec_foreach (pair, pairs)
-		if (labels_add_pair(&labels, *pair, diag) < 0)
-			return -EUSAGE;
-	for (size_t position = 0; labels_next(&labels, &position, &label);) {
-		char name[sizeof("label.") + LABEL_KEY_SIZE];
+	if ((invocation->output && strcmp(invocation->output, "-") != 0) || !isatty(STDOUT_FILENO))
+		return;
+	if (options->color_mode == COLOR_AUTO && allows_color())
+		options->color_mode = COLOR_ALWAYS;
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+		options->width = size.ws_col;
+}
 
-		snprintf(name, sizeof(name), "label.%s", label.key);
-		add_selector(target, prefix, name, label.value);
+int query_fetch(const struct invocation *invocation, const char *view, struct options options,
+		struct diag *diag)
+{
+	const char **binaries[] = { &options.onto, &options.binary, &options.base_binary };
+	struct id ids[ARRAY_SIZE(binaries)];
+	struct writer target = { 0 };
+	int ret;
+
+	for (size_t i = 0; i < ARRAY_SIZE(binaries); i++) {
+		ret = identify(invocation, binaries[i], true, &ids[i], diag);
+		if (ret < 0)
+			return ret;
 	}
-	return 0;
-}
-
-int query_add_selectors(struct writer *target, const char *prefix,
-			const struct selectors *selectors, struct diag *diag)
-{
-	const struct optional_time *since = &selectors->since, *until = &selectors->until;
-
-	if (until->is_set && until->seconds <= since->seconds)
-		return diag_fail(diag, -EUSAGE, "--until (%s) is not after --since (%s)",
-				 when_format(until->seconds).text,
-				 when_format(since->seconds).text);
-	if (since->is_set)
-		add_selector(target, prefix, "since", when_format(since->seconds).text);
-	if (until->is_set)
-		add_selector(target, prefix, "until", when_format(until->seconds).text);
-	return add_labels(target, prefix, &selectors->labels, diag);
-}
-
-/* Of an option that is repeated the last counts, as it does without a daemon. */
-static void add_export_options(struct writer *target, const struct invocation *invocation)
-{
-	for (const struct export_option *option = export_option_table; option->name; option++) {
-		const struct given_option *last = NULL;
-
-		vec_foreach (given, &invocation->export_given)
-			if (strcmp(given->name, option->name) == 0)
-				last = given;
-		if (last)
-			url_add_parameter(target, last->name, last->value);
-	}
-}
-
-int query_add_options(struct writer *target, const struct invocation *invocation, struct diag *diag)
-{
-	int ret = query_add_selectors(target, "", &invocation->selectors, diag);
-
-	add_export_options(target, invocation);
-	if (ret < 0 || !invocation->onto)
-		return ret;
-	url_add_parameter(target, "onto", "");
-	return query_add_binary(target, invocation, invocation->onto, true, diag);
-}
-
-int query_start(struct writer *target, const struct invocation *invocation, const char *binary,
-		const char *view, struct diag *diag)
-{
-	struct writer options = { 0 };
-	/* Wrong usage shows before anything is uploaded. */
-	int ret = query_add_options(&options, invocation, diag);
-
-	writer_text(target, binary ? "/v1/binaries/" : "/v1");
-	if (ret == 0 && binary)
-		ret = query_add_binary(target, invocation, binary, true, diag);
-	if (ret == 0 && !writer_string(&options))
-		ret = diag_nomem(diag);
-	if (ret == 0)
-		writer_printf(target, "/%s%s", view, options.data);
-	writer_free(&options);
+	adapt_to_terminal(invocation, &options);
+	if (invocation->json)
+		options.format = VIEW_JSON;
+	writer_text(&target, options.binary ? "/v1/binaries/" : "/v1");
+	url_escape(&target, options.binary ? options.binary : "");
+	writer_printf(&target, "/%s", view);
+	options_write(&options, invocation->takes, &target);
+	ret = query_download(invocation, SERVICE_QUERY, &target, diag);
+	writer_free(&target);
 	return ret;
 }
 
@@ -173,15 +133,18 @@ int query_download(const struct invocation *invocation, enum service service, st
 	struct outfile out;
 	int ret = outfile_open(&out, invocation->output, diag);
 
-	if (ret == 0)
-		ret = client_request(&invocation->endpoint, service, "GET", target, &response,
-				     diag);
-	if (ret == 0)
-		ret = response_copy(&response, &out, diag);
-	if (ret == 0)
-		ret = outfile_commit(&out, diag);
+	if (ret < 0)
+		goto out;
+	ret = client_request(&invocation->endpoint, service, "GET", target, &response, diag);
+	if (ret < 0)
+		goto out;
+	ret = response_copy(&response, &out, diag);
+	if (ret < 0)
+		goto out;
+	ret = outfile_commit(&out, diag);
 	if (ret == 0 && response.summary.length)
 		fwrite(response.summary.data, 1, response.summary.length, stderr);
+out:
 	response_close(&response);
 	outfile_close(&out);
 	return ret;

@@ -1,30 +1,21 @@
-/* query.h - from a command line's BINARY, selectors and export options to a request. */
+/* query.h - asks the daemon for what a command line describes.
+ *
+ * The daemon makes every export and view. lbrctl only turns the paths of ELF files into ids, adapts
+ * the options to the terminal, writes them into a URL, and copies the reply.
+ */
 #pragma once
 
 #include "ctl/client.h"
 #include "ctl/command.h"
 
-/*
- * Appends to a request's @target what the daemon knows @binary by. For an ELF file that is its
- * id; an id or a name goes as it is. With @uploads, a file that the daemon lacks is sent to it,
- * if this user may push.
- */
-int query_add_binary(struct writer *target, const struct invocation *invocation, const char *binary,
-		     bool uploads, struct diag *diag);
+/* Appends to a request's @target what the daemon knows the command's BINARY by, if it has one. For
+ * an ELF file that is its id; an id or a name goes as it is. */
+int query_add_binary(struct writer *target, const struct invocation *invocation, struct diag *diag);
 
-/* Appends the parameters for @selectors, each with @prefix before its name. */
-int query_add_selectors(struct writer *target, const char *prefix,
-			const struct selectors *selectors, struct diag *diag);
-
-/* Appends the parameters for the selectors, the export options and --onto, whose file is
- * uploaded likewise. */
-int query_add_options(struct writer *target, const struct invocation *invocation,
-		      struct diag *diag);
-
-/* Starts @target with the path of a @view ("profile") of @binary, which may be NULL, and adds the
- * options. */
-int query_start(struct writer *target, const struct invocation *invocation, const char *binary,
-		const char *view, struct diag *diag);
+/* Fetches a @view ("profile", "top") with these @options. A file that they name and
+ * the daemon lacks is uploaded first, if this user may push. */
+int query_fetch(const struct invocation *invocation, const char *view, struct options options,
+		struct diag *diag);
 
 /* Sends the request. The body goes to the invocation's output, and the summary to stderr. */
 int query_download(const struct invocation *invocation, enum service service, struct writer *target,

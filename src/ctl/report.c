@@ -1,19 +1,8 @@
-#include "ctl/viewer.h"
-
-static const struct command_option options[] = { VIEWER_LIST_OPTIONS,
-						 VIEWER_SAMPLE_OPTIONS,
-						 { 0 } };
+#include "ctl/query.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
-	struct viewer viewer = {
-		.command = &command_report,
-		.needs = &view_of_code,
-		.binary = invocation->operand_count ? invocation->operands[0] : NULL,
-		.is_page = true,
-	};
-
-	return viewer_run(&viewer, invocation, diag);
+	return query_fetch(invocation, "report", invocation->options, diag);
 }
 
 const struct command command_report = {
@@ -22,8 +11,6 @@ const struct command command_report = {
 	.max_operands = 1,
 	.summary = "save the pages of one binary, or of all, as one HTML file",
 	.example = "report --since 7d -o report.html",
-	.takes = TAKES_SELECTORS | TAKES_OUTPUT,
-	.options = options,
-	.settings_bytes = sizeof(struct viewer_settings),
+	.takes = TAKES_BINARY_PAGE | TAKES_SELECTORS | TAKES_OUTPUT,
 	.run = run,
 };

@@ -1,16 +1,8 @@
-#include "ctl/viewer.h"
-
-static const struct command_option options[] = { VIEWER_RANK_OPTIONS, VIEWER_OPTIONS, { 0 } };
+#include "ctl/query.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
-	struct viewer viewer = {
-		.command = &command_top,
-		.needs = &view_of_functions,
-		.binary = invocation->operand_count ? invocation->operands[0] : NULL,
-	};
-
-	return viewer_run(&viewer, invocation, diag);
+	return query_fetch(invocation, "top", invocation->options, diag);
 }
 
 const struct command command_top = {
@@ -19,8 +11,6 @@ const struct command command_top = {
 	.max_operands = 1,
 	.summary = "list the hottest functions",
 	.example = "top ./server --since 24h --sort mispredicts -n 10",
-	.takes = VIEWER_TAKES,
-	.options = options,
-	.settings_bytes = sizeof(struct viewer_settings),
+	.takes = TAKES_TOP | TAKES_SELECTORS | TAKES_OUTPUT | TAKES_JSON,
 	.run = run,
 };

@@ -27,7 +27,7 @@ struct daemon {
 	int listeners[ENDPOINT_COUNT];
 	bool owns_socket[ENDPOINT_COUNT]; /* its path, which is not so for one from systemd */
 	struct analysis_cache *cache;
-	struct recent *recent;
+	struct export_cache *export_cache;
 	struct maintenance *maintenance;
 	struct ingest *ingest;
 	struct http *http;

@@ -17,7 +17,7 @@
 #include "daemon/listeners.h"
 #include "daemon/maintenance.h"
 #include "daemon/metrics.h"
-#include "daemon/query/recent.h"
+#include "daemon/query/export_cache.h"
 #include "daemon/remote.h"
 
 enum {
@@ -64,7 +64,7 @@ static const struct {
 	{ listeners_start, listeners_stop },
 	{ remote_start, remote_stop },
 	{ analysis_cache_start, analysis_cache_stop },
-	{ recent_start, recent_stop },
+	{ export_cache_start, export_cache_stop },
 	{ maintenance_start, maintenance_stop },
 	{ ingest_start, ingest_stop },
 	{ http_start, http_stop },

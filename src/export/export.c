@@ -1,8 +1,102 @@
 #include "export/export.h"
 
-#include "export/carry.h"
-#include "export/choice.h"
+#include <stdio.h>
+
+#include "export/onto.h"
 #include "profile/resolve.h"
+
+/* Keeps a message short, and the search for distinct names linear. */
+#define MAX_EVENTS_LISTED 16
+
+/* What the sources hold. */
+struct contents {
+	bool has_branches;
+	const char *events[MAX_EVENTS_LISTED];
+	size_t event_count;
+	const char *wanted; /* the stored spelling of the event that was asked for */
+};
+
+const struct trace_list *export_find_traces(const struct export_source *source,
+					    enum trace_kind kind, const char *event)
+{
+	vec_foreach (group, source->traces)
+		if ((*group)->key.kind == kind && strcmp((*group)->key.event, event) == 0 &&
+		    (*group)->traces.count)
+			return &(*group)->traces;
+	return NULL;
+}
+
+/* perf ends an event's name with a colon, which nobody types. */
+static bool is_typed_name(const char *event, const char *typed)
+{
+	return starts_with(event, typed) && strcmp(event + strlen(typed), ":") == 0;
+}
+
+static void note_event(struct contents *contents, const char *event, const char *asked)
+{
+	if (asked &&
+	    (strcmp(event, asked) == 0 || (!contents->wanted && is_typed_name(event, asked))))
+		contents->wanted = event;
+	for (size_t i = 0; i < contents->event_count; i++)
+		if (strcmp(contents->events[i], event) == 0)
+			return;
+	if (contents->event_count < MAX_EVENTS_LISTED)
+		contents->events[contents->event_count++] = event;
+}
+
+static struct contents list_contents(const struct export_request *request)
+{
+	struct contents contents = { 0 };
+
+	for (size_t i = 0; i < request->source_count; i++) {
+		vec_foreach (group, request->sources[i].traces) {
+			const struct trace_key *key = &(*group)->key;
+
+			if (!(*group)->traces.count)
+				continue;
+			contents.has_branches |= key->kind == TRACE_BRANCHES;
+			if (key->kind == TRACE_SAMPLES)
+				note_event(&contents, key->event, request->options.event);
+		}
+	}
+	return contents;
+}
+
+static int ask_for_event(const struct contents *contents, const char *asked, struct diag *diag)
+{
+	struct writer names = { 0 };
+
+	for (size_t i = 0; i < contents->event_count; i++)
+		writer_printf(&names, "%s'%s'", i ? ", " : "", contents->events[i]);
+	diag_set(diag, "choose one of %s with --event",
+		 writer_string(&names) ? names.data : "them");
+	writer_free(&names);
+	if (asked)
+		return diag_wrap(diag, -ENODATA, "there are no samples of '%s'", asked);
+	return diag_wrap(diag, -EINVAL, "there are samples of several events");
+}
+
+int export_choose_traces(const struct export_request *request, struct trace_choice *out,
+			 struct diag *diag)
+{
+	const struct export_options *options = &request->options;
+	bool wants_samples = options->samples || options->event;
+	struct contents contents = list_contents(request);
+
+	if (contents.has_branches && !wants_samples) {
+		*out = (struct trace_choice){ TRACE_BRANCHES, "", contents.event_count > 0 };
+		return 0;
+	}
+	if (!contents.event_count)
+		return diag_fail(diag, -ENODATA, "the export would be empty: there are no %s",
+				 wants_samples ? "plain samples" : "branches or plain samples");
+	if (options->event ? !contents.wanted : contents.event_count > 1)
+		return ask_for_event(&contents, options->event, diag);
+	*out = (struct trace_choice){ .kind = TRACE_SAMPLES,
+				      .event = options->event ? contents.wanted
+							      : contents.events[0] };
+	return 0;
+}
 
 /* Keeps the traces that fit, for a raw format. A trace that loses its run may equal another, and
  * the two are summed. */
@@ -36,15 +130,16 @@ static int resolve_source(struct export_job *job, const struct export_source *so
 		.binary = source->binary,
 		.kind = job->kind,
 		.traces = traces,
-		.memory = choice_list(source->traces, TRACE_MEMORY, ""),
+		.memory = export_find_traces(source, TRACE_MEMORY, ""),
 		.impute = options->impute,
 		.skip_bat = options->format->skips_bat,
 		.verdicts = calloc(traces->count, 1),
 	};
-	int ret = request.verdicts ? 0 : -ENOMEM;
+	int ret;
 
-	if (ret == 0 && source->binary)
-		ret = resolve(&request, profile, fit);
+	if (!request.verdicts)
+		return -ENOMEM;
+	ret = source->binary ? resolve(&request, profile, fit) : 0;
 	if (ret == 0 && options->format->is_raw)
 		ret = keep_traces(job, traces, request.verdicts);
 	free(request.verdicts);
@@ -81,31 +176,42 @@ static int add_profile(struct export_job *job, struct profile *profile)
 	return 0;
 }
 
-static int add_source(struct export_job *job, const struct export_source *source, struct diag *diag)
+/* Fills in the zeroed @profile with what the source adds to the sum. */
+static int profile_source(struct export_job *job, const struct export_source *source,
+			  struct profile *profile, struct diag *diag)
 {
-	const struct trace_list *traces = choice_list(source->traces, job->kind, job->event);
+	const struct trace_list *traces = export_find_traces(source, job->kind, job->event);
 	double limit = job->request.options.max_misfit_percent;
-	struct profile profile = { 0 };
 	struct fit fit = { 0 };
-	int ret = 0;
 
 	if (!traces)
 		return 0;
-	if (resolve_source(job, source, traces, &profile, &fit) < 0)
-		ret = diag_nomem(diag);
-	else if (fit_misfit_percent(&fit) > limit)
-		ret = diag_fail(diag, -ERANGE,
-				"%.1f%% of the counts do not fit %s, and --max-misfit allows %g%%; "
-				"were they taken on another build?",
-				fit_misfit_percent(&fit), source->name, limit);
+	if (resolve_source(job, source, traces, profile, &fit) < 0)
+		return diag_nomem(diag);
+	if (fit_misfit_percent(&fit) > limit)
+		return diag_fail(
+			diag, -ERANGE,
+			"%.1f%% of the counts do not fit %s, and --max-misfit allows %g%%; "
+			"were they taken on another build?",
+			fit_misfit_percent(&fit), source->name, limit);
 	describe_source(job, source, traces->count, &fit);
-	if (ret == 0 && job->request.onto)
-		ret = carry_profile(job, source, &profile, diag);
-	if (ret == 0 && add_profile(job, &profile) < 0)
-		ret = diag_nomem(diag);
 	fit_add(&job->fit, &fit);
-	profile_free(&profile);
-	return ret;
+	return job->request.onto ? onto_carry(job, source, profile, diag) : 0;
+}
+
+static int sum_sources(struct export_job *job, struct diag *diag)
+{
+	for (size_t i = 0; i < job->request.source_count; i++) {
+		struct profile profile = { 0 };
+		int ret = profile_source(job, &job->request.sources[i], &profile, diag);
+
+		if (ret == 0 && add_profile(job, &profile) < 0)
+			ret = diag_nomem(diag);
+		profile_free(&profile);
+		if (ret < 0)
+			return ret;
+	}
+	return job->request.onto ? onto_finish(job, diag) : 0;
 }
 
 static int check_request(const struct export_request *request, struct diag *diag)
@@ -125,10 +231,10 @@ static int check_request(const struct export_request *request, struct diag *diag
 		return diag_fail(diag, -EINVAL,
 				 "%s holds traces as recorded, so --impute does not apply",
 				 format->name);
-	return request->onto ? carry_check(request, diag) : 0;
+	return request->onto ? onto_check(request, diag) : 0;
 }
 
-static int check_substance(struct export_job *job, struct diag *diag)
+static int check_profile(struct export_job *job, struct diag *diag)
 {
 	const struct export_options *options = &job->request.options;
 
@@ -161,28 +267,43 @@ static int check_substance(struct export_job *job, struct diag *diag)
 	return 0;
 }
 
+static int fill_job(struct export_job *job, struct diag *diag)
+{
+	const struct format *format = job->request.options.format;
+	struct trace_choice choice;
+	int ret = check_request(&job->request, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = export_choose_traces(&job->request, &choice, diag);
+	if (ret < 0)
+		return ret;
+	job->kind = choice.kind;
+	snprintf(job->event, sizeof(job->event), "%s", choice.event);
+	if (choice.leaves_samples)
+		writer_text(&job->summary,
+			    "there are plain samples too: --samples exports those instead\n");
+	ret = sum_sources(job, diag);
+	if (ret < 0)
+		return ret;
+	ret = check_profile(job, diag);
+	if (ret < 0)
+		return ret;
+	ret = format->check ? format->check(job, diag) : 0;
+	if (ret < 0)
+		return ret;
+	return writer_string(&job->summary) ? 0 : diag_nomem(diag);
+}
+
 int export_prepare(const struct export_request *request, struct export_job **out, struct diag *diag)
 {
-	const struct format *format = request->options.format;
 	struct export_job *job = calloc(1, sizeof(*job));
 	int ret;
 
 	if (!job)
 		return diag_nomem(diag);
 	job->request = *request;
-	ret = check_request(request, diag);
-	if (ret == 0)
-		ret = choice_make(job, diag);
-	for (size_t i = 0; ret == 0 && i < request->source_count; i++)
-		ret = add_source(job, &request->sources[i], diag);
-	if (ret == 0 && request->onto)
-		ret = carry_finish(job, diag);
-	if (ret == 0)
-		ret = check_substance(job, diag);
-	if (ret == 0 && format->check)
-		ret = format->check(job, diag);
-	if (ret == 0 && !writer_string(&job->summary))
-		ret = diag_nomem(diag);
+	ret = fill_job(job, diag);
 	if (ret < 0) {
 		export_free(job);
 		return ret;

@@ -1,4 +1,11 @@
-/* export.h - from traces and binaries to one output. The daemon and `lbrctl convert` share it.
+/* export.h - turns the traces of one or more binaries into one profile, ready to be written.
+ *
+ * The daemon and `lbrctl convert` both fill in an export_request, and get an export_job back. That
+ * is the only result: every format writes it, and the views and pages read it.
+ *
+ * An export first chooses between branches and one event's plain samples. It then takes one
+ * source at a time: it resolves the traces against their binary, checks that they fit, carries
+ * the profile onto another build if that is asked for, and adds it to the sum.
  *
  * Preparing does all that can fail for a reason other than the output itself, so a caller can
  * report the outcome before it sends the first byte.
@@ -31,8 +38,8 @@ struct export_request {
 
 struct export_job {
 	struct export_request request;
-	enum trace_kind kind; /* TRACE_BRANCHES or TRACE_SAMPLES */
-	const char *event;    /* of the samples */
+	enum trace_kind kind;	      /* TRACE_BRANCHES or TRACE_SAMPLES */
+	char event[TRACE_EVENT_SIZE]; /* of the samples */
 	struct profile profile;
 	struct fit fit;
 	double density;
@@ -52,7 +59,24 @@ struct format {
 	int (*write)(const struct export_job *job, struct writer *out, struct diag *diag);
 };
 
+/* Which of the sources' traces an export uses. */
+struct trace_choice {
+	enum trace_kind kind; /* TRACE_BRANCHES or TRACE_SAMPLES */
+	const char *event;    /* of the samples, borrowed from a source; "" for branches */
+	bool leaves_samples;  /* there are plain samples besides the branches */
+};
+
+/* -ENODATA if the sources have nothing of what is asked for, -EINVAL if they have several. */
+int export_choose_traces(const struct export_request *request, struct trace_choice *out,
+			 struct diag *diag);
+
+/* The source's traces of that kind and event; NULL if it has none. */
+const struct trace_list *export_find_traces(const struct export_source *source,
+					    enum trace_kind kind, const char *event);
+
 /*
+ * Makes the profile. The result borrows from the request's sources.
+ *
  *   -ENODATA  the export would be empty
  *   -ERANGE   too much does not fit, or the profile is thinner than asked
  *   -EINVAL   the request is ambiguous, or the format cannot serve it

@@ -1,111 +1,363 @@
 #include "export/options.h"
 
 #include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
 
-#include "formats/formats.h"
+#include "base/quantity.h"
+#include "base/url.h"
+#include "base/when.h"
 
-#define FORMAT_ADDRESS(name) &format_##name,
-static const struct format *const formats[] = { FORMATS(FORMAT_ADDRESS) };
+/* How one kind of value is read, and how it is written so that reading gives it back. */
+struct option_type {
+	int (*parse)(const struct option_row *row, const char *value, void *field,
+		     struct diag *diag);
+	void (*write)(const struct option_row *row, const void *field, struct writer *url);
+	const char *const *choices; /* the names of an enum's values */
+	double max;		    /* the largest number, or the last choice */
+	const char *unit;	    /* which may follow a number */
+	/* A URL has a parameter NAME.KEY=VALUE for each KEY=VALUE, and may have many. */
+	bool has_keys;
+	/* An empty value is not left out but parsed, and so may be refused. */
+	bool parses_blank;
+};
 
-static int parse_format(const char *value, void *field, struct diag *diag)
-{
-	struct writer known = { 0 };
-
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		if (strcmp(formats[i]->name, value) == 0) {
-			*(const struct format **)field = formats[i];
-			return 0;
-		}
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-		writer_printf(&known, "%s%s", i ? ", " : "", formats[i]->name);
-	diag_set(diag, "'%s' is not one of %s", value,
-		 writer_string(&known) ? known.data : "the formats");
-	writer_free(&known);
-	return -EINVAL;
-}
-
-static int parse_number(const char *value, const char *unit, double max, double *out,
+static int parse_switch(const struct option_row *row, const char *value, void *field,
 			struct diag *diag)
-{
-	char *end;
-	double number = strtod(value, &end);
-
-	if (end == value || (*end && strcmp(end, unit) != 0) || !(number >= 0 && number <= max))
-		return diag_fail(diag, -EINVAL, "'%s' is not a number from 0 to %g", value, max);
-	*out = number;
-	return 0;
-}
-
-static int parse_percent(const char *value, void *field, struct diag *diag)
-{
-	return parse_number(value, "%", 100, field, diag);
-}
-
-static int parse_density(const char *value, void *field, struct diag *diag)
-{
-	return parse_number(value, "", (double)COUNT_MAX, field, diag);
-}
-
-static int parse_switch(const char *value, void *field, struct diag *diag)
 {
 	bool is_off = strcmp(value, "0") == 0 || strcmp(value, "false") == 0;
 
+	(void)row;
 	if (*value && !is_off && strcmp(value, "1") != 0 && strcmp(value, "true") != 0)
 		return diag_fail(diag, -EINVAL, "'%s' is not 1, 0, true or false", value);
 	*(bool *)field = !is_off;
 	return 0;
 }
 
-static int parse_text(const char *value, void *field, struct diag *diag)
+static void write_switch(const struct option_row *row, const void *field, struct writer *url)
 {
-	(void)diag;
+	url_add_parameter(url, row->name, *(const bool *)field ? "1" : "0");
+}
+
+static int parse_text(const struct option_row *row, const char *value, void *field,
+		      struct diag *diag)
+{
+	if (!*value && row->type->parses_blank)
+		return diag_fail(diag, -EINVAL, "the value is empty");
 	*(const char **)field = value;
 	return 0;
 }
 
-#define FIELD(member) offsetof(struct export_options, member)
+static void write_text(const struct option_row *row, const void *field, struct writer *url)
+{
+	url_add_parameter(url, row->name, *(const char *const *)field);
+}
 
-const struct export_option export_option_table[] = {
-	{ "format", "FORMAT", "fdata", "what to write", parse_format, FIELD(format) },
-	{ "max-misfit", "PERCENT", "5", "fail if more of the counts do not fit the binary",
-	  parse_percent, FIELD(max_misfit_percent) },
-	{ "min-density", "DENSITY", "0", "fail if the profile is thinner; BOLT advises 60",
-	  parse_density, FIELD(min_density) },
-	{ "min-match", "PERCENT", "25", "with --onto, fail if less of the profile matches",
-	  parse_percent, FIELD(min_match_percent) },
-	{ "impute", NULL, NULL, "estimate the run after each branch that has none", parse_switch,
-	  FIELD(impute) },
-	{ "samples", NULL, NULL, "use plain samples although there are branches", parse_switch,
-	  FIELD(samples) },
-	{ "event", "NAME", NULL, "use the plain samples of this event", parse_text, FIELD(event) },
+static int parse_choice(const struct option_row *row, const char *value, void *field,
+			struct diag *diag)
+{
+	diag_set(diag, "'%.40s' is not one of", value);
+	for (unsigned i = 0; i <= row->type->max; i++) {
+		struct diag before = *diag;
+
+		if (strcmp(value, row->type->choices[i]) == 0) {
+			*(unsigned *)field = i;
+			return 0;
+		}
+		diag_set(diag, "%s%s %s", before.text, i ? "," : "", row->type->choices[i]);
+	}
+	return -EINVAL;
+}
+
+static void write_choice(const struct option_row *row, const void *field, struct writer *url)
+{
+	url_add_parameter(url, row->name, row->type->choices[*(const unsigned *)field]);
+}
+
+static int parse_real(const struct option_row *row, const char *value, void *field,
+		      struct diag *diag)
+{
+	char *end;
+	double number = strtod(value, &end);
+	bool is_number = end != value && (!*end || strcmp(end, row->type->unit) == 0);
+
+	if (!is_number || !(number >= 0 && number <= row->type->max))
+		return diag_fail(diag, -EINVAL, "'%s' is not a number from 0 to %g", value,
+				 row->type->max);
+	*(double *)field = number;
+	return 0;
+}
+
+static void write_real(const struct option_row *row, const void *field, struct writer *url)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%.17g", *(const double *)field);
+	url_add_parameter(url, row->name, text);
+}
+
+static int parse_count(const struct option_row *row, const char *value, void *field,
+		       struct diag *diag)
+{
+	(void)row;
+	return quantity_parse(QUANTITY_NUMBER, value, 0, COUNT_MAX, field, diag);
+}
+
+static int parse_block_size(const struct option_row *row, const char *value, void *field,
+			    struct diag *diag)
+{
+	int ret = quantity_parse(QUANTITY_SIZE, value, 4, GIB, field, diag);
+
+	(void)row;
+	if (ret < 0 || !powerof2(*(uint64_t *)field))
+		return diag_fail(diag, -EINVAL, "'%.40s' is not a power of two from 4 to 1024M",
+				 value);
+	return 0;
+}
+
+static void write_count(const struct option_row *row, const void *field, struct writer *url)
+{
+	url_add_parameter(url, row->name, "");
+	writer_printf(url, "%" PRIu64, *(const uint64_t *)field);
+}
+
+static int parse_time(const struct option_row *row, const char *value, void *field,
+		      struct diag *diag)
+{
+	(void)row;
+	return when_parse(value, time(NULL), field, diag);
+}
+
+/* In a selection 0 stands for no end, which is the opposite of what was asked for. */
+static int parse_end_time(const struct option_row *row, const char *value, void *field,
+			  struct diag *diag)
+{
+	int ret = parse_time(row, value, field, diag);
+
+	if (ret == 0 && *(int64_t *)field == 0)
+		return diag_fail(diag, -EINVAL, "'%s' is not after %s", value, when_format(0).text);
+	return ret;
+}
+
+static void write_time(const struct option_row *row, const void *field, struct writer *url)
+{
+	url_add_parameter(url, row->name, when_format(*(const int64_t *)field).text);
+}
+
+static int parse_label(const struct option_row *row, const char *value, void *field,
+		       struct diag *diag)
+{
+	(void)row;
+	return labels_add_pair(field, value, diag);
+}
+
+static void write_labels(const struct option_row *row, const void *field, struct writer *url)
+{
+	struct label label;
+
+	for (size_t position = 0; labels_next(field, &position, &label);) {
+		char name[2 * LABEL_KEY_SIZE];
+
+		snprintf(name, sizeof(name), "%s.%s", row->name, label.key);
+		url_add_parameter(url, name, label.value);
+	}
+}
+
+const char *const measure_names[MEASURE_COUNT] = { "bytes", "calls", "mispredicts", "samples" };
+static const char *const view_format_names[] = { "text", "json", "svg", "csv", "sections-csv" };
+static const char *const color_names[] = { "always", "never", "auto" };
+
+/* clang-format off */
+#define CHOICE(names, last) { parse_choice, write_choice, .choices = (names), .max = (last) }
+
+static const struct option_type
+	a_switch = { parse_switch, write_switch, .parses_blank = true },
+	a_text = { .parse = parse_text, .write = write_text },
+	a_binary = { parse_text, write_text, .parses_blank = true },
+	a_percent = { parse_real, write_real, .max = 100, .unit = "%" },
+	a_density = { parse_real, write_real, .max = (double)COUNT_MAX, .unit = "" },
+	a_count = { .parse = parse_count, .write = write_count },
+	a_block_size = { .parse = parse_block_size, .write = write_count },
+	a_time = { .parse = parse_time, .write = write_time },
+	an_end_time = { .parse = parse_end_time, .write = write_time },
+	a_label = { parse_label, write_labels, .has_keys = true, .parses_blank = true },
+	a_measure = CHOICE(measure_names, MEASURE_MISPREDICTS),
+	a_color_mode = CHOICE(color_names, COLOR_AUTO),
+	a_list_format = CHOICE(view_format_names, VIEW_JSON),
+	a_heatmap_format = CHOICE(view_format_names, VIEW_SECTIONS_CSV);
+
+#define FIELD(type, member) \
+	&(type), offsetof(struct options, member), sizeof(((struct options *)NULL)->member)
+#define PROFILES (TAKES_EXPORT | TAKES_CONVERT)
+#define LISTS (TAKES_TOP | TAKES_DIFF | TAKES_BINARY_PAGE)
+#define TRACE_READERS (PROFILES | TAKES_ANY_VIEW | TAKES_BINARY_PAGE | TAKES_CODE_PAGE)
+
+/* In the order of --help. */
+const struct option_row option_table[] = {
+	{ "format", "FORMAT", "fdata", PROFILES, FIELD(a_text, format_name),
+	  .help = "what to write" },
+	{ "format", "FORMAT", NULL, TAKES_HEATMAP, FIELD(a_heatmap_format, format),
+	  .help = "text, svg, csv, sections-csv or json (default: by OUT, or text)" },
+	{ "format", "FORMAT", NULL, TAKES_ANY_VIEW & ~TAKES_HEATMAP, FIELD(a_list_format, format),
+	  .help = NULL },
+	{ "block-size", "BYTES", NULL, TAKES_HEATMAP, FIELD(a_block_size, block_bytes),
+	  .help = "of a bucket, such as 4K (default: 64; more to fit a picture)" },
+	{ "sort", "MEASURE", "bytes", LISTS, FIELD(a_measure, sort),
+	  .help = "bytes, calls or mispredicts" },
+	{ "limit", "N", "20", LISTS, FIELD(a_count, limit),
+	  .help = "show this many functions; 0 for all", .letter = 'n' },
+	{ "function", "NAME", "", TAKES_ANNOTATE | TAKES_CODE_PAGE, FIELD(a_text, function),
+	  .help = NULL },
+	{ "color", "MODE", "auto", TAKES_ANY_VIEW, FIELD(a_color_mode, color_mode),
+	  .help = "always, never, or auto for on a terminal" },
+	{ "width", "COLUMNS", NULL, TAKES_ANY_VIEW, FIELD(a_count, width),
+	  .help = NULL },
+
+	{ "max-misfit", "PERCENT", "5", PROFILES | TAKES_TOP | TAKES_DIFF,
+	  FIELD(a_percent, export.max_misfit_percent),
+	  .help = "fail if more of the counts do not fit the binary" },
+	{ "min-density", "DENSITY", "0", PROFILES, FIELD(a_density, export.min_density),
+	  .help = "fail if the profile is thinner; BOLT advises 60" },
+	{ "onto", "ELF", NULL, PROFILES, FIELD(a_binary, onto),
+	  .help = "carry the profile onto this other build" },
+	{ "min-match", "PERCENT", "25", PROFILES, FIELD(a_percent, export.min_match_percent),
+	  .help = "with --onto, fail if less of the profile matches" },
+	{ "impute", NULL, NULL, PROFILES, FIELD(a_switch, export.impute),
+	  .help = "estimate the run after each branch that has none" },
+	{ "samples", NULL, NULL, TRACE_READERS, FIELD(a_switch, export.samples),
+	  .help = "use plain samples although there are branches" },
+	{ "event", "NAME", NULL, TRACE_READERS, FIELD(a_text, export.event),
+	  .help = "use the plain samples of this event" },
+
+	{ "since", "WHEN", NULL, TAKES_SELECTORS, FIELD(a_time, selection.since),
+	  .help = "from this time on: 90m, 24h, 7d, 2026-03-01 or Unix seconds" },
+	{ "until", "WHEN", NULL, TAKES_SELECTORS, FIELD(an_end_time, selection.until),
+	  .help = "up to this time" },
+	{ "label", "KEY=VALUE", NULL, TAKES_SELECTORS, FIELD(a_label, selection.labels),
+	  .help = "only what was pushed with this label; may be repeated", .letter = 'l' },
+	{ "base", "BINARY", NULL, TAKES_DIFF, FIELD(a_binary, base_binary),
+	  .help = NULL },
+	{ "base.since", "WHEN", NULL, TAKES_DIFF, FIELD(a_time, base.since),
+	  .help = "compare with what came from this time on" },
+	{ "base.until", "WHEN", NULL, TAKES_DIFF, FIELD(an_end_time, base.until),
+	  .help = "compare with what came up to this time" },
+	{ "base.label", "KEY=VALUE", NULL, TAKES_DIFF, FIELD(a_label, base.labels),
+	  .help = "compare with what has this label; may be repeated" },
 	{ 0 },
 };
+/* clang-format on */
 
-struct export_options export_options_default(void)
+_Static_assert(ARRAY_SIZE(option_table) <= 64, "`given` has a bit for each row");
+
+static uint64_t bit_of(const struct option_row *row)
 {
-	struct export_options options = { 0 };
+	return (uint64_t)1 << (row - option_table);
+}
+
+struct options options_default(void)
+{
+	struct options options = { 0 };
 	struct diag diag;
 
-	for (const struct export_option *row = export_option_table; row->name; row++) {
-		int ret = row->fallback
-				  ? export_options_set(&options, row->name, row->fallback, &diag)
-				  : 0;
+	for (const struct option_row *row = option_table; row->name; row++) {
+		int ret = row->fallback ? options_set(&options, row, row->fallback, &diag) : 0;
 
 		assert(ret == 0);
 	}
+	options.given = 0;
 	return options;
 }
 
-int export_options_set(struct export_options *options, const char *name, const char *value,
-		       struct diag *diag)
+const struct option_row *options_find(unsigned takes, const char *parameter)
 {
-	for (const struct export_option *row = export_option_table; row->name; row++) {
-		if (strcmp(row->name, name) != 0)
-			continue;
-		if (row->parse(value ? value : "", (char *)options + row->offset, diag) < 0)
-			return diag_wrap(diag, -EINVAL, "%s", name);
-		return 0;
+	for (const struct option_row *row = option_table; row->name; row++)
+		if ((row->takers & takes) && starts_with(parameter, row->name) &&
+		    parameter[strlen(row->name)] == (row->type->has_keys ? '.' : '\0'))
+			return row;
+	return NULL;
+}
+
+bool options_has(const struct options *options, const struct option_row *row)
+{
+	return options->given & bit_of(row);
+}
+
+int options_set(struct options *options, const struct option_row *row, const char *value,
+		struct diag *diag)
+{
+	options->given |= bit_of(row);
+	if (row->type->parse(row, value ? value : "", (char *)options + row->offset, diag) < 0)
+		return -EINVAL;
+	return 0;
+}
+
+/* Reads NAME.KEY=VALUE as a command line's KEY=VALUE, which is split at its first "=". */
+static int set_pair(struct options *options, const struct option_row *row, const char *key,
+		    const char *value, struct diag *diag)
+{
+	char *pair;
+	int ret;
+
+	if (strchr(key, '='))
+		return diag_fail(diag, -EINVAL, "a key cannot hold '='");
+	if (asprintf(&pair, "%s=%s", key, value) < 0)
+		return diag_nomem(diag);
+	ret = options_set(options, row, pair, diag);
+	free(pair);
+	return ret;
+}
+
+int options_set_parameter(struct options *options, unsigned takes, const char *parameter,
+			  const char *value, struct diag *diag)
+{
+	const struct option_row *row = options_find(takes, parameter);
+	int ret = 0;
+
+	if (!row)
+		return diag_fail(diag, -EINVAL, "unknown parameter '%.80s'; see lbrd-http(7)",
+				 parameter);
+	if (row->type->has_keys)
+		ret = set_pair(options, row, parameter + strlen(row->name) + 1, value, diag);
+	else if (options_has(options, row))
+		return diag_fail(diag, -EINVAL, "'%s' is given twice", parameter);
+	else if (*value || row->type->parses_blank)
+		ret = options_set(options, row, value, diag);
+	options->given |= bit_of(row);
+	return ret < 0 ? diag_wrap(diag, ret, "%.80s", parameter) : 0;
+}
+
+static int check_span(const struct selection *selection, struct diag *diag)
+{
+	if (selection->until && selection->until <= selection->since)
+		return diag_fail(diag, -EINVAL, "until (%s) is not after since (%s)",
+				 when_format(selection->until).text,
+				 when_format(selection->since).text);
+	return 0;
+}
+
+int options_finish(struct options *options, struct diag *diag)
+{
+	options->color = options->color_mode == COLOR_ALWAYS;
+	if (!options->limit)
+		options->limit = COUNT_MAX;
+	if (check_span(&options->selection, diag) < 0)
+		return -EINVAL;
+	if (check_span(&options->base, diag) < 0)
+		return diag_wrap(diag, -EINVAL, "base");
+	return 0;
+}
+
+void options_write(const struct options *options, unsigned takes, struct writer *url)
+{
+	struct options defaults = options_default();
+
+	for (const struct option_row *row = option_table; row->name; row++) {
+		const char *field = (const char *)options + row->offset;
+
+		if ((row->takers & takes) &&
+		    memcmp(field, (const char *)&defaults + row->offset, row->size) != 0)
+			row->type->write(row, field, url);
 	}
-	return diag_fail(diag, -ENOENT, "there is no option '%s'", name);
 }

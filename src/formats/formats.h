@@ -19,3 +19,6 @@
 #define DECLARE_FORMAT(name) extern const struct format format_##name;
 FORMATS(DECLARE_FORMAT)
 #undef DECLARE_FORMAT
+
+/* Sets options->export.format to the format that the options name. -EINVAL if there is none. */
+int formats_choose(struct options *options, struct diag *diag);

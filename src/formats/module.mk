@@ -3,7 +3,7 @@ liblbrd_a_SOURCES += \
 	%D%/autofdo.c \
 	%D%/call_graph.c \
 	%D%/fdata.c \
-	%D%/formats.h \
+	%D%/formats.c %D%/formats.h \
 	%D%/linker_symbols.c %D%/linker_symbols.h \
 	%D%/preagg.c \
 	%D%/profgen.c \

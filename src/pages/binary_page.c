@@ -34,7 +34,7 @@ static void write_verdict(struct writer *out, const struct export_job *job)
 {
 	double misfit = fit_misfit_percent(&job->fit);
 
-	if (misfit > export_options_default().max_misfit_percent) {
+	if (misfit > options_default().export.max_misfit_percent) {
 		write_card(out, "bad", "Profile", "Does not fit");
 		markup(out, "Was it taken on another build?");
 	} else if (job->density >= DENSITY_ADVISED) {
@@ -137,8 +137,8 @@ static void write_labels(struct page *page, const char *id, const char *text)
 
 static void write_kind(struct page *page, const char *id, const struct trace_key *key)
 {
-	struct view_options own = *page->options;
-	const struct view_options *options = page->options;
+	struct options own = *page->options;
+	const struct options *options = page->options;
 	const char *words = key->kind == TRACE_SAMPLES ? "samples" : "branches";
 
 	if (key->kind == TRACE_MEMORY || page->is_report) {

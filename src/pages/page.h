@@ -42,7 +42,7 @@ struct page_binary {
 struct page {
 	struct writer *out;
 	bool is_report; /* it links only within itself */
-	const struct view_options *options;
+	const struct options *options;
 	/* What was selected. Links keep to it. */
 	const char *since, *until; /* as typed; or "" */
 	const struct labels *labels;

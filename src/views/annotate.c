@@ -416,7 +416,7 @@ struct annotate_summary annotate_summarize(const struct annotation *code)
 /* Text and JSON */
 
 static void write_line(const struct annotation *code, const struct annotated_line *line,
-		       const struct view_options *options, struct writer *out)
+		       const struct options *options, struct writer *out)
 {
 	terminal_ink(options, heat_grade(line->count, code->hottest), out);
 	writer_printf(out, "%*s", COUNT_COLUMNS,
@@ -427,7 +427,7 @@ static void write_line(const struct annotation *code, const struct annotated_lin
 	terminal_end_line(options, NOTE_COLUMN, line->note, out);
 }
 
-static void write_text(const struct annotation *code, const struct view_options *options,
+static void write_text(const struct annotation *code, const struct options *options,
 		       struct writer *out)
 {
 	struct demangle_buffer name;
@@ -476,8 +476,8 @@ static json_t *describe_line(const struct annotation *code, const struct annotat
 			 is_branch ? describe_branch(code, line) : json_null());
 }
 
-int annotate_write(const struct annotation *code, const struct view_options *options,
-		   struct writer *out, struct diag *diag)
+int annotate_write(const struct annotation *code, const struct options *options, struct writer *out,
+		   struct diag *diag)
 {
 	const struct function *function = code->parts.items->function;
 	struct demangle_buffer name;

@@ -64,5 +64,5 @@ struct annotate_summary {
 struct annotate_summary annotate_summarize(const struct annotation *code);
 
 /* As text or JSON. */
-int annotate_write(const struct annotation *code, const struct view_options *options,
-		   struct writer *out, struct diag *diag);
+int annotate_write(const struct annotation *code, const struct options *options, struct writer *out,
+		   struct diag *diag);

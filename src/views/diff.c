@@ -124,8 +124,7 @@ static struct figure share_or_dash(double percent)
 	return figure;
 }
 
-static void write_text(const struct diff *diff, const struct view_options *options,
-		       struct writer *out)
+static void write_text(const struct diff *diff, const struct options *options, struct writer *out)
 {
 	struct demangle_buffer name;
 
@@ -157,7 +156,7 @@ static json_t *describe_row(const struct diff_row *row)
 			 "after_percent", row->percent[1], "change", change_of(row));
 }
 
-int diff_write(const struct diff *diff, const struct view_options *options, struct writer *out,
+int diff_write(const struct diff *diff, const struct options *options, struct writer *out,
 	       struct diag *diag)
 {
 	json_t *array;

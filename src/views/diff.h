@@ -27,5 +27,5 @@ int diff_make(struct diff *diff, const struct top *before, const struct top *aft
 void diff_free(struct diff *diff);
 
 /* As text or JSON. */
-int diff_write(const struct diff *diff, const struct view_options *options, struct writer *out,
+int diff_write(const struct diff *diff, const struct options *options, struct writer *out,
 	       struct diag *diag);

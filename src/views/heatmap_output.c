@@ -154,7 +154,7 @@ enum {
 	MAX_TEXT_ROWS = 32,
 };
 
-static void write_cell(const struct view_options *options, unsigned level, unsigned *last_level,
+static void write_cell(const struct options *options, unsigned level, unsigned *last_level,
 		       struct writer *out)
 {
 	if (level != *last_level)
@@ -167,7 +167,7 @@ static void write_cell(const struct view_options *options, unsigned level, unsig
 }
 
 static void write_row(const struct grid *grid, const struct grid_row *row,
-		      const struct view_options *options, struct writer *out)
+		      const struct options *options, struct writer *out)
 {
 	const struct heatmap_bucket *cell = grid->cells.items + row->first_cell;
 	const struct heatmap_bucket *end = cell + row->cell_count;
@@ -187,8 +187,7 @@ static void write_row(const struct grid *grid, const struct grid_row *row,
 	terminal_end_line(options, grid->columns, row->section ? row->section : "", out);
 }
 
-static void write_legend(const struct grid *grid, const struct view_options *options,
-			 struct writer *out)
+static void write_legend(const struct grid *grid, const struct options *options, struct writer *out)
 {
 	writer_printf(out, "\n%s a cell; counts up to",
 		      figure_bytes((double)grid->cells.bucket_bytes).text);
@@ -202,7 +201,7 @@ static void write_legend(const struct grid *grid, const struct view_options *opt
 	writer_text(out, "\n\n");
 }
 
-static void write_sections(const struct heatmap *map, const struct view_options *options,
+static void write_sections(const struct heatmap *map, const struct options *options,
 			   struct writer *out)
 {
 	if (!map->binary)
@@ -221,7 +220,7 @@ static void write_sections(const struct heatmap *map, const struct view_options 
 	writer_text(out, "\n");
 }
 
-static void write_working_sets(const struct heatmap *map, const struct view_options *options,
+static void write_working_sets(const struct heatmap *map, const struct options *options,
 			       struct writer *out)
 {
 	terminal_ink(options, INK_BOLD, out);
@@ -237,8 +236,7 @@ static void write_working_sets(const struct heatmap *map, const struct view_opti
 	}
 }
 
-static int write_text(const struct heatmap *map, const struct view_options *options,
-		      struct writer *out)
+static int write_text(const struct heatmap *map, const struct options *options, struct writer *out)
 {
 	bool is_wide = options->width >= WIDE_COLUMNS + MARGIN_COLUMNS;
 	struct grid grid;
@@ -487,7 +485,7 @@ static json_t *describe(const struct heatmap *map)
 			 "working_set", describe_working_sets(map));
 }
 
-int heatmap_write(const struct heatmap *map, const struct view_options *options, struct writer *out,
+int heatmap_write(const struct heatmap *map, const struct options *options, struct writer *out,
 		  struct diag *diag)
 {
 	switch (options->format) {

@@ -8,7 +8,7 @@
 #include "views/heatmap.h"
 
 /* In any format. -ENOPKG for the sections' CSV without the binary. */
-int heatmap_write(const struct heatmap *map, const struct view_options *options, struct writer *out,
+int heatmap_write(const struct heatmap *map, const struct options *options, struct writer *out,
 		  struct diag *diag);
 
 /* An <svg> element that can be a file, or stand in a page. 0 or -ENOMEM. */

@@ -5,7 +5,7 @@
 /* A name is worth a wrapped line on a narrow terminal. */
 #define MIN_COLUMNS ((size_t)24)
 
-void terminal_ink(const struct view_options *options, enum ink ink, struct writer *out)
+void terminal_ink(const struct options *options, enum ink ink, struct writer *out)
 {
 	/* Each is legible on a light and on a dark ground. */
 	static const char *const codes[] = {
@@ -18,7 +18,7 @@ void terminal_ink(const struct view_options *options, enum ink ink, struct write
 		writer_printf(out, "\033[%sm", codes[ink]);
 }
 
-void terminal_end_line(const struct view_options *options, size_t used, const char *text,
+void terminal_end_line(const struct options *options, size_t used, const char *text,
 		       struct writer *out)
 {
 	size_t room = options->width ? MAX(options->width, used + MIN_COLUMNS) - used : SIZE_MAX;

@@ -15,8 +15,8 @@ enum ink {
 	INK_LESS,
 };
 
-void terminal_ink(const struct view_options *options, enum ink ink, struct writer *out);
+void terminal_ink(const struct options *options, enum ink ink, struct writer *out);
 
 /* Ends a line, of which @used columns are taken, with a user's @text: printable, and cut to fit. */
-void terminal_end_line(const struct view_options *options, size_t used, const char *text,
+void terminal_end_line(const struct options *options, size_t used, const char *text,
 		       struct writer *out);

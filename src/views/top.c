@@ -168,8 +168,7 @@ const char *top_unit(const struct top *top)
 	return top->measure == MEASURE_BYTES ? "bytes executed" : measure_names[top->measure];
 }
 
-static void write_text(const struct top *top, const struct view_options *options,
-		       struct writer *out)
+static void write_text(const struct top *top, const struct options *options, struct writer *out)
 {
 	double total = top->totals[top->measure], reached = 0;
 	bool is_sampled = top->measure == MEASURE_SAMPLES;
@@ -221,7 +220,7 @@ static json_t *describe_row(const struct top *top, const struct top_row *row)
 	return object;
 }
 
-int top_write(const struct top *top, const struct view_options *options, struct writer *out,
+int top_write(const struct top *top, const struct options *options, struct writer *out,
 	      struct diag *diag)
 {
 	json_t *array;

@@ -40,5 +40,5 @@ uint64_t top_row_size(const struct top_row *row);
 const char *top_unit(const struct top *top);
 
 /* As text or JSON. */
-int top_write(const struct top *top, const struct view_options *options, struct writer *out,
+int top_write(const struct top *top, const struct options *options, struct writer *out,
 	      struct diag *diag);

@@ -50,6 +50,17 @@ class Exports(harness.TestCase):
         self.push(self.program.exact, "label.round=1")
         self.assertSameLines(self.export(self.program.elf).stdout, self.answer)
 
+    def test_an_export_is_known_by_what_its_options_mean(self):
+        self.push(self.program.exact)
+        addresses = re.findall(r"^T ([0-9a-f]+) ", self.program.exact.read_text(), re.M)
+        self.push(self.write("samples", "".join(f"S {address} 7\n" for address in addresses)))
+        self.daemon.lbrctl("add", self.program.elf)
+        self.assertEqual(self.daemon.get("/v1/top?event=").status, 200)
+        for number, query in enumerate(["event=", "", "max-misfit=5.0%25&impute=0", "format=fdata&min-match="], 1):
+            self.assertSameLines(self.daemon.get(f"/v1/profile?{query}").body, self.answer)
+            self.assertEqual(self.daemon.metric("lbrd_exports_reused_total"), number)
+        self.assertIn("no_lbr", self.daemon.get("/v1/profile?samples").text)
+
     def test_a_name_that_two_builds_have_is_refused(self):
         other = fixtures.machine("gcc", "-O1")
         self.daemon.lbrctl("add", self.program.elf, other.elf)

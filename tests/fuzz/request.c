@@ -1,9 +1,11 @@
 /* The input is a request's target: its path, parameters, selectors and export options. */
 #include <assert.h>
 
+#include "base/id.h"
 #include "base/text.h"
 #include "base/when.h"
-#include "daemon/query/selection.h"
+#include "daemon/http/request.h"
+#include "export/options.h"
 #include "fuzz.h"
 
 /* An error goes into a JSON string and a log line as it is. */
@@ -27,17 +29,24 @@ static void check_selection(const struct selection *selection)
 
 static int read_request(const struct request *request, struct diag *diag)
 {
-	struct export_options options;
-	struct selection selection;
+	struct options options = options_default();
+	const unsigned takes = TAKES_SELECTORS | TAKES_EXPORT | TAKES_DIFF;
 	const char *subject;
 	struct id id;
-	int ret = selection_parse(request, &selection, diag);
+	int ret;
 
+	vec_foreach (parameter, &request->parameters) {
+		ret = options_set_parameter(&options, takes, parameter->name, parameter->value,
+					    diag);
+		if (ret < 0)
+			return ret;
+	}
+	ret = options_finish(&options, diag);
 	if (ret < 0)
 		return ret;
-	check_selection(&selection);
-	ret = selection_parse_options(request, &options, diag);
-	if (ret == 0 && request_matches(request, "/v1/binaries/*/profile", &subject))
+	check_selection(&options.selection);
+	check_selection(&options.base);
+	if (request_matches(request, "/v1/binaries/*/profile", &subject))
 		ret = id_parse(subject, strlen(subject), &id, diag);
 	return ret;
 }

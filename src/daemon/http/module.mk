@@ -1,4 +1,5 @@
 liblbrd_a_SOURCES += \
+	%D%/exchange.c %D%/exchange.h \
 	%D%/http.c %D%/http.h \
 	%D%/reply.c %D%/reply.h \
 	%D%/request.c %D%/request.h \

@@ -22,13 +22,16 @@ static int decode(const char *text, size_t length, bool plus_is_space, char **ou
 
 static int add_segment(struct request *request, const char *text, size_t length, struct diag *diag)
 {
+	char *segment;
 	int ret;
 
 	if (vec_reserve(&request->segments, 1) < 0)
 		return diag_nomem(diag);
-	ret = decode(text, length, false, &request->segments.items[request->segments.count], diag);
-	request->segments.count += ret == 0;
-	return ret;
+	ret = decode(text, length, false, &segment, diag);
+	if (ret < 0)
+		return ret;
+	request->segments.items[request->segments.count++] = segment;
+	return 0;
 }
 
 /* evhttp_parse_query_str() would leave names encoded, and refuse a switch without "=". */
@@ -36,38 +39,33 @@ static int add_parameter(struct request *request, const char *text, size_t lengt
 			 struct diag *diag)
 {
 	size_t name_length = strcspn(text, "=&"), value_at = MIN(name_length + 1, length);
-	struct parameter parameter = { 0 };
+	struct parameter *parameter;
 	int ret;
 
 	if (request->parameters.count == REQUEST_MAX_PARAMETERS)
 		return diag_fail(diag, -EINVAL, "more than %d parameters", REQUEST_MAX_PARAMETERS);
-	ret = decode(text, name_length, true, &parameter.name, diag);
-	if (ret == 0)
-		ret = decode(text + value_at, length - value_at, true, &parameter.value, diag);
-	if (ret == 0 && request_get(request, parameter.name))
-		ret = diag_fail(diag, -EINVAL, "'%.80s' is given twice", parameter.name);
-	if (ret == 0 && vec_push(&request->parameters, parameter) < 0)
-		ret = diag_nomem(diag);
-	if (ret < 0) {
-		free(parameter.name);
-		free(parameter.value);
-	}
-	return ret;
+	if (vec_push(&request->parameters, (struct parameter){ 0 }) < 0)
+		return diag_nomem(diag);
+	parameter = &request->parameters.items[request->parameters.count - 1];
+	ret = decode(text, name_length, true, &parameter->name, diag);
+	if (ret < 0)
+		return ret;
+	return decode(text + value_at, length - value_at, true, &parameter->value, diag);
 }
 
 static int split(struct request *request, const char *text, const char *separator,
 		 int (*add)(struct request *, const char *, size_t, struct diag *),
 		 struct diag *diag)
 {
-	int ret = 0;
-
-	while (ret == 0 && *(text += strspn(text, separator))) {
+	for (text += strspn(text, separator); *text; text += strspn(text, separator)) {
 		size_t length = strcspn(text, separator);
+		int ret = add(request, text, length, diag);
 
-		ret = add(request, text, length, diag);
+		if (ret < 0)
+			return ret;
 		text += length;
 	}
-	return ret;
+	return 0;
 }
 
 int request_parse(struct request *request, const char *path, const char *query, struct diag *diag)
@@ -100,8 +98,10 @@ const char *request_get(const struct request *request, const char *name)
 bool request_accepts(const char *header, const char *coding)
 {
 	for (const char *at = header; at && *at; at += strcspn(at, ",")) {
-		size_t length = strcspn(at += strspn(at, ", \t"), ",; \t");
+		size_t length;
 
+		at += strspn(at, ", \t");
+		length = strcspn(at, ",; \t");
 		if (length != strlen(coding) || strncasecmp(at, coding, length) != 0)
 			continue;
 		at += length + strspn(at + length, "; \t");
@@ -114,8 +114,10 @@ bool request_matches(const struct request *request, const char *pattern, const c
 {
 	*wildcard = NULL;
 	vec_foreach (segment, &request->segments) {
-		size_t length = strcspn(pattern += *pattern == '/', "/");
+		size_t length;
 
+		pattern += *pattern == '/';
+		length = strcspn(pattern, "/");
 		if (length == 1 && *pattern == '*')
 			*wildcard = *segment;
 		else if (strlen(*segment) != length || strncmp(*segment, pattern, length) != 0)

@@ -19,7 +19,7 @@ struct request {
 };
 
 /* Fills in the zeroed @request from a URL's encoded @path and @query, which may be NULL. -EINVAL
- * for a NUL, a repeated parameter or too many. Call request_free() whatever the result. */
+ * for a NUL or too many parameters. After a failure the request may only be freed. */
 int request_parse(struct request *request, const char *path, const char *query, struct diag *diag);
 void request_free(struct request *request);
 

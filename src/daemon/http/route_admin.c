@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/when.h"
 #include "daemon/http/routes.h"
-#include "daemon/query/selection.h"
 
 static json_t *describe_deleted(const struct store_deleted *deleted)
 {
@@ -30,25 +29,23 @@ static int find_stored_binary(struct store *store, const char *text, struct id *
 int route_forget(struct exchange *exchange, struct diag *diag)
 {
 	struct store *store = exchange->daemon->store;
+	const struct selection *selection = &exchange->options.selection;
 	struct store_selection doomed;
 	struct store_deleted deleted;
-	struct selection selection;
 	struct id id;
-	int ret = selection_parse(&exchange->request, &selection, diag);
+	int ret = exchange->subject ? find_stored_binary(store, exchange->subject, &id, diag) : 0;
 
-	if (ret == 0 && exchange->subject)
-		ret = find_stored_binary(store, exchange->subject, &id, diag);
-	else if (ret == 0 && selection_is_everything(&selection))
-		ret = diag_fail(diag, -EINVAL, "say what to forget: a binary, labels or times");
 	if (ret < 0)
 		return ret;
-	doomed = selection_for_store(&selection, exchange->subject ? &id : NULL);
+	if (!exchange->subject && selection_is_everything(selection))
+		return diag_fail(diag, -EINVAL, "say what to forget: a binary, labels or times");
+	doomed = selection_for_store(selection, exchange->subject ? &id : NULL);
 	ret = store_forget(store, &doomed, &deleted, diag);
 	if (ret < 0)
 		return ret;
 	log_info("forgot %" PRIu64 " batches and %" PRIu64 " files of %s, labels {%s}",
 		 deleted.traces.batches, deleted.files, doomed.binary ? id.text : "any binary",
-		 selection.labels.text);
+		 selection->labels.text);
 	return reply_json(&exchange->reply, describe_deleted(&deleted), diag);
 }
 

@@ -102,12 +102,9 @@ static json_t *describe_in_full(const struct inventory_item *item)
 static int reply_inventory(struct exchange *exchange, const struct id *id, struct diag *diag)
 {
 	struct inventory inventory = { 0 };
-	struct selection selection;
-	int ret = selection_parse(&exchange->request, &selection, diag);
+	int ret = inventory_list(&inventory, exchange->daemon->store, &exchange->options.selection,
+				 id, diag);
 
-	if (ret < 0)
-		return ret;
-	ret = inventory_list(&inventory, exchange->daemon->store, &selection, id, diag);
 	if (ret < 0)
 		goto out;
 	ret = reply_json(&exchange->reply,

@@ -1,7 +1,7 @@
 /* The pages for a browser, and the report that holds them all. */
 #include "base/parallel.h"
+#include "daemon/http/routes.h"
 #include "daemon/query/inventory.h"
-#include "daemon/query/viewing.h"
 #include "pages/binary_page.h"
 #include "pages/function_page.h"
 #include "pages/index_page.h"
@@ -15,7 +15,6 @@ enum {
 
 struct visit {
 	struct exchange *exchange;
-	struct viewing viewing;
 	struct inventory inventory;
 	struct page page;
 };
@@ -64,12 +63,12 @@ static int serve(struct exchange *exchange, int (*write)(struct visit *, struct 
 	struct visit visit = {
 		.exchange = exchange,
 		.page = { .is_report = is_report,
-			  .options = &visit.viewing.options,
+			  .options = &exchange->options,
 			  .since = text_of(exchange, "since"),
 			  .until = text_of(exchange, "until"),
-			  .labels = &visit.viewing.query.selection.labels },
+			  .labels = &exchange->options.selection.labels },
 	};
-	int ret = viewing_parse(&visit.viewing, exchange, &view_of_code, diag);
+	int ret = exchange_parse_options(exchange, diag);
 
 	if (ret == 0)
 		ret = write(&visit, diag);
@@ -78,7 +77,6 @@ static int serve(struct exchange *exchange, int (*write)(struct visit *, struct 
 	if (visit.page.out)
 		page_end(&visit.page);
 	inventory_free(&visit.inventory);
-	viewing_close(&visit.viewing);
 	return ret;
 }
 
@@ -92,26 +90,26 @@ static int take_inventory(struct visit *visit, struct diag *diag)
 
 	if (ret < 0)
 		return ret;
-	return inventory_read(&visit->inventory, store, &visit->viewing.query.selection,
+	return inventory_read(&visit->inventory, store, &visit->exchange->options.selection,
 			      subject ? &id : NULL, MAX_BINARIES_LISTED, diag);
 }
 
 /* A page shows a profile that fits badly too, and says so. The usual limit comes first, since
  * exports prepare the same job. */
-static int prepare(struct viewing *viewing, struct diag *diag)
+static int prepare(struct query *query, struct diag *diag)
 {
-	struct export_request *request = &viewing->sources.request;
+	struct export_request *request = &query->request;
 	int ret;
 
 	request->options.format = &view_of_functions;
-	ret = viewing_prepare(viewing, diag);
+	ret = query_prepare(query, diag);
 	request->options.max_misfit_percent = 100;
-	return ret == -ERANGE ? viewing_prepare(viewing, diag) : ret;
+	return ret == -ERANGE ? query_prepare(query, diag) : ret;
 }
 
 /* The heat map needs no profile, so it is drawn while that is prepared. */
 struct analysis {
-	struct viewing *viewing;
+	struct query *query;
 	struct export_request request; /* the heat map's own, since preparing changes the other */
 	struct writer *heat;
 	struct diag *diag;
@@ -123,20 +121,19 @@ static int analysis_task(void *context, size_t task, unsigned worker)
 
 	(void)worker;
 	if (task == 0)
-		return prepare(analysis->viewing, analysis->diag);
+		return prepare(analysis->query, analysis->diag);
 	binary_page_draw_heatmap(analysis->heat, &analysis->request);
 	return 0;
 }
 
-static int analyse(struct viewing *viewing, struct exchange *exchange, struct writer *heat,
-		   struct diag *diag)
+static int analyse(struct query *query, struct writer *heat, struct diag *diag)
 {
-	struct analysis analysis = { .viewing = viewing, .heat = heat, .diag = diag };
-	int ret = viewing_gather(viewing, exchange, diag);
+	struct analysis analysis = { .query = query, .heat = heat, .diag = diag };
+	int ret = query_gather(query, diag);
 
 	if (ret < 0)
 		return ret;
-	analysis.request = viewing->sources.request;
+	analysis.request = query->request;
 	ret = view_check_one_file(&analysis.request, diag);
 	return ret < 0 ? ret : parallel_for(2, analysis_task, &analysis);
 }
@@ -144,19 +141,19 @@ static int analyse(struct viewing *viewing, struct exchange *exchange, struct wr
 /* Whatever keeps one binary's profile from being shown is said in its place. */
 static int write_binary(struct visit *visit, const struct page_binary *binary, struct diag *diag)
 {
-	struct viewing viewing = visit->viewing;
+	struct query query = exchange_query(visit->exchange, &view_of_code);
 	struct writer heat = { 0 };
 	int ret;
 
-	viewing.query.binary = binary->id->text;
-	ret = analyse(&viewing, visit->exchange, &heat, diag);
+	query.options.binary = binary->id->text;
+	ret = analyse(&query, &heat, diag);
 	if (ret == 0 || reply_status_of(ret) < 500) {
-		ret = binary_page_write(&visit->page, binary,
-					ret == 0 ? &viewing.prepared.job : NULL, &heat, diag->text);
+		ret = binary_page_write(&visit->page, binary, ret == 0 ? &query.job : NULL, &heat,
+					diag->text);
 		ret = ret < 0 ? diag_nomem(diag) : 0;
 	}
 	writer_free(&heat);
-	viewing_close(&viewing);
+	query_close(&query);
 	return ret;
 }
 
@@ -198,29 +195,31 @@ static int write_subject(struct visit *visit, struct diag *diag)
 
 static int write_function(struct visit *visit, struct diag *diag)
 {
-	const struct export_request *request = &visit->viewing.sources.request;
+	struct query query = exchange_query(visit->exchange, &view_of_code);
 	struct demangle_buffer name;
 	struct annotation code = { 0 };
-	int ret = viewing_gather(&visit->viewing, visit->exchange, diag);
+	int ret = query_gather(&query, diag);
 
 	if (ret < 0)
-		return ret;
-	ret = annotate_make_named(&code, request, visit->viewing.options.function, diag);
+		goto out;
+	ret = annotate_make_named(&code, &query.request, query.options.function, diag);
 	if (ret < 0)
 		goto out;
 	ret = begin(visit, function_title(code.parts.items->function, DEMANGLE_NAME_ONLY, &name),
 		    diag);
 	if (ret < 0)
 		goto out;
-	function_page_write(&visit->page, request->sources, &code);
+	function_page_write(&visit->page, query.request.sources, &code);
 out:
 	annotate_free(&code);
+	query_close(&query);
 	return ret;
 }
 
 static int write_report(struct visit *visit, struct diag *diag)
 {
-	visit->viewing.options.limit = MIN(visit->viewing.options.limit, MAX_FUNCTIONS_REPORTED);
+	visit->exchange->options.limit =
+		MIN(visit->exchange->options.limit, MAX_FUNCTIONS_REPORTED);
 	return visit->exchange->subject ? write_subject(visit, diag) : write_index(visit, diag);
 }
 

@@ -5,42 +5,25 @@
  */
 #pragma once
 
-#include "daemon/files/download.h"
-#include "daemon/http/reply.h"
-#include "daemon/http/request.h"
-
-/* One request and its reply. */
-struct exchange {
-	struct daemon *daemon;
-	struct request request; /* has only parameters that the route declares */
-	const char *subject;	/* what stood for the "*" in the route's path; or NULL */
-	struct reply reply;
-};
-
-/* The client of @exchange, as the code below HTTP knows it. */
-struct requester exchange_requester(struct exchange *exchange);
+#include "daemon/http/exchange.h"
 
 enum route_flags {
-	ROUTE_ADMIN = 1 << 0,	 /* served on admin.sock alone */
-	ROUTE_HEAVY = 1 << 1,	 /* reads traces or binaries, and waits its turn with the exports */
-	ROUTE_SELECTS = 1 << 2,	 /* takes since, until and label.KEY */
-	ROUTE_EXPORTS = 1 << 3,	 /* takes the options of export/options.h */
-	ROUTE_COMPARES = 1 << 4, /* takes the selectors again, after "base." */
+	ROUTE_ADMIN = 1 << 0, /* served on admin.sock alone */
+	ROUTE_HEAVY = 1 << 1, /* reads traces or binaries, and waits its turn with the exports */
+	ROUTE_PAGE = 1 << 2,  /* parses its options itself, to show a mistake in them as a page */
 };
-
-#define ROUTE_BASE_PREFIX "base."
 
 struct route {
 	const char *method; /* "GET", which covers HEAD, or "POST" */
 	const char *path;
 	unsigned flags;
-	const char *parameters; /* further ones, between spaces; or NULL */
+	unsigned takes; /* a mask of enum option_takers */
 	/* Fills in the reply. A failure becomes a JSON error, with the status that reply.c gives
 	 * its errno. -EBUSY asks the client to send the request again soon. */
 	int (*handle)(struct exchange *exchange, struct diag *diag);
 };
 
-/* Finds the route for a parsed request, checks its parameters, and sets the exchange's subject. */
+/* Finds the route for a parsed request, and sets the exchange's subject and options. */
 int routes_find(struct exchange *exchange, const char *method, bool is_admin,
 		const struct route **out, struct diag *diag);
 
@@ -61,12 +44,6 @@ int route_report(struct exchange *exchange, struct diag *diag);
 
 /* route_profile.c */
 int route_profile(struct exchange *exchange, struct diag *diag);
-
-/* Says in headers what a reply is made of and, if there is a @job, how well that fits. */
-struct sources;
-struct export_job;
-void route_describe(struct reply *reply, const struct sources *sources,
-		    const struct export_job *job);
 
 /* route_status.c */
 int route_status(struct exchange *exchange, struct diag *diag);

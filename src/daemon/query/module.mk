@@ -1,7 +1,6 @@
 liblbrd_a_SOURCES += \
+	%D%/export_cache.c %D%/export_cache.h \
 	%D%/inventory.c %D%/inventory.h \
-	%D%/recent.c %D%/recent.h \
+	%D%/query.c %D%/query.h \
 	%D%/selection.c %D%/selection.h \
-	%D%/sources.c %D%/sources.h \
-	%D%/variants.c %D%/variants.h \
-	%D%/viewing.c %D%/viewing.h
+	%D%/variants.c %D%/variants.h

@@ -1,4 +1,4 @@
-#include "export/carry.h"
+#include "export/onto.h"
 
 #include "match/match.h"
 
@@ -45,10 +45,8 @@ static int check_source(const struct export_request *request, const struct expor
 	return 0;
 }
 
-int carry_check(const struct export_request *request, struct diag *diag)
+int onto_check(const struct export_request *request, struct diag *diag)
 {
-	int ret = 0;
-
 	if (request->options.format->skips_bat)
 		return diag_fail(
 			diag, -EINVAL,
@@ -58,9 +56,13 @@ int carry_check(const struct export_request *request, struct diag *diag)
 		return diag_fail(
 			diag, -EINVAL,
 			"the new build is BOLTed; name the file that llvm-bolt is to read");
-	for (size_t i = 0; ret == 0 && i < request->source_count; i++)
-		ret = check_source(request, &request->sources[i], diag);
-	return ret;
+	for (size_t i = 0; i < request->source_count; i++) {
+		int ret = check_source(request, &request->sources[i], diag);
+
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
 }
 
 static int carry(struct export_job *job, const struct export_source *source,
@@ -84,8 +86,8 @@ static int carry(struct export_job *job, const struct export_source *source,
 	return 0;
 }
 
-int carry_profile(struct export_job *job, const struct export_source *source,
-		  struct profile *profile, struct diag *diag)
+int onto_carry(struct export_job *job, const struct export_source *source, struct profile *profile,
+	       struct diag *diag)
 {
 	struct profile carried = { 0 };
 	int ret = carry(job, source, profile, &carried, diag);
@@ -100,7 +102,7 @@ int carry_profile(struct export_job *job, const struct export_source *source,
 	return 0;
 }
 
-int carry_finish(const struct export_job *job, struct diag *diag)
+int onto_finish(const struct export_job *job, struct diag *diag)
 {
 	if (job->request.source_count == 1 || job->profile.functions.count)
 		return 0;

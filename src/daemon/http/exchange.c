@@ -1,0 +1,85 @@
+#include "daemon/http/exchange.h"
+
+#include <unistd.h>
+
+#include "base/when.h"
+#include "formats/formats.h"
+
+enum {
+	/* Some clients take no more than 100 headers. */
+	MAX_NOTE_LINES = 30,
+	MAX_SUMMARY_LINES = 50,
+};
+
+int exchange_parse_options(struct exchange *exchange, struct diag *diag)
+{
+	struct options *options = &exchange->options;
+	int ret;
+
+	*options = options_default();
+	options->binary = exchange->subject;
+	vec_foreach (parameter, &exchange->request.parameters) {
+		ret = options_set_parameter(options, exchange->takes, parameter->name,
+					    parameter->value, diag);
+		if (ret < 0)
+			return ret;
+	}
+	ret = options_finish(options, diag);
+	return ret < 0 ? ret : formats_choose(options, diag);
+}
+
+static bool has_left(void *reply)
+{
+	return reply_is_abandoned(reply);
+}
+
+static void set_waiting(void *context, bool is_waiting)
+{
+	struct reply *reply = context;
+
+	if (reply->turn && is_waiting)
+		sem_post(reply->turn);
+	else if (reply->turn)
+		TEMP_FAILURE_RETRY(sem_wait(reply->turn));
+}
+
+struct query exchange_query(struct exchange *exchange, const struct format *needs)
+{
+	struct query query = {
+		.requester = { exchange->daemon, has_left, set_waiting, &exchange->reply },
+		.options = exchange->options,
+	};
+
+	if (needs)
+		query.options.export.format = needs;
+	return query;
+}
+
+static void add_summary(struct reply *reply, const struct writer *text, unsigned max_lines)
+{
+	for (size_t at = 0; at < text->length; max_lines--) {
+		const char *line = text->data + at, *end = memchr(line, '\n', text->length - at);
+		size_t length = end ? (size_t)(end - line) : text->length - at;
+
+		if (!max_lines) {
+			reply_header(reply, "Lbrd-Summary", "...");
+			return;
+		}
+		reply_header(reply, "Lbrd-Summary", "%.*s", (int)length, line);
+		at += length + 1;
+	}
+}
+
+void exchange_describe(struct exchange *exchange, const struct query *query)
+{
+	struct reply *reply = &exchange->reply;
+
+	reply_header(reply, "Lbrd-Since", "%s", when_format(query->totals.since).text);
+	reply_header(reply, "Lbrd-Until", "%s", when_format(query->totals.until).text);
+	add_summary(reply, &query->notes, MAX_NOTE_LINES);
+	if (!query->cached)
+		return;
+	reply_header(reply, "Lbrd-Misfit-Percent", "%.3f", fit_misfit_percent(&query->job.fit));
+	reply_header(reply, "Lbrd-Density", "%.1f", query->job.density);
+	add_summary(reply, &query->job.summary, MAX_SUMMARY_LINES);
+}
