@@ -131,12 +131,12 @@ static int read_segments(struct image *image, struct diag *diag)
 	if (elf_getphdrnum(image->file->elf, &count) < 0)
 		return malformed(diag, "%s", elf_errmsg(-1));
 	for (size_t i = 0; i < count; i++) {
-		struct segment segment;
+		struct elf_segment segment;
 		GElf_Phdr header;
 
 		if (!gelf_getphdr(image->file->elf, (int)i, &header))
 			return malformed(diag, "segment %zu: %s", i, elf_errmsg(-1));
-		segment = (struct segment){
+		segment = (struct elf_segment){
 			.address = header.p_vaddr,
 			.offset = header.p_offset,
 			.file_size = header.p_filesz,

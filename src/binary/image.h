@@ -24,7 +24,7 @@ struct section {
 };
 
 /* A PT_LOAD. */
-struct segment {
+struct elf_segment {
 	uint64_t address, offset, file_size, memory_size, alignment;
 	bool is_executable;
 };
@@ -41,7 +41,7 @@ struct image {
 	struct id build_id;	      /* empty if there is none */
 	const char *soname;	      /* or NULL */
 	VEC(struct section) sections; /* in the file's order, from its null section on */
-	VEC(struct segment) segments;
+	VEC(struct elf_segment) segments;
 	struct image_file *file;
 };
 

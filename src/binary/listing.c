@@ -16,14 +16,10 @@ static void find_code(const struct binary *binary, const struct function *functi
 		start = MIN(islands[next - 1].end, end);
 	if (next < count)
 		end = MAX(start, MIN(islands[next].address, end));
+	scan->code = function->code;
+	scan->address = function->address;
 	scan->offset = (uint32_t)(start - function->address);
 	scan->end = (uint32_t)(end - function->address);
-}
-
-struct insn_scan listing_start_scan(const struct binary *binary, const struct function *function)
-{
-	(void)binary;
-	return (struct insn_scan){ .code = function->code, .address = function->address };
 }
 
 size_t listing_scan(const struct binary *binary, const struct function *function,
@@ -42,7 +38,7 @@ size_t listing_scan(const struct binary *binary, const struct function *function
 int listing_read(struct listing *listing, const struct binary *binary,
 		 const struct function *function)
 {
-	struct insn_scan scan = listing_start_scan(binary, function);
+	struct insn_scan scan = { 0 };
 	struct insn_found found[INSN_SCAN_BATCH];
 
 	listing->function = function;

@@ -17,7 +17,6 @@ int listing_read(struct listing *listing, const struct binary *binary,
 		 const struct function *function);
 void listing_free(struct listing *listing);
 
-/* For those who keep nothing: a scan over one function. */
-struct insn_scan listing_start_scan(const struct binary *binary, const struct function *function);
+/* Decodes the next batch, for callers that keep no listing. @scan starts zeroed. 0 at the end. */
 size_t listing_scan(const struct binary *binary, const struct function *function,
 		    struct insn_scan *scan, struct insn_found found[INSN_SCAN_BATCH]);

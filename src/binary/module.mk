@@ -2,7 +2,6 @@ liblbrd_a_SOURCES += \
 	%D%/aarch64.c \
 	%D%/arch.c %D%/arch.h \
 	%D%/bat.c %D%/bat.h \
-	%D%/bat_format.c \
 	%D%/binary.c %D%/binary.h \
 	%D%/cfg.c %D%/cfg.h \
 	%D%/disasm.c %D%/disasm.h \

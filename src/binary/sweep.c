@@ -109,7 +109,7 @@ static int take_insn(const struct sweep *sweep, const struct function *function,
 static int sweep_function(const struct sweep *sweep, const struct function *function,
 			  struct references *found)
 {
-	struct insn_scan scan = listing_start_scan(sweep->binary, function);
+	struct insn_scan scan = { 0 };
 	struct insn_found insns[INSN_SCAN_BATCH];
 
 	for (size_t count; (count = listing_scan(sweep->binary, function, &scan, insns));) {

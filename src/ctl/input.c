@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "ctl/progress.h"
-#include "perf/summary.h"
 
 enum {
 	MAX_PIDS = 1024
@@ -45,12 +44,12 @@ static void print_summary(const struct recording_report *report, const char *nam
 	int fd = STDERR_FILENO;
 	struct writer out = writer_to_fd(&fd);
 
-	summary_write(report, name, &out);
+	recording_report_write(report, name, &out);
 	writer_flush(&out);
 	writer_free(&out);
 }
 
-static int read_recording(const struct input *input, struct source *source,
+static int read_recording(const struct input *input, struct byte_stream *stream,
 			  enum recording_format format, const char *name, struct trace_set *traces,
 			  struct recording_report *report, struct diag *diag)
 {
@@ -72,30 +71,30 @@ static int read_recording(const struct input *input, struct source *source,
 	options.pid_count = pids.count;
 	if (input->image)
 		target.id = *input->id;
-	ret = recording_read(source, format, &options, traces, report, diag);
+	ret = recording_read(stream, format, &options, traces, report, diag);
 	progress_end(&progress);
 	if (report->is_complete)
 		print_summary(report, name);
 	return ret;
 }
 
-static int read_text(const struct input *input, const struct source *source,
+static int read_text(const struct input *input, const struct byte_stream *stream,
 		     struct trace_set *traces, struct preagg_totals *totals, struct diag *diag)
 {
-	struct preagg_source text = { .fd = source->fd, .binary = input->id };
+	struct preagg_source text = { .fd = stream->fd, .binary = input->id };
 
 	if (input->options->pids.count)
 		return diag_fail(diag, -EINVAL, "--pid cannot apply to pre-aggregated text");
 	/* Mapping a file reads nothing from its descriptor. */
-	if (!source->is_mapped) {
-		text.head = source->data;
-		text.head_length = source->length;
+	if (!stream->is_mapped) {
+		text.head = stream->data;
+		text.head_length = stream->length;
 	}
 	return preagg_read(&text, traces, totals, diag);
 }
 
 /* Names the files that are given by mistake, which would fail as bad text. */
-static int refuse_other_formats(const struct source *source, struct diag *diag)
+static int refuse_other_formats(const struct byte_stream *stream, struct diag *diag)
 {
 	static const struct {
 		const char *magic, *advice;
@@ -109,7 +108,7 @@ static int refuse_other_formats(const struct source *source, struct diag *diag)
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		size_t length = strlen(formats[i].magic);
 
-		if (source->length >= length && memcmp(source->data, formats[i].magic, length) == 0)
+		if (stream->length >= length && memcmp(stream->data, formats[i].magic, length) == 0)
 			return diag_fail(diag, -EINVAL, "this %s", formats[i].advice);
 	}
 	return 0;
@@ -122,29 +121,29 @@ int input_read(const struct input *input, const char *path, struct trace_set *tr
 	const char *name = is_stdin ? "standard input" : path;
 	int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
 	enum recording_format format;
-	struct source source;
+	struct byte_stream stream;
 	int ret;
 
 	if (fd < 0)
 		return diag_errno(diag, "cannot open %s", path);
-	ret = source_open(&source, fd, diag);
+	ret = byte_stream_open(&stream, fd, diag);
 	if (ret == 0)
-		ret = source_fill(&source, RECORDING_PROBE_BYTES, diag);
+		ret = byte_stream_fill(&stream, RECORDING_PROBE_BYTES, diag);
 	if (ret == 0)
-		ret = refuse_other_formats(&source, diag);
+		ret = refuse_other_formats(&stream, diag);
 	if (ret < 0)
 		goto out;
-	result->is_empty = !source.length;
+	result->is_empty = !stream.length;
 	if (result->is_empty)
 		fprintf(stderr, "warning: %s is empty\n", name);
-	format = recording_probe(source.data, source.length);
+	format = recording_probe(stream.data, stream.length);
 	if (format == RECORDING_NONE)
-		ret = read_text(input, &source, traces, &result->text, diag);
+		ret = read_text(input, &stream, traces, &result->text, diag);
 	else
-		ret = read_recording(input, &source, format, name, traces, &result->recording,
+		ret = read_recording(input, &stream, format, name, traces, &result->recording,
 				     diag);
 out:
-	source_close(&source);
+	byte_stream_close(&stream);
 	if (!is_stdin)
 		close(fd);
 	return ret < 0 && ret != -EUSAGE ? diag_wrap(diag, ret, "%s", name) : ret;

@@ -58,7 +58,7 @@ static int find_links(const struct survey *survey, struct page *page, uint32_t h
 	const struct binary *binary = survey->pairing->binaries[survey->side];
 	const struct function *function = &binary->functions.items[member];
 	const uint32_t *sketch_of = survey->book->sketch_of[survey->side];
-	struct insn_scan scan = listing_start_scan(binary, function);
+	struct insn_scan scan = { 0 };
 	struct insn_found found[INSN_SCAN_BATCH];
 
 	for (size_t count; (count = listing_scan(binary, function, &scan, found));) {

@@ -1,19 +1,18 @@
 liblbrd_a_SOURCES += \
-	%D%/counter.c %D%/counter.h \
-	%D%/data.c %D%/data.h \
-	%D%/fields.c %D%/fields.h \
+	%D%/aggregator.c %D%/aggregator.h \
+	%D%/attribute.c %D%/attribute.h \
+	%D%/byte_stream.c %D%/byte_stream.h \
+	%D%/count_table.c %D%/count_table.h \
+	%D%/data_header.c %D%/data_header.h \
 	%D%/hash.h \
-	%D%/header.c %D%/header.h \
-	%D%/hits.c %D%/hits.h \
-	%D%/layout.c %D%/layout.h \
-	%D%/link.c %D%/link.h \
+	%D%/identify.c %D%/identify.h \
 	%D%/objects.c %D%/objects.h \
-	%D%/order.c %D%/order.h \
-	%D%/origin.c %D%/origin.h \
+	%D%/perf_data.c %D%/perf_data.h \
+	%D%/perf_script.c %D%/perf_script.h \
+	%D%/record_layout.c %D%/record_layout.h \
 	%D%/recording.c %D%/recording.h \
-	%D%/replay.c %D%/replay.h \
-	%D%/script.c %D%/script.h \
-	%D%/source.c %D%/source.h \
-	%D%/stacks.c %D%/stacks.h \
-	%D%/summary.c %D%/summary.h \
+	%D%/reorder.c %D%/reorder.h \
+	%D%/report.c %D%/report.h \
+	%D%/script_line.c %D%/script_line.h \
+	%D%/stack_counter.c %D%/stack_counter.h \
 	%D%/tasks.c %D%/tasks.h

@@ -1,7 +1,7 @@
-/* objects.h - the files that a recording saw mapped as code, and places within them.
+/* objects.h - the object files that a recording saw mapped as code, and locations within them.
  *
- * A place is an object's number and a file offset in one word. It does not depend on where a
- * process loaded the file, and needs no ELF header. Place 0 is in no file.
+ * A location is an object's number and a file offset in one word. Unlike an address, it is the same
+ * in every process that maps the file, and needs no ELF header. Location 0 is in no file.
  */
 #pragma once
 
@@ -9,14 +9,14 @@
 #include "base/vec.h"
 
 enum {
-	PLACE_OFFSET_BITS = 40,
-	PLACE_BITS = 60, /* the bits above are free for flags */
-	OBJECTS_MAX = (1 << (PLACE_BITS - PLACE_OFFSET_BITS)) - 1,
+	LOCATION_OFFSET_BITS = 40,
+	LOCATION_BITS = 60, /* the bits above are free for flags */
+	OBJECTS_MAX = (1 << (LOCATION_BITS - LOCATION_OFFSET_BITS)) - 1,
 	OBJECT_MAX_PATH_BYTES = 4096 + 16,
 };
 
-#define PLACE_MASK ((UINT64_C(1) << PLACE_BITS) - 1)
-#define PLACE_OFFSET_LIMIT (UINT64_C(1) << PLACE_OFFSET_BITS)
+#define LOCATION_MASK ((UINT64_C(1) << LOCATION_BITS) - 1)
+#define LOCATION_OFFSET_LIMIT (UINT64_C(1) << LOCATION_OFFSET_BITS)
 
 /* What an mmap event tells of its file, besides the path. Unknown parts are 0. */
 struct file_identity {
@@ -41,14 +41,14 @@ struct objects {
 	struct path_entry *by_path;
 };
 
-static inline uint32_t place_object(uint64_t place)
+static inline uint32_t location_object(uint64_t location)
 {
-	return (uint32_t)((place & PLACE_MASK) >> PLACE_OFFSET_BITS);
+	return (uint32_t)((location & LOCATION_MASK) >> LOCATION_OFFSET_BITS);
 }
 
-static inline uint64_t place_offset(uint64_t place)
+static inline uint64_t location_offset(uint64_t location)
 {
-	return place & (PLACE_OFFSET_LIMIT - 1);
+	return location & (LOCATION_OFFSET_LIMIT - 1);
 }
 
 /* The one object with this path and identity, added if it is new. */

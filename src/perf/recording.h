@@ -1,16 +1,16 @@
 /* recording.h - turns what perf recorded into traces for each binary.
  *
- * data.c reads perf.data and script.c reads `perf script` text. Both feed a replay, which follows
- * each process's mappings (tasks.h) and counts by file and file offset (stacks.h). Only at the end
- * are the files looked for (origin.h) and the distinct counts given link-time addresses (link.h),
- * so memory follows the amount of code that ran and not the length of the recording.
- *
- * Invariant: each branch or sample that was read is counted once in the report, as kept or lost.
+ * A recording has run-time addresses from many processes, and may be far larger than memory. It is
+ * read once, by perf_data.c or perf_script.c. Both feed an aggregator, which follows the mappings
+ * of each process (tasks.h) and counts by file and file offset. Only at the end are the files
+ * looked for (identify.h) and the distinct counts given link-time addresses (attribute.h). So
+ * memory follows the amount of code that ran, and not the length of the recording.
  */
 #pragma once
 
 #include "binary/image.h"
-#include "perf/source.h"
+#include "perf/byte_stream.h"
+#include "perf/report.h"
 #include "trace/set.h"
 
 enum {
@@ -43,49 +43,6 @@ struct recording_options {
 	void *context;
 };
 
-enum recording_fate {
-	FATE_KEPT,
-	FATE_KERNEL,
-	FATE_PADDING,
-	FATE_UNMAPPED,
-	FATE_UNKNOWN_PROCESS,
-	FATE_OTHER_PROCESS,
-	FATE_OTHER_BINARY,
-	FATE_OTHER_BUILD,
-	FATE_NO_STACK,
-	FATE_NO_ADDRESS,
-	FATE_UNKNOWN_EVENT,
-	FATE_FILE_MISSING,
-	FATE_FILE_UNUSABLE,
-	FATE_FILE_CHANGED,
-	FATE_OUTSIDE_CODE,
-	FATE_SKYLAKE,
-	FATE_COUNT,
-};
-
-struct recording_counts {
-	uint64_t branches[FATE_COUNT];
-	uint64_t samples[FATE_COUNT]; /* those without a branch stack */
-};
-
-struct recording_binary {
-	char *path;	     /* as recorded */
-	char *file;	     /* where it can be read now; NULL if it was not found or not wanted */
-	struct id id;	     /* of that file */
-	struct id traces_id; /* the bare build-id, if the BOLTed variant that ran is not proven */
-	bool is_unproven;    /* nothing in the recording confirms that this file ran */
-	struct recording_counts counts;
-};
-
-struct recording_report {
-	VEC(struct recording_binary) binaries; /* those that ran, by path */
-	struct recording_counts elsewhere;     /* what belongs to no binary */
-	uint64_t sample_count;		       /* with and without branch stacks */
-	uint64_t overrun_count;		       /* records that the kernel dropped */
-	bool is_complete;		       /* all of it was read, and the counts add up */
-	struct diag cut;		       /* where the recording broke off; else empty */
-};
-
 enum recording_format recording_probe(const uint8_t *data, size_t length);
 
 /*
@@ -93,10 +50,6 @@ enum recording_format recording_probe(const uint8_t *data, size_t length);
  * starts zeroed, after a failure too. It is -ENODATA if nothing could be kept; the report then
  * says why.
  */
-int recording_read(struct source *source, enum recording_format format,
+int recording_read(struct byte_stream *stream, enum recording_format format,
 		   const struct recording_options *options, struct trace_set *traces,
 		   struct recording_report *report, struct diag *diag);
-
-bool recording_has_kept(const struct recording_report *report);
-void recording_counts_add(struct recording_counts *sum, const struct recording_counts *part);
-void recording_report_free(struct recording_report *report);

@@ -13,7 +13,7 @@ enum {
 /* A thread, or with id == pid a process. */
 struct task {
 	uint32_t id, pid;
-	struct space *space;
+	struct address_space *space;
 	size_t thread_count; /* of a process: its other threads that are remembered */
 	bool has_exited, is_queued;
 	TAILQ_ENTRY(task) link;
@@ -25,7 +25,7 @@ void tasks_init(struct tasks *tasks)
 	TAILQ_INIT(&tasks->exited);
 }
 
-void tasks_release(struct tasks *tasks, struct space *space)
+void tasks_release(struct tasks *tasks, struct address_space *space)
 {
 	if (!space || --space->holders)
 		return;
@@ -108,7 +108,7 @@ static void reset_task(struct tasks *tasks, struct task *task)
 	task->has_exited = false;
 }
 
-struct space *tasks_space(struct tasks *tasks, uint32_t id, uint32_t *pid)
+struct address_space *tasks_space(struct tasks *tasks, uint32_t id, uint32_t *pid)
 {
 	struct task *task = find_task(tasks, id);
 
@@ -120,7 +120,7 @@ struct space *tasks_space(struct tasks *tasks, uint32_t id, uint32_t *pid)
 
 int tasks_start(struct tasks *tasks, uint32_t pid, const uint32_t *parent, struct diag *diag)
 {
-	struct space *space = NULL;
+	struct address_space *space = NULL;
 	struct task *task;
 	uint32_t owner;
 	int ret = intern_task(tasks, pid, &task, diag);
@@ -181,7 +181,7 @@ void tasks_exit(struct tasks *tasks, uint32_t tid)
 }
 
 /* The index of the first mapping that ends above @address. */
-static size_t first_above(const struct space *space, uint64_t address)
+static size_t first_above(const struct address_space *space, uint64_t address)
 {
 	size_t low = 0, high = space->count;
 
@@ -196,7 +196,7 @@ static size_t first_above(const struct space *space, uint64_t address)
 	return low;
 }
 
-const struct mapping *space_find(const struct space *space, uint64_t address)
+const struct mapping *space_find(const struct address_space *space, uint64_t address)
 {
 	size_t index = first_above(space, address);
 
@@ -207,16 +207,16 @@ const struct mapping *space_find(const struct space *space, uint64_t address)
 
 /* Programs copy their text onto anonymous huge pages at the same address. Only for the program
  * itself is that certain: a library may have been unloaded, which leaves no event. */
-static bool is_moved_text(const struct space *space, const struct mapping *old,
+static bool is_moved_text(const struct address_space *space, const struct mapping *old,
 			  const struct mapping *anonymous)
 {
 	return (anonymous->start | anonymous->size) % HUGE_PAGE_BYTES == 0 &&
-	       place_object(old->start + old->to_place) == space->program;
+	       location_object(old->start + old->to_location) == space->program;
 }
 
 /* Fills @space with the mappings of @old, and @added over them. It adds at most two. */
-static void overlay(struct space *space, const struct space *old, const struct mapping *added,
-		    bool is_anonymous)
+static void overlay(struct address_space *space, const struct address_space *old,
+		    const struct mapping *added, bool is_anonymous)
 {
 	uint64_t end = added->start + added->size;
 	size_t i = first_above(old, added->start);
@@ -234,7 +234,7 @@ static void overlay(struct space *space, const struct space *old, const struct m
 		if (overlaps && under->start < added->start)
 			space->mappings[space->count++] =
 				(struct mapping){ under->start, added->start - under->start,
-						  under->to_place };
+						  under->to_location };
 		if (!is_placed)
 			space->mappings[space->count++] = *added;
 		is_placed = true;
@@ -243,14 +243,14 @@ static void overlay(struct space *space, const struct space *old, const struct m
 		if (under->start + under->size > end)
 			space->mappings[space->count++] =
 				(struct mapping){ end, under->start + under->size - end,
-						  under->to_place };
+						  under->to_location };
 	}
 	memcpy(&space->mappings[space->count], &old->mappings[i],
 	       (old->count - i) * sizeof(*added));
 	space->count += old->count - i;
 }
 
-static bool overlaps_any(const struct space *space, const struct mapping *range)
+static bool overlaps_any(const struct address_space *space, const struct mapping *range)
 {
 	size_t index = first_above(space, range->start);
 
@@ -260,12 +260,12 @@ static bool overlaps_any(const struct space *space, const struct mapping *range)
 int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, uint64_t offset,
 	      const struct object *object, struct diag *diag)
 {
-	static const struct space empty;
+	static const struct address_space empty;
 	uint32_t number = object ? object->number : 0;
 	struct mapping added = { start, size,
-				 ((uint64_t)number << PLACE_OFFSET_BITS) + offset - start };
-	const struct space *old;
-	struct space *space;
+				 ((uint64_t)number << LOCATION_OFFSET_BITS) + offset - start };
+	const struct address_space *old;
+	struct address_space *space;
 	struct task *task;
 	int ret = intern_task(tasks, pid, &task, diag);
 

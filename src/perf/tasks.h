@@ -1,9 +1,9 @@
 /* tasks.h - which file each process has at each address, as of the latest event.
  *
- * A space never changes: a new mapping makes a new one. So a fork shares its parent's, and
- * one that is held is a snapshot, which any thread may read.
+ * An address space never changes: a new mapping makes a new one. So a forked process can share its
+ * parent's, and holding one gives a snapshot for samples that are counted later.
  *
- * Threads: otherwise one at a time.
+ * Threads: any may read an address space that is held. All else is for one at a time.
  */
 #pragma once
 
@@ -17,12 +17,12 @@ enum {
 	TASKS_MAX_MAPPINGS = 1 << 25,
 };
 
-/* The place of an address in it is address + to_place. */
+/* The location of an address in it is address + to_location. */
 struct mapping {
-	uint64_t start, size, to_place;
+	uint64_t start, size, to_location;
 };
 
-struct space {
+struct address_space {
 	size_t holders;
 	uint32_t program; /* the number of the first object that was mapped */
 	size_t count;
@@ -41,7 +41,7 @@ void tasks_init(struct tasks *tasks);
 void tasks_free(struct tasks *tasks);
 
 /* The space of the process or thread @id, or NULL. Sets *pid to its process if that is known. */
-struct space *tasks_space(struct tasks *tasks, uint32_t id, uint32_t *pid);
+struct address_space *tasks_space(struct tasks *tasks, uint32_t id, uint32_t *pid);
 
 /* @object is NULL for memory that no file backs. */
 int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, uint64_t offset,
@@ -55,14 +55,14 @@ int tasks_join(struct tasks *tasks, uint32_t pid, uint32_t tid, struct diag *dia
 
 void tasks_exit(struct tasks *tasks, uint32_t tid);
 
-static inline struct space *space_hold(struct space *space)
+static inline struct address_space *space_hold(struct address_space *space)
 {
 	if (space)
 		space->holders++;
 	return space;
 }
 
-void tasks_release(struct tasks *tasks, struct space *space);
+void tasks_release(struct tasks *tasks, struct address_space *space);
 
 /* The mapping that holds @address, or NULL. */
-const struct mapping *space_find(const struct space *space, uint64_t address);
+const struct mapping *space_find(const struct address_space *space, uint64_t address);

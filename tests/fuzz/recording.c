@@ -5,10 +5,10 @@
 
 #include "base/file.h"
 #include "fuzz.h"
-#include "perf/data.h"
-#include "perf/link.h"
-#include "perf/script.h"
-#include "perf/summary.h"
+#include "perf/attribute.h"
+#include "perf/perf_data.h"
+#include "perf/perf_script.h"
+#include "perf/report.h"
 
 static const struct recording_target *this_program(void)
 {
@@ -26,24 +26,25 @@ static const struct recording_target *this_program(void)
 }
 
 /* Returns the summary, which is empty after a failure. */
-static struct writer read_source(struct source *source, enum recording_format format)
+static struct writer read_source(struct byte_stream *stream, enum recording_format format)
 {
 	struct recording_options options = { .target = this_program(), .keeps_partial = true };
 	struct recording_report report = { 0 };
 	struct trace_set traces = { 0 };
 	struct writer summary = { 0 };
-	struct replay replay;
+	struct aggregator aggregator;
 	struct diag diag;
 
-	replay_init(&replay, source, &options, &report);
-	if ((format == RECORDING_DATA ? data_read : script_read)(&replay, &diag) == 0) {
+	aggregator_init(&aggregator, stream, &options, &report);
+	if ((format == RECORDING_DATA ? perf_data_read : perf_script_read)(&aggregator, &diag) ==
+	    0) {
 		/* Every object is taken for this program, so no path in the input is opened. */
-		vec_foreach (object, &replay.objects.all)
+		vec_foreach (object, &aggregator.objects.all)
 			(*object)->identity.build_id = options.target->id;
-		if (link_traces(&replay, &traces, &diag) == 0)
-			summary_write(&report, "input", &summary);
+		if (attribute_counts(&aggregator, &traces, &diag) == 0)
+			recording_report_write(&report, "input", &summary);
 	}
-	replay_free(&replay);
+	aggregator_free(&aggregator);
 	recording_report_free(&report);
 	trace_set_free(&traces);
 	return summary;
@@ -53,15 +54,15 @@ static struct writer read_as_stream(const uint8_t *data, size_t size, enum recor
 {
 	int fd = memfd_create("input", 0);
 	struct writer summary;
-	struct source source;
+	struct byte_stream stream;
 	struct diag diag;
 
 	/* A file that is not at its start is read like a pipe. */
 	if (fd < 0 || lseek(fd, 1, SEEK_SET) < 0 || file_write_all(fd, data, size) < 0 ||
-	    lseek(fd, 1, SEEK_SET) < 0 || source_open(&source, fd, &diag) < 0)
+	    lseek(fd, 1, SEEK_SET) < 0 || byte_stream_open(&stream, fd, &diag) < 0)
 		abort();
-	summary = read_source(&source, format);
-	source_close(&source);
+	summary = read_source(&stream, format);
+	byte_stream_close(&stream);
 	close(fd);
 	return summary;
 }
@@ -70,13 +71,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	enum recording_format format = recording_probe(data, size);
 	/* The fuzzer's own copy stands in for a mapping, so that a read past its end is seen. */
-	struct source mapped = { .data = data,
-				 .length = size,
-				 .has_ended = true,
-				 .is_mapped = true,
-				 .size = size,
-				 .buffer = (uint8_t *)data,
-				 .released = SIZE_MAX };
+	struct byte_stream mapped = { .data = data,
+				      .length = size,
+				      .has_ended = true,
+				      .is_mapped = true,
+				      .size = size,
+				      .buffer = (uint8_t *)data,
+				      .released = SIZE_MAX };
 	struct writer whole, streamed;
 
 	if (format == RECORDING_NONE)

@@ -10,11 +10,11 @@ enum {
 	STEPS = 20000,
 };
 
-static uint64_t place_at(const struct space *space, uint64_t address)
+static uint64_t location_at(const struct address_space *space, uint64_t address)
 {
 	const struct mapping *mapping = space ? space_find(space, address) : NULL;
 
-	return mapping ? address + mapping->to_place : 0;
+	return mapping ? address + mapping->to_location : 0;
 }
 
 static void map_at_random(struct tasks *tasks, uint32_t pid, uint64_t *pages, uint64_t *seed)
@@ -28,9 +28,10 @@ static void map_at_random(struct tasks *tasks, uint32_t pid, uint64_t *pages, ui
 				   object.number ? &object : NULL, &diag),
 			 0);
 	for (uint64_t i = 0; i < count; i++)
-		pages[first + i] = object.number ? ((uint64_t)object.number << PLACE_OFFSET_BITS) +
-							   (offset + i) * PAGE
-						 : 0;
+		pages[first + i] = object.number
+					   ? ((uint64_t)object.number << LOCATION_OFFSET_BITS) +
+						     (offset + i) * PAGE
+					   : 0;
 }
 
 static void each_page_belongs_to_its_latest_mapping(void **state)
@@ -57,8 +58,9 @@ static void each_page_belongs_to_its_latest_mapping(void **state)
 			map_at_random(&tasks, pid, model[pid], &seed);
 		}
 		for (uint64_t page = 0; page < PAGES; page++)
-			assert_int_equal(place_at(tasks_space(&tasks, parent, &pid), page * PAGE),
-					 model[parent][page]);
+			assert_int_equal(
+				location_at(tasks_space(&tasks, parent, &pid), page * PAGE),
+				model[parent][page]);
 	}
 	tasks_free(&tasks);
 	assert_int_equal(tasks.mapping_count, 0);

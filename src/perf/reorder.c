@@ -1,4 +1,4 @@
-#include "perf/order.h"
+#include "perf/reorder.h"
 
 #include "base/sort.h"
 
@@ -10,14 +10,14 @@ enum {
 	RECORD_WEIGHT_BYTES = 256, /* the least that a record counts for towards these */
 };
 
-static int start_chunk(struct order *order)
+static int start_chunk(struct reorder *order)
 {
 	size_t index = 0;
 
 	while (index < order->chunks.count && order->chunks.items[index].state != CHUNK_FREE)
 		index++;
 	if (index == order->chunks.count) {
-		struct chunk chunk = { .data = malloc(CHUNK_BYTES) };
+		struct reorder_chunk chunk = { .data = malloc(CHUNK_BYTES) };
 
 		if (!chunk.data || vec_push(&order->chunks, chunk) < 0) {
 			free(chunk.data);
@@ -25,15 +25,16 @@ static int start_chunk(struct order *order)
 		}
 	}
 	order->filling = &order->chunks.items[index];
-	*order->filling = (struct chunk){ .data = order->filling->data, .state = CHUNK_QUEUED };
+	*order->filling =
+		(struct reorder_chunk){ .data = order->filling->data, .state = CHUNK_QUEUED };
 	order->queued_chunks++;
 	return 0;
 }
 
-static int copy_bytes(struct order *order, struct queued *record)
+static int copy_bytes(struct reorder *order, struct queued_record *record)
 {
 	size_t bytes = record->sample.stack_bytes;
-	struct chunk *chunk;
+	struct reorder_chunk *chunk;
 
 	if ((!order->filling || order->filling->used + bytes > CHUNK_BYTES) &&
 	    start_chunk(order) < 0)
@@ -46,7 +47,7 @@ static int copy_bytes(struct order *order, struct queued *record)
 }
 
 /* The counter has finished with the flush before, and has all records up to @time. */
-static void recycle_chunks(struct order *order, uint64_t time)
+static void recycle_chunks(struct reorder *order, uint64_t time)
 {
 	vec_foreach (chunk, &order->chunks) {
 		if (chunk->state == CHUNK_COUNTING) {
@@ -61,7 +62,7 @@ static void recycle_chunks(struct order *order, uint64_t time)
 }
 
 /* The times and indexes of the whole queue, oldest first; NULL when out of memory. */
-static struct sort_pair *sort_queue(const struct order *order)
+static struct sort_pair *sort_queue(const struct reorder *order)
 {
 	struct sort_pair *pairs = malloc(order->queue.count * sizeof(*pairs));
 
@@ -75,7 +76,7 @@ static struct sort_pair *sort_queue(const struct order *order)
 }
 
 /* Among themselves, samples need no order. */
-static bool needs_sorting(const struct order *order, uint64_t time)
+static bool needs_sorting(const struct reorder *order, uint64_t time)
 {
 	vec_foreach (record, &order->queue)
 		if (!record->is_sample && record->time <= time)
@@ -83,7 +84,7 @@ static bool needs_sorting(const struct order *order, uint64_t time)
 	return false;
 }
 
-static int deliver(struct order *order, uint64_t time, struct diag *diag)
+static int deliver(struct reorder *order, uint64_t time, struct diag *diag)
 {
 	struct sort_pair *pairs = NULL;
 	int ret = 0;
@@ -93,24 +94,27 @@ static int deliver(struct order *order, uint64_t time, struct diag *diag)
 		if (!pairs)
 			return diag_nomem(diag);
 	}
-	for (size_t i = 0; i < order->queue.count && ret == 0; i++) {
-		const struct queued *record = &order->queue.items[pairs ? pairs[i].value : i];
+	for (size_t i = 0; i < order->queue.count; i++) {
+		const struct queued_record *record =
+			&order->queue.items[pairs ? pairs[i].value : i];
 		const struct sample *sample = &record->sample;
 
 		if (record->time > time)
 			continue;
-		ret = record->is_sample
-			      ? replay_sample(order->replay, sample, diag)
-			      : order->apply(order->replay, sample->stack, sample->position, diag);
+		ret = record->is_sample ? aggregator_sample(order->aggregator, sample, diag)
+					: order->apply(order->aggregator, sample->stack,
+						       sample->position, diag);
+		if (ret < 0)
+			break;
 	}
 	free(pairs);
-	return ret < 0 ? ret : replay_count(order->replay, diag);
+	return ret < 0 ? ret : aggregator_count(order->aggregator, diag);
 }
 
 /* Delivers the records up to and including @time. */
-static int flush(struct order *order, uint64_t time, struct diag *diag)
+static int flush(struct reorder *order, uint64_t time, struct diag *diag)
 {
-	struct source *source = order->replay->source;
+	struct byte_stream *stream = order->aggregator->stream;
 	int ret = deliver(order, time, diag);
 	size_t kept = 0;
 
@@ -122,11 +126,11 @@ static int flush(struct order *order, uint64_t time, struct diag *diag)
 	order->queue.count = kept;
 	order->new_bytes = 0;
 	recycle_chunks(order, time);
-	source_release(source, kept ? order->queue.items[0].sample.position : source->offset);
+	byte_stream_release(stream, kept ? order->queue.items[0].sample.position : stream->offset);
 	return 0;
 }
 
-static int flush_older_half(struct order *order, struct diag *diag)
+static int flush_older_half(struct reorder *order, struct diag *diag)
 {
 	struct sort_pair *pairs = sort_queue(order);
 	uint64_t middle;
@@ -138,15 +142,16 @@ static int flush_older_half(struct order *order, struct diag *diag)
 	return flush(order, middle, diag);
 }
 
-static bool is_full(const struct order *order)
+static bool is_full(const struct reorder *order)
 {
-	size_t max_bytes = order->has_marks ? ORDER_MAX_BYTES : ORDER_MAX_UNMARKED_BYTES;
+	size_t max_bytes = order->has_marks ? REORDER_MAX_BYTES : REORDER_MAX_UNMARKED_BYTES;
 
-	return order->queue.count >= ORDER_MAX_RECORDS ||
+	return order->queue.count >= REORDER_MAX_RECORDS ||
 	       order->queued_chunks * CHUNK_BYTES > max_bytes;
 }
 
-int order_push(struct order *order, const struct queued *record, bool bytes_last, struct diag *diag)
+int reorder_push(struct reorder *order, const struct queued_record *record, bool bytes_last,
+		 struct diag *diag)
 {
 	if (vec_push(&order->queue, *record) < 0 ||
 	    (!bytes_last && record->sample.stack_bytes &&
@@ -160,25 +165,25 @@ int order_push(struct order *order, const struct queued *record, bool bytes_last
 	return is_full(order) ? flush_older_half(order, diag) : 0;
 }
 
-void order_mark_round(struct order *order)
+void reorder_mark_round(struct reorder *order)
 {
 	order->safe_time = order->newest_at_mark;
 	order->newest_at_mark = order->newest;
 	order->has_marks |= order->newest > 0;
 }
 
-int order_finish(struct order *order, struct diag *diag)
+int reorder_finish(struct reorder *order, struct diag *diag)
 {
 	int ret = flush(order, order->newest, diag);
 
-	return ret < 0 ? ret : counter_wait(&order->replay->counter, diag);
+	return ret < 0 ? ret : stack_counter_wait(&order->aggregator->counter, diag);
 }
 
-void order_free(struct order *order)
+void reorder_free(struct reorder *order)
 {
 	struct diag ignored;
 
-	counter_wait(&order->replay->counter, &ignored);
+	stack_counter_wait(&order->aggregator->counter, &ignored);
 	vec_foreach (chunk, &order->chunks)
 		free(chunk->data);
 	vec_free(&order->chunks);

@@ -1,4 +1,4 @@
-#include "perf/header.h"
+#include "perf/data_header.h"
 
 #include <inttypes.h>
 
@@ -59,19 +59,21 @@ static void take_build_id_row(struct cursor *rows, struct id *id, const char **p
 		*id = id_from_build_id(bytes, length);
 }
 
-static int read_build_ids(struct header *header, struct cursor *rows, struct diag *diag)
+static int read_build_ids(struct data_header *header, struct cursor *rows, struct diag *diag)
 {
-	int ret = 0;
-
-	while (cursor_left(rows) && ret == 0) {
+	while (cursor_left(rows)) {
 		const char *path;
 		struct id id;
+		int ret;
 
 		take_build_id_row(rows, &id, &path);
-		if (id.text[0])
-			ret = objects_list_id(&header->replay->objects, path, &id, diag);
+		if (!id.text[0])
+			continue;
+		ret = objects_list_id(&header->aggregator->objects, path, &id, diag);
+		if (ret < 0)
+			return ret;
 	}
-	return rows->failed ? malformed("the table of build-ids", diag) : ret;
+	return rows->failed ? malformed("the table of build-ids", diag) : 0;
 }
 
 static const char *take_sized_string(struct cursor *cursor)
@@ -82,19 +84,19 @@ static const char *take_sized_string(struct cursor *cursor)
 	return bytes && memchr(bytes, 0, size) ? (const char *)bytes : "";
 }
 
-static void name_event(struct header *header, int event, const char *name)
+static void name_event(struct data_header *header, int event, const char *name)
 {
-	if (name[0] && event >= 0 && (size_t)event < header->replay->events.count)
-		memcpy(header->replay->events.items[event].name,
-		       event_named(name, strlen(name)).name, TRACE_EVENT_SIZE);
+	if (name[0] && event >= 0 && (size_t)event < header->aggregator->events.count)
+		memcpy(header->aggregator->events.items[event].name,
+		       sampled_event_named(name, strlen(name)).name, TRACE_EVENT_SIZE);
 }
 
-static int read_event_names(struct header *header, struct cursor *cursor, struct diag *diag)
+static int read_event_names(struct data_header *header, struct cursor *cursor, struct diag *diag)
 {
 	uint64_t count = cursor_uint(cursor, sizeof(uint32_t));
 	uint64_t attr_bytes = cursor_uint(cursor, sizeof(uint32_t));
 
-	for (int event = 0; event < (int)MIN(count, REPLAY_MAX_EVENTS) && !cursor->failed;
+	for (int event = 0; event < (int)MIN(count, AGGREGATOR_MAX_EVENTS) && !cursor->failed;
 	     event++) {
 		uint64_t id_count;
 
@@ -106,14 +108,14 @@ static int read_event_names(struct header *header, struct cursor *cursor, struct
 	return cursor->failed ? malformed("the description of the events", diag) : 0;
 }
 
-static int read_feature(struct header *header, uint64_t feature, struct cursor *cursor,
+static int read_feature(struct data_header *header, uint64_t feature, struct cursor *cursor,
 			struct diag *diag)
 {
 	switch (feature) {
 	case FEATURE_BUILD_ID:
 		return read_build_ids(header, cursor, diag);
 	case FEATURE_CPUID:
-		replay_set_cpu(header->replay, take_sized_string(cursor));
+		aggregator_set_cpu(header->aggregator, take_sized_string(cursor));
 		return 0;
 	case FEATURE_EVENT_DESC:
 		return read_event_names(header, cursor, diag);
@@ -122,35 +124,35 @@ static int read_feature(struct header *header, uint64_t feature, struct cursor *
 	}
 }
 
-static int get_section(struct source *source, struct file_section section, const uint8_t **out,
+static int get_section(struct byte_stream *stream, struct file_section section, const uint8_t **out,
 		       struct diag *diag)
 {
-	int ret = source_range(source, section.offset, section.size, out, diag);
+	int ret = byte_stream_range(stream, section.offset, section.size, out, diag);
 
 	if (ret != -ENODATA)
 		return ret;
 	return diag_fail(diag, ret,
 			 "offset %" PRIu64
 			 ": the recording is cut short of a header at offset %" PRIu64,
-			 source->offset + source->length, section.offset);
+			 stream->offset + stream->length, section.offset);
 }
 
-int header_read_features(struct header *header, struct diag *diag)
+int data_header_read_features(struct data_header *header, struct diag *diag)
 {
-	struct source *source = header->replay->source;
+	struct byte_stream *stream = header->aggregator->stream;
 	struct file_section row = { header->data_end, sizeof(row) }, section;
 	const uint8_t *bytes;
 
 	for (uint64_t rest = header->features; rest; rest &= rest - 1, row.offset += sizeof(row)) {
 		struct cursor cursor;
-		int ret = get_section(source, row, &bytes, diag);
+		int ret = get_section(stream, row, &bytes, diag);
 
 		if (ret < 0)
 			return ret;
 		memcpy(&section, bytes, sizeof(section));
 		if (!section.size)
 			continue;
-		ret = get_section(source, section, &bytes, diag);
+		ret = get_section(stream, section, &bytes, diag);
 		if (ret < 0)
 			return ret;
 		cursor = cursor_over(bytes, section.size);
@@ -161,34 +163,34 @@ int header_read_features(struct header *header, struct diag *diag)
 	return 0;
 }
 
-static int read_file_event(struct header *header, struct file_section row, struct diag *diag)
+static int read_file_event(struct data_header *header, struct file_section row, struct diag *diag)
 {
-	struct source *source = header->replay->source;
+	struct byte_stream *stream = header->aggregator->stream;
 	size_t attr_bytes =
 		MIN(row.size - sizeof(struct file_section), sizeof(struct perf_event_attr));
 	uint8_t attr[sizeof(struct perf_event_attr)];
 	struct file_section ids;
 	const uint8_t *bytes;
-	int ret = get_section(source, row, &bytes, diag);
+	int ret = get_section(stream, row, &bytes, diag);
 
 	if (ret < 0)
 		return ret;
 	memcpy(attr, bytes, attr_bytes);
 	memcpy(&ids, bytes + row.size - sizeof(ids), sizeof(ids));
-	ret = ids.size ? get_section(source, ids, &bytes, diag) : 0;
+	ret = ids.size ? get_section(stream, ids, &bytes, diag) : 0;
 	if (ret < 0)
 		return ret;
-	ret = layouts_add(&header->layouts, header->replay, attr, attr_bytes, bytes,
-			  ids.size / sizeof(uint64_t), diag);
+	ret = record_layouts_add(&header->layouts, header->aggregator, attr, attr_bytes, bytes,
+				 ids.size / sizeof(uint64_t), diag);
 	return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, row.offset) : 0;
 }
 
-static int read_file_header(struct header *header, struct diag *diag)
+static int read_file_header(struct data_header *header, struct diag *diag)
 {
-	struct source *source = header->replay->source;
+	struct byte_stream *stream = header->aggregator->stream;
 	struct file_header file;
 	const uint8_t *bytes;
-	int ret = get_section(source, (struct file_section){ 0, sizeof(file) }, &bytes, diag);
+	int ret = get_section(stream, (struct file_section){ 0, sizeof(file) }, &bytes, diag);
 
 	if (ret < 0)
 		return ret;
@@ -205,24 +207,26 @@ static int read_file_header(struct header *header, struct diag *diag)
 	header->features = file.data.size ? file.features[0] : 0;
 	if (!file.data.size)
 		header->data_end = UINT64_MAX;
-	for (uint64_t i = 0; i < file.attrs.size / file.attr_size && ret == 0; i++)
-		ret = read_file_event(header,
-				      (struct file_section){ file.attrs.offset + i * file.attr_size,
-							     file.attr_size },
-				      diag);
-	if (ret == 0)
-		ret = get_section(source, (struct file_section){ file.data.offset, 0 }, &bytes,
-				  diag);
-	if (ret == 0)
-		source_consume(source, file.data.offset);
-	return ret;
+	for (uint64_t i = 0; i < file.attrs.size / file.attr_size; i++) {
+		struct file_section row = { file.attrs.offset + i * file.attr_size,
+					    file.attr_size };
+
+		ret = read_file_event(header, row, diag);
+		if (ret < 0)
+			return ret;
+	}
+	ret = get_section(stream, (struct file_section){ file.data.offset, 0 }, &bytes, diag);
+	if (ret < 0)
+		return ret;
+	byte_stream_consume(stream, file.data.offset);
+	return 0;
 }
 
-int header_read(struct header *header, struct diag *diag)
+int data_header_read(struct data_header *header, struct diag *diag)
 {
-	struct source *source = header->replay->source;
+	struct byte_stream *stream = header->aggregator->stream;
 	const uint8_t *bytes;
-	int ret = get_section(source, (struct file_section){ 0, PIPE_HEADER_BYTES }, &bytes, diag);
+	int ret = get_section(stream, (struct file_section){ 0, PIPE_HEADER_BYTES }, &bytes, diag);
 
 	if (ret < 0)
 		return ret;
@@ -234,11 +238,11 @@ int header_read(struct header *header, struct diag *diag)
 		return read_file_header(header, diag);
 	header->is_pipe_mode = true;
 	header->data_end = UINT64_MAX;
-	source_consume(source, PIPE_HEADER_BYTES);
+	byte_stream_consume(stream, PIPE_HEADER_BYTES);
 	return 0;
 }
 
-static int take_attr(struct header *header, struct cursor *body, struct diag *diag)
+static int take_attr(struct data_header *header, struct cursor *body, struct diag *diag)
 {
 	struct cursor start = *body;
 	uint64_t attr_bytes = cursor_uint(&start, sizeof(uint64_t)) >> 32;
@@ -246,12 +250,12 @@ static int take_attr(struct header *header, struct cursor *body, struct diag *di
 
 	if (!attr || attr_bytes < PERF_ATTR_SIZE_VER0)
 		return malformed("the description of an event", diag);
-	return layouts_add(&header->layouts, header->replay, attr, attr_bytes, body->at,
-			   cursor_left(body) / sizeof(uint64_t), diag);
+	return record_layouts_add(&header->layouts, header->aggregator, attr, attr_bytes, body->at,
+				  cursor_left(body) / sizeof(uint64_t), diag);
 }
 
-int header_take_record(struct header *header, const uint8_t *record, size_t bytes,
-		       struct diag *diag)
+int data_header_take_record(struct data_header *header, const uint8_t *record, size_t bytes,
+			    struct diag *diag)
 {
 	struct cursor whole = cursor_over(record, bytes), body = whole;
 	int event;
@@ -267,7 +271,8 @@ int header_take_record(struct header *header, const uint8_t *record, size_t byte
 	case RECORD_EVENT_UPDATE:
 		if (cursor_uint(&body, sizeof(uint64_t)) != EVENT_UPDATE_NAME)
 			return 0;
-		event = layouts_event(&header->layouts, cursor_uint(&body, sizeof(uint64_t)));
+		event = record_layouts_event(&header->layouts,
+					     cursor_uint(&body, sizeof(uint64_t)));
 		name_event(header, event, cursor_string(&body));
 		return 0;
 	default:

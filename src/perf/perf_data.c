@@ -1,4 +1,4 @@
-#include "perf/data.h"
+#include "perf/perf_data.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
@@ -6,7 +6,7 @@
 #include <zstd.h>
 
 #include "base/cursor.h"
-#include "perf/header.h"
+#include "perf/data_header.h"
 
 enum {
 	HEADER_BYTES = sizeof(struct perf_event_header),
@@ -17,15 +17,15 @@ enum {
 };
 
 struct reader {
-	struct replay *replay;
-	struct header header;
-	struct order order;
+	struct aggregator *aggregator;
+	struct data_header header;
+	struct reorder order;
 	ZSTD_DCtx *zstd;
 	ZSTD_outBuffer unpacked; /* between compressed records, the start of a record */
 	bool has_auxtrace;
 };
 
-bool data_probe(const uint8_t *data, size_t length)
+bool perf_data_probe(const uint8_t *data, size_t length)
 {
 	return length >= 8 &&
 	       (memcmp(data, "PERFILE2", 8) == 0 || memcmp(data, "2ELIFREP", 8) == 0 ||
@@ -66,8 +66,8 @@ static struct file_identity read_identity(const uint8_t *bytes, uint16_t misc)
 	return identity;
 }
 
-static int apply_mmap(struct replay *replay, struct perf_event_header header, struct cursor *body,
-		      struct diag *diag)
+static int apply_mmap(struct aggregator *aggregator, struct perf_event_header header,
+		      struct cursor *body, struct diag *diag)
 {
 	unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	bool is_code = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
@@ -90,32 +90,33 @@ static int apply_mmap(struct replay *replay, struct perf_event_header header, st
 	event.path = cursor_string(body);
 	if (body->failed || !is_code || (mode && mode != PERF_RECORD_MISC_USER))
 		return 0;
-	return replay_mmap(replay, &event, diag);
+	return aggregator_mmap(aggregator, &event, diag);
 }
 
-static int apply_task(struct replay *replay, struct perf_event_header header, struct cursor *body,
-		      struct diag *diag)
+static int apply_task(struct aggregator *aggregator, struct perf_event_header header,
+		      struct cursor *body, struct diag *diag)
 {
 	uint32_t pid = (uint32_t)cursor_uint(body, 4), parent = (uint32_t)cursor_uint(body, 4);
 	uint32_t tid = (uint32_t)cursor_uint(body, 8);
 	bool is_real = cursor_uint(body, 8) && !(header.misc & PERF_RECORD_MISC_FORK_EXEC);
 
 	if (header.type == PERF_RECORD_FORK)
-		return replay_fork(replay, pid, tid, parent, is_real, diag);
-	tasks_exit(&replay->tasks, tid);
+		return aggregator_fork(aggregator, pid, tid, parent, is_real, diag);
+	tasks_exit(&aggregator->tasks, tid);
 	return 0;
 }
 
-static int apply_comm(struct replay *replay, struct perf_event_header header, struct cursor *body,
-		      struct diag *diag)
+static int apply_comm(struct aggregator *aggregator, struct perf_event_header header,
+		      struct cursor *body, struct diag *diag)
 {
 	uint32_t pid = (uint32_t)cursor_uint(body, 4), tid = (uint32_t)cursor_uint(body, 4);
 
-	return replay_comm(replay, pid, tid, header.misc & PERF_RECORD_MISC_COMM_EXEC, diag);
+	return aggregator_comm(aggregator, pid, tid, header.misc & PERF_RECORD_MISC_COMM_EXEC,
+			       diag);
 }
 
 /* Takes the records that take_record() queues besides samples. */
-static int apply_record(struct replay *replay, const uint8_t *record, uint64_t offset,
+static int apply_record(struct aggregator *aggregator, const uint8_t *record, uint64_t offset,
 			struct diag *diag)
 {
 	struct perf_event_header header = record_header(record);
@@ -123,11 +124,11 @@ static int apply_record(struct replay *replay, const uint8_t *record, uint64_t o
 	int ret;
 
 	if (header.type == PERF_RECORD_COMM)
-		ret = apply_comm(replay, header, &body, diag);
+		ret = apply_comm(aggregator, header, &body, diag);
 	else if (header.type == PERF_RECORD_FORK || header.type == PERF_RECORD_EXIT)
-		ret = apply_task(replay, header, &body, diag);
+		ret = apply_task(aggregator, header, &body, diag);
 	else
-		ret = apply_mmap(replay, header, &body, diag);
+		ret = apply_mmap(aggregator, header, &body, diag);
 	if (body.failed)
 		return damaged(offset, "a record is too short for its type", diag);
 	return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, offset) : 0;
@@ -138,15 +139,15 @@ static int take_record(struct reader *reader, const uint8_t *record, bool bytes_
 		       struct diag *diag)
 {
 	struct perf_event_header header = record_header(record);
-	struct recording_report *report = reader->replay->report;
-	const struct layouts *layouts = &reader->header.layouts;
-	uint64_t offset = reader->replay->source->offset;
-	struct queued queued;
+	struct recording_report *report = reader->aggregator->report;
+	const struct record_layouts *layouts = &reader->header.layouts;
+	uint64_t offset = reader->aggregator->stream->offset;
+	struct queued_record queued;
 	int ret;
 
 	switch (header.type) {
 	case PERF_RECORD_SAMPLE:
-		ret = layouts_read_sample(layouts, record, header.size, &queued);
+		ret = record_layouts_read_sample(layouts, record, header.size, &queued);
 		if (ret == -ENOENT) {
 			report->sample_count++;
 			report->elsewhere.samples[FATE_UNKNOWN_EVENT]++;
@@ -155,26 +156,27 @@ static int take_record(struct reader *reader, const uint8_t *record, bool bytes_
 		if (ret < 0)
 			return damaged(offset, "a sample is too short for its event", diag);
 		queued.sample.position = offset;
-		return order_push(&reader->order, &queued, bytes_last, diag);
+		return reorder_push(&reader->order, &queued, bytes_last, diag);
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
 	case PERF_RECORD_COMM:
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		queued = (struct queued){ .time = layouts_read_time(layouts, record, header.size),
-					  .sample = { .stack = record,
-						      .stack_bytes = header.size,
-						      .position = offset } };
-		return order_push(&reader->order, &queued, bytes_last, diag);
+		queued = (struct queued_record){ .time = record_layouts_read_time(layouts, record,
+										  header.size),
+						 .sample = { .stack = record,
+							     .stack_bytes = header.size,
+							     .position = offset } };
+		return reorder_push(&reader->order, &queued, bytes_last, diag);
 	case PERF_RECORD_LOST:
 		if (header.size >= HEADER_BYTES + 16)
 			report->overrun_count += load_u64(record + HEADER_BYTES + 8);
 		return 0;
 	case RECORD_FINISHED_ROUND:
-		order_mark_round(&reader->order);
+		reorder_mark_round(&reader->order);
 		return 0;
 	default:
-		ret = header_take_record(&reader->header, record, header.size, diag);
+		ret = data_header_take_record(&reader->header, record, header.size, diag);
 		return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, offset) : 0;
 	}
 }
@@ -190,7 +192,7 @@ static int take_unpacked(struct reader *reader, struct diag *diag)
 		int ret;
 
 		if (!is_sound(header))
-			return damaged(reader->replay->source->offset,
+			return damaged(reader->aggregator->stream->offset,
 				       "no record in the compressed data", diag);
 		if (end - at < header.size)
 			break;
@@ -209,11 +211,10 @@ static int take_compressed(struct reader *reader, const uint8_t *record, struct 
 {
 	struct perf_event_header header = record_header(record);
 	struct cursor body = cursor_over(record + HEADER_BYTES, header.size - HEADER_BYTES);
-	uint64_t offset = reader->replay->source->offset;
+	uint64_t offset = reader->aggregator->stream->offset;
 	ZSTD_inBuffer packed = { .size = header.type == RECORD_COMPRESSED2 ? cursor_uint(&body, 8)
 									   : cursor_left(&body) };
 	bool may_hold_more = true;
-	int ret = 0;
 
 	packed.src = cursor_take(&body, packed.size);
 	if (body.failed)
@@ -224,15 +225,18 @@ static int take_compressed(struct reader *reader, const uint8_t *record, struct 
 		if (!reader->zstd || !reader->unpacked.dst)
 			return diag_nomem(diag);
 	}
-	while (ret == 0 && (packed.pos < packed.size || may_hold_more)) {
+	while (packed.pos < packed.size || may_hold_more) {
 		size_t status = ZSTD_decompressStream(reader->zstd, &reader->unpacked, &packed);
+		int ret;
 
 		if (ZSTD_isError(status))
 			return damaged(offset, ZSTD_getErrorName(status), diag);
 		may_hold_more = reader->unpacked.pos == reader->unpacked.size;
 		ret = take_unpacked(reader, diag);
+		if (ret < 0)
+			return ret;
 	}
-	return ret;
+	return 0;
 }
 
 /* Two types of record are followed by data that their size leaves out. */
@@ -248,102 +252,122 @@ static uint64_t trailing_bytes(const uint8_t *record, struct perf_event_header h
 /* -ENODATA, undescribed, at the end of the input; -EILSEQ where no record starts. */
 static int read_record(struct reader *reader, struct diag *diag)
 {
-	struct source *source = reader->replay->source;
+	struct byte_stream *stream = reader->aggregator->stream;
 	struct perf_event_header header;
 	uint64_t trailing;
-	int ret = source->length < UINT16_MAX ? source_fill(source, UINT16_MAX, diag) : 0;
+	int ret = stream->length < UINT16_MAX ? byte_stream_fill(stream, UINT16_MAX, diag) : 0;
 
-	if (ret < 0 || source->length < HEADER_BYTES)
-		return ret < 0 ? ret : -ENODATA;
-	header = record_header(source->data);
-	if (!is_sound(header) || header.size > reader->header.data_end - source->offset)
+	if (ret < 0)
+		return ret;
+	if (stream->length < HEADER_BYTES)
+		return -ENODATA;
+	header = record_header(stream->data);
+	if (!is_sound(header) || header.size > reader->header.data_end - stream->offset)
 		return -EILSEQ;
-	if (source->length < header.size)
+	if (stream->length < header.size)
 		return -ENODATA;
 	/* Each header leads to the next, but most records are as long as the one before. */
-	if (source->length > (size_t)header.size * PREFETCH_RECORDS)
-		__builtin_prefetch(source->data + (size_t)header.size * PREFETCH_RECORDS);
+	if (stream->length > (size_t)header.size * PREFETCH_RECORDS)
+		__builtin_prefetch(stream->data + (size_t)header.size * PREFETCH_RECORDS);
 	if (header.type == RECORD_COMPRESSED || header.type == RECORD_COMPRESSED2)
-		ret = take_compressed(reader, source->data, diag);
+		ret = take_compressed(reader, stream->data, diag);
 	else
-		ret = take_record(reader, source->data, source->is_mapped, diag);
-	trailing = trailing_bytes(source->data, header);
+		ret = take_record(reader, stream->data, stream->is_mapped, diag);
+	if (ret < 0)
+		return ret;
+	trailing = trailing_bytes(stream->data, header);
 	reader->has_auxtrace |= header.type == RECORD_AUXTRACE;
-	source_consume(source, header.size);
-	return ret == 0 && trailing ? source_skip(source, trailing, diag) : ret;
+	byte_stream_consume(stream, header.size);
+	return trailing ? byte_stream_skip(stream, trailing, diag) : 0;
+}
+
+static int breaks_off(uint64_t offset, const char *how, struct diag *diag)
+{
+	return diag_fail(diag, -ENODATA, "offset %" PRIu64 ": the recording is %s", offset, how);
 }
 
 /* -ENODATA if the records break off. */
 static int read_records(struct reader *reader, struct diag *diag)
 {
-	const struct source *source = reader->replay->source;
-	uint64_t start = source->offset;
-	int ret = 0;
+	const struct byte_stream *stream = reader->aggregator->stream;
+	const struct data_header *header = &reader->header;
+	bool is_unfinished = !header->is_pipe_mode && header->data_end == UINT64_MAX;
+	uint64_t start = stream->offset;
 
-	while (ret == 0 && source->offset < reader->header.data_end) {
-		start = source->offset;
+	while (stream->offset < header->data_end) {
+		int ret;
+
+		start = stream->offset;
 		ret = read_record(reader, diag);
+		if (ret == -ENODATA && header->is_pipe_mode && !stream->length &&
+		    stream->offset == start)
+			break;
+		if (ret == -EILSEQ)
+			return breaks_off(start, "damaged: no record starts here", diag);
+		if (ret == -ENODATA)
+			return breaks_off(start,
+					  is_unfinished ? "cut short: perf has not finished it"
+							: "cut short",
+					  diag);
+		if (ret < 0)
+			return ret;
 	}
-	if (ret == -ENODATA && reader->header.is_pipe_mode && !source->length &&
-	    source->offset == start)
-		ret = 0;
-	if (ret == -EILSEQ)
-		return diag_fail(diag, -ENODATA,
-				 "offset %" PRIu64
-				 ": the recording is damaged: no record starts here",
-				 start);
-	if (ret == -ENODATA && !reader->header.is_pipe_mode &&
-	    reader->header.data_end == UINT64_MAX)
-		return diag_fail(diag, ret,
-				 "offset %" PRIu64
-				 ": the recording is cut short: perf has not finished it",
-				 start);
-	if (ret == -ENODATA || (ret == 0 && reader->unpacked.pos))
-		return diag_fail(diag, -ENODATA, "offset %" PRIu64 ": the recording is cut short",
-				 start);
-	return ret;
+	return reader->unpacked.pos ? breaks_off(start, "cut short", diag) : 0;
+}
+
+/* The features follow the records. Those of a mapped file are read first, since knowing the CPU
+ * saves work, but a cut in the records is still the better thing to report. */
+static int read_records_and_features(struct reader *reader, struct diag *diag)
+{
+	struct aggregator *aggregator = reader->aggregator;
+	struct diag feature_diag;
+	int features, ret;
+
+	if (!aggregator->stream->is_mapped) {
+		ret = read_records(reader, diag);
+		return ret < 0 ? ret : data_header_read_features(&reader->header, diag);
+	}
+	aggregator->cpu = reader->header.is_pipe_mode ? CPU_UNKNOWN : CPU_OTHER;
+	features = data_header_read_features(&reader->header, &feature_diag);
+	ret = read_records(reader, diag);
+	if (ret < 0)
+		return ret;
+	if (features < 0)
+		*diag = feature_diag;
+	return features;
 }
 
 static int read_all(struct reader *reader, struct diag *diag)
 {
-	struct replay *replay = reader->replay;
-	bool is_mapped = replay->source->is_mapped;
-	struct diag feature_diag;
-	int features = 0, ret = header_read(&reader->header, diag);
+	int ret = data_header_read(&reader->header, diag);
 
 	if (ret < 0)
 		return ret;
-	/* Knowing the CPU saves work. But a cut in the records is the better thing to report. */
-	if (is_mapped) {
-		replay->cpu = reader->header.is_pipe_mode ? CPU_UNKNOWN : CPU_OTHER;
-		features = header_read_features(&reader->header, &feature_diag);
-	}
-	ret = read_records(reader, diag);
-	if (ret == 0 && !is_mapped)
-		features = header_read_features(&reader->header, &feature_diag);
-	if (ret == 0 && features < 0) {
-		*diag = feature_diag;
-		ret = features;
-	}
+	ret = read_records_and_features(reader, diag);
 	if (ret == -ENODATA)
-		ret = replay_cut(replay, diag);
-	return ret < 0 ? ret : order_finish(&reader->order, diag);
+		ret = aggregator_cut(reader->aggregator, diag);
+	if (ret < 0)
+		return ret;
+	ret = reorder_finish(&reader->order, diag);
+	if (ret < 0)
+		return ret;
+	if (reader->has_auxtrace && !reader->aggregator->report->sample_count)
+		return diag_fail(diag, -ENOTSUP,
+				 "the recording holds a hardware trace and no samples; "
+				 "make some with perf inject --itrace=i100usl --strip");
+	return 0;
 }
 
-int data_read(struct replay *replay, struct diag *diag)
+int perf_data_read(struct aggregator *aggregator, struct diag *diag)
 {
-	struct reader reader = { .replay = replay,
-				 .header = { .replay = replay },
-				 .order = { .replay = replay, .apply = apply_record } };
+	struct reader reader = { .aggregator = aggregator,
+				 .header = { .aggregator = aggregator },
+				 .order = { .aggregator = aggregator, .apply = apply_record } };
 	int ret = read_all(&reader, diag);
 
-	if (ret == 0 && reader.has_auxtrace && !replay->report->sample_count)
-		ret = diag_fail(diag, -ENOTSUP,
-				"the recording holds a hardware trace and no samples; "
-				"make some with perf inject --itrace=i100usl --strip");
 	ZSTD_freeDCtx(reader.zstd);
 	free(reader.unpacked.dst);
-	order_free(&reader.order);
-	layouts_free(&reader.header.layouts);
+	reorder_free(&reader.order);
+	record_layouts_free(&reader.header.layouts);
 	return ret;
 }

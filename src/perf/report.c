@@ -1,4 +1,4 @@
-#include "perf/summary.h"
+#include "perf/report.h"
 
 #include <inttypes.h>
 
@@ -15,11 +15,36 @@ static const char *const fate_texts[FATE_COUNT] = {
 	[FATE_NO_ADDRESS] = "lost: no instruction address; perf script -F needs ip or brstack",
 	[FATE_UNKNOWN_EVENT] = "lost: of an event that the header does not describe",
 	[FATE_FILE_MISSING] = "lost: the file is missing or deleted; name a copy with --binary",
-	[FATE_FILE_UNUSABLE] = "lost: the file is no readable x86-64 or AArch64 ELF file",
+	[FATE_FILE_UNUSABLE] = "lost: the file is no readable ELF file of a supported architecture",
 	[FATE_FILE_CHANGED] = "lost: the file on disk is not the one recorded",
 	[FATE_OUTSIDE_CODE] = "lost: outside the file's executable segments",
 	[FATE_SKYLAKE] = "lost: Skylake may have recorded them twice",
 };
+
+bool recording_has_kept(const struct recording_report *report)
+{
+	vec_foreach (binary, &report->binaries)
+		if (binary->counts.branches[FATE_KEPT] || binary->counts.samples[FATE_KEPT])
+			return true;
+	return false;
+}
+
+void recording_counts_add(struct recording_counts *sum, const struct recording_counts *part)
+{
+	for (size_t fate = 0; fate < FATE_COUNT; fate++) {
+		sum->branches[fate] += part->branches[fate];
+		sum->samples[fate] += part->samples[fate];
+	}
+}
+
+void recording_report_free(struct recording_report *report)
+{
+	vec_foreach (binary, &report->binaries) {
+		free(binary->path);
+		free(binary->file);
+	}
+	vec_free(&report->binaries);
+}
 
 static uint64_t sum(const uint64_t *counts)
 {
@@ -63,7 +88,8 @@ static void write_binary(const struct recording_binary *binary, struct writer *o
 	write_counts(&binary->counts, out);
 }
 
-void summary_write(const struct recording_report *report, const char *name, struct writer *out)
+void recording_report_write(const struct recording_report *report, const char *name,
+			    struct writer *out)
 {
 	struct recording_counts rest = report->elsewhere, total = report->elsewhere;
 	bool has_kept = recording_has_kept(report);

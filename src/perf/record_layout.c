@@ -1,4 +1,4 @@
-#include "perf/layout.h"
+#include "perf/record_layout.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@ struct event_id {
 	UT_hash_handle hh;
 };
 
-static uint16_t place_field(struct layout *layout, uint64_t field)
+static uint16_t place_field(struct record_layout *layout, uint64_t field)
 {
 	if (!(layout->attr.sample_type & field))
 		return 0;
@@ -25,7 +25,7 @@ static uint16_t place_field(struct layout *layout, uint64_t field)
 	return layout->fixed_bytes - WORD;
 }
 
-static void place_fields(struct layout *layout)
+static void place_fields(struct record_layout *layout)
 {
 	uint64_t type = layout->attr.sample_type;
 	uint64_t after_time =
@@ -50,7 +50,7 @@ static void place_fields(struct layout *layout)
 }
 
 /* Spells an event as perf does when the recording does not name it. */
-static struct event event_from_attr(const struct perf_event_attr *attr)
+static struct sampled_event event_from_attr(const struct perf_event_attr *attr)
 {
 	static const char *const generic[][6] = {
 		[PERF_TYPE_HARDWARE] = { "cycles", "instructions", "cache-references",
@@ -72,10 +72,10 @@ static struct event event_from_attr(const struct perf_event_attr *attr)
 				  is_limited && !attr->exclude_user ? "u" : "",
 				  is_limited && !attr->exclude_hv ? "h" : "", (int)attr->precise_ip,
 				  "ppp");
-	return event_named(name, (size_t)length);
+	return sampled_event_named(name, (size_t)length);
 }
 
-static int add_id(struct layouts *layouts, uint64_t id, int event, struct diag *diag)
+static int add_id(struct record_layouts *layouts, uint64_t id, int event, struct diag *diag)
 {
 	struct event_id *entry;
 
@@ -96,12 +96,13 @@ static int add_id(struct layouts *layouts, uint64_t id, int event, struct diag *
 	return diag_nomem(diag);
 }
 
-int layouts_add(struct layouts *layouts, struct replay *replay, const uint8_t *attr,
-		size_t attr_bytes, const uint8_t *ids, size_t id_count, struct diag *diag)
+int record_layouts_add(struct record_layouts *layouts, struct aggregator *aggregator,
+		       const uint8_t *attr, size_t attr_bytes, const uint8_t *ids, size_t id_count,
+		       struct diag *diag)
 {
-	struct layout layout = { 0 };
+	struct record_layout layout = { 0 };
 	size_t event = layouts->all.count;
-	struct event named;
+	struct sampled_event named;
 	int ret;
 
 	memcpy(&layout.attr, attr, MIN(attr_bytes, sizeof(layout.attr)));
@@ -111,21 +112,26 @@ int layouts_add(struct layouts *layouts, struct replay *replay, const uint8_t *a
 	     (!layout.id_at && layout.attr.sample_type != layouts->all.items[0].attr.sample_type)))
 		return diag_fail(diag, -EINVAL, "the samples of its events cannot be told apart");
 	named = event_from_attr(&layout.attr);
-	ret = replay_add_event(replay, &named, diag);
-	if (ret == 0 && vec_push(&layouts->all, layout) < 0)
+	ret = aggregator_add_event(aggregator, &named, diag);
+	if (ret < 0)
+		return ret;
+	if (vec_push(&layouts->all, layout) < 0)
 		return diag_nomem(diag);
-	for (size_t i = 0; i < id_count && ret == 0; i++)
+	for (size_t i = 0; i < id_count; i++) {
 		ret = add_id(layouts, load_u64(ids + i * WORD), (int)event, diag);
-	return ret;
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
 }
 
-void layouts_free(struct layouts *layouts)
+void record_layouts_free(struct record_layouts *layouts)
 {
 	hash_free(layouts->by_id, free);
 	vec_free(&layouts->all);
 }
 
-int layouts_event(const struct layouts *layouts, uint64_t id)
+int record_layouts_event(const struct record_layouts *layouts, uint64_t id)
 {
 	const struct event_id *entry;
 
@@ -165,8 +171,8 @@ static int read_stack(const struct perf_event_attr *attr, struct cursor *cursor,
 	depth = cursor_uint(cursor, WORD);
 	if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX)
 		cursor_take(cursor, WORD);
-	sample->stack = take_array(cursor, depth, sizeof(struct branch));
-	sample->stack_bytes = (uint32_t)(depth * sizeof(struct branch));
+	sample->stack = take_array(cursor, depth, sizeof(struct branch_entry));
+	sample->stack_bytes = (uint32_t)(depth * sizeof(struct branch_entry));
 	sample->has_stack = true;
 	return cursor->failed ? -EINVAL : 0;
 }
@@ -187,19 +193,19 @@ static bool is_filtered(uint64_t branch_types)
 	return branch_types & some && !(branch_types & PERF_SAMPLE_BRANCH_ANY);
 }
 
-int layouts_read_sample(const struct layouts *layouts, const uint8_t *record, size_t bytes,
-			struct queued *out)
+int record_layouts_read_sample(const struct record_layouts *layouts, const uint8_t *record,
+			       size_t bytes, struct queued_record *out)
 {
 	unsigned mode = load_u16(record + offsetof(struct perf_event_header, misc)) &
 			PERF_RECORD_MISC_CPUMODE_MASK;
-	const struct layout *layout = layouts->all.items;
+	const struct record_layout *layout = layouts->all.items;
 	struct cursor cursor = cursor_over(record, bytes);
 	struct sample *sample = &out->sample;
 	int event;
 
 	if (!layout || bytes < layout->id_at + (size_t)WORD)
 		return -EINVAL;
-	event = layouts_event(layouts, layout->id_at ? load_u64(record + layout->id_at) : 0);
+	event = record_layouts_event(layouts, layout->id_at ? load_u64(record + layout->id_at) : 0);
 	if (event < 0)
 		return event;
 	layout += event;
@@ -219,15 +225,16 @@ int layouts_read_sample(const struct layouts *layouts, const uint8_t *record, si
 	return has_branch_history(&layout->attr) ? read_stack(&layout->attr, &cursor, sample) : 0;
 }
 
-uint64_t layouts_read_time(const struct layouts *layouts, const uint8_t *record, size_t bytes)
+uint64_t record_layouts_read_time(const struct record_layouts *layouts, const uint8_t *record,
+				  size_t bytes)
 {
-	const struct layout *layout = layouts->all.items;
+	const struct record_layout *layout = layouts->all.items;
 
 	if (!layout || !layout->attr.sample_id_all)
 		return 0;
 	/* Without this field, perf gives all events the same trailer. */
 	if (layout->attr.sample_type & PERF_SAMPLE_IDENTIFIER) {
-		int event = layouts_event(layouts, load_u64(record + bytes - WORD));
+		int event = record_layouts_event(layouts, load_u64(record + bytes - WORD));
 
 		layout += MAX(event, 0);
 	}

@@ -1,4 +1,4 @@
-#include "perf/fields.h"
+#include "perf/script_line.h"
 
 #include <linux/perf_event.h>
 
@@ -10,78 +10,78 @@ enum {
 	FEWEST_SEPARATORS = 5, /* FROM/TO/P/-/-/CYCLES */
 };
 
-void span_skip_blanks(struct span *span)
+void slice_skip_blanks(struct slice *slice)
 {
-	while (span->at < span->end && is_blank(*span->at))
-		span->at++;
+	while (slice->at < slice->end && is_blank(*slice->at))
+		slice->at++;
 }
 
-bool span_take(struct span *span, const char *text)
+bool slice_take(struct slice *slice, const char *text)
 {
 	size_t length = strlen(text);
 
-	if (span_length(*span) < length || memcmp(span->at, text, length) != 0)
+	if (slice_length(*slice) < length || memcmp(slice->at, text, length) != 0)
 		return false;
-	span->at += length;
+	slice->at += length;
 	return true;
 }
 
-static inline bool take_digits(struct span *span, uint64_t *out)
+static inline bool take_digits(struct slice *slice, uint64_t *out)
 {
 	char last[ADDRESS_COLUMNS] = "";
-	const char *at = span->at;
+	const char *at = slice->at;
 	unsigned digits;
 
-	if (unlikely(span_length(*span) < sizeof(last)))
-		at = memcpy(last, at, span_length(*span));
+	if (unlikely(slice_length(*slice) < sizeof(last)))
+		at = memcpy(last, at, slice_length(*slice));
 	digits = (unsigned)__builtin_ctzll(~hex_digit_bits(at));
 	if (!digits)
 		return false;
 	*out = hex_value(at, digits);
-	span->at += digits;
+	slice->at += digits;
 	return true;
 }
 
-bool span_take_hex(struct span *span, uint64_t *out)
+bool slice_take_hex(struct slice *slice, uint64_t *out)
 {
-	struct span rest = *span;
+	struct slice rest = *slice;
 
-	span_take(&rest, "0x");
+	slice_take(&rest, "0x");
 	if (!take_digits(&rest, out))
 		return false;
-	*span = rest;
+	*slice = rest;
 	return true;
 }
 
-bool span_take_decimal(struct span *span, uint64_t *out)
+bool slice_take_decimal(struct slice *slice, uint64_t *out)
 {
-	const char *at = span->at;
+	const char *at = slice->at;
 	uint64_t value = 0;
 
-	for (; at < span->end && *at >= '0' && *at <= '9'; at++)
+	for (; at < slice->end && *at >= '0' && *at <= '9'; at++)
 		if (__builtin_mul_overflow(value, 10, &value) ||
 		    __builtin_add_overflow(value, *at - '0', &value))
 			return false;
-	if (at == span->at)
+	if (at == slice->at)
 		return false;
-	span->at = at;
+	slice->at = at;
 	*out = value;
 	return true;
 }
 
-bool span_take_id(struct span *span, uint32_t *out)
+bool slice_take_id(struct slice *slice, uint32_t *out)
 {
 	uint64_t value = UINT32_MAX;
 
-	if (!span_take(span, "-1") && (!span_take_decimal(span, &value) || value > UINT32_MAX))
+	if (!slice_take(slice, "-1") && (!slice_take_decimal(slice, &value) || value > UINT32_MAX))
 		return false;
 	*out = (uint32_t)value;
 	return true;
 }
 
-static bool take_word(struct span *rest, struct span *word)
+static bool take_word(struct slice *rest, struct slice *word)
 {
-	span_skip_blanks(rest);
+	slice_skip_blanks(rest);
 	word->at = rest->at;
 	while (rest->at < rest->end && !is_blank(*rest->at))
 		rest->at++;
@@ -89,53 +89,53 @@ static bool take_word(struct span *rest, struct span *word)
 	return word->at < word->end;
 }
 
-static bool is_hex(struct span word, uint64_t *out)
+static bool is_hex(struct slice word, uint64_t *out)
 {
-	return span_take_hex(&word, out) && word.at == word.end;
+	return slice_take_hex(&word, out) && word.at == word.end;
 }
 
-static bool is_task(struct span word, uint32_t *out)
+static bool is_task(struct slice word, uint32_t *out)
 {
 	uint32_t tid;
 
-	return span_take_id(&word, out) && (!span_take(&word, "/") || span_take_id(&word, &tid)) &&
-	       word.at == word.end;
+	return slice_take_id(&word, out) &&
+	       (!slice_take(&word, "/") || slice_take_id(&word, &tid)) && word.at == word.end;
 }
 
-static bool is_cpu(struct span word)
+static bool is_cpu(struct slice word)
 {
 	uint64_t cpu;
 
-	return span_take(&word, "[") && span_take_decimal(&word, &cpu) && span_take(&word, "]") &&
-	       word.at == word.end;
+	return slice_take(&word, "[") && slice_take_decimal(&word, &cpu) &&
+	       slice_take(&word, "]") && word.at == word.end;
 }
 
-static bool is_time(struct span word, bool *is_zero)
+static bool is_time(struct slice word, bool *is_zero)
 {
 	uint64_t seconds, fraction;
 
-	if (!span_take_decimal(&word, &seconds) || !span_take(&word, ".") ||
-	    !span_take_decimal(&word, &fraction) || !span_take(&word, ":") || word.at != word.end)
+	if (!slice_take_decimal(&word, &seconds) || !slice_take(&word, ".") ||
+	    !slice_take_decimal(&word, &fraction) || !slice_take(&word, ":") || word.at != word.end)
 		return false;
 	*is_zero = !seconds && !fraction;
 	return true;
 }
 
-static bool starts_stack(struct span word)
+static bool starts_stack(struct slice word)
 {
 	uint64_t address;
 
-	return span_length(word) > 2 && word.at[1] == 'x' && span_take_hex(&word, &address) &&
-	       (span_take(&word, "/") || span_take(&word, "("));
+	return slice_length(word) > 2 && word.at[1] == 'x' && slice_take_hex(&word, &address) &&
+	       (slice_take(&word, "/") || slice_take(&word, "("));
 }
 
 /* A command may end a word with a colon too, but an address or nothing follows an event. */
-static bool is_event(struct span word, struct span rest, bool follows_time)
+static bool is_event(struct slice word, struct slice rest, bool follows_time)
 {
-	struct span next;
+	struct slice next;
 	uint64_t address;
 
-	if (word.end[-1] != ':' || span_length(word) < 2)
+	if (word.end[-1] != ':' || slice_length(word) < 2)
 		return false;
 	return follows_time || !take_word(&rest, &next) || is_hex(next, &address) ||
 	       starts_stack(next);
@@ -146,14 +146,14 @@ struct scan {
 	bool has_time, has_padded_address, has_other_word;
 };
 
-static void note_address(struct fields *fields, uint64_t address)
+static void note_address(struct script_line *fields, uint64_t address)
 {
 	if (!fields->address_count++)
 		fields->first_address = address;
 	fields->last_address = address;
 }
 
-static void note_landmark(struct fields *fields, struct scan *scan, bool follows_task)
+static void note_landmark(struct script_line *fields, struct scan *scan, bool follows_task)
 {
 	if (follows_task && !fields->has_landmark && fields->task_count) {
 		fields->tasks[0] = fields->tasks[fields->task_count - 1];
@@ -166,7 +166,8 @@ static void note_landmark(struct fields *fields, struct scan *scan, bool follows
 
 /* Text that did not come straight from perf may lack the padding. Then the numbers right after
  * the last landmark or the task are the addresses. */
-static void note_word(struct fields *fields, struct scan *scan, struct span word, size_t columns)
+static void note_word(struct script_line *fields, struct scan *scan, struct slice word,
+		      size_t columns)
 {
 	bool may_be_task = !fields->has_landmark && !scan->has_padded_address;
 	bool follows_task = fields->has_landmark || fields->task_count;
@@ -189,32 +190,32 @@ static void note_word(struct fields *fields, struct scan *scan, struct span word
 	scan->has_other_word |= follows_task && !is_number;
 }
 
-void fields_split(struct span line, struct fields *out)
+void script_line_split(struct slice line, struct script_line *out)
 {
 	struct scan scan = { 0 };
-	struct span word;
+	struct slice word;
 
-	*out = (struct fields){ 0 };
+	*out = (struct script_line){ 0 };
 	for (const char *before = line.at; take_word(&line, &word); before = word.end) {
 		out->end_columns = 0;
 		if (starts_stack(word)) {
-			out->stack = (struct span){ word.at, line.end };
+			out->stack = (struct slice){ word.at, line.end };
 			return;
 		}
-		if (span_take(&word, "PERF_RECORD_")) {
-			out->record = (struct span){ word.at, line.end };
+		if (slice_take(&word, "PERF_RECORD_")) {
+			out->record = (struct slice){ word.at, line.end };
 			return;
 		}
 		if (!scan.has_time && is_time(word, &out->is_at_time_zero)) {
 			/* What looked like an event was part of the command. */
-			out->event = (struct span){ 0 };
+			out->event = (struct slice){ 0 };
 			scan.has_time = true;
 			note_landmark(out, &scan, true);
 		} else if (!out->has_landmark && is_cpu(word)) {
 			note_landmark(out, &scan, true);
 		} else if (!out->event.at && !scan.has_padded_address &&
 			   is_event(word, line, scan.has_time)) {
-			out->event = (struct span){ word.at, word.end - 1 };
+			out->event = (struct slice){ word.at, word.end - 1 };
 			note_landmark(out, &scan, false);
 		} else {
 			note_word(out, &scan, word, (size_t)(word.end - before));
@@ -223,33 +224,33 @@ void fields_split(struct span line, struct fields *out)
 }
 
 /* Steps over "(dso)" and the slash after it. A path may hold both, so @then settles the end. */
-static bool take_separator(struct span *span, bool (*then)(struct span rest))
+static bool take_separator(struct slice *slice, bool (*then)(struct slice rest))
 {
-	if (likely(span_take(span, "/")))
+	if (likely(slice_take(slice, "/")))
 		return true;
-	if (!span_take(span, "("))
+	if (!slice_take(slice, "("))
 		return false;
-	for (const char *close; (close = memchr(span->at, ')', span_length(*span)));) {
-		span->at = close + 1;
-		if (span_take(span, "/") && then(*span))
+	for (const char *close; (close = memchr(slice->at, ')', slice_length(*slice)));) {
+		slice->at = close + 1;
+		if (slice_take(slice, "/") && then(*slice))
 			return true;
 	}
 	return false;
 }
 
-static bool starts_address(struct span rest)
+static bool starts_address(struct slice rest)
 {
-	return span_take(&rest, "0x");
+	return slice_take(&rest, "0x");
 }
 
-static bool starts_flags(struct span rest)
+static bool starts_flags(struct slice rest)
 {
-	return span_length(rest) > 2 &&
+	return slice_length(rest) > 2 &&
 	       (rest.at[1] == '/' || (rest.at[1] == 'N' && rest.at[2] == '/'));
 }
 
 /* "P/-/-/CYCLES", and in newer versions "/TYPE" and "/SPECULATION". */
-static bool take_flags(struct span *span, uint64_t *out)
+static bool take_flags(struct slice *slice, uint64_t *out)
 {
 	enum {
 		SHORTEST = sizeof("P/-/-/0") - 1
@@ -257,46 +258,46 @@ static bool take_flags(struct span *span, uint64_t *out)
 	uint64_t cycles;
 	char prediction;
 
-	if (span_length(*span) < SHORTEST)
+	if (slice_length(*slice) < SHORTEST)
 		return false;
-	prediction = *span->at;
-	span->at += span->at[1] == 'N';
+	prediction = *slice->at;
+	slice->at += slice->at[1] == 'N';
 	if (!((prediction == 'P') | (prediction == 'M') | (prediction == '-')) ||
-	    span->at[1] != '/' || span->at[3] != '/' || span->at[5] != '/')
+	    slice->at[1] != '/' || slice->at[3] != '/' || slice->at[5] != '/')
 		return false;
 	*out = prediction == 'M' ? BRANCH_MISPREDICTED : prediction == 'P' ? BRANCH_PREDICTED : 0;
-	span->at += SHORTEST - 1;
-	if (!span_take_decimal(span, &cycles))
+	slice->at += SHORTEST - 1;
+	if (!slice_take_decimal(slice, &cycles))
 		return false;
-	if (span_take(span, "/RET"))
+	if (slice_take(slice, "/RET"))
 		*out |= (uint64_t)PERF_BR_RET << BRANCH_TYPE_SHIFT;
-	while (span->at < span->end && !is_blank(*span->at))
-		span->at++;
+	while (slice->at < slice->end && !is_blank(*slice->at))
+		slice->at++;
 	return true;
 }
 
 /* Flattened, since calls would take as long as the work. */
-__attribute__((flatten)) int fields_parse_stack(const char *text, size_t length,
-						struct branch *branches)
+__attribute__((flatten)) int script_line_parse_stack(const char *text, size_t length,
+						     struct branch_entry *branches)
 {
-	struct span rest = { text, text + length };
+	struct slice rest = { text, text + length };
 	int depth = 0;
 
-	for (; starts_address(rest); span_skip_blanks(&rest)) {
+	for (; starts_address(rest); slice_skip_blanks(&rest)) {
 		uint64_t from, to, flags;
 
-		if (depth == STACK_MAX_DEPTH || !span_take_hex(&rest, &from) ||
-		    !take_separator(&rest, starts_address) || !span_take_hex(&rest, &to) ||
+		if (depth == STACK_MAX_DEPTH || !slice_take_hex(&rest, &from) ||
+		    !take_separator(&rest, starts_address) || !slice_take_hex(&rest, &to) ||
 		    !take_separator(&rest, starts_flags) || !take_flags(&rest, &flags))
 			return -EINVAL;
-		branches[depth++] = (struct branch){ from, to, flags };
+		branches[depth++] = (struct branch_entry){ from, to, flags };
 	}
 	/* Other fields may follow, but no more of the stack. */
-	return memmem(rest.at, span_length(rest), "/0x", 3) ? -EINVAL : depth;
+	return memmem(rest.at, slice_length(rest), "/0x", 3) ? -EINVAL : depth;
 }
 
 /* The slashes in @word that are not in a "(dso)". */
-static size_t count_separators(struct span word)
+static size_t count_separators(struct slice word)
 {
 	size_t count = 0;
 
@@ -307,14 +308,14 @@ static size_t count_separators(struct span word)
 	return count;
 }
 
-size_t fields_whole_depth(struct span stack)
+size_t script_line_whole_depth(struct slice stack)
 {
 	size_t depth = 0, wanted = FEWEST_SEPARATORS, last = 0;
 
 	while (stack.at < stack.end) {
-		const char *next = memmem(stack.at, span_length(stack), " 0x", 3);
+		const char *next = memmem(stack.at, slice_length(stack), " 0x", 3);
 
-		last = count_separators((struct span){ stack.at, next ? next : stack.end });
+		last = count_separators((struct slice){ stack.at, next ? next : stack.end });
 		if (!depth++)
 			wanted = MAX(wanted, last);
 		stack.at = next ? next + 1 : stack.end;

@@ -1,4 +1,4 @@
-#include "perf/hits.h"
+#include "perf/count_table.h"
 
 #include <sys/mman.h>
 
@@ -13,13 +13,13 @@ static size_t key_limit(size_t slot_count)
 	return slot_count / (slot_count < SPARSE_SLOTS ? 8 : 2);
 }
 
-int hits_grow(struct hits *hits, size_t keys)
+int count_table_grow(struct count_table *table, size_t keys)
 {
-	size_t wanted = key_limit(hits->slot_count) - hits->room + keys;
-	struct hits larger = { .slot_count = FIRST_SLOTS };
+	size_t wanted = key_limit(table->slot_count) - table->room + keys;
+	struct count_table larger = { .slot_count = FIRST_SLOTS };
 	size_t bytes;
 
-	if (wanted > HITS_MAX_KEYS)
+	if (wanted > COUNT_TABLE_MAX_KEYS)
 		return -E2BIG;
 	while (key_limit(larger.slot_count) < wanted)
 		larger.slot_count *= larger.slot_count < SPARSE_SLOTS ? 16 : 2;
@@ -33,23 +33,24 @@ int hits_grow(struct hits *hits, size_t keys)
 	/* Every page will be touched, in no order. */
 	(void)madvise(larger.slots, bytes, MADV_HUGEPAGE);
 	(void)madvise(larger.slots, bytes, MADV_POPULATE_WRITE);
-	hits_foreach (slot, hits)
-		hits_add(&larger, slot->key[0], slot->key[1], slot->key[2], slot->count);
-	hits_free(hits);
-	*hits = larger;
+	count_table_foreach (slot, table)
+		count_table_add(&larger, slot->key[0], slot->key[1], slot->key[2], slot->count);
+	count_table_free(table);
+	*table = larger;
 	return 0;
 }
 
-void hits_free(struct hits *hits)
+void count_table_free(struct count_table *table)
 {
-	if (hits->slots)
-		munmap(hits->slots, hits->slot_count * sizeof(*hits->slots));
-	*hits = (struct hits){ 0 };
+	if (table->slots)
+		munmap(table->slots, table->slot_count * sizeof(*table->slots));
+	*table = (struct count_table){ 0 };
 }
 
-int hits_describe(int error, struct diag *diag)
+int count_table_describe(int error, struct diag *diag)
 {
 	if (error == -ENOMEM)
 		return diag_nomem(diag);
-	return diag_fail(diag, error, "the recording holds over %d distinct traces", HITS_MAX_KEYS);
+	return diag_fail(diag, error, "the recording holds over %d distinct traces",
+			 COUNT_TABLE_MAX_KEYS);
 }

@@ -1,11 +1,11 @@
-/* header.h - the parts of perf.data that describe the recording.
+/* data_header.h - the parts of perf.data that describe the recording.
  *
  * A file has its events before the records and its "features" after them. In pipe mode both
  * arrive as records.
  */
 #pragma once
 
-#include "perf/layout.h"
+#include "perf/record_layout.h"
 
 /* Record types that perf adds to the kernel's. */
 enum {
@@ -21,20 +21,20 @@ enum {
 	RECORD_TYPE_LIMIT = 128, /* leaves room for types that are newer than this code */
 };
 
-struct header {
-	struct replay *replay;
-	struct layouts layouts;
+struct data_header {
+	struct aggregator *aggregator;
+	struct record_layouts layouts;
 	bool is_pipe_mode;
 	uint64_t data_end; /* UINT64_MAX in pipe mode, and if perf did not finish the file */
 	uint64_t features; /* the first 64 bits of the set */
 };
 
-/* Leaves the source at the first record. */
-int header_read(struct header *header, struct diag *diag);
+/* Leaves the stream at the first record. */
+int data_header_read(struct data_header *header, struct diag *diag);
 
 /* Reads the features of a file. On a pipe, call it when the records have been consumed. */
-int header_read_features(struct header *header, struct diag *diag);
+int data_header_read_features(struct data_header *header, struct diag *diag);
 
 /* Takes a record of one of the types that describe the recording; ignores any other. */
-int header_take_record(struct header *header, const uint8_t *record, size_t bytes,
-		       struct diag *diag);
+int data_header_take_record(struct data_header *header, const uint8_t *record, size_t bytes,
+			    struct diag *diag);

@@ -1,4 +1,4 @@
-#include "perf/origin.h"
+#include "perf/identify.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -101,7 +101,7 @@ static enum proof weigh(const struct object *object, const char *file, const str
 }
 
 static int try_file(const struct object *object, const char *file, struct timespec ended,
-		    struct origin *out)
+		    struct found_file *out)
 {
 	struct image *image;
 	struct stat status;
@@ -119,10 +119,10 @@ static int try_file(const struct object *object, const char *file, struct timesp
 		image_close(image);
 		return FATE_FILE_CHANGED;
 	}
-	*out = (struct origin){ image, strdup(file), proof == PROOF_FOR };
+	*out = (struct found_file){ image, strdup(file), proof == PROOF_FOR };
 	if (out->file)
 		return FATE_KEPT;
-	origin_free(out);
+	found_file_free(out);
 	return -ENOMEM;
 }
 
@@ -147,7 +147,7 @@ static bool other_place(const struct object *object, unsigned attempt, char *fil
 	return true;
 }
 
-int origin_find(const struct object *object, struct timespec ended, struct origin *out)
+int identify_file(const struct object *object, struct timespec ended, struct found_file *out)
 {
 	int fate = try_file(object, object->path, ended, out);
 	char file[2 * PATH_MAX];
@@ -158,77 +158,81 @@ int origin_find(const struct object *object, struct timespec ended, struct origi
 
 		/* The PID may be another process's by now, so here a file needs proof. */
 		if (ret == FATE_KEPT && !out->is_proven)
-			origin_free(out);
+			found_file_free(out);
 		else if (ret <= FATE_KEPT)
 			fate = ret;
 	}
 	return fate;
 }
 
-void origin_free(struct origin *origin)
+void found_file_free(struct found_file *found)
 {
-	image_close(origin->image);
-	free(origin->file);
-	*origin = (struct origin){ 0 };
+	image_close(found->image);
+	free(found->file);
+	*found = (struct found_file){ 0 };
 }
 
-static enum likeness like_by_name(const struct object *object,
-				  const struct recording_target *target)
+static enum target_match match_by_name(const struct object *object,
+				       const struct recording_target *target)
 {
 	const char *recorded = basename(object->path), *name = basename(target->path);
 	size_t length = strlen(recorded);
 
 	if (strcmp(name, recorded) == 0)
-		return LIKE_NAME;
+		return TARGET_BY_NAME;
 	if (starts_with(name, recorded) && name[length] == '.')
-		return LIKE_STEM;
-	return LIKE_NOT;
+		return TARGET_BY_STEM;
+	return TARGET_NONE;
 }
 
 /* Asks the file that the object was, if it is still there. */
 static int prove_target(const struct object *object, struct timespec ended,
 			const struct recording_target *target)
 {
-	struct origin origin = { 0 };
-	int ret = try_file(object, target->path, ended, &origin);
-	bool is_target = ret == FATE_KEPT && origin.is_proven;
+	struct found_file found = { 0 };
+	int ret = try_file(object, target->path, ended, &found);
+	bool is_target = ret == FATE_KEPT && found.is_proven;
 	enum proof proof = PROOF_NONE;
 
-	origin_free(&origin);
-	if (ret < 0 || is_target)
-		return ret < 0 ? ret : PROOF_FOR;
-	ret = origin_find(object, ended, &origin);
+	found_file_free(&found);
+	if (ret < 0)
+		return ret;
+	if (is_target)
+		return PROOF_FOR;
+	ret = identify_file(object, ended, &found);
 	if (ret == FATE_KEPT) {
-		struct id id = image_id(origin.image);
+		struct id id = image_id(found.image);
 
 		if (id_equal(&id, &target->id))
 			proof = PROOF_FOR;
-		else if (origin.is_proven || object_build_id(object))
+		else if (found.is_proven || object_build_id(object))
 			proof = PROOF_AGAINST;
 	}
-	origin_free(&origin);
+	found_file_free(&found);
 	return ret < 0 ? ret : (int)proof;
 }
 
-int origin_likeness(const struct object *object, struct timespec ended,
-		    const struct recording_target *target)
+int identify_as_target(const struct object *object, struct timespec ended,
+		       const struct recording_target *target)
 {
 	const struct id *recorded = object_build_id(object);
 	bool has_id = recorded && has_build_id(target->image, recorded);
-	enum likeness by_name = like_by_name(object, target);
+	enum target_match by_name = match_by_name(object, target);
 	int proof = PROOF_AGAINST;
 
 	if (has_id && !target->image->is_bolted)
-		return LIKE_SAME;
+		return TARGET_SAME;
 	if (has_id || !recorded)
 		proof = prove_target(object, ended, target);
-	if (proof < 0 || proof == PROOF_FOR)
-		return proof < 0 ? proof : LIKE_SAME;
+	if (proof < 0)
+		return proof;
+	if (proof == PROOF_FOR)
+		return TARGET_SAME;
 	if (proof == PROOF_AGAINST && !target->ignores_build_id)
-		return has_id || by_name ? LIKE_OTHER_BUILD : LIKE_NOT;
+		return has_id || by_name ? TARGET_OTHER_BUILD : TARGET_NONE;
 	if (has_id)
-		return by_name ? LIKE_BUILD_ID_AND_NAME : LIKE_BUILD_ID;
-	return by_name == LIKE_STEM && !target->ignores_build_id ? LIKE_NOT : (int)by_name;
+		return by_name ? TARGET_BY_BUILD_ID_AND_NAME : TARGET_BY_BUILD_ID;
+	return by_name == TARGET_BY_STEM && !target->ignores_build_id ? TARGET_NONE : (int)by_name;
 }
 
 static uint64_t image_span(const struct image *image)
@@ -242,17 +246,17 @@ static uint64_t image_span(const struct image *image)
 	return high > low ? high - low : 1;
 }
 
-uint64_t origin_memory_span(const struct object *object, const struct recording_target *target)
+uint64_t identify_memory_span(const struct object *object, const struct recording_target *target)
 {
-	struct origin origin = { 0 };
+	struct found_file found = { 0 };
 	/* A file that cannot be found yet may be once its build-id is read. Code reaches no further
 	 * than this, short of the large code model. */
 	uint64_t span = INT32_MAX;
 
 	if (target)
 		return image_span(target->image);
-	if (origin_find(object, (struct timespec){ 0 }, &origin) == FATE_KEPT)
-		span = image_span(origin.image);
-	origin_free(&origin);
+	if (identify_file(object, (struct timespec){ 0 }, &found) == FATE_KEPT)
+		span = image_span(found.image);
+	found_file_free(&found);
 	return span;
 }

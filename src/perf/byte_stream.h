@@ -1,7 +1,7 @@
-/* source.h - a window onto the bytes of a file or a pipe, read once from start to end.
+/* byte_stream.h - a window onto the bytes of a file or a pipe, read once from start to end.
  *
  * A regular file is mapped, so all of it is in the window and pointers into it stay good until
- * source_close(). Anything else goes through a buffer, and source_fill() moves its bytes.
+ * byte_stream_close(). Anything else goes through a buffer, and byte_stream_fill() moves its bytes.
  */
 #pragma once
 
@@ -10,10 +10,10 @@
 #include "base/diag.h"
 
 enum {
-	SOURCE_MAX_WINDOW_BYTES = 1 << 28
+	BYTE_STREAM_MAX_WINDOW_BYTES = 1 << 28
 };
 
-struct source {
+struct byte_stream {
 	const uint8_t *data; /* the bytes that have not been consumed */
 	size_t length;
 	uint64_t offset; /* of data[0] */
@@ -27,27 +27,27 @@ struct source {
 };
 
 /* Does not own @fd. */
-int source_open(struct source *source, int fd, struct diag *diag);
-void source_close(struct source *source);
+int byte_stream_open(struct byte_stream *stream, int fd, struct diag *diag);
+void byte_stream_close(struct byte_stream *stream);
 
 /* Widens the window to at least @bytes, or to the end of the input if that comes first. */
-int source_fill(struct source *source, size_t bytes, struct diag *diag);
+int byte_stream_fill(struct byte_stream *stream, size_t bytes, struct diag *diag);
 
-static inline void source_consume(struct source *source, size_t bytes)
+static inline void byte_stream_consume(struct byte_stream *stream, size_t bytes)
 {
-	source->data += bytes;
-	source->length -= bytes;
-	source->offset += bytes;
+	stream->data += bytes;
+	stream->length -= bytes;
+	stream->offset += bytes;
 }
 
 /* Consumes any number of bytes. -ENODATA, undescribed, if the input ends first. */
-int source_skip(struct source *source, uint64_t bytes, struct diag *diag);
+int byte_stream_skip(struct byte_stream *stream, uint64_t bytes, struct diag *diag);
 
 /* Points at a range of the input, which on a pipe must not have been consumed. -ENODATA,
  * undescribed, if the input ends first. */
-int source_range(struct source *source, uint64_t offset, uint64_t size, const uint8_t **out,
-		 struct diag *diag);
+int byte_stream_range(struct byte_stream *stream, uint64_t offset, uint64_t size,
+		      const uint8_t **out, struct diag *diag);
 
 /* Takes a mapped file's pages out of the resident set; they stay readable. Those below @offset go
  * with the next call, since a counter may be reading them until then. */
-void source_release(struct source *source, uint64_t offset);
+void byte_stream_release(struct byte_stream *stream, uint64_t offset);

@@ -1,0 +1,239 @@
+#include "perf/aggregator.h"
+
+#include <stdio.h>
+
+#include "perf/identify.h"
+
+void aggregator_init(struct aggregator *aggregator, struct byte_stream *stream,
+		     const struct recording_options *options, struct recording_report *report)
+{
+	*aggregator = (struct aggregator){ .options = options, .report = report, .stream = stream };
+	aggregator->counter.tasks = &aggregator->tasks;
+	tasks_init(&aggregator->tasks);
+}
+
+void aggregator_free(struct aggregator *aggregator)
+{
+	stack_counter_free(&aggregator->counter);
+	count_table_free(&aggregator->samples);
+	count_table_free(&aggregator->accesses);
+	vec_free(&aggregator->events);
+	tasks_free(&aggregator->tasks);
+	objects_free(&aggregator->objects);
+}
+
+int aggregator_add_event(struct aggregator *aggregator, const struct sampled_event *event,
+			 struct diag *diag)
+{
+	if (aggregator->events.count == AGGREGATOR_MAX_EVENTS)
+		return diag_fail(diag, -E2BIG, "the recording has over %d events",
+				 AGGREGATOR_MAX_EVENTS);
+	return vec_push(&aggregator->events, *event) < 0 ? diag_nomem(diag) : 0;
+}
+
+struct sampled_event sampled_event_named(const char *name, size_t length)
+{
+	struct sampled_event event = { 0 };
+
+	length = MIN(length, TRACE_EVENT_SIZE - 2);
+	/* The name becomes one word of an E record and of an fdata header. */
+	for (size_t i = 0; i < length; i++)
+		event.name[i] =
+			(char)(name[i] > ' ' && name[i] <= '~' && name[i] != '#' ? name[i] : '_');
+	event.name[length] = ':';
+	return event;
+}
+
+bool sampled_event_is_memory(const struct sampled_event *event)
+{
+	return strstr(event->name, "mem-loads");
+}
+
+void aggregator_set_cpu(struct aggregator *aggregator, const char *cpuid)
+{
+	/* Skylake, and its steppings that are sold as Kaby, Coffee, Comet and Cascade Lake. */
+	static const char *const skylakes[] = {
+		"GenuineIntel,6,78,",  "GenuineIntel,6,85,",  "GenuineIntel,6,94,",
+		"GenuineIntel,6,142,", "GenuineIntel,6,158,", "GenuineIntel,6,165,",
+		"GenuineIntel,6,166,",
+	};
+
+	aggregator->cpu = CPU_OTHER;
+	for (size_t i = 0; i < ARRAY_SIZE(skylakes); i++)
+		if (starts_with(cpuid, skylakes[i]))
+			aggregator->cpu = CPU_SKYLAKE;
+}
+
+static bool names_a_file(const char *path)
+{
+	static const char *const anonymous[] = { "[", "//anon", "/anon_hugepage", "/dev/zero",
+						 "/SYSV" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(anonymous); i++)
+		if (starts_with(path, anonymous[i]))
+			return false;
+	/* libhugetlbfs copies text into a file of this name, wherever hugetlbfs is mounted. */
+	return path[0] && !strstr(path, "/libhugetlbfs.tmp.");
+}
+
+int aggregator_mmap(struct aggregator *aggregator, const struct mmap_event *event,
+		    struct diag *diag)
+{
+	uint64_t end = event->start + event->size;
+	struct object *object = NULL;
+	int ret;
+
+	if (event->pid == UINT32_MAX || end <= event->start || is_kernel_address(end))
+		return 0;
+	if (names_a_file(event->path) && event->offset < LOCATION_OFFSET_LIMIT &&
+	    event->size <= LOCATION_OFFSET_LIMIT - event->offset) {
+		ret = objects_intern(&aggregator->objects, event->path, &event->identity, &object,
+				     diag);
+		if (ret < 0)
+			return ret;
+		object->pid = event->pid;
+		object->start = event->start;
+		object->end = end;
+	}
+	ret = tasks_map(&aggregator->tasks, event->pid, event->start, event->size, event->offset,
+			object, diag);
+	return ret < 0 ? ret : tasks_join(&aggregator->tasks, event->pid, event->tid, diag);
+}
+
+int aggregator_fork(struct aggregator *aggregator, uint32_t pid, uint32_t tid, uint32_t parent,
+		    bool is_real, struct diag *diag)
+{
+	if (pid != tid)
+		return tasks_join(&aggregator->tasks, pid, tid, diag);
+	/* A made-up fork may follow the mappings that it should precede. */
+	return is_real ? tasks_start(&aggregator->tasks, pid, &parent, diag) : 0;
+}
+
+int aggregator_comm(struct aggregator *aggregator, uint32_t pid, uint32_t tid, bool is_exec,
+		    struct diag *diag)
+{
+	return is_exec ? tasks_start(&aggregator->tasks, pid, NULL, diag)
+		       : tasks_join(&aggregator->tasks, pid, tid, diag);
+}
+
+int aggregator_count(struct aggregator *aggregator, struct diag *diag)
+{
+	const struct recording_options *options = aggregator->options;
+
+	if (options->progress)
+		options->progress(options->context, aggregator->stream->offset,
+				  aggregator->stream->size);
+	return stack_counter_start(&aggregator->counter, diag);
+}
+
+static bool is_wanted(const struct recording_options *options, uint32_t pid)
+{
+	for (size_t i = 0; i < options->pid_count; i++)
+		if (options->pids[i] == pid)
+			return true;
+	return !options->pid_count;
+}
+
+static int add_one(struct count_table *table, uint64_t event, uint64_t location, uint64_t distance,
+		   struct diag *diag)
+{
+	int ret = count_table_reserve(table, 1);
+
+	if (ret < 0)
+		return count_table_describe(ret, diag);
+	count_table_add(table, event, location, distance, 1);
+	return 0;
+}
+
+/* Heap and stack addresses would fill the table without bound, so they are dropped at once. */
+static int count_access(struct aggregator *aggregator, const struct sample *sample,
+			uint64_t location, struct diag *diag)
+{
+	struct object *object = aggregator->objects.all.items[location_object(location) - 1];
+	uint64_t distance = sample->data_address - sample->ip;
+
+	if (!object->memory_span)
+		object->memory_span = identify_memory_span(object, aggregator->options->target);
+	if (MIN(distance, -distance) >= object->memory_span)
+		return 0;
+	return add_one(&aggregator->accesses, sample->event, location, distance, diag);
+}
+
+static int count_address(struct aggregator *aggregator, const struct sample *sample,
+			 const struct address_space *space, enum recording_fate fate,
+			 struct diag *diag)
+{
+	const struct mapping *mapping = fate == FATE_KEPT ? space_find(space, sample->ip) : NULL;
+	uint64_t location = mapping ? sample->ip + mapping->to_location : 0;
+
+	if (mapping && sample->data_address) {
+		int ret = count_access(aggregator, sample, location, diag);
+
+		if (ret < 0)
+			return ret;
+	}
+	if (sample->has_stack)
+		return 0;
+	if (mapping)
+		return add_one(&aggregator->samples, sample->event, location, 0, diag);
+	if (fate == FATE_KEPT)
+		fate = sample->ip ? FATE_UNMAPPED : FATE_NO_ADDRESS;
+	if (fate != FATE_OTHER_PROCESS && is_kernel_address(sample->ip))
+		fate = FATE_KERNEL;
+	aggregator->report->elsewhere.samples[fate]++;
+	return 0;
+}
+
+static int add_stack(struct aggregator *aggregator, const struct sample *sample,
+		     struct address_space *space, enum recording_fate fate, struct diag *diag)
+{
+	struct waiting_stack stack = { .data = sample->stack,
+				       .space = space,
+				       .line = sample->position,
+				       .bytes = sample->stack_bytes,
+				       .is_filtered = sample->is_filtered,
+				       .may_be_skylake = aggregator->cpu != CPU_OTHER,
+				       .fate = (uint8_t)fate };
+
+	if (!stack.bytes) {
+		aggregator->report->elsewhere.samples[FATE_NO_STACK]++;
+		return 0;
+	}
+	aggregator->events.items[sample->event].has_stacks = true;
+	return stack_counter_add(&aggregator->counter, &stack) < 0 ? diag_nomem(diag) : 0;
+}
+
+int aggregator_sample(struct aggregator *aggregator, const struct sample *sample, struct diag *diag)
+{
+	enum recording_fate fate = FATE_KEPT;
+	uint32_t pid;
+	struct address_space *space = tasks_space(&aggregator->tasks, sample->task, &pid);
+
+	aggregator->report->sample_count++;
+	if (!is_wanted(aggregator->options, pid))
+		fate = FATE_OTHER_PROCESS;
+	else if (sample->is_guest || (!space && pid == 0))
+		fate = FATE_KERNEL;
+	else if (!space)
+		fate = FATE_UNKNOWN_PROCESS;
+	if (!sample->has_stack || sample->data_address) {
+		int ret = count_address(aggregator, sample, space, fate, diag);
+
+		if (ret < 0 || !sample->has_stack)
+			return ret;
+	}
+	return add_stack(aggregator, sample, space, fate, diag);
+}
+
+int aggregator_cut(struct aggregator *aggregator, struct diag *diag)
+{
+	size_t length = strlen(diag->text);
+
+	if (aggregator->options->keeps_partial) {
+		aggregator->report->cut = *diag;
+		return 0;
+	}
+	snprintf(diag->text + length, sizeof(diag->text) - length,
+		 "; --keep-partial keeps what comes before");
+	return -EBADMSG;
+}

@@ -1,0 +1,89 @@
+/* aggregator.h - follows the events of a recording in time order, and counts its samples.
+ *
+ * An address means something only with the mappings that its process had at that moment, so mmap,
+ * fork and exec events update those as they arrive. A plain sample is counted at once. A branch
+ * stack goes to the stack counter with a snapshot of the mappings, and its bytes must last as
+ * stack_counter.h says.
+ *
+ * Threads: one caller.
+ */
+#pragma once
+
+#include "perf/stack_counter.h"
+
+enum {
+	AGGREGATOR_MAX_EVENTS = 4096,
+};
+
+struct sampled_event {
+	char name[TRACE_EVENT_SIZE]; /* with a colon at its end, as perf script prints it */
+	bool has_stacks;
+};
+
+struct sample {
+	const void *stack; /* as the counter takes it */
+	uint64_t position; /* a byte offset in perf.data, a line number in text */
+	uint64_t ip, data_address;
+	uint32_t stack_bytes;
+	uint32_t task; /* a process or a thread */
+	uint16_t event;
+	bool has_stack, is_filtered, is_guest;
+};
+
+struct mmap_event {
+	uint32_t pid, tid;
+	uint64_t start, size, offset;
+	struct file_identity identity;
+	const char *path;
+};
+
+enum cpu_kind {
+	CPU_UNKNOWN,
+	CPU_SKYLAKE,
+	CPU_OTHER,
+};
+
+struct aggregator {
+	const struct recording_options *options;
+	struct recording_report *report;
+	struct byte_stream *stream;
+	struct objects objects;
+	struct tasks tasks;
+	VEC(struct sampled_event) events;
+	enum cpu_kind cpu;
+	struct stack_counter counter;
+	struct count_table samples; /* (event, location, 0) */
+	struct count_table
+		accesses; /* (event, location, data address as a distance from the instruction) */
+};
+
+void aggregator_init(struct aggregator *aggregator, struct byte_stream *stream,
+		     const struct recording_options *options, struct recording_report *report);
+void aggregator_free(struct aggregator *aggregator);
+
+/* Adds an event, whose number is the count before. */
+int aggregator_add_event(struct aggregator *aggregator, const struct sampled_event *event,
+			 struct diag *diag);
+struct sampled_event sampled_event_named(const char *name, size_t length);
+bool sampled_event_is_memory(const struct sampled_event *event);
+
+/* Takes perf's "vendor,family,model,stepping". */
+void aggregator_set_cpu(struct aggregator *aggregator, const char *cpuid);
+
+/* Takes executable mappings only. */
+int aggregator_mmap(struct aggregator *aggregator, const struct mmap_event *event,
+		    struct diag *diag);
+
+/* @is_real is false for the forks that perf makes up for tasks that were running already. */
+int aggregator_fork(struct aggregator *aggregator, uint32_t pid, uint32_t tid, uint32_t parent,
+		    bool is_real, struct diag *diag);
+int aggregator_comm(struct aggregator *aggregator, uint32_t pid, uint32_t tid, bool is_exec,
+		    struct diag *diag);
+int aggregator_sample(struct aggregator *aggregator, const struct sample *sample,
+		      struct diag *diag);
+
+/* stack_counter_start(), and a report of progress. */
+int aggregator_count(struct aggregator *aggregator, struct diag *diag);
+
+/* Call with the description of a cut in @diag. Returns 0 if the options allow for one. */
+int aggregator_cut(struct aggregator *aggregator, struct diag *diag);

@@ -1,0 +1,414 @@
+#include "perf/attribute.h"
+
+#include "binary/insn.h"
+#include "perf/identify.h"
+
+/* What became of an object. The one for number 0 stands for no file. */
+struct binding {
+	const struct object *object;
+	bool has_run;
+	enum target_match match;
+	enum recording_fate fate;
+	struct found_file found;
+	const struct image *image; /* NULL unless the fate is FATE_KEPT */
+	struct id id, traces_id;
+	struct trace_group *branches;
+	struct recording_counts counts;
+};
+
+struct attribution {
+	struct aggregator *aggregator;
+	struct trace_set *traces;
+	struct binding *bindings; /* by object number */
+	size_t binding_count;
+	bool has_other_events; /* than memory events */
+};
+
+static struct binding *binding_of(const struct attribution *attribution, uint64_t location)
+{
+	return &attribution->bindings[location_object(location)];
+}
+
+static void mark_running(struct attribution *attribution)
+{
+	const struct aggregator *aggregator = attribution->aggregator;
+
+	for (size_t worker = 0; worker < STACK_COUNTER_MAX_WORKERS; worker++)
+		count_table_foreach (slot, &aggregator->counter.workers[worker].table)
+			binding_of(attribution, slot->key[0])->has_run =
+				binding_of(attribution, slot->key[1])->has_run = true;
+	count_table_foreach (slot, &aggregator->samples) {
+		binding_of(attribution, slot->key[1])->has_run = true;
+		attribution->has_other_events |=
+			!sampled_event_is_memory(&aggregator->events.items[slot->key[0]]);
+	}
+	count_table_foreach (slot, &aggregator->accesses)
+		binding_of(attribution, slot->key[1])->has_run = true;
+	vec_foreach (event, &aggregator->events)
+		attribution->has_other_events |= event->has_stacks;
+	attribution->bindings[0].has_run = false;
+}
+
+static int bind_to_disk(const struct aggregator *aggregator, struct binding *binding)
+{
+	const struct id *only = aggregator->options->only_id;
+	int fate = identify_file(binding->object, aggregator->stream->modified, &binding->found);
+
+	if (fate < 0)
+		return fate;
+	binding->fate = fate;
+	if (fate != FATE_KEPT)
+		return 0;
+	binding->id = image_id(binding->found.image);
+	binding->traces_id = binding->found.is_proven ? binding->id : id_bare(&binding->id);
+	if (only && !id_equal(only, &binding->id) &&
+	    !id_equal(only, &binding->found.image->build_id))
+		binding->fate = FATE_OTHER_BINARY;
+	else
+		binding->image = binding->found.image;
+	return 0;
+}
+
+static bool may_differ(const struct object *a, const struct object *b, bool is_bolted)
+{
+	return a->identity.inode != b->identity.inode ||
+	       (is_bolted && strcmp(a->path, b->path) != 0);
+}
+
+static int no_target(const struct recording_target *target, const struct binding *nearest,
+		     struct diag *diag)
+{
+	const struct id *recorded;
+
+	if (nearest->match == TARGET_NONE)
+		return diag_fail(
+			diag, -ENODATA,
+			"nothing was recorded in a file with the build-id or the name of %s",
+			target->path);
+	recorded = object_build_id(nearest->object);
+	if (recorded && id_equal(recorded, &target->image->build_id))
+		return diag_fail(
+			diag, -ESTALE,
+			"this is a recording of another build: %s is another BOLTed variant than %s; "
+			"if that file was replaced since, use --ignore-build-id",
+			nearest->object->path, target->path);
+	return diag_fail(diag, -ESTALE,
+			 "this is a recording of another build: %s had %s%s, and %s is %s; "
+			 "if their code is the same, use --ignore-build-id",
+			 nearest->object->path, recorded ? "the build-id " : "other contents",
+			 recorded ? recorded->text : "", target->path, target->id.text);
+}
+
+/* Of the objects that resemble the target, only the most alike are taken for it. */
+static int bind_to_target(struct attribution *attribution, struct diag *diag)
+{
+	const struct recording_target *target = attribution->aggregator->options->target;
+	const struct binding *best = &attribution->bindings[0];
+
+	for (size_t i = 1; i < attribution->binding_count; i++)
+		if (attribution->bindings[i].match > best->match)
+			best = &attribution->bindings[i];
+	for (size_t i = 1; i < attribution->binding_count; i++) {
+		struct binding *binding = &attribution->bindings[i];
+
+		binding->fate = binding->match ? FATE_OTHER_BUILD : FATE_OTHER_BINARY;
+		if (binding->match != best->match || best->match <= TARGET_OTHER_BUILD)
+			continue;
+		if (best->match != TARGET_SAME && !target->ignores_build_id &&
+		    may_differ(binding->object, best->object, target->image->is_bolted))
+			return diag_fail(
+				diag, -ESTALE,
+				"%s could be either of two recorded files, %s and %s; choose with --pid",
+				target->path, best->object->path, binding->object->path);
+		binding->fate = FATE_KEPT;
+		binding->image = target->image;
+		binding->id = binding->traces_id = target->id;
+	}
+	return best->match > TARGET_OTHER_BUILD ? 0 : no_target(target, best, diag);
+}
+
+static int bind_objects(struct attribution *attribution, struct diag *diag)
+{
+	const struct aggregator *aggregator = attribution->aggregator;
+	const struct recording_target *target = aggregator->options->target;
+
+	attribution->bindings[0].fate = FATE_UNMAPPED;
+	for (size_t i = 1; i < attribution->binding_count; i++) {
+		struct binding *binding = &attribution->bindings[i];
+		int ret;
+
+		binding->object = aggregator->objects.all.items[i - 1];
+		if (!binding->has_run)
+			continue;
+		ret = target ? identify_as_target(binding->object, aggregator->stream->modified,
+						  target)
+			     : bind_to_disk(aggregator, binding);
+		binding->match = MAX(ret, 0);
+		/* holds_return() reads the code of the binaries that return into a BOLTed one. */
+		if (ret == TARGET_NONE && target && target->image->is_bolted)
+			ret = identify_file(binding->object, aggregator->stream->modified,
+					    &binding->found);
+		if (ret < 0)
+			return diag_nomem(diag);
+	}
+	return target ? bind_to_target(attribution, diag) : 0;
+}
+
+/* Segments may share a page of the file but never a byte, so the offset decides. */
+static uint64_t link_address(const struct image *image, uint64_t location)
+{
+	uint64_t offset = location_offset(location);
+
+	vec_foreach (segment, &image->segments)
+		if (segment->is_executable && offset - segment->offset < segment->file_size)
+			return segment->address + (offset - segment->offset);
+	return TRACE_UNKNOWN;
+}
+
+static bool is_same_binary(const struct binding *a, const struct binding *b)
+{
+	return a->image && b->image && (a == b || id_equal(&a->id, &b->id));
+}
+
+/* The link-time address of @location, if that is code of @owner's binary. */
+static uint64_t address_in(const struct attribution *attribution, const struct binding *owner,
+			   uint64_t location)
+{
+	const struct binding *binding = binding_of(attribution, location);
+
+	return is_same_binary(binding, owner) ? link_address(binding->image, location)
+					      : TRACE_UNKNOWN;
+}
+
+static bool holds_return(const struct attribution *attribution, uint64_t location)
+{
+	const struct image *image = binding_of(attribution, location)->found.image;
+	uint64_t address = image ? link_address(image, location) : TRACE_UNKNOWN;
+	const struct section *section = address ? image_section_at(image, address) : NULL;
+
+	return section && section_is_code(section) && section->bytes &&
+	       insn_decode(image->arch, section->bytes + (address - section->address), address)
+			       .kind == INSN_RETURN;
+}
+
+static struct trace_group *group_of(struct attribution *attribution, const struct binding *binding,
+				    enum trace_kind kind, const char *event)
+{
+	struct trace_key key = { .binary = binding->traces_id, .kind = (uint8_t)kind };
+
+	memcpy(key.event, event, strlen(event));
+	return trace_set_group(attribution->traces, &key);
+}
+
+/* Adds the trace as @owner's binary sees it. Returns its fate there, or -ENOMEM. */
+static int attribute_branch(struct attribution *attribution, struct binding *owner,
+			    const struct count_slot *slot)
+{
+	struct trace trace;
+
+	if (!owner->image)
+		return (int)owner->fate;
+	/* Only in translated code can a doubled branch pass for a run, as perf2bolt found. */
+	if (!stack_trace(slot,
+			 attribution->aggregator->cpu == CPU_SKYLAKE && owner->image->is_bolted,
+			 &trace))
+		return FATE_SKYLAKE;
+	trace.branch = address_in(attribution, owner, trace.branch);
+	trace.from = address_in(attribution, owner, trace.from);
+	if (trace.branch == TRACE_UNKNOWN && trace.from == TRACE_UNKNOWN)
+		return FATE_OUTSIDE_CODE;
+	if (trace.from == TRACE_UNKNOWN)
+		trace.to = TRACE_NONE;
+	if (trace.to != TRACE_NONE)
+		trace.to = address_in(attribution, owner, trace.to);
+	/* BAT gives a call its continuation only from a known return. Most CPUs record no branch
+	 * types, so the other binary's code is asked. */
+	if (trace.branch == TRACE_UNKNOWN && owner->image->is_bolted)
+		trace.is_return |= holds_return(attribution, slot->key[0]);
+	/* A return from another binary is no edge of this one; only the run after it is of use. */
+	if (trace.is_return && trace.branch == TRACE_UNKNOWN) {
+		if (trace.to == TRACE_NONE)
+			return FATE_KEPT;
+		trace = (struct trace){ .branch = TRACE_EXTERNAL_RETURN,
+					.from = trace.from,
+					.to = trace.to,
+					.count = trace.count };
+	}
+	if (!owner->branches)
+		owner->branches = group_of(attribution, owner, TRACE_BRANCHES, "");
+	if (!owner->branches || vec_push(&owner->branches->traces, trace) < 0)
+		return -ENOMEM;
+	return FATE_KEPT;
+}
+
+/* A branch between two binaries gives a trace to each. The report has it once: with its target,
+ * unless only its source has a use for it or is a file at attribution. */
+static int attribute_branches(struct attribution *attribution, const struct stack_counts *counts)
+{
+	for (size_t fate = 0; fate < FATE_COUNT; fate++)
+		attribution->bindings[0].counts.branches[fate] += counts->lost[fate];
+	count_table_foreach (slot, &counts->table) {
+		struct binding *source = binding_of(attribution, slot->key[0]);
+		struct binding *owner = binding_of(attribution, slot->key[1]);
+		int fate = attribute_branch(attribution, owner, slot);
+
+		if (fate >= 0 && source != owner && !is_same_binary(source, owner)) {
+			int other = attribute_branch(attribution, source, slot);
+
+			if (other < 0 || !owner->object ||
+			    (other == FATE_KEPT && fate != FATE_KEPT)) {
+				fate = other;
+				owner = source;
+			}
+		}
+		if (fate < 0)
+			return fate;
+		owner->counts.branches[fate] += slot->count;
+	}
+	return 0;
+}
+
+static int attribute_sample(struct attribution *attribution, struct binding *owner,
+			    const struct count_slot *slot)
+{
+	const struct sampled_event *event = &attribution->aggregator->events.items[slot->key[0]];
+	struct trace trace = { .from = address_in(attribution, owner, slot->key[1]),
+			       .count = slot->count };
+	struct trace_group *group;
+
+	if (!owner->image)
+		return (int)owner->fate;
+	if (event->has_stacks)
+		return FATE_NO_STACK;
+	if (trace.from == TRACE_UNKNOWN)
+		return FATE_OUTSIDE_CODE;
+	/* Loads are a poor measure of where time goes, so they serve as one only when alone. */
+	if (sampled_event_is_memory(event) && attribution->has_other_events)
+		return FATE_KEPT;
+	group = group_of(attribution, owner, TRACE_SAMPLES, event->name);
+	return !group || vec_push(&group->traces, trace) < 0 ? -ENOMEM : FATE_KEPT;
+}
+
+static bool is_loaded(const struct image *image, uint64_t address)
+{
+	vec_foreach (segment, &image->segments)
+		if (address - segment->address < segment->memory_size)
+			return true;
+	return false;
+}
+
+/* Code and data are loaded with one bias, so their distance is the same at link time. */
+static int attribute_access(struct attribution *attribution, const struct count_slot *slot)
+{
+	const struct binding *owner = binding_of(attribution, slot->key[1]);
+	uint64_t instruction = address_in(attribution, owner, slot->key[1]);
+	struct trace trace = { .from = instruction,
+			       .to = instruction + slot->key[2],
+			       .count = slot->count };
+	struct trace_group *group;
+
+	if (instruction == TRACE_UNKNOWN || !is_loaded(owner->image, trace.to) ||
+	    !sampled_event_is_memory(&attribution->aggregator->events.items[slot->key[0]]))
+		return 0;
+	group = group_of(attribution, owner, TRACE_MEMORY, "");
+	return group ? vec_push(&group->traces, trace) : -ENOMEM;
+}
+
+static int attribute_all(struct attribution *attribution)
+{
+	const struct aggregator *aggregator = attribution->aggregator;
+
+	for (size_t worker = 0; worker < STACK_COUNTER_MAX_WORKERS; worker++)
+		if (attribute_branches(attribution, &aggregator->counter.workers[worker]) < 0)
+			return -ENOMEM;
+	count_table_foreach (slot, &aggregator->samples) {
+		struct binding *owner = binding_of(attribution, slot->key[1]);
+		int fate = attribute_sample(attribution, owner, slot);
+
+		if (fate < 0)
+			return fate;
+		owner->counts.samples[fate] += slot->count;
+	}
+	count_table_foreach (slot, &aggregator->accesses)
+		if (attribute_access(attribution, slot) < 0)
+			return -ENOMEM;
+	return trace_set_normalize(attribution->traces);
+}
+
+static int compare_bindings(const void *left, const void *right)
+{
+	const struct binding *a = left, *b = right;
+	int order = strcmp(a->object->path, b->object->path);
+
+	if (!order)
+		order = id_compare(&a->traces_id, &b->traces_id);
+	return order ? order : id_compare(&a->id, &b->id);
+}
+
+static int add_row(struct attribution *attribution, const struct binding *binding)
+{
+	const struct recording_target *target = attribution->aggregator->options->target;
+	struct recording_report *report = attribution->aggregator->report;
+	struct recording_binary row = { .path = strdup(binding->object->path),
+					.id = binding->id,
+					.traces_id = binding->traces_id };
+
+	if (binding->image) {
+		row.file = strdup(target ? target->path : binding->found.file);
+		row.is_unproven = !target && !binding->found.is_proven;
+	}
+	if (row.path && (row.file || !binding->image) && vec_push(&report->binaries, row) == 0)
+		return 0;
+	free(row.path);
+	free(row.file);
+	return -ENOMEM;
+}
+
+/* Sorts the bindings, so that those of one binary share a row. */
+static int fill_report(struct attribution *attribution)
+{
+	struct recording_report *report = attribution->aggregator->report;
+	const struct binding *previous = NULL;
+
+	recording_counts_add(&report->elsewhere, &attribution->bindings[0].counts);
+	qsort(attribution->bindings + 1, attribution->binding_count - 1,
+	      sizeof(*attribution->bindings), compare_bindings);
+	for (size_t i = 1; i < attribution->binding_count; i++) {
+		const struct binding *binding = &attribution->bindings[i];
+
+		if (!binding->has_run)
+			continue;
+		if ((!previous || compare_bindings(previous, binding)) &&
+		    add_row(attribution, binding) < 0)
+			return -ENOMEM;
+		recording_counts_add(&report->binaries.items[report->binaries.count - 1].counts,
+				     &binding->counts);
+		previous = binding;
+	}
+	report->is_complete = true;
+	return 0;
+}
+
+int attribute_counts(struct aggregator *aggregator, struct trace_set *traces, struct diag *diag)
+{
+	struct attribution attribution = { .aggregator = aggregator,
+					   .traces = traces,
+					   .binding_count = aggregator->objects.all.count + 1 };
+	int ret;
+
+	attribution.bindings = calloc(attribution.binding_count, sizeof(*attribution.bindings));
+	if (!attribution.bindings)
+		return diag_nomem(diag);
+	mark_running(&attribution);
+	ret = bind_objects(&attribution, diag);
+	/* When the target did not run, the report shows what did. */
+	if (ret < 0 && ret != -ENODATA)
+		goto out;
+	if (attribute_all(&attribution) < 0 || fill_report(&attribution) < 0)
+		ret = diag_nomem(diag);
+out:
+	for (size_t i = 0; i < attribution.binding_count; i++)
+		found_file_free(&attribution.bindings[i].found);
+	free(attribution.bindings);
+	return ret;
+}

@@ -1,0 +1,13 @@
+/* perf_data.h - reads perf.data: a file or pipe mode, plain or compressed.
+ *
+ * The formats are those of <linux/perf_event.h> and of perf.data-file-format.txt in Linux's
+ * tools/perf/Documentation.
+ */
+#pragma once
+
+#include "perf/aggregator.h"
+
+bool perf_data_probe(const uint8_t *data, size_t length);
+
+/* Feeds the whole of the aggregator's stream to it, and has it counted. */
+int perf_data_read(struct aggregator *aggregator, struct diag *diag);

@@ -1,0 +1,60 @@
+/* report.h - what was kept of a recording, what was lost, and why.
+ *
+ * Invariant: each branch or sample that was read is counted here once, under one fate.
+ */
+#pragma once
+
+#include "base/id.h"
+#include "base/vec.h"
+#include "base/writer.h"
+
+enum recording_fate {
+	FATE_KEPT,
+	FATE_KERNEL,
+	FATE_PADDING,
+	FATE_UNMAPPED,
+	FATE_UNKNOWN_PROCESS,
+	FATE_OTHER_PROCESS,
+	FATE_OTHER_BINARY,
+	FATE_OTHER_BUILD,
+	FATE_NO_STACK,
+	FATE_NO_ADDRESS,
+	FATE_UNKNOWN_EVENT,
+	FATE_FILE_MISSING,
+	FATE_FILE_UNUSABLE,
+	FATE_FILE_CHANGED,
+	FATE_OUTSIDE_CODE,
+	FATE_SKYLAKE,
+	FATE_COUNT,
+};
+
+struct recording_counts {
+	uint64_t branches[FATE_COUNT];
+	uint64_t samples[FATE_COUNT]; /* those without a branch stack */
+};
+
+struct recording_binary {
+	char *path;	     /* as recorded */
+	char *file;	     /* where it can be read now; NULL if it was not found or not wanted */
+	struct id id;	     /* of that file */
+	struct id traces_id; /* the bare build-id, if the BOLTed variant that ran is not proven */
+	bool is_unproven;    /* nothing in the recording confirms that this file ran */
+	struct recording_counts counts;
+};
+
+struct recording_report {
+	VEC(struct recording_binary) binaries; /* those that ran, by path */
+	struct recording_counts elsewhere;     /* what belongs to no binary */
+	uint64_t sample_count;		       /* with and without branch stacks */
+	uint64_t overrun_count;		       /* records that the kernel dropped */
+	bool is_complete;		       /* all of it was read, and the counts add up */
+	struct diag cut;		       /* where the recording broke off; else empty */
+};
+
+bool recording_has_kept(const struct recording_report *report);
+void recording_counts_add(struct recording_counts *sum, const struct recording_counts *part);
+void recording_report_free(struct recording_report *report);
+
+/* Binaries that were not asked for share one line, unless nothing else was kept. */
+void recording_report_write(const struct recording_report *report, const char *name,
+			    struct writer *out);
