@@ -1,6 +1,10 @@
 /* bat.h - BOLT Address Translation: from offsets in a BOLTed binary to those in BOLT's input.
  *
- * The layout is that of LLVM 19 to 22. Threads: read-only once read.
+ * A profile of an optimised binary must be applied to the original. With --enable-bat, llvm-bolt
+ * writes a map for each fragment that it emits, with an entry for each block and branch. An offset
+ * is translated through the last entry at or below it. The layout is that of LLVM 19 to 22.
+ *
+ * Threads: read-only once read.
  */
 #pragma once
 

@@ -2,36 +2,34 @@
 
 #include "binary/bat.h"
 #include "binary/cfg.h"
-#include "binary/insn.h"
 #include "binary/state.h"
 
 /* How many symbols back a data object may start, with labels and members inside it. */
 #define MAX_NESTED_SYMBOLS 64
 
-static int open_companion(struct binary *binary, const char *path, struct diag *diag)
+static int open_images(struct binary *binary, const char *path, const char *companion_path,
+		       struct diag *diag)
 {
-	int ret = image_open(path, &binary->companion, diag);
+	int ret = image_open(path, &binary->image, diag);
 
+	if (ret < 0)
+		return ret;
+	if (!binary->image->has_code)
+		return diag_fail(diag, -ENOEXEC, "it holds no code; is it a debug file?");
+	if (!companion_path)
+		return 0;
+	ret = image_open(companion_path, &binary->companion, diag);
 	if (ret < 0)
 		return diag_wrap(diag, ret, "its debug file");
 	return image_check_companion(binary->image, binary->companion, diag);
 }
 
 /* Picks the file that each part comes from. A BOLTed file's symbols go with its BAT. */
-static int open_images(struct binary *binary, const char *path, const char *companion_path,
-		       struct diag *diag)
+static int choose_parts(struct binary *binary, struct diag *diag)
 {
-	const struct image *image, *companion;
-	int ret = image_open(path, &binary->image, diag);
+	const struct image *image = binary->image;
+	const struct image *companion = binary->companion ? binary->companion : image;
 
-	if (ret == 0 && !binary->image->has_code)
-		ret = diag_fail(diag, -ENOEXEC, "it holds no code; is it a debug file?");
-	if (ret == 0 && companion_path)
-		ret = open_companion(binary, companion_path, diag);
-	if (ret < 0)
-		return ret;
-	image = binary->image;
-	companion = binary->companion ? binary->companion : image;
 	binary->state->symbol_image = companion->has_symbols ? companion : image;
 	binary->has_relocations = image->has_relocations || companion->has_relocations;
 	if (!binary->state->symbol_image->has_symbols)
@@ -55,27 +53,40 @@ static int read_bat(struct binary *binary, struct diag *diag)
 	return bat_attach(binary->bat, binary, diag);
 }
 
-static int analyse(struct binary *binary, struct diag *diag)
+static int read_functions(struct binary *binary, struct diag *diag)
 {
-	const struct section *eh_frame = image_section_named(binary->image, ".eh_frame");
-	struct binary_state *state = binary->state;
 	struct frame_list frames = { 0 };
-	int ret = unwind_read_frames(eh_frame, &frames, diag);
+	int ret =
+		unwind_read_frames(image_section_named(binary->image, ".eh_frame"), &frames, diag);
 
-	if (frames.count)
-		image_release(eh_frame->bytes, eh_frame->size);
-	if (ret == 0)
-		ret = symbols_read(binary, diag);
-	if (ret == 0)
-		ret = functions_discover(binary, &frames, diag);
-	if (ret == 0 && fragments_link(binary) < 0)
-		ret = diag_nomem(diag);
+	if (ret < 0)
+		goto out;
+	ret = symbols_read(binary, diag);
+	if (ret < 0)
+		goto out;
+	ret = functions_discover(binary, &frames, diag);
+out:
 	vec_free(&frames);
+	return ret;
+}
+
+static int load(struct binary *binary, const char *path, const char *companion_path,
+		struct diag *diag)
+{
+	struct binary_state *state = binary->state;
+	int ret = open_images(binary, path, companion_path, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = choose_parts(binary, diag);
+	if (ret < 0)
+		return ret;
+	ret = read_functions(binary, diag);
 	if (ret < 0)
 		return ret;
 	state->cfgs = calloc(binary->functions.count + 1, sizeof(*state->cfgs));
 	state->paddings = calloc(binary->functions.count + 1, sizeof(*state->paddings));
-	if (!state->cfgs || !state->paddings)
+	if (!state->cfgs || !state->paddings || fragments_link(binary) < 0)
 		return diag_nomem(diag);
 	return binary->image->is_bolted ? read_bat(binary, diag) : 0;
 }
@@ -83,19 +94,14 @@ static int analyse(struct binary *binary, struct diag *diag)
 int binary_open(const char *path, const char *companion_path, struct binary **out,
 		struct diag *diag)
 {
-	struct binary *binary = calloc(1, sizeof(*binary));
+	struct binary *binary = calloc(1, sizeof(*binary) + sizeof(*binary->state));
 	int ret;
 
-	if (binary)
-		binary->state = calloc(1, sizeof(*binary->state));
-	if (!binary || !binary->state) {
-		free(binary);
+	if (!binary)
 		return diag_nomem(diag);
-	}
-	pthread_mutex_init(&binary->state->sweep_lock, NULL);
-	ret = open_images(binary, path, companion_path, diag);
-	if (ret == 0)
-		ret = analyse(binary, diag);
+	binary->state = (struct binary_state *)(binary + 1);
+	pthread_mutex_init(&binary->state->references_lock, NULL);
+	ret = load(binary, path, companion_path, diag);
 	if (ret < 0) {
 		binary_close(binary);
 		return ret;
@@ -116,14 +122,13 @@ void binary_close(struct binary *binary)
 	free(state->cfgs);
 	free(state->paddings);
 	vec_free(&state->references);
-	pthread_mutex_destroy(&state->sweep_lock);
+	pthread_mutex_destroy(&state->references_lock);
 	free(state->functions_below);
 	vec_free(&state->islands);
 	vec_free(&state->entry_symbols);
 	vec_free(&state->plt_slots);
 	vec_free(&state->symbols_by_name);
 	arena_free(&state->names);
-	free(state);
 	vec_free(&binary->symbols);
 	vec_free(&binary->functions);
 	bat_free(binary->bat);
@@ -170,7 +175,7 @@ static bool is_padding(const struct arch *arch, const struct function *function)
 
 static enum padding judge_padding(const struct binary *binary, const struct function *function)
 {
-	const struct references *references = sweep_references(binary);
+	const struct references *references = references_of(binary);
 	uint64_t start = function->address + function->size;
 	uint64_t end = function->address + function->max_size;
 
@@ -191,59 +196,6 @@ int binary_owns_padding(const struct binary *binary, uint32_t index)
 		binary->state->paddings[index] = padding;
 	}
 	return padding == PADDING_UNKNOWN ? -ENOMEM : padding == PADDING_OWNED;
-}
-
-/* The function of the local symbol @name with that @file, if one is given, and @number. */
-static uint32_t function_of_symbol(const struct binary *binary, const char *name, const char *file,
-				   unsigned long number)
-{
-	struct namesakes namesakes = symbols_named(binary, name);
-
-	for (const struct symbol *symbol; (symbol = namesakes_next(&namesakes));)
-		if (file ? symbol->file_number == number && strcmp(symbol->file, file) == 0
-			 : symbol->number == number)
-			return symbol->function;
-	return FUNCTION_NONE;
-}
-
-/* Cuts up @name. Symbols and files may hold slashes too, so each one is tried as the border. */
-static uint32_t local_function_named(const struct binary *binary, char *name)
-{
-	char *slash = strrchr(name, '/'), *end;
-	unsigned long number = strtoul(slash + 1, &end, 10);
-	uint32_t function;
-
-	if (!number || *end)
-		return FUNCTION_NONE;
-	*slash = '\0';
-	function = function_of_symbol(binary, name, NULL, number);
-	for (slash = name; function == FUNCTION_NONE && (slash = strchr(slash, '/'));
-	     *slash++ = '/') {
-		*slash = '\0';
-		function = function_of_symbol(binary, name, slash + 1, number);
-	}
-	return function;
-}
-
-int binary_function_named(const struct binary *binary, const char *name, uint32_t *out)
-{
-	const struct symbol *global = namesakes_find(symbols_named(binary, name), SCOPE_GLOBAL);
-	uint32_t function = global ? global->function : FUNCTION_NONE;
-
-	if (function == FUNCTION_NONE && (strstr(name, "@PLT") || starts_with(name, "__BOLT_")))
-		vec_foreach (slot, &binary->state->plt_slots)
-			if (strcmp(binary->functions.items[*slot].name, name) == 0)
-				function = *slot;
-	if (function == FUNCTION_NONE && strchr(name, '/')) {
-		char *copy = strdup(name);
-
-		if (!copy)
-			return -ENOMEM;
-		function = local_function_named(binary, copy);
-		free(copy);
-	}
-	*out = function;
-	return 0;
 }
 
 const struct symbol *binary_object_at(const struct binary *binary, uint64_t address)

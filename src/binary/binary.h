@@ -1,5 +1,10 @@
 /* binary.h - a program's functions under BOLT's names, and their blocks on demand.
  *
+ * A profile is of use only if it names functions and offsets exactly as llvm-bolt will. So opening
+ * a binary finds functions by BOLT's rules, from symbols, PLT slots and unwind entries, and decodes
+ * almost nothing. A function is cut into blocks when they are first asked for, since most never
+ * ran.
+ *
  * Threads: any number may use one binary at once. What is computed on demand is kept until
  * binary_close(), so pointers into a binary stay good.
  */

@@ -1,6 +1,6 @@
 #include "binary/cfg.h"
 
-#include "binary/tables.h"
+#include "binary/jump_tables.h"
 
 /* How an instruction leaves its block. */
 enum ending {
@@ -17,7 +17,7 @@ struct builder {
 	const struct binary *binary;
 	const struct references *references;
 	const struct function *function;
-	VEC(struct listing) family; /* the function's own comes first */
+	VEC(struct listing) members; /* the function's own comes first */
 	struct jump_tables tables;
 	/* Bitmaps of offsets, in one allocation. */
 	uint64_t *starts, *entries, *landing_pads;
@@ -32,7 +32,7 @@ struct builder {
 
 static const struct listing *own_listing(const struct builder *builder)
 {
-	return builder->family.items;
+	return builder->members.items;
 }
 
 static enum ending ending_of(const struct function *function, const struct insn_found *insn)
@@ -102,7 +102,7 @@ static bool place_labels(struct builder *builder)
 		    !label(builder, insn->target, builder->starts))
 			return false;
 	label_referenced(builder);
-	vec_foreach (member, &builder->family) {
+	vec_foreach (member, &builder->members) {
 		const struct function *part = member->function;
 
 		if (part->lsda)
@@ -324,16 +324,16 @@ static int read_routine(struct builder *builder)
 
 		if (!function_is_analysable(member))
 			continue;
-		if (vec_push(&builder->family, (struct listing){ 0 }) < 0)
+		if (vec_push(&builder->members, (struct listing){ 0 }) < 0)
 			return -ENOMEM;
-		if (listing_read(&builder->family.items[builder->family.count - 1], binary,
+		if (listing_read(&builder->members.items[builder->members.count - 1], binary,
 				 member) < 0)
 			return -ENOMEM;
 	}
 	if (!binary->image->arch->match_jump_table)
 		return 0;
-	return tables_find(binary, builder->references, builder->family.items,
-			   builder->family.count, &builder->tables);
+	return jump_tables_find(binary, builder->references, builder->members.items,
+				builder->members.count, &builder->tables);
 }
 
 /* Leaves no blocks if the function cannot be decoded. */
@@ -341,7 +341,7 @@ static int build(struct builder *builder)
 {
 	size_t words = bitmap_words(builder->function->size), next_branch = 0;
 
-	builder->references = sweep_references(builder->binary);
+	builder->references = references_of(builder->binary);
 	builder->starts = calloc(4 * words, sizeof(uint64_t));
 	if (!builder->references || !builder->starts || read_routine(builder) < 0)
 		return -ENOMEM;
@@ -367,10 +367,10 @@ struct cfg *cfg_build(const struct binary *binary, const struct function *functi
 	*bytes = sizeof(*cfg);
 	if (!function_is_analysable(function) || build(&builder) == 0)
 		cfg = builder.blocks.count ? pack(&builder, bytes) : calloc(1, sizeof(*cfg));
-	vec_foreach (listing, &builder.family)
+	vec_foreach (listing, &builder.members)
 		listing_free(listing);
-	vec_free(&builder.family);
-	tables_free(&builder.tables);
+	vec_free(&builder.members);
+	jump_tables_free(&builder.tables);
 	free(builder.starts);
 	free(builder.any_in_table);
 	vec_free(&builder.blocks);

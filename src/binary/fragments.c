@@ -4,8 +4,8 @@
 
 #include "binary/state.h"
 
-/* Each member of a family is decoded for every other one, so a family is kept small. */
-#define MAX_FAMILY 64
+/* Each member of a routine is decoded for every other one, so a routine is kept small. */
+#define MAX_ROUTINE_MEMBERS 64
 
 /* How many symbols of one name are searched for the only function among them. */
 #define MAX_NAMESAKES 64
@@ -37,29 +37,31 @@ static uint32_t find_parent(const struct binary *binary, const struct symbol *fr
 		parent = namesakes_find(namesakes, SCOPE_GLOBAL);
 	if (parent && parent->function != FUNCTION_NONE)
 		return parent->function;
-	for (size_t i = 0; (parent = namesakes_next(&namesakes)); i++) {
+	for (size_t i = 0;; i++) {
+		parent = namesakes_next(&namesakes);
+		if (!parent)
+			return only;
 		if (i == MAX_NAMESAKES ||
 		    (parent->function != FUNCTION_NONE && only != FUNCTION_NONE))
 			return FUNCTION_NONE;
 		if (parent->function != FUNCTION_NONE)
 			only = parent->function;
 	}
-	return only;
 }
 
-static void join(struct function *functions, uint32_t fragment, uint32_t parent)
+static void join(struct binary *binary, uint32_t fragment, uint32_t parent)
 {
-	size_t size = 1;
+	struct function *functions = binary->functions.items;
+	size_t size = 0;
 
 	if (parent == FUNCTION_NONE || parent == fragment ||
 	    functions[fragment].parent != FUNCTION_NONE ||
 	    functions[fragment].next_in_routine != fragment)
 		return;
 	functions[fragment].parent = parent;
-	for (uint32_t i = functions[parent].next_in_routine; i != parent;
-	     i = functions[i].next_in_routine)
+	routine_foreach (member, binary, parent)
 		size++;
-	if (size < MAX_FAMILY) {
+	if (size < MAX_ROUTINE_MEMBERS) {
 		functions[fragment].next_in_routine = functions[parent].next_in_routine;
 		functions[parent].next_in_routine = fragment;
 	}
@@ -78,7 +80,7 @@ int fragments_link(struct binary *binary)
 		name = strndup(symbol->name, length);
 		if (!name)
 			return -ENOMEM;
-		join(binary->functions.items, symbol->function, find_parent(binary, symbol, name));
+		join(binary, symbol->function, find_parent(binary, symbol, name));
 		free(name);
 	}
 	return 0;

@@ -6,8 +6,9 @@
 /* Offsets are 31 bits in BAT. */
 #define MAX_FUNCTION_BYTES ((uint64_t)INT32_MAX)
 
-struct function *functions_add(struct binary *binary, const struct section *section,
-			       uint64_t address, enum function_kind kind)
+/* Appends a function that has no size or name yet, and returns it. NULL when out of memory. */
+static struct function *add_function(struct binary *binary, const struct section *section,
+				     uint64_t address, enum function_kind kind)
 {
 	struct function function = {
 		.address = address,
@@ -20,20 +21,6 @@ struct function *functions_add(struct binary *binary, const struct section *sect
 	if (vec_push(&binary->functions, function) < 0)
 		return NULL;
 	return &binary->functions.items[binary->functions.count - 1];
-}
-
-static struct function *last_at_or_below(const struct binary *binary, size_t count, uint64_t at)
-{
-	size_t below = count_up_to(binary->functions.items, count, address, at);
-
-	return below ? &binary->functions.items[below - 1] : NULL;
-}
-
-struct function *functions_starting_at(const struct binary *binary, size_t count, uint64_t address)
-{
-	struct function *function = last_at_or_below(binary, count, address);
-
-	return function && function->address == address ? function : NULL;
 }
 
 static const struct section *code_section_at(const struct binary *binary, uint64_t address)
@@ -108,8 +95,7 @@ static struct function *add_from_symbol(struct discovery *discovery, const struc
 					const struct symbol *symbol)
 {
 	struct binary *binary = discovery->binary;
-	struct function *function =
-		functions_add(binary, section, symbol->address, FUNCTION_SYMBOL);
+	struct function *function = add_function(binary, section, symbol->address, FUNCTION_SYMBOL);
 	const struct frame_list *frames = discovery->frames;
 	char number[PUT_NUMBER_MAX + 1];
 
@@ -195,7 +181,7 @@ static int merge_new_functions(struct binary *binary, size_t sorted)
 static struct function *add_nameless(struct binary *binary, const struct section *section,
 				     uint64_t address, const char *prefix)
 {
-	struct function *function = functions_add(binary, section, address, FUNCTION_NAMELESS);
+	struct function *function = add_function(binary, section, address, FUNCTION_NAMELESS);
 	char digits[PUT_NUMBER_MAX + 1];
 
 	if (!function)
@@ -203,6 +189,36 @@ static struct function *add_nameless(struct binary *binary, const struct section
 	*put_hex(digits, address) = '\0';
 	function->name = arena_concat(&binary->state->names, prefix, digits);
 	return function->name ? function : NULL;
+}
+
+static int add_from_plt(struct binary *binary, struct diag *diag)
+{
+	size_t sorted = binary->functions.count;
+	struct plt_slots slots = { 0 };
+	int ret = plt_read(binary, &slots, diag);
+
+	if (ret < 0)
+		goto out;
+	vec_foreach (slot, &slots) {
+		enum function_kind kind = slot->offset ? FUNCTION_PLT : FUNCTION_PSEUDO;
+		uint64_t address = slot->section->address + slot->offset;
+		struct function *function = functions_starting_at(binary, sorted, address);
+
+		if (function) {
+			function->kind = kind;
+			continue;
+		}
+		function = add_function(binary, slot->section, address, kind);
+		if (!function) {
+			ret = diag_nomem(diag);
+			goto out;
+		}
+		function->name = slot->name;
+	}
+	ret = merge_new_functions(binary, sorted) < 0 ? diag_nomem(diag) : 0;
+out:
+	vec_free(&slots);
+	return ret;
 }
 
 static int add_from_frames(struct binary *binary, const struct frame_list *frames)
@@ -247,7 +263,7 @@ static int add_veneers(struct binary *binary)
 	const struct arch *arch = binary->image->arch;
 	size_t sorted = binary->functions.count;
 
-	for (size_t i = 0; i < sorted; i++) {
+	for (size_t i = 0; arch->is_veneer && i < sorted; i++) {
 		const struct function *before = &binary->functions.items[i];
 		const struct section *section = image_section_at(binary->image, before->address);
 		uint64_t at = before->address - section->address + before->size,
@@ -295,25 +311,27 @@ static int measure(struct binary *binary, struct function *function, size_t *nex
 /* Functions have moved since symbols were told their indexes. */
 static int index_functions(struct binary *binary)
 {
-	struct binary_state *state = binary->state;
 	uint32_t *index_of = calloc(binary->functions.count + 1, sizeof(*index_of));
-	int ret = index_of ? 0 : -ENOMEM;
 
-	for (uint32_t i = 0; ret == 0 && i < binary->functions.count; i++) {
+	if (!index_of)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < binary->functions.count; i++) {
 		struct function *function = &binary->functions.items[i];
 
 		index_of[function->ordinal - 1] = i;
 		function->next_in_routine = i;
 		if (!function->printed_name)
 			function->printed_name = function->name;
-		if (function_is_plt(function))
-			ret = vec_push(&state->plt_slots, i);
+		if (function_is_plt(function) && vec_push(&binary->state->plt_slots, i) < 0) {
+			free(index_of);
+			return -ENOMEM;
+		}
 	}
 	vec_foreach (symbol, &binary->symbols)
-		if (ret == 0 && symbol->function != FUNCTION_NONE)
+		if (symbol->function != FUNCTION_NONE)
 			symbol->function = index_of[symbol->function];
 	free(index_of);
-	return ret;
+	return 0;
 }
 
 /* Makes about one slice for each function, so that a look-up seldom has to search. */
@@ -370,17 +388,15 @@ static int add_from_symbols(struct binary *binary, const struct frame_list *fram
 
 int functions_discover(struct binary *binary, const struct frame_list *frames, struct diag *diag)
 {
-	size_t from_symbols, next_symbol = 0;
+	size_t next_symbol = 0;
 	int ret;
 
 	if (add_from_symbols(binary, frames) < 0)
 		return diag_nomem(diag);
-	from_symbols = binary->functions.count;
-	ret = plt_discover(binary, diag);
+	ret = add_from_plt(binary, diag);
 	if (ret < 0)
 		return ret;
-	if (merge_new_functions(binary, from_symbols) < 0 || add_from_frames(binary, frames) < 0 ||
-	    (binary->image->arch->is_veneer && add_veneers(binary) < 0))
+	if (add_from_frames(binary, frames) < 0 || add_veneers(binary) < 0)
 		return diag_nomem(diag);
 	vec_foreach (function, &binary->functions)
 		if (measure(binary, function, &next_symbol) < 0)

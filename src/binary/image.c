@@ -295,6 +295,24 @@ static int survey_sections(struct image *image, struct diag *diag)
 	return 0;
 }
 
+static int read_image(struct image *image, int fd, struct diag *diag)
+{
+	int ret = map_file(image, fd, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = read_header(image, diag);
+	if (ret < 0)
+		return ret;
+	ret = read_sections(image, diag);
+	if (ret < 0)
+		return ret;
+	ret = read_segments(image, diag);
+	if (ret < 0)
+		return ret;
+	return survey_sections(image, diag);
+}
+
 int image_open(const char *path, struct image **out, struct diag *diag)
 {
 	/* O_NONBLOCK, or a FIFO would hang here instead of being refused. */
@@ -304,19 +322,14 @@ int image_open(const char *path, struct image **out, struct diag *diag)
 
 	if (fd < 0)
 		return diag_errno(diag, "cannot open the file");
-	image = calloc(1, sizeof(*image));
-	if (image)
-		image->file = calloc(1, sizeof(*image->file));
-	ret = image && image->file ? map_file(image, fd, diag) : diag_nomem(diag);
+	image = calloc(1, sizeof(*image) + sizeof(*image->file));
+	if (!image) {
+		close(fd);
+		return diag_nomem(diag);
+	}
+	image->file = (struct image_file *)(image + 1);
+	ret = read_image(image, fd, diag);
 	close(fd);
-	if (ret == 0)
-		ret = read_header(image, diag);
-	if (ret == 0)
-		ret = read_sections(image, diag);
-	if (ret == 0)
-		ret = read_segments(image, diag);
-	if (ret == 0)
-		ret = survey_sections(image, diag);
 	if (ret < 0) {
 		image_close(image);
 		return ret;
@@ -329,13 +342,10 @@ void image_close(struct image *image)
 {
 	if (!image)
 		return;
-	if (image->file) {
-		elf_end(image->file->elf);
-		if (image->file->bytes)
-			munmap(image->file->bytes, image->file_size + IMAGE_CODE_SLACK);
-		vec_free(&image->file->by_address);
-		free(image->file);
-	}
+	elf_end(image->file->elf);
+	if (image->file->bytes)
+		munmap(image->file->bytes, image->file_size + IMAGE_CODE_SLACK);
+	vec_free(&image->file->by_address);
 	vec_free(&image->sections);
 	vec_free(&image->segments);
 	free(image);

@@ -47,23 +47,26 @@ static int try_usual_names(struct search *search, const char *folder)
 
 	snprintf(tree, sizeof(tree), ".build-id/%.2s/", id);
 	ret = try_name(search, folder, tree, id + 2, "");
-	if (ret == 0)
-		ret = try_name(search, folder, tree, id + 2, ".debug");
-	if (ret == 0 && search->link_name)
-		ret = try_name(search, folder, "", search->link_name, "");
-	return ret;
+	if (ret)
+		return ret;
+	ret = try_name(search, folder, tree, id + 2, ".debug");
+	if (ret || !search->link_name)
+		return ret;
+	return try_name(search, folder, "", search->link_name, "");
 }
 
 static int try_all_files(struct search *search, const char *folder)
 {
 	FTS *tree = fts_open((char *[]){ (char *)folder, NULL }, FTS_LOGICAL, NULL);
-	FTSENT *entry;
 	int ret = 0;
 
 	if (!tree)
 		return errno == ENOMEM ? diag_nomem(search->diag) : 0;
-	for (size_t seen = 0; ret == 0 && seen < LOCATE_MAX_FILES && (entry = fts_read(tree));
-	     seen++) {
+	for (size_t seen = 0; !ret && seen < LOCATE_MAX_FILES; seen++) {
+		FTSENT *entry = fts_read(tree);
+
+		if (!entry)
+			break;
 		if (entry->fts_info == FTS_F)
 			ret = try_file(search, entry->fts_path);
 		else if (entry->fts_level >= LOCATE_MAX_DEPTH ||
@@ -77,18 +80,19 @@ static int try_all_files(struct search *search, const char *folder)
 static int each_folder(struct search *search, const char *folders,
 		       int (*step)(struct search *search, const char *folder))
 {
-	int ret = 0;
-
-	while (ret == 0 && *(folders += strspn(folders, ":"))) {
+	for (folders += strspn(folders, ":"); *folders; folders += strspn(folders, ":")) {
 		char *folder = strndup(folders, strcspn(folders, ":"));
+		int ret;
 
 		if (!folder)
 			return diag_nomem(search->diag);
 		ret = step(search, folder);
 		folders += strlen(folder);
 		free(folder);
+		if (ret)
+			return ret;
 	}
-	return ret;
+	return 0;
 }
 
 static int run_search(struct search *search, const char *folders)
@@ -158,10 +162,13 @@ int locate_check_companion(const char *code_path, const char *companion_path, st
 	struct image *code = NULL, *companion = NULL;
 	int ret = image_open(code_path, &code, diag);
 
-	if (ret == 0)
-		ret = image_open(companion_path, &companion, diag);
-	if (ret == 0)
-		ret = check_pair(code_path, code, companion_path, companion, diag);
+	if (ret < 0)
+		return ret;
+	ret = image_open(companion_path, &companion, diag);
+	if (ret < 0)
+		goto out;
+	ret = check_pair(code_path, code, companion_path, companion, diag);
+out:
 	image_close(companion);
 	image_close(code);
 	return ret;

@@ -9,16 +9,16 @@ liblbrd_a_SOURCES += \
 	%D%/functions.c \
 	%D%/image.c %D%/image.h \
 	%D%/insn.h \
+	%D%/jump_tables.c %D%/jump_tables.h \
 	%D%/listing.c %D%/listing.h \
 	%D%/locate.c %D%/locate.h \
 	%D%/names.c %D%/names.h \
 	%D%/operands.h \
 	%D%/parts.c %D%/parts.h \
 	%D%/plt.c \
+	%D%/references.c %D%/references.h \
 	%D%/relocation.h \
 	%D%/state.h \
-	%D%/sweep.c %D%/sweep.h \
 	%D%/symbols.c \
-	%D%/tables.c %D%/tables.h \
 	%D%/unwind.c %D%/unwind.h \
 	%D%/x86_64.c

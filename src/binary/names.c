@@ -6,6 +6,7 @@
 
 #include "base/bitmap.h"
 #include "base/text.h"
+#include "binary/state.h"
 
 enum {
 	/* BOLT may split a compiler's cold part again. Symbols could make a cycle. */
@@ -15,7 +16,7 @@ enum {
 };
 
 /* How well a symbol fits what the user typed; less is better. */
-enum likeness {
+enum name_match {
 	LIKE_IN_FULL,
 	LIKE_WITHOUT_PARAMETERS,
 	LIKE_WITHOUT_SUFFIX,
@@ -28,7 +29,7 @@ struct search {
 	const struct binary *binary;
 	char *text;
 	unsigned long number; /* the N of a "/N" that was cut off the text; or 0 */
-	enum likeness best;
+	enum name_match best;
 	VEC(const struct symbol *) found; /* that are as good as the best */
 };
 
@@ -63,6 +64,71 @@ const char *function_title(const struct function *function, enum demangle_style 
 	return text;
 }
 
+/* Cuts a final "/N" off @text and returns N; or 0. */
+static unsigned long cut_number(char *text)
+{
+	char *slash = strrchr(text, '/'), *end;
+	unsigned long number = slash ? strtoul(slash + 1, &end, 10) : 0;
+
+	if (!number || *end)
+		return 0;
+	*slash = '\0';
+	return number;
+}
+
+/* The function of the local symbol @name with that @file, if one is given, and @number. */
+static uint32_t function_of_symbol(const struct binary *binary, const char *name, const char *file,
+				   unsigned long number)
+{
+	struct namesakes namesakes = symbols_named(binary, name);
+
+	for (const struct symbol *symbol = namesakes_next(&namesakes); symbol;
+	     symbol = namesakes_next(&namesakes))
+		if (file ? symbol->file_number == number && strcmp(symbol->file, file) == 0
+			 : symbol->number == number)
+			return symbol->function;
+	return FUNCTION_NONE;
+}
+
+/* Cuts up @name. Symbols and files may hold slashes too, so each one is tried as the border. */
+static uint32_t local_function_named(const struct binary *binary, char *name)
+{
+	unsigned long number = cut_number(name);
+	uint32_t function;
+
+	if (!number)
+		return FUNCTION_NONE;
+	function = function_of_symbol(binary, name, NULL, number);
+	for (char *slash = strchr(name, '/'); slash && function == FUNCTION_NONE;
+	     slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		function = function_of_symbol(binary, name, slash + 1, number);
+		*slash = '/';
+	}
+	return function;
+}
+
+int binary_function_named(const struct binary *binary, const char *name, uint32_t *out)
+{
+	const struct symbol *global = namesakes_find(symbols_named(binary, name), SCOPE_GLOBAL);
+	uint32_t function = global ? global->function : FUNCTION_NONE;
+
+	if (function == FUNCTION_NONE && (strstr(name, "@PLT") || starts_with(name, "__BOLT_")))
+		vec_foreach (slot, &binary->state->plt_slots)
+			if (strcmp(binary->functions.items[*slot].name, name) == 0)
+				function = *slot;
+	if (function == FUNCTION_NONE && strchr(name, '/')) {
+		char *copy = strdup(name);
+
+		if (!copy)
+			return -ENOMEM;
+		function = local_function_named(binary, copy);
+		free(copy);
+	}
+	*out = function;
+	return 0;
+}
+
 /* Whether @name is @text, but for a suffix that begins with a dot. */
 static bool is_stem(const char *name, const char *text)
 {
@@ -71,8 +137,8 @@ static bool is_stem(const char *name, const char *text)
 
 static bool is_stem_in_scope(const char *name, const char *text)
 {
-	while ((name = strstr(name, "::")))
-		if (is_stem(name += 2, text))
+	for (name = strstr(name, "::"); name; name = strstr(name + 2, "::"))
+		if (is_stem(name + 2, text))
 			return true;
 	return false;
 }
@@ -95,7 +161,7 @@ static void drop_arguments(char *name)
 	memmove(name, at, strlen(at) + 1);
 }
 
-static enum likeness compare_name(const char *symbol, const char *text)
+static enum name_match compare_name(const char *symbol, const char *text)
 {
 	struct demangle_buffer buffer;
 	const char *name = demangle(symbol, DEMANGLE_FULL, &buffer);
@@ -142,22 +208,31 @@ static void choose_hint(const char *text, char hint[HINT_SIZE])
 static int scan(struct search *search, const char *hint)
 {
 	vec_foreach (symbol, &search->binary->symbols) {
-		enum likeness likeness;
+		enum name_match match;
 
 		if (symbol->function == FUNCTION_NONE ||
 		    (search->number && symbol->number != search->number) ||
 		    !strstr(symbol->name, hint))
 			continue;
-		likeness = compare_name(symbol->name, search->text);
-		if (likeness < search->best) {
-			search->best = likeness;
+		match = compare_name(symbol->name, search->text);
+		if (match < search->best) {
+			search->best = match;
 			search->found.count = 0;
 		}
-		if (likeness != UNLIKE && likeness == search->best &&
+		if (match != UNLIKE && match == search->best &&
 		    vec_push(&search->found, symbol) < 0)
 			return -ENOMEM;
 	}
 	return 0;
+}
+
+static int scan_with_and_without(struct search *search, const char *hint)
+{
+	if (scan(search, hint) < 0)
+		return -ENOMEM;
+	if (search->found.count || !*hint || strcmp(hint, search->text) == 0)
+		return 0;
+	return scan(search, "");
 }
 
 static const struct function *whole_of(const struct binary *binary, uint32_t index)
@@ -175,8 +250,7 @@ static int drop_aliases(struct search *search)
 	if (!seen)
 		return -ENOMEM;
 	vec_foreach (symbol, &search->found) {
-		size_t whole =
-			(size_t)(whole_of(binary, (*symbol)->function) - binary->functions.items);
+		size_t whole = function_index(binary, whole_of(binary, (*symbol)->function));
 
 		if (!bitmap_has(seen, whole))
 			search->found.items[kept++] = *symbol;
@@ -209,18 +283,6 @@ static int list_candidates(const struct search *search, struct diag *diag)
 	return -ENOTUNIQ;
 }
 
-/* Cuts a final "/N" off @text and returns N; or 0. */
-static unsigned long cut_number(char *text)
-{
-	char *slash = strrchr(text, '/'), *end;
-	unsigned long number = slash ? strtoul(slash + 1, &end, 10) : 0;
-
-	if (!number || *end)
-		return 0;
-	*slash = '\0';
-	return number;
-}
-
 static int search_symbols(const struct binary *binary, const char *text, uint32_t *out,
 			  struct diag *diag)
 {
@@ -232,9 +294,7 @@ static int search_symbols(const struct binary *binary, const char *text, uint32_
 		return diag_nomem(diag);
 	search.number = cut_number(search.text);
 	choose_hint(search.text, hint);
-	ret = scan(&search, hint);
-	if (ret == 0 && !search.found.count && *hint && strcmp(hint, search.text) != 0)
-		ret = scan(&search, "");
+	ret = scan_with_and_without(&search, hint);
 	if (ret < 0 || drop_aliases(&search) < 0)
 		ret = diag_nomem(diag);
 	else if (search.found.count > 1)

@@ -7,7 +7,7 @@
 
 struct plt {
 	struct binary *binary;
-	size_t sorted;		     /* the functions that come from symbols */
+	struct plt_slots *slots;
 	size_t max_name_bytes;	     /* any number of slots can lead to one long name */
 	VEC(struct sort_pair) words; /* GOT address; section << 32 | relocation */
 };
@@ -64,28 +64,20 @@ static const char *destination_name(const struct plt *plt, uint64_t word)
 		return imported_name(
 			plt->binary,
 			image_string(image, relocation_symbols(image, section)->link, entry.name));
-	resolver = functions_starting_at(plt->binary, plt->sorted, entry.target);
+	resolver = functions_starting_at(plt->binary, plt->binary->functions.count, entry.target);
 	return resolver ? resolver->name : "";
 }
 
-static int add_function(const struct plt *plt, const struct section *section, uint64_t offset,
-			const char *head, const char *tail)
+static int add_slot(struct plt *plt, const struct section *section, uint64_t offset,
+		    const char *head, const char *tail)
 {
-	enum function_kind kind = offset ? FUNCTION_PLT : FUNCTION_PSEUDO;
-	uint64_t address = section->address + offset;
-	struct function *function = functions_starting_at(plt->binary, plt->sorted, address);
+	struct plt_slot slot = { section, offset,
+				 arena_concat(&plt->binary->state->names, head, tail) };
 
-	if (function) {
-		function->kind = kind;
-		return 0;
-	}
-	function = functions_add(plt->binary, section, address, kind);
-	if (function)
-		function->name = arena_concat(&plt->binary->state->names, head, tail);
-	return function && function->name ? 0 : -ENOMEM;
+	return slot.name ? vec_push(plt->slots, slot) : -ENOMEM;
 }
 
-static int read_section(const struct plt *plt, const struct section *section)
+static int read_section(struct plt *plt, const struct section *section)
 {
 	bool has_first = false;
 
@@ -97,24 +89,31 @@ static int read_section(const struct plt *plt, const struct section *section)
 		name = destination_name(plt, word);
 		if (plt->binary->state->names.total_bytes > plt->max_name_bytes)
 			return -ENOEXEC;
-		if (!name || (*name && add_function(plt, section, offset, name, "@PLT") < 0))
+		if (!name || (*name && add_slot(plt, section, offset, name, "@PLT") < 0))
 			return -ENOMEM;
 		has_first |= *name && !offset;
 	}
-	return has_first ? 0 : add_function(plt, section, 0, "__BOLT_PSEUDO_", section->name);
+	return has_first ? 0 : add_slot(plt, section, 0, "__BOLT_PSEUDO_", section->name);
 }
 
-int plt_discover(struct binary *binary, struct diag *diag)
+int plt_read(struct binary *binary, struct plt_slots *slots, struct diag *diag)
 {
 	struct plt plt = { .binary = binary,
-			   .sorted = binary->functions.count,
+			   .slots = slots,
 			   .max_name_bytes =
 				   binary->state->names.total_bytes + MAX_PLT_NAME_BYTES };
 	int ret = list_got_words(&plt);
 
-	vec_foreach (section, &binary->image->sections)
-		if (ret == 0 && section->bytes && section_is_plt(section))
-			ret = read_section(&plt, section);
+	if (ret < 0)
+		goto out;
+	vec_foreach (section, &binary->image->sections) {
+		if (!section->bytes || !section_is_plt(section))
+			continue;
+		ret = read_section(&plt, section);
+		if (ret < 0)
+			break;
+	}
+out:
 	vec_free(&plt.words);
 	if (ret == -ENOEXEC)
 		return diag_fail(diag, ret, "the names of its PLT slots take more than %zu MiB",

@@ -8,7 +8,7 @@
 #include "base/arena.h"
 #include "base/sort.h"
 #include "binary/binary.h"
-#include "binary/sweep.h"
+#include "binary/references.h"
 #include "binary/unwind.h"
 
 /* Data inside code, which a mapping symbol marks. */
@@ -38,8 +38,8 @@ struct binary_state {
 	unsigned slice_bits;
 
 	/* Computed on demand. */
-	pthread_mutex_t sweep_lock;
-	atomic_bool is_swept; /* publishes `references` */
+	pthread_mutex_t references_lock;
+	atomic_bool has_references; /* publishes `references` */
 	struct references references;
 	_Atomic(struct cfg *) *cfgs; /* by function */
 	_Atomic uint8_t *paddings;   /* likewise; enum padding */
@@ -79,15 +79,28 @@ size_t symbols_from(const struct binary *binary, uint64_t address);
 /* functions.c: finds the functions and their extents. */
 int functions_discover(struct binary *binary, const struct frame_list *frames, struct diag *diag);
 
-/* Appends a function that has no size or name yet, and returns it. NULL when out of memory. */
-struct function *functions_add(struct binary *binary, const struct section *section,
-			       uint64_t address, enum function_kind kind);
+/* The function that starts at @at, among the first @count, which must be in order; or NULL. */
+static inline struct function *functions_starting_at(const struct binary *binary, size_t count,
+						     uint64_t at)
+{
+	struct function *functions = binary->functions.items;
+	size_t below = count_up_to(functions, count, address, at);
 
-/* The function that starts at @address, among the first @count, which must be in order. */
-struct function *functions_starting_at(const struct binary *binary, size_t count, uint64_t address);
+	return below && functions[below - 1].address == at ? &functions[below - 1] : NULL;
+}
 
-/* plt.c: appends the PLT functions that no symbol names. */
-int plt_discover(struct binary *binary, struct diag *diag);
+/* A vec (base/vec.h). */
+struct plt_slots {
+	struct plt_slot {
+		const struct section *section;
+		uint64_t offset;
+		const char *name;
+	} * items;
+	size_t count, capacity;
+};
+
+/* plt.c: lists the slots that it can name, once the functions with symbols are known. */
+int plt_read(struct binary *binary, struct plt_slots *slots, struct diag *diag);
 
 /* fragments.c: links each of foo.cold and its like to its parent. 0 or -ENOMEM. */
 int fragments_link(struct binary *binary);

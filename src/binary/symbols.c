@@ -104,19 +104,12 @@ static struct symbol make_symbol(const struct image *image, const struct section
 	return symbol;
 }
 
-/* Reading the name of every symbol here would cost a cache miss each. */
-static bool is_hot_text_marker(const struct symbol *symbol)
-{
-	return !symbol->size &&
-	       (strcmp(symbol->name, "__hot_start") == 0 || strcmp(symbol->name, "__hot_end") == 0);
-}
-
 static int read_sorted(struct binary *binary, const struct section *table)
 {
 	const struct image *image = binary->state->symbol_image;
 	size_t total = MIN(table->size / sizeof(Elf64_Sym), UINT32_MAX), count = 0;
 	struct sort_pair *order = reallocarray(NULL, total + 1, sizeof(*order));
-	int ret;
+	int ret = -ENOMEM;
 
 	if (!order)
 		return -ENOMEM;
@@ -128,21 +121,25 @@ static int read_sorted(struct binary *binary, const struct section *table)
 		if (is_in_memory(image, &entry))
 			order[count++] = (struct sort_pair){ sort_key(&entry), unit << 32 | i };
 	}
-	ret = sort_pairs(order, count);
-	if (ret == 0)
-		ret = vec_reserve(&binary->symbols, count);
-	for (size_t i = 0; ret == 0 && i < count; i++) {
+	if (sort_pairs(order, count) < 0 || vec_reserve(&binary->symbols, count) < 0)
+		goto out;
+	for (size_t i = 0; i < count; i++) {
 		struct symbol symbol = make_symbol(image, table, &order[i]);
 
-		if (is_marker(image, &symbol))
-			ret = note_marker(binary->state, &symbol);
-		else if (!is_hot_text_marker(&symbol))
-			binary->symbols.items[binary->symbols.count++] = symbol;
-		else if (strcmp(symbol.name, "__hot_start") == 0)
+		/* Reading the name of every symbol here would cost a cache miss each. */
+		if (is_marker(image, &symbol)) {
+			if (note_marker(binary->state, &symbol) < 0)
+				goto out;
+		} else if (!symbol.size && strcmp(symbol.name, "__hot_start") == 0) {
 			binary->hot_start = symbol.address;
-		else
+		} else if (!symbol.size && strcmp(symbol.name, "__hot_end") == 0) {
 			binary->hot_end = symbol.address;
+		} else {
+			binary->symbols.items[binary->symbols.count++] = symbol;
+		}
 	}
+	ret = 0;
+out:
 	free(order);
 	return ret;
 }
@@ -189,34 +186,42 @@ static const struct symbol *previous_namesake(const struct symbol *symbols,
 	return NULL;
 }
 
-/* Gives out the N of name/N, and lists the symbols whose name/file/N may not be 1. */
-static int number_by_name(struct binary *binary, struct sort_pair **shared, size_t *shared_count)
+/* Gives out the N of name/N and of name/file/N. Only symbols that share a hash can have one
+ * above 1. */
+static int number_namesakes(struct binary *binary)
 {
 	const struct sort_pair *order = binary->state->symbols_by_name.items;
+	struct symbol *symbols = binary->symbols.items;
 	size_t count = binary->symbols.count;
 	VEC(struct sort_pair) by_file = { 0 };
-	int ret = 0;
+	const struct symbol *previous;
+	int ret = -ENOMEM;
 
-	for (size_t i = 0; ret == 0 && i < count; i++) {
-		struct symbol *symbol = &binary->symbols.items[order[i].value];
-		const struct symbol *previous;
+	for (size_t i = 0; i < count; i++) {
+		struct symbol *symbol = &symbols[order[i].value];
+		bool is_shared = (i && order[i - 1].key == order[i].key) ||
+				 (i + 1 < count && order[i + 1].key == order[i].key);
+		uint64_t key;
 
-		if ((!i || order[i - 1].key != order[i].key) &&
-		    (i + 1 == count || order[i + 1].key != order[i].key))
+		if (!is_shared || !symbol->number)
 			continue;
-		if (!symbol->number)
-			continue;
-		previous = previous_namesake(binary->symbols.items, order, &order[i], false);
+		previous = previous_namesake(symbols, order, &order[i], false);
 		symbol->number = previous ? previous->number + 1 : 1;
-		if (symbol->file_number)
-			ret = vec_push(&by_file,
-				       (struct sort_pair){ order[i].key << 32 |
-								   hash_name(symbol->file,
-									     strlen(symbol->file)),
-							   order[i].value });
+		if (!symbol->file_number)
+			continue;
+		key = order[i].key << 32 | hash_name(symbol->file, strlen(symbol->file));
+		if (vec_push(&by_file, (struct sort_pair){ key, order[i].value }) < 0)
+			goto out;
 	}
-	*shared = by_file.items;
-	*shared_count = by_file.count;
+	ret = sort_pairs(by_file.items, by_file.count);
+	if (ret < 0)
+		goto out;
+	vec_foreach (entry, &by_file) {
+		previous = previous_namesake(symbols, by_file.items, entry, true);
+		symbols[entry->value].file_number = previous ? previous->file_number + 1 : 1;
+	}
+out:
+	vec_free(&by_file);
 	return ret;
 }
 
@@ -245,55 +250,30 @@ static void order_by_scope(struct binary *binary)
 	}
 }
 
-/* -ENOEXEC if the names are too long. */
-static int number_locals(struct binary *binary)
-{
-	struct binary_state *state = binary->state;
-	size_t count = binary->symbols.count, shared_count = 0;
-	struct name_hashing hashing = { binary, (int64_t)state->symbol_image->file_size *
-							MAX_NAME_BYTES_PER_FILE_BYTE };
-	struct sort_pair *shared = NULL;
-	int ret;
-
-	if (vec_reserve(&state->symbols_by_name, count) < 0)
-		return -ENOMEM;
-	state->symbols_by_name.count = count;
-	ret = parallel_for(howmany(count, HASH_TASK_SYMBOLS), hash_names, &hashing);
-	if (ret == 0)
-		ret = sort_pairs(state->symbols_by_name.items, count);
-	if (ret == 0)
-		ret = number_by_name(binary, &shared, &shared_count);
-	if (ret == 0)
-		ret = sort_pairs(shared, shared_count);
-	for (size_t i = 0; ret == 0 && i < shared_count; i++) {
-		const struct symbol *previous =
-			previous_namesake(binary->symbols.items, shared, &shared[i], true);
-
-		if (previous)
-			binary->symbols.items[shared[i].value].file_number =
-				previous->file_number + 1;
-	}
-	free(shared);
-	if (ret == 0)
-		order_by_scope(binary);
-	return ret;
-}
-
 int symbols_read(struct binary *binary, struct diag *diag)
 {
-	const struct section *table = binary->state->symbol_image->sections.items;
-	int ret;
+	struct binary_state *state = binary->state;
+	const struct section *table = state->symbol_image->sections.items;
+	struct name_hashing hashing = { binary, (int64_t)state->symbol_image->file_size *
+							MAX_NAME_BYTES_PER_FILE_BYTE };
+	size_t count;
 
 	while (table->type != SHT_SYMTAB || !table->bytes) /* the image has_symbols */
 		table++;
-	ret = read_sorted(binary, table);
-	if (ret == 0)
-		ret = number_locals(binary);
-	if (ret == -ENOEXEC)
-		return diag_fail(diag, ret,
+	if (read_sorted(binary, table) < 0)
+		return diag_nomem(diag);
+	count = binary->symbols.count;
+	if (vec_reserve(&state->symbols_by_name, count) < 0)
+		return diag_nomem(diag);
+	state->symbols_by_name.count = count;
+	if (parallel_for(howmany(count, HASH_TASK_SYMBOLS), hash_names, &hashing) < 0)
+		return diag_fail(diag, -ENOEXEC,
 				 "its symbols' names add up to more than %d times its size",
 				 MAX_NAME_BYTES_PER_FILE_BYTE);
-	return ret < 0 ? diag_nomem(diag) : 0;
+	if (sort_pairs(state->symbols_by_name.items, count) < 0 || number_namesakes(binary) < 0)
+		return diag_nomem(diag);
+	order_by_scope(binary);
+	return 0;
 }
 
 struct namesakes symbols_named(const struct binary *binary, const char *name)

@@ -143,16 +143,19 @@ static int read_entries(const struct section *section, struct frame_list *frames
 }
 
 /* Of the frames with one start, the first that has a size counts. */
-static int sort_frames(const struct frame_list *unsorted, struct frame_list *frames)
+static int sort_frames(const struct frame_list *unsorted, struct frame_list *frames,
+		       struct diag *diag)
 {
 	struct sort_pair *order = calloc(unsorted->count + 1, sizeof(*order));
-	int ret = order ? vec_reserve(frames, unsorted->count) : -ENOMEM;
 
-	for (size_t i = 0; ret == 0 && i < unsorted->count; i++)
+	for (size_t i = 0; order && i < unsorted->count; i++)
 		order[i] = (struct sort_pair){ unsorted->items[i].address, i };
-	if (ret == 0)
-		ret = sort_pairs(order, unsorted->count);
-	for (size_t i = 0; ret == 0 && i < unsorted->count; i++) {
+	if (!order || sort_pairs(order, unsorted->count) < 0 ||
+	    vec_reserve(frames, unsorted->count) < 0) {
+		free(order);
+		return diag_nomem(diag);
+	}
+	for (size_t i = 0; i < unsorted->count; i++) {
 		const struct frame *frame = &unsorted->items[order[i].value];
 
 		if (!i || order[i].key != order[i - 1].key)
@@ -161,7 +164,7 @@ static int sort_frames(const struct frame_list *unsorted, struct frame_list *fra
 			frames->items[frames->count - 1] = *frame;
 	}
 	free(order);
-	return ret;
+	return 0;
 }
 
 int unwind_read_frames(const struct section *section, struct frame_list *frames, struct diag *diag)
@@ -172,8 +175,11 @@ int unwind_read_frames(const struct section *section, struct frame_list *frames,
 	if (!section || !section->bytes)
 		return 0;
 	ret = read_entries(section, &unsorted, diag);
-	if (ret == 0 && sort_frames(&unsorted, frames) < 0)
-		ret = diag_nomem(diag);
+	if (ret < 0)
+		goto out;
+	image_release(section->bytes, section->size);
+	ret = sort_frames(&unsorted, frames, diag);
+out:
 	vec_free(&unsorted);
 	return ret;
 }

@@ -55,22 +55,23 @@ static void write_owner(const struct binary *binary, const struct bat_map *map, 
 
 static void write_entries(const struct bat *bat, const struct bat_map *map, struct writer *out)
 {
+	const struct bat_entry *entries = bat_entries(bat, map);
 	size_t next_block = map->first_block;
 
 	for (uint32_t i = 0; i < map->entry_count; i++) {
-		const struct bat_entry *entry = &bat_entries(bat, map)[i];
 		char *at = writer_reserve(out, 4 * PUT_NUMBER_MAX + 32);
 
 		if (!at)
 			return;
-		at = put_hex(stpcpy(at, "  0x"), entry->output_offset);
-		at = put_hex(stpcpy(at, " -> 0x"), entry->input_offset);
-		if (entry->is_branch) {
+		at = put_hex(stpcpy(at, "  0x"), entries[i].output_offset);
+		at = put_hex(stpcpy(at, " -> 0x"), entries[i].input_offset);
+		if (entries[i].is_branch) {
 			at = stpcpy(at, " branch");
 		} else {
-			at = put_decimal(stpcpy(at, " block "),
-					 bat->blocks.items[next_block].index);
-			at = put_hex(stpcpy(at, " hash 0x"), bat->blocks.items[next_block++].hash);
+			const struct bat_block *block = &bat->blocks.items[next_block++];
+
+			at = put_decimal(stpcpy(at, " block "), block->index);
+			at = put_hex(stpcpy(at, " hash 0x"), block->hash);
 		}
 		writer_commit(out, stpcpy(at, "\n"));
 	}
@@ -125,26 +126,40 @@ static int translate(const struct binary *binary, const char *text, struct write
 	return 0;
 }
 
+static int show(const struct invocation *invocation, const struct binary *binary,
+		struct writer *out, struct diag *diag)
+{
+	const struct settings *settings = invocation->settings;
+	int ret;
+
+	if (!binary->bat)
+		return diag_fail(diag, -ENODATA,
+				 "%s: it is not BOLTed, so it has no address translation",
+				 invocation->operands[0]);
+	ret = check_encoding(binary, diag);
+	if (ret < 0)
+		return ret;
+	for (size_t i = 1; i < invocation->operand_count; i++) {
+		ret = translate(binary, invocation->operands[i], out, diag);
+		if (ret < 0)
+			return ret;
+	}
+	if (invocation->operand_count == 1 && !settings->is_quiet)
+		write_maps(binary, out);
+	return writer_finish(out, diag);
+}
+
 static int run(const struct invocation *invocation, struct diag *diag)
 {
 	const struct settings *settings = invocation->settings;
-	const char *path = invocation->operands[0];
-	struct binary *binary = NULL;
+	struct binary *binary;
 	int fd = STDOUT_FILENO;
 	struct writer out = writer_to_fd(&fd);
-	int ret = local_open(path, settings->symbols, &binary, diag);
+	int ret = local_open(invocation->operands[0], settings->symbols, &binary, diag);
 
-	if (ret == 0 && !binary->bat)
-		ret = diag_fail(diag, -ENODATA,
-				"%s: it is not BOLTed, so it has no address translation", path);
-	if (ret == 0)
-		ret = check_encoding(binary, diag);
-	for (size_t i = 1; ret == 0 && i < invocation->operand_count; i++)
-		ret = translate(binary, invocation->operands[i], &out, diag);
-	if (ret == 0 && invocation->operand_count == 1 && !settings->is_quiet)
-		write_maps(binary, &out);
-	if (ret == 0)
-		ret = writer_finish(&out, diag);
+	if (ret < 0)
+		return ret;
+	ret = show(invocation, binary, &out, diag);
 	writer_free(&out);
 	binary_close(binary);
 	return ret;

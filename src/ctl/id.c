@@ -47,12 +47,18 @@ static int identify(char *path, json_t *array, struct diag *diag)
 static int run(const struct invocation *invocation, struct diag *diag)
 {
 	json_t *array = invocation->json ? json_array() : NULL;
-	int ret = invocation->json && !array ? diag_nomem(diag) : 0;
+	int ret = 0;
 
-	for (size_t i = 0; ret == 0 && i < invocation->operand_count; i++)
+	if (invocation->json && !array)
+		return diag_nomem(diag);
+	for (size_t i = 0; i < invocation->operand_count; i++) {
 		ret = identify(invocation->operands[i], array, diag);
-	if (ret == 0 && array)
+		if (ret < 0)
+			goto out;
+	}
+	if (array)
 		query_print_json(array);
+out:
 	json_decref(array);
 	return ret;
 }

@@ -1,4 +1,4 @@
-#include "binary/tables.h"
+#include "binary/jump_tables.h"
 
 #include "base/bitmap.h"
 
@@ -12,8 +12,8 @@ struct use {
 struct search {
 	const struct binary *binary;
 	const struct references *references;
-	const struct listing *family;
-	size_t family_size;
+	const struct listing *members;
+	size_t member_count;
 	struct jump_tables *out;
 	VEC(struct use) uses;
 };
@@ -25,30 +25,34 @@ static const struct section *data_section_at(const struct binary *binary, uint64
 	return section && section->bytes && !section_is_code(section) ? section : NULL;
 }
 
+static int add_jump(struct search *search, struct table_search *jumps,
+		    const struct insn_found *insn)
+{
+	struct table_match match = { insn->target, insn->offset, 8 };
+	struct use use = { .is_jump = true };
+
+	if (!insn->target &&
+	    search->binary->image->arch->match_jump_table(jumps, insn->offset, &match) < 0)
+		return -ENOMEM;
+	if (!data_section_at(search->binary, match.table))
+		return 0;
+	use.table = (struct jump_table){ .address = match.table,
+					 .owner = jumps->listing->function,
+					 .entry_bytes = match.entry_bytes,
+					 .is_fixed = insn->target };
+	use.jump = (struct table_jump){ .offset = insn->offset, .load = match.load };
+	return vec_push(&search->uses, use);
+}
+
 static int add_matched(struct search *search, const struct listing *listing)
 {
 	struct table_search jumps = { .listing = listing };
 	int ret = 0;
 
 	vec_foreach (insn, &listing->branches) {
-		struct table_match match = { insn->target, insn->offset, 8 };
-
-		if (ret < 0 || insn->kind != INSN_INDIRECT_JUMP)
-			continue;
-		if (!insn->target)
-			ret = search->binary->image->arch->match_jump_table(&jumps, insn->offset,
-									    &match);
-		if (ret == 0 && data_section_at(search->binary, match.table))
-			ret = vec_push(
-				&search->uses,
-				(struct use){
-					.table = { .address = match.table,
-						   .owner = listing->function,
-						   .entry_bytes = match.entry_bytes,
-						   .is_fixed = insn->target },
-					.jump = { .offset = insn->offset, .load = match.load },
-					.is_jump = true,
-				});
+		ret = insn->kind == INSN_INDIRECT_JUMP ? add_jump(search, &jumps, insn) : 0;
+		if (ret < 0)
+			break;
 	}
 	free(jumps.writes);
 	return ret;
@@ -96,8 +100,8 @@ static uint64_t table_limit(const struct search *search, const struct jump_table
 
 static bool is_instruction(const struct search *search, uint64_t address)
 {
-	for (size_t i = 0; i < search->family_size; i++) {
-		const struct listing *listing = &search->family[i];
+	for (size_t i = 0; i < search->member_count; i++) {
+		const struct listing *listing = &search->members[i];
 
 		if (function_holds(listing->function, address))
 			return bitmap_has(listing->starts, address - listing->function->address);
@@ -165,18 +169,25 @@ static int compare_jumps(const void *a, const void *b)
 		       ((const struct table_jump *)b)->offset);
 }
 
-/* Makes one table of equal uses. */
+/* Finds the uses of tables in the whole routine, and makes one table of equal ones. */
 static int list_tables(struct search *search)
 {
 	struct jump_tables *out = search->out;
 
+	for (size_t i = 0; i < search->member_count; i++) {
+		if (add_matched(search, &search->members[i]) < 0)
+			return -ENOMEM;
+		if (search->binary->has_relocations &&
+		    add_referenced(search, &search->members[i]) < 0)
+			return -ENOMEM;
+	}
 	vec_sort(&search->uses, compare_uses);
 	vec_foreach (use, &search->uses) {
 		if ((use == search->uses.items || compare_uses(use - 1, use)) &&
 		    vec_push(&out->tables, use->table) < 0)
 			return -ENOMEM;
 		use->jump.table = out->tables.count - 1;
-		if (use->is_jump && use->table.owner == search->family->function &&
+		if (use->is_jump && use->table.owner == search->members->function &&
 		    vec_push(&out->jumps, use->jump) < 0)
 			return -ENOMEM;
 	}
@@ -184,27 +195,22 @@ static int list_tables(struct search *search)
 	return 0;
 }
 
-int tables_find(const struct binary *binary, const struct references *references,
-		const struct listing *family, size_t family_size, struct jump_tables *out)
+int jump_tables_find(const struct binary *binary, const struct references *references,
+		     const struct listing *members, size_t member_count, struct jump_tables *out)
 {
-	struct search search = { binary, references, family, family_size, out, { 0 } };
-	int ret = 0;
+	struct search search = { binary, references, members, member_count, out, { 0 } };
+	int ret = list_tables(&search);
 
-	for (size_t i = 0; ret == 0 && i < family_size; i++) {
-		ret = add_matched(&search, &family[i]);
-		if (ret == 0 && binary->has_relocations)
-			ret = add_referenced(&search, &family[i]);
-	}
-	if (ret == 0)
-		ret = list_tables(&search);
 	vec_free(&search.uses);
+	if (ret < 0)
+		return ret;
 	vec_foreach (table, &out->tables)
-		if (ret == 0)
-			ret = read_targets(&search, table);
-	return ret;
+		if (read_targets(&search, table) < 0)
+			return -ENOMEM;
+	return 0;
 }
 
-void tables_free(struct jump_tables *tables)
+void jump_tables_free(struct jump_tables *tables)
 {
 	vec_free(&tables->tables);
 	vec_free(&tables->targets);

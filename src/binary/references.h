@@ -1,7 +1,11 @@
-/* sweep.h - what the rest of a binary says about the inside of each function.
+/* references.h - the addresses inside functions that the rest of a binary refers to.
  *
- * One pass over all code and relocations finds it, on first use. Nearly every reference is to a
- * function's start, and those are not kept.
+ * BOLT starts a block wherever a branch or pointer from elsewhere leads, so a function's blocks
+ * cannot be cut from its own code alone. One pass over all code and relocations finds those
+ * addresses, on first use. Nearly every reference is to a function's start, and those are not kept.
+ *
+ * Threads: any. The first caller makes the pass under the binary's references_lock, and others
+ * wait.
  */
 #pragma once
 
@@ -21,7 +25,7 @@ struct references {
 };
 
 /* By address. NULL when out of memory. */
-const struct references *sweep_references(const struct binary *binary);
+const struct references *references_of(const struct binary *binary);
 
 /* The index of the first reference at or above @address. */
 static inline size_t references_from(const struct references *references, uint64_t address)

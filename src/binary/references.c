@@ -1,4 +1,4 @@
-#include "binary/sweep.h"
+#include "binary/references.h"
 
 #include "base/bitmap.h"
 #include "base/parallel.h"
@@ -14,7 +14,7 @@ enum {
 /* Code beyond this many bytes from the first function is looked up the slow way. */
 #define MAX_FAST_BYTES ((uint64_t)4 << 30)
 
-struct sweep {
+struct search {
 	const struct binary *binary;
 	uint64_t code_start, code_bytes; /* from the first function to the end of the last */
 	/* The functions that start where compilers align them: small enough to stay in cache. */
@@ -26,45 +26,45 @@ struct sweep {
 	struct references found[PARALLEL_MAX_WORKERS];
 };
 
-static bool is_aligned(const struct sweep *sweep, uint64_t offset)
+static bool is_aligned(const struct search *search, uint64_t offset)
 {
-	return offset < MAX_FAST_BYTES && !(offset & ((1U << sweep->alignment_bits) - 1));
+	return offset < MAX_FAST_BYTES && !(offset & ((1U << search->alignment_bits) - 1));
 }
 
-static int map_starts(struct sweep *sweep)
+static int map_starts(struct search *search)
 {
-	const struct binary *binary = sweep->binary;
+	const struct binary *binary = search->binary;
 	const struct function *last = &binary->functions.items[binary->functions.count - 1];
 
-	sweep->alignment_bits = binary->image->arch->function_alignment_bits;
-	sweep->code_start = binary->functions.items->address & ~(uint64_t)15;
-	sweep->code_bytes = last->address + last->max_size - sweep->code_start;
-	sweep->aligned_starts =
-		bitmap_new(MIN(sweep->code_bytes, MAX_FAST_BYTES) >> sweep->alignment_bits);
-	if (!sweep->aligned_starts)
+	search->alignment_bits = binary->image->arch->function_alignment_bits;
+	search->code_start = binary->functions.items->address & ~(uint64_t)15;
+	search->code_bytes = last->address + last->max_size - search->code_start;
+	search->aligned_starts =
+		bitmap_new(MIN(search->code_bytes, MAX_FAST_BYTES) >> search->alignment_bits);
+	if (!search->aligned_starts)
 		return -ENOMEM;
 	for (size_t i = 0; i < binary->functions.count; i++) {
-		uint64_t offset = binary->functions.items[i].address - sweep->code_start;
+		uint64_t offset = binary->functions.items[i].address - search->code_start;
 
-		if (is_aligned(sweep, offset))
-			bitmap_add(sweep->aligned_starts, offset >> sweep->alignment_bits);
+		if (is_aligned(search, offset))
+			bitmap_add(search->aligned_starts, offset >> search->alignment_bits);
 	}
 	return 0;
 }
 
 /* The function that holds @address after its start; or NULL. */
-static const struct function *function_around(const struct sweep *sweep, uint64_t address)
+static const struct function *function_around(const struct search *search, uint64_t address)
 {
-	uint64_t offset = address - sweep->code_start;
+	uint64_t offset = address - search->code_start;
 	const struct function *function;
 	uint32_t index;
 
-	if (offset >= sweep->code_bytes ||
-	    (is_aligned(sweep, offset) &&
-	     bitmap_has(sweep->aligned_starts, offset >> sweep->alignment_bits)))
+	if (offset >= search->code_bytes ||
+	    (is_aligned(search, offset) &&
+	     bitmap_has(search->aligned_starts, offset >> search->alignment_bits)))
 		return NULL;
-	index = binary_function_at(sweep->binary, address);
-	function = index == FUNCTION_NONE ? NULL : &sweep->binary->functions.items[index];
+	index = binary_function_at(search->binary, address);
+	function = index == FUNCTION_NONE ? NULL : &search->binary->functions.items[index];
 	return function && function->address != address ? function : NULL;
 }
 
@@ -92,27 +92,27 @@ static bool looks_like_table(const struct binary *binary, const struct function 
 	return first_target == function->address + function->size;
 }
 
-static int take_insn(const struct sweep *sweep, const struct function *function,
+static int take_insn(const struct search *search, const struct function *function,
 		     const struct insn_found *insn, struct references *found)
 {
-	const struct function *target = function_around(sweep, insn->target);
+	const struct function *target = function_around(search, insn->target);
 
 	/* Only a branch makes an entry of the padding after a function. */
 	if (target && (insn_is_direct(insn->kind) || function_holds(target, insn->target)))
 		return note(found, insn->target, REFERENCE_ENTRY);
 	if (insn->kind == INSN_LOAD_ADDRESS &&
-	    looks_like_table(sweep->binary, function, insn->target))
+	    looks_like_table(search->binary, function, insn->target))
 		return note(found, insn->target, REFERENCE_TABLE);
 	return 0;
 }
 
-static int sweep_function(const struct sweep *sweep, const struct function *function,
-			  struct references *found)
+static int search_function(const struct search *search, const struct function *function,
+			   struct references *found)
 {
 	struct insn_scan scan = { 0 };
 	struct insn_found insns[INSN_SCAN_BATCH];
 
-	for (size_t count; (count = listing_scan(sweep->binary, function, &scan, insns));) {
+	for (size_t count; (count = listing_scan(search->binary, function, &scan, insns));) {
 		size_t outward = 0;
 
 		/* A branch to the very end stands for __builtin_unreachable(). */
@@ -124,47 +124,47 @@ static int sweep_function(const struct sweep *sweep, const struct function *func
 			outward += !is_local & (insns[i].kind < INSN_INDIRECT_CALL);
 		}
 		for (size_t i = 0; i < outward; i++)
-			if (take_insn(sweep, function, &insns[i], found) < 0)
+			if (take_insn(search, function, &insns[i], found) < 0)
 				return -ENOMEM;
 	}
 	return 0;
 }
 
-static int sweep_functions(void *context, size_t task, unsigned worker)
+static int search_functions(void *context, size_t task, unsigned worker)
 {
-	struct sweep *sweep = context;
-	const struct function *functions = sweep->binary->functions.items;
-	size_t end = MIN((task + 1) * TASK_FUNCTIONS, sweep->binary->functions.count);
+	struct search *search = context;
+	const struct function *functions = search->binary->functions.items;
+	size_t end = MIN((task + 1) * TASK_FUNCTIONS, search->binary->functions.count);
 
 	for (size_t i = task * TASK_FUNCTIONS; i < end; i++)
 		if (function_is_analysable(&functions[i]) &&
-		    sweep_function(sweep, &functions[i], &sweep->found[worker]) < 0)
+		    search_function(search, &functions[i], &search->found[worker]) < 0)
 			return -ENOMEM;
 	return 0;
 }
 
-static int sweep_relocations(void *context, size_t task, unsigned worker)
+static int search_relocations(void *context, size_t task, unsigned worker)
 {
-	struct sweep *sweep = context;
-	const struct image *image = sweep->image;
-	size_t end = MIN((task + 1) * TASK_RELOCATIONS, relocation_count(sweep->section));
+	struct search *search = context;
+	const struct image *image = search->image;
+	size_t end = MIN((task + 1) * TASK_RELOCATIONS, relocation_count(search->section));
 	uint32_t relative = image->arch->relative_relocation;
-	bool is_dynamic = sweep->section->flags & SHF_ALLOC;
+	bool is_dynamic = search->section->flags & SHF_ALLOC;
 	bool patches_code =
-		!is_dynamic && section_is_code(&image->sections.items[sweep->section->info]);
+		!is_dynamic && section_is_code(&image->sections.items[search->section->info]);
 
 	for (size_t i = task * TASK_RELOCATIONS; i < end; i++) {
-		struct relocation entry = relocation_at(image, sweep->section, i);
+		struct relocation entry = relocation_at(image, search->section, i);
 		const struct function *target = NULL;
 		bool is_entry;
 
 		if (is_dynamic ? entry.type == relative
 			       : image->arch->is_pointer(entry.type, image->is_fixed))
-			target = function_around(sweep, entry.target);
+			target = function_around(search, entry.target);
 		if (!target)
 			continue;
 		is_entry = is_dynamic || (patches_code && !function_holds(target, entry.place));
-		if (note(&sweep->found[worker], entry.target,
+		if (note(&search->found[worker], entry.target,
 			 is_entry ? REFERENCE_ENTRY : REFERENCE_LABEL) < 0)
 			return -ENOMEM;
 	}
@@ -184,7 +184,7 @@ static bool may_point_to_code(const struct image *image, const struct section *s
 	       strcmp(patched->name, ".gcc_except_table") != 0;
 }
 
-static int sweep_sections(struct sweep *sweep, const struct image *image, bool is_dynamic)
+static int search_sections(struct search *search, const struct image *image, bool is_dynamic)
 {
 	vec_foreach (section, &image->sections) {
 		size_t count = relocation_count(section);
@@ -192,66 +192,72 @@ static int sweep_sections(struct sweep *sweep, const struct image *image, bool i
 		if (!count || is_dynamic != !!(section->flags & SHF_ALLOC) ||
 		    (!is_dynamic && !may_point_to_code(image, section)))
 			continue;
-		sweep->image = image;
-		sweep->section = section;
-		if (parallel_for(howmany(count, TASK_RELOCATIONS), sweep_relocations, sweep) < 0)
+		search->image = image;
+		search->section = section;
+		if (parallel_for(howmany(count, TASK_RELOCATIONS), search_relocations, search) < 0)
 			return -ENOMEM;
 		image_release(section->bytes, section->size);
 	}
 	return 0;
 }
 
-static int find_references(struct sweep *sweep)
+/* Leaves all that was found in the first worker's list, by address. 0 or -ENOMEM. */
+static int find_references(struct search *search)
 {
-	const struct binary *binary = sweep->binary;
-	const struct image *image = binary->image;
-	int ret = map_starts(sweep);
+	const struct binary *binary = search->binary;
+	const struct image *relocated =
+		binary->image->has_relocations ? binary->image : binary->companion;
+	struct references *all = &search->found[0];
 
+	if (!binary->functions.count)
+		return 0;
+	if (map_starts(search) < 0)
+		return -ENOMEM;
 	vec_foreach (address, &binary->state->entry_symbols)
-		if (ret == 0)
-			ret = note(sweep->found, *address, REFERENCE_ENTRY);
-	if (ret == 0)
-		ret = parallel_for(howmany(binary->functions.count, TASK_FUNCTIONS),
-				   sweep_functions, sweep);
-	if (ret == 0)
-		ret = sweep_sections(sweep, image, true);
-	if (ret == 0 && binary->has_relocations)
-		ret = sweep_sections(sweep, image->has_relocations ? image : binary->companion,
-				     false);
-	return ret;
+		if (note(all, *address, REFERENCE_ENTRY) < 0)
+			return -ENOMEM;
+	if (parallel_for(howmany(binary->functions.count, TASK_FUNCTIONS), search_functions,
+			 search) < 0)
+		return -ENOMEM;
+	if (search_sections(search, binary->image, true) < 0)
+		return -ENOMEM;
+	if (binary->has_relocations && search_sections(search, relocated, false) < 0)
+		return -ENOMEM;
+	for (size_t i = 1; i < ARRAY_SIZE(search->found); i++)
+		vec_foreach (reference, &search->found[i])
+			if (vec_push(all, *reference) < 0)
+				return -ENOMEM;
+	return sort_pairs(all->items, all->count);
 }
 
-static bool sweep_all(const struct binary *binary, struct references *out)
+static void publish_references(const struct binary *binary)
 {
-	struct sweep sweep = { .binary = binary };
-	int ret = binary->functions.count ? find_references(&sweep) : 0;
+	struct binary_state *state = binary->state;
+	struct search search = { .binary = binary };
 
-	for (size_t i = 0; i < ARRAY_SIZE(sweep.found); i++) {
-		vec_foreach (reference, &sweep.found[i])
-			if (ret == 0)
-				ret = vec_push(out, *reference);
-		vec_free(&sweep.found[i]);
+	if (find_references(&search) < 0) {
+		vec_free(&search.found[0]);
+	} else {
+		state->references = search.found[0];
+		state->analysis_bytes += state->references.capacity * sizeof(struct sort_pair);
+		state->has_references = true;
 	}
-	free(sweep.aligned_starts);
-	if (ret < 0 || sort_pairs(out->items, out->count) < 0) {
-		vec_free(out);
-		return false;
-	}
-	binary->state->analysis_bytes += out->capacity * sizeof(*out->items);
-	return true;
+	for (size_t i = 1; i < ARRAY_SIZE(search.found); i++)
+		vec_free(&search.found[i]);
+	free(search.aligned_starts);
 }
 
-const struct references *sweep_references(const struct binary *binary)
+const struct references *references_of(const struct binary *binary)
 {
 	struct binary_state *state = binary->state;
 
-	if (!state->is_swept) {
-		pthread_mutex_lock(&state->sweep_lock);
-		if (!state->is_swept)
-			state->is_swept = sweep_all(binary, &state->references);
-		pthread_mutex_unlock(&state->sweep_lock);
+	if (!state->has_references) {
+		pthread_mutex_lock(&state->references_lock);
+		if (!state->has_references)
+			publish_references(binary);
+		pthread_mutex_unlock(&state->references_lock);
 	}
-	return state->is_swept ? &state->references : NULL;
+	return state->has_references ? &state->references : NULL;
 }
 
 uint64_t references_first(const struct references *references, enum reference_kind kind,
