@@ -4,18 +4,13 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "daemon/metrics.h"
 #include "trace/map.h"
 #include "trace/parser.h"
 #include "trace/protocol.h"
 
-enum {
-	SMALL_BATCH_BYTES = 256 << 10,
-	/* A batch needs no turn for this many, and shows by as many that it has not stalled. */
-	FREE_RECORDS = 1400,
-};
-
 struct batch {
-	struct intake *intake;
+	struct ingest_context *context;
 	struct parser parser;
 	struct labels labels;
 	char token[PROTOCOL_TOKEN_SIZE];
@@ -23,8 +18,8 @@ struct batch {
 	uint64_t weight;
 	struct trace_digest digest;
 	int64_t opened_ms;
-	struct turn *turn; /* the one that it has had, or NULL */
-	size_t expected, compacted, held_bytes;
+	struct throttled_batch throttled;
+	size_t expected, compacted;
 };
 
 static int parse_binary(struct batch *batch, struct word value, struct diag *diag)
@@ -36,14 +31,15 @@ static int parse_token(struct batch *batch, struct word value, struct diag *diag
 {
 	int ret = protocol_check_token(value.text, value.length, sizeof(batch->token) - 1, diag);
 
-	if (ret == 0)
-		memcpy(batch->token, value.text, value.length);
-	return ret;
+	if (ret < 0)
+		return ret;
+	memcpy(batch->token, value.text, value.length);
+	return 0;
 }
 
 static int parse_time(struct batch *batch, struct word value, struct diag *diag)
 {
-	const struct ingest_config *limits = &batch->intake->limits;
+	const struct ingest_config *limits = &batch->context->limits;
 	int64_t now = time(NULL);
 	uint64_t seconds;
 
@@ -104,61 +100,61 @@ static int parse_field(struct batch *batch, struct word field, unsigned *seen, s
 static int parse_begin(struct batch *batch, struct word fields, struct diag *diag)
 {
 	unsigned seen = 0;
-	int ret = 0;
 
-	for (struct word field; ret == 0 && (field = word_take(&fields)).length;)
-		ret = parse_field(batch, field, &seen, diag);
-	if (ret == 0 && !batch->parser.own.id.text[0])
-		ret = diag_fail(diag, -EINVAL, "BEGIN needs binary=ID");
-	return ret < 0 ? diag_wrap(diag, ret, "line 1") : 0;
-}
+	for (struct word field = word_take(&fields); field.length; field = word_take(&fields)) {
+		int ret = parse_field(batch, field, &seen, diag);
 
-/* Growing a large list step by step would copy it several times. The guess is taken only if that
- * keeps memory under @limit, and the batch does as well without it. */
-static void take_guess(struct batch *batch, size_t limit)
-{
-	size_t more = batch->expected + batch->expected / 16;
-
-	if (more > batch_size(batch) &&
-	    batch->intake->shared->held_bytes + more * sizeof(struct trace) < limit)
-		parser_expect(&batch->parser, more - batch_size(batch));
-}
-
-static int account(struct batch *batch, struct diag *diag)
-{
-	struct intake *intake = batch->intake;
-	size_t before = batch->held_bytes, bytes = sizeof(*batch) + parser_bytes(&batch->parser);
-	size_t total = intake_hold(intake, &batch->held_bytes, bytes);
-	size_t limit = bytes > SMALL_BATCH_BYTES ? intake_large_share(intake)
-						 : intake->limits.batch_memory_bytes;
-
-	if (bytes > limit)
-		return diag_fail(diag, -ERANGE, "the batch alone is over batch_memory; split it");
-	if (bytes > before && total > limit)
-		return diag_fail(diag, -EAGAIN, "open batches have used up batch_memory");
+		if (ret < 0)
+			return ret;
+	}
+	if (!batch->parser.own.id.text[0])
+		return diag_fail(diag, -EINVAL, "BEGIN needs binary=ID");
 	return 0;
 }
 
-int batch_open(struct intake *intake, struct word fields, size_t expected, struct batch **out,
-	       struct diag *diag)
+/* Growing a large list step by step would copy it several times. */
+static void reserve_expected(struct batch *batch)
+{
+	size_t records = batch->expected + batch->expected / 16;
+
+	if (records > batch_size(batch) &&
+	    throttle_may_reserve(&batch->context->throttle, &batch->throttled,
+				 records * sizeof(struct trace)))
+		parser_expect(&batch->parser, records - batch_size(batch));
+}
+
+static int charge_memory(struct batch *batch, struct diag *diag)
+{
+	return throttle_charge(&batch->context->throttle, &batch->throttled,
+			       sizeof(*batch) + parser_bytes(&batch->parser), diag);
+}
+
+static int begin(struct batch *batch, struct word fields, struct diag *diag)
+{
+	int ret = parse_begin(batch, fields, diag);
+
+	if (ret < 0)
+		return diag_wrap(diag, ret, "line 1");
+	reserve_expected(batch);
+	return charge_memory(batch, diag);
+}
+
+int batch_open(struct ingest_context *context, struct word fields, size_t expected,
+	       struct batch **out, struct diag *diag)
 {
 	struct batch *batch = malloc(sizeof(*batch));
 	int ret;
 
 	if (!batch)
 		return diag_nomem(diag);
-	*batch = (struct batch){ .intake = intake,
+	*batch = (struct batch){ .context = context,
 				 .parser.lines = 1,
 				 .time = -1,
 				 .weight = 1,
-				 .opened_ms = clock_ms() };
+				 .opened_ms = clock_ms(),
+				 .expected = expected };
 	metric_add(METRIC_BATCHES_OPEN, 1);
-	ret = parse_begin(batch, fields, diag);
-	batch->expected = expected;
-	if (ret == 0)
-		take_guess(batch, intake->limits.batch_memory_bytes / 4);
-	if (ret == 0)
-		ret = account(batch, diag);
+	ret = begin(batch, fields, diag);
 	if (ret < 0) {
 		batch_close(batch);
 		return ret;
@@ -171,52 +167,27 @@ void batch_close(struct batch *batch)
 {
 	if (!batch)
 		return;
-	if (batch->turn && batch->turn->batch == batch) {
-		*batch->turn = (struct turn){ 0 };
-		mailbox_wake(&batch->intake->mailbox);
-	}
 	parser_clear(&batch->parser);
-	intake_hold(batch->intake, &batch->held_bytes, 0);
+	if (throttle_release(&batch->context->throttle, &batch->throttled))
+		ack_queue_wake(&batch->context->completed);
 	metric_add(METRIC_BATCHES_OPEN, -1);
 	free(batch);
 }
 
-bool batch_has_turn(const struct batch *batch)
+bool batch_may_read(struct batch *batch)
 {
-	return batch->turn;
+	bool had_slot = batch->throttled.slot;
+
+	if (!throttle_may_read(&batch->context->throttle, &batch->throttled, batch->parser.records))
+		return false;
+	if (batch->throttled.slot && !had_slot)
+		reserve_expected(batch);
+	return true;
 }
 
-static void put_off_end(struct turn *turn, const struct batch *batch)
+size_t batch_read_bytes(const struct batch *batch)
 {
-	turn->records = batch->parser.records;
-	turn->end_ms = MIN(clock_ms() + INTAKE_TURN_MS, turn->start_ms + INTAKE_LONGEST_TURN_MS);
-}
-
-static bool take_turn(struct batch *batch)
-{
-	struct intake *intake = batch->intake;
-	int64_t now_ms = clock_ms();
-
-	for (struct turn *turn = intake->turns; turn < intake->turns + INTAKE_TURNS; turn++) {
-		if (turn->end_ms > now_ms)
-			continue;
-		*turn = (struct turn){ .batch = batch, .start_ms = now_ms };
-		batch->turn = turn;
-		put_off_end(turn, batch);
-		take_guess(batch, intake->limits.batch_memory_bytes / 2);
-		return true;
-	}
-	return false;
-}
-
-bool batch_may_grow(struct batch *batch)
-{
-	struct turn *turn = batch->turn;
-
-	if (turn && turn->batch == batch && batch->parser.records - turn->records >= FREE_RECORDS)
-		put_off_end(turn, batch);
-	return turn || batch->parser.records < FREE_RECORDS || !intake_is_crowded(batch->intake) ||
-	       take_turn(batch);
+	return throttle_read_bytes(&batch->context->throttle, &batch->throttled);
 }
 
 size_t batch_size(const struct batch *batch)
@@ -228,7 +199,7 @@ size_t batch_size(const struct batch *batch)
 
 static int check_distinct(const struct batch *batch, size_t traces, struct diag *diag)
 {
-	uint64_t limit = batch->intake->limits.max_batch_traces;
+	uint64_t limit = batch->context->limits.max_batch_traces;
 
 	if (traces <= limit)
 		return 0;
@@ -242,23 +213,25 @@ static int check_limits(struct batch *batch, struct diag *diag)
 {
 	int ret;
 
-	if (clock_ms() - batch->opened_ms > (int64_t)batch->intake->limits.batch_timeout_s * 1000)
+	if (clock_ms() - batch->opened_ms > (int64_t)batch->context->limits.batch_timeout_s * 1000)
 		return diag_fail(diag, -ETIMEDOUT, "the batch took longer than batch_timeout");
 	if (trace_set_compact(&batch->parser.set, &batch->compacted) < 0)
 		return diag_nomem(diag);
 	ret = check_distinct(batch, batch->compacted, diag);
-	return ret < 0 ? ret : account(batch, diag);
+	return ret < 0 ? ret : charge_memory(batch, diag);
 }
 
 int batch_feed(struct batch *batch, const char **text, const char *end, struct diag *diag)
 {
 	struct parser *parser = &batch->parser;
 	size_t before = batch_size(batch);
-	int stop = parser_feed(parser, text, end, diag), ret;
+	int stop = parser_feed(parser, text, end, diag);
+	int ret;
 
 	if (stop < 0)
 		return diag_wrap(diag, stop, "line %" PRIu64, parser->lines);
-	/* Now, while they are in the cache and before compaction can blur their flags. */
+	/* The digest takes records while they are in the cache, and before compaction merges their
+	 * flags. */
 	if (batch->token[0] && batch_size(batch) > before)
 		trace_digest_add(&batch->digest, 0,
 				 parser->own.lists[TRACE_BRANCHES]->items + before,
@@ -297,67 +270,67 @@ static int finish_group(struct batch *batch, struct trace_group *group)
 static int finish(struct batch *batch, struct diag *diag)
 {
 	struct trace_set *set = &batch->parser.set;
-	int ret = parser_finish(&batch->parser);
 
-	if (ret == 0 && trace_set_size(set) > batch->intake->limits.max_batch_traces)
-		ret = trace_set_normalize(set);
-	for (size_t i = 0; ret == 0 && i < set->count; i++)
-		ret = finish_group(batch, set->items[i]);
-	return ret < 0 ? diag_nomem(diag) : check_distinct(batch, trace_set_size(set), diag);
+	if (parser_finish(&batch->parser) < 0)
+		return diag_nomem(diag);
+	if (trace_set_size(set) > batch->context->limits.max_batch_traces &&
+	    trace_set_normalize(set) < 0)
+		return diag_nomem(diag);
+	for (size_t i = 0; i < set->count; i++)
+		if (finish_group(batch, set->items[i]) < 0)
+			return diag_nomem(diag);
+	return check_distinct(batch, trace_set_size(set), diag);
 }
 
-static int add_to_shard(struct batch *batch, struct ticket *ticket, struct diag *diag)
+/* Adds the batch to its shard unless its token is stored. On success the ack is passed on. */
+static int add_unless_stored(struct batch *batch, struct ack *ack, struct diag *diag)
 {
-	struct intake_shared *shared = batch->intake->shared;
-	struct delivery delivery = { .set = &batch->parser.set,
-				     .binary = &batch->parser.own.id,
-				     .labels = &batch->labels,
-				     .time = batch->time < 0 ? time(NULL) : batch->time };
-	int ret = 0;
+	struct ingest_shared *shared = batch->context->shared;
+	struct store *store = shared->daemon->store;
+	struct memtable_input input = { .set = &batch->parser.set,
+					.binary = &batch->parser.own.id,
+					.labels = &batch->labels,
+					.time = batch->time < 0 ? time(NULL) : batch->time };
+	uint64_t stored = 0;
+	int ret = ack->has_token ? store_token_find(store, &ack->token.key, &stored, diag) : 0;
 
-	if (ticket->records)
-		ret = store_admit(shared->daemon->store, &batch->parser.own.id, batch->labels.text,
-				  diag);
-	if (ret == 0)
-		flusher_add(shared->batches, &delivery, ticket, NULL);
-	return ret;
-}
-
-/* The ticket has its token, if there is one, and from here on is posted whatever happens. */
-static void submit_claimed(struct batch *batch, struct ticket *ticket, struct diag *diag)
-{
-	struct intake_shared *shared = batch->intake->shared;
-	uint64_t stored;
-	int ret = 0;
-
-	if (ticket->has_token)
-		ret = store_token_find(shared->daemon->store, &ticket->token.key, &stored, diag);
+	if (ret < 0)
+		return ret;
 	if (ret > 0) {
-		claims_judge_repeat(ticket, stored);
-		claims_settle(&shared->claims, ticket, &stored);
-	} else if (ret < 0 || (ret = add_to_shard(batch, ticket, diag)) < 0) {
-		ticket_judge_error(ticket, ret, diag);
-		claims_settle(&shared->claims, ticket, NULL);
+		inflight_set_repeated(ack, stored);
+		inflight_complete(&shared->inflight, ack, &stored);
+		return 0;
 	}
+	ret = ack->records ? store_admit(store, input.binary, batch->labels.text, diag) : 0;
+	if (ret < 0)
+		return ret;
+	flusher_add(shared->batches, &input, ack, NULL);
+	return 0;
 }
 
-int batch_submit(struct batch *batch, struct ticket *ticket, struct diag *diag)
+int batch_submit(struct batch *batch, struct ack *ack, struct diag *diag)
 {
+	struct inflight *inflight = &batch->context->shared->inflight;
 	int ret = finish(batch, diag);
 
 	if (ret < 0)
 		return ret;
-	ticket->records = batch->parser.records;
-	ticket->foreign = batch->parser.foreign;
+	ack->records = batch->parser.records;
+	ack->foreign = batch->parser.foreign;
 	if (batch->token[0]) {
-		ticket->has_token = true;
-		ticket->token.key =
+		ack->has_token = true;
+		ack->token.key =
 			store_token_key(&batch->parser.own.id, batch->labels.text, batch->token);
-		ticket->token.digest = trace_digest_value(&batch->digest, batch->weight);
-		ret = claims_take(&batch->intake->shared->claims, ticket);
+		ack->token.digest = trace_digest_value(&batch->digest, batch->weight);
+		ret = inflight_add(inflight, ack);
 		if (ret <= 0)
 			return ret < 0 ? diag_nomem(diag) : 0;
 	}
-	submit_claimed(batch, ticket, diag);
+	ret = add_unless_stored(batch, ack, diag);
+	if (ret < 0) {
+		/* Others may be waiting for this token by now, and must hear of the failure too. */
+		ack_set_error(ack, ret, diag);
+		inflight_complete(inflight, ack, NULL);
+	}
 	return 0;
 }

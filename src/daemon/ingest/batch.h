@@ -1,33 +1,34 @@
 /* batch.h - one batch from its BEGIN line until it joins a shard.
  *
- * Its records stay apart until END, so that one that is cut off or refused leaves nothing behind.
- * Threads: its event loop's alone.
+ * A batch counts whole or not at all. Its records stay in a list of its own until END, so one that
+ * is cut off or refused leaves nothing behind.
+ *
+ * Threads: it belongs to its event loop.
  */
 #pragma once
 
-#include "daemon/ingest/intake.h"
+#include "daemon/ingest/context.h"
 #include "trace/words.h"
 
 struct batch;
 
-/* @fields is the rest of the BEGIN line. @expected is a guess at its records, or 0. */
-int batch_open(struct intake *intake, struct word fields, size_t expected, struct batch **out,
-	       struct diag *diag);
+/* @fields is the rest of the BEGIN line. @expected is an estimate of its records, or 0. */
+int batch_open(struct ingest_context *context, struct word fields, size_t expected,
+	       struct batch **out, struct diag *diag);
 void batch_close(struct batch *batch);
 
-/* Like parser_feed(). After a failure, which names its line, the batch can only be closed. */
+/* Works like parser_feed(). After a failure, which names its line, the batch can only be closed. */
 int batch_feed(struct batch *batch, const char **text, const char *end, struct diag *diag);
 
 /* Puts the number of the line that batch_feed() has not reached before the description. */
 int batch_blame_next_line(const struct batch *batch, int error, struct diag *diag);
 
-/* Takes a turn if it needs one (intake.h); false if none is free. Closing a batch that has one
- * wakes the loop's mailbox. */
-bool batch_may_grow(struct batch *batch);
-bool batch_has_turn(const struct batch *batch);
+/* Whether the loop's throttle lets more of the batch be read now, and how much at a time. */
+bool batch_may_read(struct batch *batch);
+size_t batch_read_bytes(const struct batch *batch);
 
-/* The branch records that it holds. */
+/* Returns the number of branch records that it holds. */
 size_t batch_size(const struct batch *batch);
 
-/* Ends the batch. On success the ticket is away, and will be posted with its verdict. */
-int batch_submit(struct batch *batch, struct ticket *ticket, struct diag *diag);
+/* Ends the batch. On success the ack is pending. */
+int batch_submit(struct batch *batch, struct ack *ack, struct diag *diag);

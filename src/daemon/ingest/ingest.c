@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "daemon/ingest/loop.h"
 #include "daemon/ingest/upload.h"
+#include "daemon/remote.h"
 
 enum {
 	/* After running out of descriptors. */
@@ -17,44 +18,32 @@ enum {
 };
 
 struct ingest {
-	struct intake_shared shared;
+	struct ingest_shared shared;
 	struct loop *loops[PARALLEL_MAX_WORKERS];
 	size_t loop_count;
 	struct thread acceptor;
-	int stop_fd;
+	int stop_fd, remote_listener;
 };
 
-/* Hands the connection to a loop, or turns it away at the limit. */
-static void adopt(struct ingest *ingest, int fd)
+static struct loop *least_busy_loop(const struct ingest *ingest)
 {
-	static const char refusal[] = "RETRY too many connections (max_connections)\n";
-	struct loop *idlest = ingest->loops[0];
-	size_t total = 0;
+	struct loop *least = ingest->loops[0];
 
-	for (size_t i = 0; i < ingest->loop_count; i++) {
-		total += loop_connections(ingest->loops[i]);
-		if (loop_connections(ingest->loops[i]) < loop_connections(idlest))
-			idlest = ingest->loops[i];
-	}
-	if (total < daemon_limits(ingest->shared.daemon).max_connections) {
-		loop_adopt(idlest, fd);
-		return;
-	}
-	metric_add(METRIC_INGEST_REFUSED, 1);
-	log_warn("%zu senders are connected (max_connections); another is told to retry", total);
-	send(fd, refusal, sizeof(refusal) - 1, MSG_NOSIGNAL);
-	close(fd);
+	for (size_t i = 1; i < ingest->loop_count; i++)
+		if (loop_connections(ingest->loops[i]) < loop_connections(least))
+			least = ingest->loops[i];
+	return least;
 }
 
 /* Takes up to a full backlog. Fails if the daemon is short of something. */
-static int accept_waiting(struct ingest *ingest, int listener)
+static int accept_waiting(struct ingest *ingest, int listener, bool is_remote)
 {
 	for (int i = 0; i < SOMAXCONN; i++) {
 		int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		struct diag diag;
 
 		if (fd >= 0) {
-			adopt(ingest, fd);
+			loop_adopt(least_busy_loop(ingest), fd, is_remote);
 		} else if (errno == EAGAIN) {
 			break;
 		} else if (errno != ECONNABORTED && errno != EINTR) {
@@ -71,40 +60,50 @@ static void *run_acceptor(void *argument)
 {
 	struct ingest *ingest = argument;
 	int listener = ingest->shared.daemon->listeners[ENDPOINT_INGEST];
-	struct pollfd fds[] = { { ingest->stop_fd, POLLIN, 0 }, { listener, POLLIN, 0 } };
+	struct pollfd fds[] = { { ingest->stop_fd, POLLIN, 0 },
+				{ listener, POLLIN, 0 },
+				{ ingest->remote_listener, POLLIN, 0 } };
 
 	/* One more round after the stop takes those that connected just before it. */
 	while (!fds[0].revents) {
 		poll(fds, ARRAY_SIZE(fds), -1);
-		if (fds[1].revents && accept_waiting(ingest, listener) < 0)
-			poll(fds, 1, ACCEPT_PAUSE_MS);
+		for (size_t i = 1; i < ARRAY_SIZE(fds); i++)
+			if (fds[i].revents &&
+			    accept_waiting(ingest, fds[i].fd, fds[i].fd != listener) < 0)
+				poll(fds, 1, ACCEPT_PAUSE_MS);
 	}
 	return NULL;
 }
 
 static int start_parts(struct ingest *ingest, size_t count, struct diag *diag)
 {
-	struct intake_shared *shared = &ingest->shared;
-	struct mailbox *mailboxes[PARALLEL_MAX_WORKERS];
+	struct ingest_shared *shared = &ingest->shared;
+	struct ack_queue *queues[PARALLEL_MAX_WORKERS];
 	int ret;
 
 	for (size_t i = 0; i < count; i++) {
 		ret = loop_new(shared, &ingest->loops[i], diag);
 		if (ret < 0)
 			return ret;
-		mailboxes[ingest->loop_count++] = loop_mailbox(ingest->loops[i]);
+		queues[ingest->loop_count++] = loop_ack_queue(ingest->loops[i]);
 	}
-	ret = flusher_start(shared->daemon, &shared->claims, mailboxes, count, &shared->batches,
+	ret = flusher_start(shared->daemon, &shared->inflight, queues, count, &shared->batches,
 			    diag);
-	if (ret == 0)
-		ret = flusher_start(shared->daemon, &shared->claims, mailboxes, count,
-				    &shared->streams, diag);
-	if (ret == 0)
-		ret = uploader_start(shared->daemon->store, &shared->uploader, diag);
-	for (size_t i = 0; ret == 0 && i < count; i++)
+	if (ret < 0)
+		return ret;
+	ret = flusher_start(shared->daemon, &shared->inflight, queues, count, &shared->streams,
+			    diag);
+	if (ret < 0)
+		return ret;
+	ret = uploader_start(shared->daemon->store, &shared->uploader, diag);
+	if (ret < 0)
+		return ret;
+	for (size_t i = 0; i < count; i++) {
 		ret = loop_start(ingest->loops[i], diag);
-	return ret < 0 ? ret
-		       : thread_start(&ingest->acceptor, "acceptor", run_acceptor, ingest, diag);
+		if (ret < 0)
+			return ret;
+	}
+	return thread_start(&ingest->acceptor, "acceptor", run_acceptor, ingest, diag);
 }
 
 int ingest_start(struct daemon *daemon, struct diag *diag)
@@ -116,7 +115,8 @@ int ingest_start(struct daemon *daemon, struct diag *diag)
 		return diag_nomem(diag);
 	daemon->ingest = ingest;
 	ingest->shared.daemon = daemon;
-	pthread_mutex_init(&ingest->shared.claims.lock, NULL);
+	pthread_mutex_init(&ingest->shared.inflight.lock, NULL);
+	ingest->remote_listener = remote_listener(daemon, ENDPOINT_INGEST);
 	ingest->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (ingest->stop_fd < 0)
 		return diag_errno(diag, "cannot make an eventfd");

@@ -2,7 +2,10 @@
  *
  *   acceptor -> loop -> session -> batch or stream -> shard -> flusher -> store
  *                  ^                                              |
- *                  +------------------ ticket <-------------------+
+ *                  +-------------------- ack <--------------------+
+ *
+ * An acceptor thread takes connections from the Unix socket and the TCP port, and gives each to the
+ * event loop that has the fewest. Every reply waits until what it acknowledges is in the store.
  */
 #pragma once
 

@@ -1,93 +1,166 @@
 #include "daemon/ingest/loop.h"
 
 #include <event2/event.h>
-#include <fcntl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "daemon/ingest/session.h"
+#include "daemon/ingest/transport.h"
+#include "daemon/metrics.h"
 
 enum {
-	READS_PER_WAKE_UP = 4,
 	/* How long a stop waits for senders to take their replies. */
 	STOP_GRACE_S = 5,
 };
 
-/* What comes down a loop's pipe is a descriptor, or one of these. */
-enum {
-	ORDER_STOP = -1,
-	ORDER_PROBE = -2,
-};
-
 struct connection {
 	struct session session; /* first, so that a session leads to its connection */
+	struct transport transport;
 	struct loop *loop;
-	int fd;
+	enum {
+		PHASE_HANDSHAKE,
+		PHASE_SESSION,
+		PHASE_CLOSING, /* a remote client has a moment to read the last words, and close */
+	} phase;
 	struct event *readable, *writable;
+	/* It limits the first and last phase. In a session it is work that no socket announces. */
+	struct event *timer;
 	/* Read but not taken: an unfinished line or, if `has_backlog`, more. */
 	VEC(char) unread;
-	bool has_backlog;
+	bool has_backlog, is_paused, is_listed;
 	size_t held_bytes;
 	LIST_ENTRY(connection) in_loop;
-	struct connection_queue *queue; /* the one that it is in, or NULL */
-	TAILQ_ENTRY(connection) in_queue;
+	TAILQ_ENTRY(connection) in_paused;
 };
 
-TAILQ_HEAD(connection_queue, connection);
-
 struct loop {
-	struct intake intake;
+	struct ingest_context context;
 	struct thread thread;
 	struct event_base *base;
-	struct event *mail, *alarm, *orders;
-	int pipe[2];
+	struct event *wake, *slot_timer, *stop;
 	LIST_HEAD(, connection) connections;
-	struct connection_queue paused; /* until a flush frees memory, or a turn ends */
+	TAILQ_HEAD(, connection) paused; /* until a flush frees memory, or a read slot is free */
 	atomic_size_t connection_count;
 	atomic_bool is_probed;
 	bool is_stopping;
-	char buffer[PARSER_MAX_LINE_BYTES + SESSION_MAX_APPETITE];
+	char buffer[PARSER_MAX_LINE_BYTES + THROTTLE_MAX_READ_BYTES];
 };
 
-static void enqueue(struct connection *connection, struct connection_queue *queue)
+static void free_event(struct event *event)
 {
-	if (connection->queue == queue)
-		return;
-	if (connection->queue)
-		TAILQ_REMOVE(connection->queue, connection, in_queue);
-	if (queue)
-		TAILQ_INSERT_TAIL(queue, connection, in_queue);
-	connection->queue = queue;
+	if (event)
+		event_free(event);
 }
 
-static void release_socket(struct loop *loop, int fd)
+static void refresh_limits(struct loop *loop)
 {
-	loop->connection_count--;
-	metric_add(METRIC_INGEST_CONNECTIONS, -1);
-	close(fd);
+	loop->context.limits = daemon_limits(loop->context.shared->daemon);
+}
+
+static void set_paused(struct connection *connection, bool is_paused)
+{
+	if (is_paused && !connection->is_paused)
+		TAILQ_INSERT_TAIL(&connection->loop->paused, connection, in_paused);
+	if (!is_paused && connection->is_paused)
+		TAILQ_REMOVE(&connection->loop->paused, connection, in_paused);
+	connection->is_paused = is_paused;
+}
+
+/* Opening and closing */
+
+/* At [ingest] max_connections it tells the sender to retry instead, and returns false. */
+static bool begin_session(struct connection *connection)
+{
+	static const char refusal[] = "RETRY too many connections (max_connections)\n";
+	struct ingest_shared *shared = connection->loop->context.shared;
+	size_t others = atomic_fetch_add(&shared->sessions, 1);
+
+	if (others >= daemon_limits(shared->daemon).max_connections) {
+		shared->sessions--;
+		metric_add(METRIC_INGEST_REFUSED, 1);
+		log_warn("%zu senders are connected (max_connections); another is told to retry",
+			 others);
+		transport_write(&connection->transport, refusal, sizeof(refusal) - 1);
+		return false;
+	}
+	metric_add(METRIC_INGEST_CONNECTIONS, 1);
+	session_init(&connection->session, &connection->loop->context);
+	connection->phase = PHASE_SESSION;
+	return true;
+}
+
+static void end_session(struct connection *connection)
+{
+	struct ingest_context *context = &connection->loop->context;
+
+	if (connection->phase == PHASE_SESSION) {
+		set_paused(connection, false);
+		session_free(&connection->session);
+		vec_free(&connection->unread);
+		throttle_hold(&context->throttle, &connection->held_bytes, 0);
+		context->shared->sessions--;
+		metric_add(METRIC_INGEST_CONNECTIONS, -1);
+	}
+	connection->phase = PHASE_CLOSING;
+}
+
+static void free_connection(struct connection *connection)
+{
+	end_session(connection);
+	free_event(connection->readable);
+	free_event(connection->writable);
+	free_event(connection->timer);
+	transport_close(&connection->transport);
+	connection->loop->connection_count--;
+	free(connection);
 }
 
 static void close_connection(struct connection *connection)
 {
 	struct loop *loop = connection->loop;
 
-	enqueue(connection, NULL);
 	LIST_REMOVE(connection, in_loop);
-	if (connection->readable)
-		event_free(connection->readable);
-	if (connection->writable)
-		event_free(connection->writable);
-	session_free(&connection->session);
-	vec_free(&connection->unread);
-	intake_hold(&loop->intake, &connection->held_bytes, 0);
-	release_socket(loop, connection->fd);
-	free(connection);
+	free_connection(connection);
 	if (loop->is_stopping && LIST_EMPTY(&loop->connections))
 		event_base_loopbreak(loop->base);
 }
+
+static int watch_event(struct connection *connection, struct event *event, bool is_wanted)
+{
+	struct timeval idle = { .tv_sec = (time_t)connection->loop->context.limits.idle_timeout_s };
+
+	if (is_wanted == !!event_pending(event, EV_READ | EV_WRITE, NULL))
+		return 0;
+	return is_wanted ? event_add(event, &idle) : event_del(event);
+}
+
+/* Waits for exactly these of EV_READ and EV_WRITE. */
+static int watch(struct connection *connection, int events)
+{
+	if (watch_event(connection, connection->readable, events & EV_READ) < 0)
+		return -ENOMEM;
+	return watch_event(connection, connection->writable, events & EV_WRITE);
+}
+
+static int set_timer(struct connection *connection, int seconds)
+{
+	return event_add(connection->timer, &(struct timeval){ .tv_sec = seconds });
+}
+
+static void close_gently(struct connection *connection)
+{
+	end_session(connection);
+	if (!connection->transport.is_remote) {
+		close_connection(connection);
+		return;
+	}
+	transport_end_writing(&connection->transport);
+	if (watch(connection, EV_READ) < 0 || set_timer(connection, REMOTE_LINGER_S) < 0)
+		close_connection(connection);
+}
+
+/* A session's input and output */
 
 /* Feeds @data, which starts with all that was unread, and keeps what is not taken. */
 static int feed(struct connection *connection, const char *data, size_t length)
@@ -113,46 +186,32 @@ static void end_input(struct connection *connection, enum session_end why)
 	session_end(&connection->session, why, rest);
 }
 
-/* 1 if there may be more to read at once, 0 if not, or -ENOMEM. */
-static int read_once(struct connection *connection)
-{
-	struct loop *loop = connection->loop;
-	size_t kept = connection->unread.count;
-	size_t room = session_appetite(&connection->session);
-	ssize_t got = read(connection->fd, loop->buffer + kept, room);
-	int ret;
-
-	if (got < 0 && (errno == EAGAIN || errno == EINTR))
-		return 0;
-	if (got <= 0) {
-		end_input(connection, loop->is_stopping ? SESSION_STOPPING : SESSION_CLOSED);
-		return 0;
-	}
-	metric_add(METRIC_INGEST_BYTES, got);
-	if (kept)
-		memcpy(loop->buffer, connection->unread.items, kept);
-	ret = feed(connection, loop->buffer, kept + (size_t)got);
-	return ret < 0 ? ret : (size_t)got == room;
-}
-
 static int take_input(struct connection *connection)
 {
 	struct session *session = &connection->session;
-	int ret = 1;
+	struct loop *loop = connection->loop;
+	size_t kept = connection->unread.count;
+	ssize_t got;
 
-	enqueue(connection, NULL);
-	for (int i = 0; i < READS_PER_WAKE_UP && ret > 0 && session_wants_input(session); i++) {
-		if (session_must_wait(session)) {
-			metric_add(METRIC_INGEST_PAUSES, 1);
-			enqueue(connection, &connection->loop->paused);
-			break;
-		}
-		if (connection->has_backlog)
-			ret = feed(connection, connection->unread.items, connection->unread.count);
-		else
-			ret = read_once(connection);
+	if (!session_wants_input(session) || connection->is_paused)
+		return 0;
+	if (session_must_wait(session)) {
+		metric_add(METRIC_INGEST_PAUSES, 1);
+		set_paused(connection, true);
+		return 0;
 	}
-	return MIN(ret, 0);
+	if (connection->has_backlog)
+		return feed(connection, connection->unread.items, kept);
+	got = transport_read(&connection->transport, loop->buffer + kept,
+			     session_read_bytes(session));
+	if (got == 0)
+		end_input(connection, loop->is_stopping ? SESSION_STOPPING : SESSION_CLOSED);
+	if (got <= 0)
+		return 0;
+	metric_add(METRIC_INGEST_BYTES, got);
+	if (kept)
+		memcpy(loop->buffer, connection->unread.items, kept);
+	return feed(connection, loop->buffer, kept + (size_t)got);
 }
 
 static void send_replies(struct connection *connection)
@@ -162,11 +221,11 @@ static void send_replies(struct connection *connection)
 
 	if (!replies->length)
 		return;
-	sent = send(connection->fd, replies->data, replies->length, MSG_NOSIGNAL);
-	if (sent < 0 && (errno == EAGAIN || errno == EINTR))
+	sent = transport_write(&connection->transport, replies->data, replies->length);
+	if (sent == -EAGAIN)
 		return;
 	/* A sender that has gone takes no replies, but what it sent before still counts. */
-	if (sent < 0 || (size_t)sent == replies->length) {
+	if (sent == 0 || (size_t)sent == replies->length) {
 		writer_free(replies);
 		return;
 	}
@@ -174,193 +233,234 @@ static void send_replies(struct connection *connection)
 	memmove(replies->data, replies->data + sent, replies->length);
 }
 
-static int watch(struct connection *connection, struct event *event, bool is_wanted)
+/* Nothing announces that a read slot has expired, so paused connections are tried again soon. */
+static int set_slot_timer(struct loop *loop)
 {
-	struct timeval idle = { .tv_sec = (time_t)connection->loop->intake.limits.idle_timeout_s };
+	static const struct timeval stall = { .tv_usec = THROTTLE_STALL_MS * 1000L };
 
-	if (is_wanted == !!event_pending(event, EV_READ | EV_WRITE, NULL))
+	if (TAILQ_EMPTY(&loop->paused) || event_pending(loop->slot_timer, EV_TIMEOUT, NULL))
 		return 0;
-	return is_wanted ? event_add(event, &idle) : event_del(event);
+	return event_add(loop->slot_timer, &stall);
 }
 
-/* Nothing says that a turn has run out. */
-static int look_again_soon(struct loop *loop)
+static int await_next_step(struct connection *connection)
 {
-	static const struct timeval turn = { .tv_usec = INTAKE_TURN_MS * 1000L };
+	const struct transport *transport = &connection->transport;
+	bool reads = session_wants_input(&connection->session) && !connection->is_paused;
+	bool writes = connection->session.replies.length > 0;
 
-	return event_pending(loop->alarm, EV_TIMEOUT, NULL) ? 0 : event_add(loop->alarm, &turn);
+	if (connection->is_paused && set_slot_timer(connection->loop) < 0)
+		return -ENOMEM;
+	/* Unlike event_active(), a timer lets the loop look at the other sockets first. */
+	if (reads && (connection->has_backlog || transport->has_input) &&
+	    set_timer(connection, 0) < 0)
+		return -ENOMEM;
+	return watch(connection, (reads ? transport->read_waits_for : 0) |
+					 (writes ? transport->write_waits_for : 0));
 }
 
-/* Sends what it can and decides what to wait for. May close the connection. */
-static void carry_on(struct connection *connection)
+/* Takes input if there is some, sends what it can, and waits. It may close the connection. */
+static void serve(struct connection *connection, bool is_readable)
 {
 	struct session *session = &connection->session;
-	bool reads;
+	bool has_input = is_readable || connection->has_backlog || connection->transport.has_input;
 
+	if (has_input && take_input(connection) < 0) {
+		close_connection(connection);
+		return;
+	}
 	send_replies(connection);
-	intake_hold(&connection->loop->intake, &connection->held_bytes,
-		    connection->unread.capacity + session->replies.capacity);
-	reads = session_wants_input(session) && !connection->queue;
-	if ((session_is_over(session) && !session->replies.length) ||
-	    (connection->queue && look_again_soon(connection->loop) < 0) ||
-	    watch(connection, connection->readable, reads) < 0 ||
-	    watch(connection, connection->writable, session->replies.length > 0) < 0)
+	throttle_hold(&connection->loop->context.throttle, &connection->held_bytes,
+		      connection->unread.capacity + session->replies.capacity);
+	if (session_is_over(session) && !session->replies.length)
+		close_gently(connection);
+	else if (await_next_step(connection) < 0)
 		close_connection(connection);
-	else if (reads && connection->has_backlog)
-		event_active(connection->readable, EV_READ, 0);
 }
 
-static void serve(struct connection *connection)
+/* The socket has not been ready in @direction for idle_timeout. */
+static void time_out(struct connection *connection, short direction)
 {
-	if (take_input(connection) < 0)
+	struct session *session = &connection->session;
+
+	if (session->replies.length && direction == connection->transport.write_waits_for) {
+		metric_add(METRIC_INGEST_TIMEOUTS, 1);
 		close_connection(connection);
-	else
-		carry_on(connection);
-}
-
-static void refresh_limits(struct loop *loop)
-{
-	loop->intake.limits = daemon_limits(loop->intake.shared->daemon);
-}
-
-static void on_readable(evutil_socket_t fd, short what, void *argument)
-{
-	struct connection *connection = argument;
-
-	(void)fd;
-	refresh_limits(connection->loop);
-	if (what & EV_READ) {
-		serve(connection);
-	} else if (!session_owes_replies(&connection->session)) {
+	} else if (!session_owes_replies(session)) {
 		metric_add(METRIC_INGEST_TIMEOUTS, 1);
 		end_input(connection, SESSION_IDLE);
-		carry_on(connection);
+		serve(connection, false);
 	}
+}
+
+/* A connection's events */
+
+static void continue_handshake(struct connection *connection)
+{
+	int ret = transport_handshake(&connection->transport);
+
+	if (ret == -EAGAIN) {
+		if (watch(connection, connection->transport.read_waits_for) < 0)
+			close_connection(connection);
+	} else if (ret == 0 && begin_session(connection)) {
+		event_del(connection->timer);
+		serve(connection, true);
+	} else {
+		close_gently(connection);
+	}
+}
+
+static void on_socket(struct connection *connection, short direction, short what)
+{
+	refresh_limits(connection->loop);
+	switch (connection->phase) {
+	case PHASE_HANDSHAKE:
+		continue_handshake(connection);
+		break;
+	case PHASE_SESSION:
+		if (what & direction)
+			serve(connection, direction == connection->transport.read_waits_for);
+		else
+			time_out(connection, direction);
+		break;
+	case PHASE_CLOSING:
+		if (!transport_discard_input(&connection->transport))
+			close_connection(connection);
+	}
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *connection)
+{
+	(void)fd;
+	on_socket(connection, EV_READ, what);
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *connection)
 {
 	(void)fd;
-	if (what & EV_WRITE) {
-		carry_on(connection);
+	on_socket(connection, EV_WRITE, what);
+}
+
+/* This is the first that the loop's own thread does for a connection. */
+static void start_connection(struct connection *connection)
+{
+	LIST_INSERT_HEAD(&connection->loop->connections, connection, in_loop);
+	connection->is_listed = true;
+	if (connection->phase == PHASE_SESSION)
+		serve(connection, true);
+	else if (set_timer(connection, REMOTE_HANDSHAKE_S) < 0)
+		close_connection(connection);
+	else
+		continue_handshake(connection);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct connection *connection = argument;
+
+	(void)fd, (void)what;
+	refresh_limits(connection->loop);
+	if (!connection->is_listed) {
+		start_connection(connection);
+	} else if (connection->phase == PHASE_SESSION) {
+		serve(connection, false);
 	} else {
-		metric_add(METRIC_INGEST_TIMEOUTS, 1);
+		if (connection->phase == PHASE_HANDSHAKE)
+			remote_refuse(ENDPOINT_INGEST, connection->transport.fd,
+				      "the TLS handshake took too long");
 		close_connection(connection);
 	}
 }
 
-/* Hands back the tickets that were posted, and queues each connection that had one. */
-static void deliver(struct loop *loop, struct connection_queue *answered)
+void loop_adopt(struct loop *loop, int fd, bool is_remote)
 {
-	struct ticket_list tickets = STAILQ_HEAD_INITIALIZER(tickets);
-
-	mailbox_take(&loop->intake.mailbox, &tickets);
-	for (struct ticket *ticket; (ticket = ticket_list_pop(&tickets));) {
-		struct connection *connection = (struct connection *)session_receive(ticket);
-
-		if (connection && !connection->queue)
-			enqueue(connection, answered);
-	}
-}
-
-/* The longest wait is served first. Whoever fills the shards again goes behind those that are
- * passed over for it. */
-static void resume_paused(struct loop *loop)
-{
-	struct connection_queue resumed = TAILQ_HEAD_INITIALIZER(resumed);
-	struct connection_queue passed_over = TAILQ_HEAD_INITIALIZER(passed_over);
 	struct connection *connection;
+	struct transport transport;
 
-	while ((connection = TAILQ_FIRST(&loop->paused)))
-		enqueue(connection, &resumed);
-	while ((connection = TAILQ_FIRST(&resumed))) {
-		if (session_must_wait(&connection->session)) {
-			enqueue(connection, &passed_over);
-			carry_on(connection);
-		} else {
-			serve(connection);
-		}
-	}
-	while ((connection = TAILQ_LAST(&passed_over, connection_queue))) {
-		enqueue(connection, NULL);
-		TAILQ_INSERT_HEAD(&loop->paused, connection, in_queue);
-		connection->queue = &loop->paused;
-	}
-}
-
-static void on_mail(evutil_socket_t fd, short what, void *loop)
-{
-	struct connection_queue answered = TAILQ_HEAD_INITIALIZER(answered);
-
-	(void)fd, (void)what;
-	refresh_limits(loop);
-	deliver(loop, &answered);
-	for (struct connection *connection; (connection = TAILQ_FIRST(&answered));) {
-		enqueue(connection, NULL);
-		carry_on(connection);
-	}
-	resume_paused(loop);
-}
-
-static void open_connection(struct loop *loop, int fd)
-{
-	struct connection *connection = calloc(1, sizeof(*connection));
-
+	if (transport_open(&transport, loop->context.shared->daemon, fd, is_remote) < 0)
+		return;
+	connection = calloc(1, sizeof(*connection));
 	if (!connection) {
-		release_socket(loop, fd);
+		transport_close(&transport);
 		return;
 	}
-	session_init(&connection->session, &loop->intake);
+	loop->connection_count++;
 	connection->loop = loop;
-	connection->fd = fd;
+	connection->transport = transport;
 	connection->readable =
 		event_new(loop->base, fd, EV_READ | EV_PERSIST, on_readable, connection);
 	connection->writable =
 		event_new(loop->base, fd, EV_WRITE | EV_PERSIST, on_writable, connection);
-	LIST_INSERT_HEAD(&loop->connections, connection, in_loop);
-	if (connection->readable && connection->writable)
-		serve(connection);
+	connection->timer = evtimer_new(loop->base, on_timer, connection);
+	if (connection->readable && connection->writable && connection->timer &&
+	    (transport.ssl || begin_session(connection)))
+		event_active(connection->timer, EV_TIMEOUT, 0);
 	else
-		close_connection(connection);
+		free_connection(connection);
+}
+
+/* The loop's own events */
+
+/* A connection is served once after all of its acks are back, so its replies share a write. */
+static void take_completed(struct loop *loop)
+{
+	struct ack_list acks = STAILQ_HEAD_INITIALIZER(acks);
+
+	ack_queue_take(&loop->context.completed, &acks);
+	while (!STAILQ_EMPTY(&acks)) {
+		struct session *session = session_receive(ack_list_pop(&acks));
+
+		if (session)
+			event_active(((struct connection *)session)->timer, EV_TIMEOUT, 0);
+	}
+}
+
+/* The longest wait is served first. */
+static void resume_paused(struct loop *loop)
+{
+	for (struct connection *at = TAILQ_FIRST(&loop->paused), *next; at; at = next) {
+		next = TAILQ_NEXT(at, in_paused);
+		if (session_must_wait(&at->session))
+			continue;
+		set_paused(at, false);
+		serve(at, true);
+	}
+}
+
+static void on_wake(evutil_socket_t fd, short what, void *argument)
+{
+	struct loop *loop = argument;
+
+	(void)fd, (void)what;
+	loop->is_probed = false;
+	refresh_limits(loop);
+	take_completed(loop);
+	resume_paused(loop);
+	/* Without the memory for this, the next flush still wakes the loop. */
+	set_slot_timer(loop);
 }
 
 /* After a shutdown of the reading half, what was sent before is still read, and then the end. */
-static void begin_stop(struct loop *loop)
+static void on_stop(evutil_socket_t fd, short what, void *argument)
 {
+	struct loop *loop = argument;
 	struct connection *connection;
 
+	(void)fd, (void)what;
 	loop->is_stopping = true;
 	LIST_FOREACH (connection, &loop->connections, in_loop)
-		shutdown(connection->fd, SHUT_RD);
+		shutdown(connection->transport.fd, SHUT_RD);
 	if (LIST_EMPTY(&loop->connections) ||
 	    event_base_loopexit(loop->base, &(struct timeval){ .tv_sec = STOP_GRACE_S }) < 0)
 		event_base_loopbreak(loop->base);
 }
 
-static void on_orders(evutil_socket_t fd, short what, void *argument)
-{
-	struct loop *loop = argument;
-	int orders[16];
-	ssize_t got = read(fd, orders, sizeof(orders));
-
-	(void)what;
-	refresh_limits(loop);
-	for (ssize_t i = 0; i < got / (ssize_t)sizeof(*orders); i++) {
-		if (orders[i] == ORDER_STOP)
-			begin_stop(loop);
-		else if (orders[i] == ORDER_PROBE)
-			loop->is_probed = false;
-		else
-			open_connection(loop, orders[i]);
-	}
-}
-
-static void *run(void *argument)
+static void *run_loop(void *argument)
 {
 	struct loop *loop = argument;
 
 	/* Senders would wait for ever on a loop that has ended. A restart loses nothing. */
-	if (event_base_dispatch(loop->base) < 0) {
+	if (event_base_loop(loop->base, EVLOOP_NO_EXIT_ON_EMPTY) < 0) {
 		log_error("an event loop has failed; aborting");
 		abort();
 	}
@@ -371,63 +471,39 @@ static void *run(void *argument)
 	return NULL;
 }
 
-static int send_order(struct loop *loop, int order)
-{
-	return file_write_all(loop->pipe[1], &order, sizeof(order));
-}
-
-static int make_events(struct loop *loop, struct diag *diag)
-{
-	if (pipe2(loop->pipe, O_CLOEXEC) < 0)
-		return diag_errno(diag, "cannot make a pipe");
-	loop->base = event_base_new();
-	if (!loop->base)
-		return diag_nomem(diag);
-	loop->mail = event_new(loop->base, -1, 0, on_mail, loop);
-	loop->alarm = event_new(loop->base, -1, 0, on_mail, loop);
-	loop->orders = event_new(loop->base, loop->pipe[0], EV_READ | EV_PERSIST, on_orders, loop);
-	loop->intake.mailbox.event = loop->mail;
-	if (!loop->mail || !loop->alarm || !loop->orders || event_add(loop->orders, NULL) < 0)
-		return diag_nomem(diag);
-	return 0;
-}
-
-int loop_new(struct intake_shared *shared, struct loop **out, struct diag *diag)
+int loop_new(struct ingest_shared *shared, struct loop **out, struct diag *diag)
 {
 	struct loop *loop = calloc(1, sizeof(*loop));
-	int ret;
 
 	if (!loop)
 		return diag_nomem(diag);
-	loop->intake.shared = shared;
-	loop->pipe[0] = loop->pipe[1] = -1;
-	mailbox_init(&loop->intake.mailbox);
+	loop->context.shared = shared;
+	loop->context.throttle.limits = &loop->context.limits;
+	loop->context.throttle.held_bytes = &shared->held_bytes;
 	TAILQ_INIT(&loop->paused);
-	ret = make_events(loop, diag);
-	if (ret < 0) {
+	loop->base = event_base_new();
+	if (loop->base) {
+		loop->wake = event_new(loop->base, -1, 0, on_wake, loop);
+		loop->slot_timer = evtimer_new(loop->base, on_wake, loop);
+		loop->stop = event_new(loop->base, -1, 0, on_stop, loop);
+	}
+	ack_queue_init(&loop->context.completed, loop->wake);
+	if (!loop->wake || !loop->slot_timer || !loop->stop) {
 		loop_free(loop);
-		return ret;
+		return diag_nomem(diag);
 	}
 	*out = loop;
 	return 0;
 }
 
-struct mailbox *loop_mailbox(struct loop *loop)
+struct ack_queue *loop_ack_queue(struct loop *loop)
 {
-	return &loop->intake.mailbox;
+	return &loop->context.completed;
 }
 
 int loop_start(struct loop *loop, struct diag *diag)
 {
-	return thread_start(&loop->thread, "ingest", run, loop, diag);
-}
-
-void loop_adopt(struct loop *loop, int fd)
-{
-	loop->connection_count++;
-	metric_add(METRIC_INGEST_CONNECTIONS, 1);
-	if (send_order(loop, fd) < 0)
-		release_socket(loop, fd);
+	return thread_start(&loop->thread, "ingest", run_loop, loop, diag);
 }
 
 size_t loop_connections(const struct loop *loop)
@@ -437,12 +513,15 @@ size_t loop_connections(const struct loop *loop)
 
 bool loop_probe(struct loop *loop)
 {
-	return !atomic_exchange(&loop->is_probed, true) && send_order(loop, ORDER_PROBE) == 0;
+	bool has_run = !atomic_exchange(&loop->is_probed, true);
+
+	ack_queue_wake(&loop->context.completed);
+	return has_run;
 }
 
 void loop_stop(struct loop *loop)
 {
-	send_order(loop, ORDER_STOP);
+	event_active(loop->stop, 0, 0);
 }
 
 void loop_join(struct loop *loop)
@@ -454,19 +533,12 @@ void loop_free(struct loop *loop)
 {
 	if (!loop)
 		return;
-	/* Only orphans are left. */
-	deliver(loop, NULL);
-	if (loop->mail)
-		event_free(loop->mail);
-	if (loop->alarm)
-		event_free(loop->alarm);
-	if (loop->orders)
-		event_free(loop->orders);
+	/* These acks have outlived their connections, and are only counted and freed. */
+	take_completed(loop);
+	free_event(loop->wake);
+	free_event(loop->slot_timer);
+	free_event(loop->stop);
 	if (loop->base)
 		event_base_free(loop->base);
-	if (loop->pipe[0] >= 0) {
-		close(loop->pipe[0]);
-		close(loop->pipe[1]);
-	}
 	free(loop);
 }

@@ -1,23 +1,24 @@
 /* loop.h - one event loop and its ingest connections.
  *
- * A connection stays on its loop for life. Each wake-up reads a bounded amount from it, so a flood
- * starves nobody. All reads and writes of a connection are in loop.c, on a plain stream socket.
+ * A connection stays on its loop for life. The loop moves bytes between the connection's transport
+ * and its session, one read to a wake-up, so that a flood starves nobody. A TLS connection gets its
+ * session only after the handshake, so a stranger takes no local sender's place.
  *
  * Threads: any may call; the loop has a thread of its own.
  */
 #pragma once
 
-#include "daemon/ingest/intake.h"
+#include "daemon/ingest/context.h"
 
 struct loop;
 
 /* Makes a loop, which does not run yet. */
-int loop_new(struct intake_shared *shared, struct loop **out, struct diag *diag);
-struct mailbox *loop_mailbox(struct loop *loop);
+int loop_new(struct ingest_shared *shared, struct loop **out, struct diag *diag);
+struct ack_queue *loop_ack_queue(struct loop *loop);
 int loop_start(struct loop *loop, struct diag *diag);
 
-/* Takes the non-blocking socket. */
-void loop_adopt(struct loop *loop, int fd);
+/* Takes an accepted, non-blocking socket, and turns it away if a limit is reached. */
+void loop_adopt(struct loop *loop, int fd, bool is_remote);
 
 size_t loop_connections(const struct loop *loop);
 
@@ -28,5 +29,5 @@ bool loop_probe(struct loop *loop);
 void loop_stop(struct loop *loop);
 void loop_join(struct loop *loop);
 
-/* Nothing may post to its mailbox any more. */
+/* No ack of this loop may be pending any more. */
 void loop_free(struct loop *loop);

@@ -1,12 +1,14 @@
 liblbrd_a_SOURCES += \
+	%D%/ack.c %D%/ack.h \
 	%D%/batch.c %D%/batch.h \
-	%D%/claims.c %D%/claims.h \
+	%D%/context.h \
+	%D%/flow_control.c %D%/flow_control.h \
 	%D%/flusher.c %D%/flusher.h \
+	%D%/inflight.c %D%/inflight.h \
 	%D%/ingest.c %D%/ingest.h \
-	%D%/intake.h \
 	%D%/loop.c %D%/loop.h \
+	%D%/memtable.c %D%/memtable.h \
 	%D%/session.c %D%/session.h \
 	%D%/stream.c %D%/stream.h \
-	%D%/tally.c %D%/tally.h \
-	%D%/ticket.c %D%/ticket.h \
+	%D%/transport.c %D%/transport.h \
 	%D%/upload.c %D%/upload.h

@@ -6,41 +6,33 @@
 #include "daemon/files/binaries.h"
 #include "daemon/ingest/batch.h"
 #include "daemon/ingest/upload.h"
+#include "daemon/metrics.h"
 #include "trace/protocol.h"
 
-enum {
-	MAX_OWED_REPLIES = 512,
-	/* A sender may write many requests before it reads, unless memory is tight. */
-	MAX_UNSENT_BYTES = 1 << 20,
-	MAX_UNSENT_BYTES_WHEN_TIGHT = 4 << 10,
-};
-
-void session_init(struct session *session, struct intake *intake)
+void session_init(struct session *session, struct ingest_context *context)
 {
-	*session = (struct session){ .intake = intake };
-	stream_init(&session->stream, intake, session);
+	*session = (struct session){ .context = context };
+	stream_init(&session->stream, context, session);
 	STAILQ_INIT(&session->owed);
 }
 
-static void count_verdict(const struct ticket *ticket)
+static void count_status(const struct ack *ack)
 {
 	static const enum metric of_batch[] = {
-		[TICKET_OK] = METRIC_BATCHES_STORED,
-		[TICKET_REPEATED] = METRIC_BATCHES_REPEATED,
-		[TICKET_ERROR] = METRIC_BATCHES_REFUSED,
-		[TICKET_RETRY] = METRIC_BATCHES_DEFERRED,
-		[TICKET_IN_DOUBT] = METRIC_BATCHES_DEFERRED,
+		[ACK_OK] = METRIC_BATCHES_STORED,	  [ACK_REPEATED] = METRIC_BATCHES_REPEATED,
+		[ACK_ERROR] = METRIC_BATCHES_REFUSED,	  [ACK_RETRY] = METRIC_BATCHES_DEFERRED,
+		[ACK_IN_DOUBT] = METRIC_BATCHES_DEFERRED,
 	};
-	bool is_ok = ticket->verdict == TICKET_OK;
+	bool is_ok = ack->status == ACK_OK;
 
-	if (ticket->kind == TICKET_BATCH)
-		metric_add(of_batch[ticket->verdict], 1);
-	if (ticket->kind == TICKET_BATCH && is_ok)
-		metric_add(METRIC_RECORDS_FOREIGN, (int64_t)ticket->foreign);
-	if (ticket->kind == TICKET_UPLOAD)
+	if (ack->kind == ACK_BATCH)
+		metric_add(of_batch[ack->status], 1);
+	if (ack->kind == ACK_BATCH && is_ok)
+		metric_add(METRIC_RECORDS_FOREIGN, (int64_t)ack->foreign);
+	if (ack->kind == ACK_UPLOAD)
 		metric_add(is_ok ? METRIC_UPLOADS_STORED : METRIC_UPLOADS_FAILED, 1);
-	if (ticket->verdict == TICKET_ERROR && ticket->text)
-		log_warn("a sender is answered with ERROR: %s", ticket->text);
+	if (ack->status == ACK_ERROR && ack->text)
+		log_warn("a sender is answered with ERROR: %s", ack->text);
 }
 
 /* Drops the request that is being read, and takes no more. */
@@ -53,36 +45,36 @@ static void stop_input(struct session *session)
 	session->state = MAX(session->state, SESSION_ENDED);
 }
 
-static void write_reply(struct writer *out, const struct ticket *ticket)
+static void write_reply(struct writer *out, const struct ack *ack)
 {
 	static const char *const words[] = {
-		[TICKET_OK] = "OK",
-		[TICKET_REPEATED] = PROTOCOL_REPEATED,
-		[TICKET_ERROR] = "ERROR",
-		[TICKET_RETRY] = "RETRY",
+		[ACK_OK] = "OK",
+		[ACK_REPEATED] = PROTOCOL_REPEATED,
+		[ACK_ERROR] = "ERROR",
+		[ACK_RETRY] = "RETRY",
 	};
 
-	writer_text(out, words[ticket->verdict]);
-	if (ticket->text)
-		writer_printf(out, " %s", ticket->text);
-	else if (ticket->verdict == TICKET_OK && ticket->kind == TICKET_BATCH)
-		writer_printf(out, " stored %" PRIu64 " records", ticket->records);
-	else if (ticket->verdict == TICKET_OK && ticket->kind == TICKET_UPLOAD)
+	writer_text(out, words[ack->status]);
+	if (ack->text)
+		writer_printf(out, " %s", ack->text);
+	else if (ack->status == ACK_OK && ack->kind == ACK_BATCH)
+		writer_printf(out, " stored %" PRIu64 " records", ack->records);
+	else if (ack->status == ACK_OK && ack->kind == ACK_UPLOAD)
 		writer_text(out, " stored");
-	if (ticket->verdict == TICKET_OK && ticket->foreign)
-		writer_printf(out, ", left out %" PRIu64 " of other binaries", ticket->foreign);
+	if (ack->status == ACK_OK && ack->foreign)
+		writer_printf(out, ", left out %" PRIu64 " of other binaries", ack->foreign);
 	writer_text(out, "\n");
 }
 
-static void send_reply(struct session *session, const struct ticket *ticket)
+static void write_or_close(struct session *session, const struct ack *ack)
 {
 	/* Without its text, an OK to HAVE would say nothing. */
-	bool is_mute = ticket->kind == TICKET_OTHER && !ticket->text;
+	bool is_mute = ack->kind == ACK_OTHER && !ack->text;
 
 	if (session->state == SESSION_OVER)
 		return;
-	if (ticket->verdict != TICKET_IN_DOUBT && !is_mute) {
-		write_reply(&session->replies, ticket);
+	if (ack->status != ACK_IN_DOUBT && !is_mute) {
+		write_reply(&session->replies, ack);
 		if (!session->replies.error)
 			return;
 	}
@@ -90,62 +82,62 @@ static void send_reply(struct session *session, const struct ticket *ticket)
 	session->state = SESSION_OVER;
 }
 
-static struct ticket *pop_owed(struct session *session)
+static struct ack *pop_owed(struct session *session)
 {
-	struct ticket *ticket = STAILQ_FIRST(&session->owed);
+	struct ack *ack = STAILQ_FIRST(&session->owed);
 
 	STAILQ_REMOVE_HEAD(&session->owed, in_session);
 	session->owed_count--;
-	return ticket;
+	return ack;
 }
 
-/* Sends the replies whose turn has come, and after the last one the stream's. */
-static void send_replies(struct session *session)
+/* Writes the replies that are next in order, and after the last one the stream's. */
+static void write_ready_replies(struct session *session)
 {
-	while (session->owed_count && !STAILQ_FIRST(&session->owed)->is_away) {
-		struct ticket *ticket = pop_owed(session);
+	while (session->owed_count && !STAILQ_FIRST(&session->owed)->is_pending) {
+		struct ack *ack = pop_owed(session);
 
-		send_reply(session, ticket);
-		ticket_free(ticket);
+		write_or_close(session, ack);
+		ack_free(ack);
 	}
 	if (session->state != SESSION_ENDED || session->owed_count ||
 	    stream_is_waiting(&session->stream))
 		return;
 	if (session->stream.is_used) {
-		struct ticket summary = { .kind = TICKET_OTHER };
+		struct ack summary = { .kind = ACK_OTHER };
 
 		stream_sum_up(&session->stream, &summary);
-		count_verdict(&summary);
-		send_reply(session, &summary);
+		count_status(&summary);
+		write_or_close(session, &summary);
 		free(summary.text);
 	}
 	session->state = SESSION_OVER;
 }
 
-/* The next place in the order of replies. Without the memory for one, the session ends with the
- * replies before it, and the sender will try again. */
-static struct ticket *owe_reply(struct session *session, enum ticket_kind kind)
+/* Takes the next place in the order of replies. Without the memory for one, the session ends with
+ * the replies before it, and the sender will try again. */
+static struct ack *owe_reply(struct session *session, enum ack_kind kind)
 {
-	struct ticket *ticket = ticket_new(kind, session, &session->intake->mailbox);
+	struct ack *ack = ack_new(kind, session, &session->context->completed);
 
-	if (!ticket) {
+	if (!ack) {
 		stop_input(session);
 		return NULL;
 	}
-	STAILQ_INSERT_TAIL(&session->owed, ticket, in_session);
+	STAILQ_INSERT_TAIL(&session->owed, ack, in_session);
 	session->owed_count++;
-	return ticket;
+	return ack;
 }
 
-static void reply_failure(struct session *session, enum ticket_kind kind, int error,
+static void reply_failure(struct session *session, enum ack_kind kind, int error,
 			  const struct diag *diag)
 {
-	struct ticket *ticket = owe_reply(session, kind);
+	struct ack *ack = owe_reply(session, kind);
 
-	if (!ticket)
+	if (!ack)
 		return;
-	ticket_judge_error(ticket, error, diag);
-	count_verdict(ticket);
+	ack_set_error(ack, error, diag);
+	count_status(ack);
 }
 
 /* The reply goes out at once, so that a sender need not finish a batch that is lost. */
@@ -155,14 +147,14 @@ static void fail_batch(struct session *session, int error, const struct diag *di
 	session->batch = NULL;
 	session->last_batch_size = 0;
 	session->state = SESSION_SKIPPING;
-	reply_failure(session, TICKET_BATCH, error, diag);
+	reply_failure(session, ACK_BATCH, error, diag);
 }
 
 static void fail_upload(struct session *session, int error, const struct diag *diag)
 {
 	upload_close(session->upload);
 	session->upload = NULL;
-	reply_failure(session, TICKET_UPLOAD, error, diag);
+	reply_failure(session, ACK_UPLOAD, error, diag);
 }
 
 /* Answers a line that is no record and no request that may come here. */
@@ -173,7 +165,7 @@ static void refuse_line(struct session *session, int error, struct diag *diag)
 	else if (session->state == SESSION_BETWEEN && session->stream.is_used)
 		stream_refuse(&session->stream, diag);
 	else if (session->state == SESSION_BETWEEN)
-		reply_failure(session, TICKET_OTHER, error, diag);
+		reply_failure(session, ACK_OTHER, error, diag);
 }
 
 static void on_begin(struct session *session, struct word fields)
@@ -186,26 +178,27 @@ static void on_begin(struct session *session, struct word fields)
 	if (session->state >= SESSION_ENDED)
 		return;
 	session->state = SESSION_BATCH;
-	ret = batch_open(session->intake, fields, session->last_batch_size, &session->batch, &diag);
+	ret = batch_open(session->context, fields, session->last_batch_size, &session->batch,
+			 &diag);
 	if (ret < 0)
 		fail_batch(session, ret, &diag);
 }
 
 static void submit_batch(struct session *session)
 {
-	struct ticket *ticket = owe_reply(session, TICKET_BATCH);
+	struct ack *ack = owe_reply(session, ACK_BATCH);
 	struct diag diag;
 	int ret;
 
-	if (!ticket)
+	if (!ack)
 		return;
 	session->last_batch_size = batch_size(session->batch);
-	ret = batch_submit(session->batch, ticket, &diag);
-	ticket->is_away = ret == 0;
-	session->must_hurry |= ret == 0;
+	ret = batch_submit(session->batch, ack, &diag);
+	ack->is_pending = ret == 0;
+	session->needs_flush |= ret == 0;
 	if (ret < 0) {
-		ticket_judge_error(ticket, ret, &diag);
-		count_verdict(ticket);
+		ack_set_error(ack, ret, &diag);
+		count_status(ack);
 	}
 	batch_close(session->batch);
 	session->batch = NULL;
@@ -238,42 +231,47 @@ static int look_up(struct store *store, struct word fields, struct diag *diag)
 		return diag_fail(diag, -EINVAL, "the request is HAVE ID [PARTS]");
 	memcpy(parts_text.text, parts_word.text, parts_word.length);
 	ret = id_parse(id_word.text, id_word.length, &id, diag);
-	if (ret == 0 && parts_word.length)
-		ret = parts_parse(parts_text.text, &parts, diag);
+	if (ret < 0)
+		return ret;
+	ret = parts_word.length ? parts_parse(parts_text.text, &parts, diag) : 0;
 	return ret < 0 ? ret : binaries_have(store, &id, parts, diag);
 }
 
 static void on_have(struct session *session, struct word fields)
 {
 	struct diag diag;
-	int ret = look_up(session->intake->shared->daemon->store, fields, &diag);
-	struct ticket *ticket;
+	int ret = look_up(session->context->shared->daemon->store, fields, &diag);
+	struct ack *ack;
 
-	if (ret < 0)
-		reply_failure(session, TICKET_OTHER, ret, &diag);
-	else if ((ticket = owe_reply(session, TICKET_OTHER)))
-		ticket_judge(ticket, TICKET_OK, ret ? "yes" : "no");
+	if (ret < 0) {
+		reply_failure(session, ACK_OTHER, ret, &diag);
+		return;
+	}
+	ack = owe_reply(session, ACK_OTHER);
+	if (ack)
+		ack_set(ack, ACK_OK, ret ? "yes" : "no");
 }
 
 static void finish_upload(struct session *session)
 {
-	struct ticket *ticket;
+	struct ack *ack;
 
 	session->state = SESSION_BETWEEN;
-	if (!session->upload || !(ticket = owe_reply(session, TICKET_UPLOAD)))
+	ack = session->upload ? owe_reply(session, ACK_UPLOAD) : NULL;
+	if (!ack)
 		return;
-	ticket->upload = session->upload;
-	ticket->is_away = true;
+	ack->upload = session->upload;
+	ack->is_pending = true;
 	session->upload = NULL;
 	/* The next request may well be about this binary. */
 	session->awaits_upload = true;
-	uploader_submit(session->intake->shared->uploader, ticket);
+	uploader_submit(session->context->shared->uploader, ack);
 }
 
 static void on_upload(struct session *session, struct word fields)
 {
 	struct word id = word_take(&fields), size = word_take(&fields);
-	struct intake *intake = session->intake;
+	struct ingest_context *context = session->context;
 	struct diag diag;
 	int ret;
 
@@ -285,7 +283,7 @@ static void on_upload(struct session *session, struct word fields)
 		return;
 	}
 	session->state = SESSION_UPLOAD;
-	ret = upload_open(intake->shared->uploader, &intake->limits, id, session->upload_left,
+	ret = upload_open(context->shared->uploader, &context->limits, id, session->upload_left,
 			  word_trim(fields), &session->upload, &diag);
 	if (ret < 0)
 		fail_upload(session, ret, &diag);
@@ -370,26 +368,26 @@ static const char *skip_long_line(struct session *session, const char *at, const
 	return feed ? feed + 1 : end;
 }
 
-static enum sender_mood mood_of(const struct session *session)
+static enum sender_state sender_state_of(const struct session *session)
 {
 	if (session->state == SESSION_BATCH && session_wants_input(session))
 		return SENDER_SENDING;
 	return session->owed_count ? SENDER_WAITING : SENDER_IDLE;
 }
 
-/* Once for all that was read, so that a sender's next BEGIN is known before its last END starts
- * a flush. */
-static void tell_flusher(struct session *session)
+/* This is called once for all that was read, so that a sender's next BEGIN is known before its last
+ * END starts a flush. */
+static void notify_flush_timer(struct session *session)
 {
-	struct flusher *flusher = session->intake->shared->batches;
-	enum sender_mood mood = mood_of(session);
+	struct flush_timer *timer = flusher_timer(session->context->shared->batches);
+	enum sender_state state = sender_state_of(session);
 
-	if (mood != session->mood)
-		flusher_note_mood(flusher, session->mood, mood);
-	if (session->must_hurry)
-		flusher_hurry(flusher);
-	session->mood = mood;
-	session->must_hurry = false;
+	if (state != session->sender_state)
+		flush_timer_note_sender(timer, session->sender_state, state);
+	if (session->needs_flush)
+		flush_timer_request(timer);
+	session->sender_state = state;
+	session->needs_flush = false;
 }
 
 size_t session_feed(struct session *session, const char *data, size_t length, bool *is_stalled)
@@ -397,7 +395,7 @@ size_t session_feed(struct session *session, const char *data, size_t length, bo
 	const char *at = data, *end = data + length, *feed = memrchr(data, '\n', length);
 	const char *lines_end = feed ? feed + 1 : data;
 
-	while (!(*is_stalled = at < end && !session_wants_input(session)) && at < end) {
+	while (at < end && session_wants_input(session)) {
 		if (session->state == SESSION_UPLOAD)
 			at = take_upload(session, at, end);
 		else if (at < lines_end && !session->in_long_line)
@@ -406,11 +404,12 @@ size_t session_feed(struct session *session, const char *data, size_t length, bo
 			at = skip_long_line(session, at, end);
 		else
 			break;
-		send_replies(session);
+		write_ready_replies(session);
 	}
+	*is_stalled = at < end && !session_wants_input(session);
 	if (session->state >= SESSION_ENDED)
 		session_end(session, SESSION_CLOSED, (struct word){ "", 0 });
-	tell_flusher(session);
+	notify_flush_timer(session);
 	return (size_t)(at - data);
 }
 
@@ -438,57 +437,54 @@ void session_end(struct session *session, enum session_end why, struct word rest
 		refuse_line(session, ends[why].error, &diag);
 	stop_input(session);
 	if (stream_is_waiting(&session->stream))
-		flusher_hurry(session->intake->shared->streams);
-	send_replies(session);
-	tell_flusher(session);
+		flush_timer_request(flusher_timer(session->context->shared->streams));
+	write_ready_replies(session);
+	notify_flush_timer(session);
 }
 
-struct session *session_receive(struct ticket *ticket)
+struct session *session_receive(struct ack *ack)
 {
-	struct session *session = ticket->session;
+	struct session *session = ack->session;
 
-	count_verdict(ticket);
-	ticket->is_away = false;
+	count_status(ack);
+	ack->is_pending = false;
 	if (!session) {
-		ticket_free(ticket);
+		ack_free(ack);
 		return NULL;
 	}
-	if (ticket->kind == TICKET_UPLOAD)
+	if (ack->kind == ACK_UPLOAD)
 		session->awaits_upload = false;
-	if (ticket->kind == TICKET_STREAM)
-		stream_receive(&session->stream, ticket);
-	send_replies(session);
-	tell_flusher(session);
+	if (ack->kind == ACK_STREAM)
+		stream_receive(&session->stream, ack);
+	write_ready_replies(session);
+	notify_flush_timer(session);
 	return session;
 }
 
 bool session_wants_input(const struct session *session)
 {
-	size_t unsent = session->replies.length;
-
 	return session->state < SESSION_ENDED && !session->awaits_upload &&
-	       session->owed_count < MAX_OWED_REPLIES && unsent < MAX_UNSENT_BYTES &&
-	       (unsent < MAX_UNSENT_BYTES_WHEN_TIGHT || !intake_is_tight(session->intake));
+	       throttle_may_request(&session->context->throttle, session->owed_count,
+				    session->replies.length);
 }
 
 bool session_must_wait(struct session *session)
 {
-	const struct intake *intake = session->intake;
+	const struct ingest_context *context = session->context;
 
 	if (session->state == SESSION_UPLOAD || session->state == SESSION_SKIPPING)
 		return false;
 	if (session->state == SESSION_BETWEEN && session->stream.is_used)
-		return flusher_is_full(intake->shared->streams, &intake->limits);
-	return flusher_is_full(intake->shared->batches, &intake->limits) ||
-	       (session->batch && !batch_may_grow(session->batch));
+		return flusher_is_full(context->shared->streams, &context->limits);
+	return flusher_is_full(context->shared->batches, &context->limits) ||
+	       (session->batch && !batch_may_read(session->batch));
 }
 
-size_t session_appetite(const struct session *session)
+size_t session_read_bytes(const struct session *session)
 {
-	if (!intake_is_crowded(session->intake) ||
-	    (session->batch && batch_has_turn(session->batch)))
-		return SESSION_MAX_APPETITE;
-	return SESSION_MAX_APPETITE / (intake_is_tight(session->intake) ? 16 : 4);
+	if (session->batch)
+		return batch_read_bytes(session->batch);
+	return throttle_read_bytes(&session->context->throttle, NULL);
 }
 
 void session_free(struct session *session)
@@ -497,13 +493,13 @@ void session_free(struct session *session)
 		metric_add(METRIC_BATCHES_REFUSED, 1);
 	stop_input(session);
 	while (session->owed_count) {
-		struct ticket *ticket = pop_owed(session);
+		struct ack *ack = pop_owed(session);
 
-		ticket->session = NULL;
-		if (!ticket->is_away)
-			ticket_free(ticket);
+		ack->session = NULL;
+		if (!ack->is_pending)
+			ack_free(ack);
 	}
-	tell_flusher(session);
+	notify_flush_timer(session);
 	stream_free(&session->stream);
 	writer_free(&session->replies);
 }

@@ -1,16 +1,13 @@
 /* session.h - the ingest protocol on one connection: bytes in, replies out. It does no I/O.
  *
- * Invariant: each request gets one ticket, and replies leave in the order of their tickets.
- * Threads: its event loop's alone.
+ * A sender may write many requests before it reads a reply, and they finish in any order. So each
+ * request gets one ack, and a reply is written only when all acks before it are complete.
+ *
+ * Threads: it belongs to its event loop.
  */
 #pragma once
 
 #include "daemon/ingest/stream.h"
-
-enum {
-	/* Few system calls, and the text is still in the cache when it is parsed. */
-	SESSION_MAX_APPETITE = 64 << 10
-};
 
 enum session_end {
 	SESSION_CLOSED, /* the sender has closed its half */
@@ -19,7 +16,7 @@ enum session_end {
 };
 
 struct session {
-	struct intake *intake;
+	struct ingest_context *context;
 	struct writer replies; /* ready to be sent; the connection takes them */
 
 	enum {
@@ -37,17 +34,17 @@ struct session {
 	uint64_t upload_left;
 	struct stream stream;
 
-	struct ticket_list owed; /* by in_session */
+	struct ack_list owed; /* by in_session */
 	size_t owed_count;
 	bool awaits_upload;
-	/* What the flusher of batches has been told, and has yet to be. */
-	enum sender_mood mood;
-	bool must_hurry;
+	/* What the flush timer of batches has been told, and has yet to be. */
+	enum sender_state sender_state;
+	bool needs_flush;
 };
 
-void session_init(struct session *session, struct intake *intake);
+void session_init(struct session *session, struct ingest_context *context);
 
-/* What has joined a shard is still stored. Tickets that are away become orphans. */
+/* What has joined a shard is still stored. Pending acks lose their session. */
 void session_free(struct session *session);
 
 /* Returns how much it took. The rest is an unfinished line of up to PARSER_MAX_LINE_BYTES, unless
@@ -57,17 +54,17 @@ size_t session_feed(struct session *session, const char *data, size_t length, bo
 /* Ends the input. @rest is the unfinished line that was left over, which may be empty. */
 void session_end(struct session *session, enum session_end why, struct word rest);
 
-/* Takes back a ticket that was posted. Returns its session, or NULL if it was an orphan. */
-struct session *session_receive(struct ticket *ticket);
+/* Takes back a completed ack. Returns its session, or NULL if that is gone. */
+struct session *session_receive(struct ack *ack);
 
 /* False after the end, and while too many replies are owed or unsent. */
 bool session_wants_input(const struct session *session);
 
-/* Whether its input would go to shards that are full, or to a batch whose turn has not come. */
+/* Whether its input would go to shards that are full, or to a batch that waits for a read slot. */
 bool session_must_wait(struct session *session);
 
-/* How much to read for it at a time: less as memory gets scarce. */
-size_t session_appetite(const struct session *session);
+/* How much to read for it at a time. */
+size_t session_read_bytes(const struct session *session);
 
 static inline bool session_owes_replies(const struct session *session)
 {

@@ -2,19 +2,21 @@
 
 #include <inttypes.h>
 
-void stream_init(struct stream *stream, struct intake *intake, struct session *session)
+#include "daemon/metrics.h"
+
+void stream_init(struct stream *stream, struct ingest_context *context, struct session *session)
 {
-	*stream = (struct stream){ .intake = intake, .session = session };
+	*stream = (struct stream){ .context = context, .session = session };
 	stream->parser.needs_names = true;
-	STAILQ_INIT(&stream->away);
+	STAILQ_INIT(&stream->pending);
 }
 
 void stream_free(struct stream *stream)
 {
-	struct ticket *ticket;
+	struct ack *ack;
 
-	STAILQ_FOREACH (ticket, &stream->away, in_session)
-		ticket->session = NULL;
+	STAILQ_FOREACH (ack, &stream->pending, in_session)
+		ack->session = NULL;
 	free(stream->problem);
 }
 
@@ -57,7 +59,7 @@ static void admit(struct stream *stream)
 	for (size_t i = 0; i < parser->set.count; i++) {
 		struct trace_group *group = parser->set.items[i];
 
-		if (store_admit(stream->intake->shared->daemon->store, &group->key.binary, "",
+		if (store_admit(stream->context->shared->daemon->store, &group->key.binary, "",
 				&diag) == 0)
 			continue;
 		/* A record between two binaries is a trace in each. */
@@ -69,20 +71,20 @@ static void admit(struct stream *stream)
 static int submit(struct stream *stream)
 {
 	static const struct labels no_labels;
-	struct intake *intake = stream->intake;
-	struct delivery delivery = { &stream->parser.set, &stream->parser.own.id, &no_labels,
-				     time(NULL) };
-	struct ticket *ticket = ticket_new(TICKET_STREAM, stream->session, &intake->mailbox);
+	struct ingest_context *context = stream->context;
+	struct memtable_input input = { &stream->parser.set, &stream->parser.own.id, &no_labels,
+					time(NULL) };
+	struct ack *ack = ack_new(ACK_STREAM, stream->session, &context->completed);
 
-	if (!ticket)
+	if (!ack)
 		return -ENOMEM;
-	ticket->records = stream->parser.records;
-	if (!flusher_add(intake->shared->streams, &delivery, ticket, stream->latest)) {
-		ticket_free(ticket);
+	ack->records = stream->parser.records;
+	if (!flusher_add(context->shared->streams, &input, ack, stream->latest)) {
+		ack_free(ack);
 		return 0;
 	}
-	STAILQ_INSERT_TAIL(&stream->away, ticket, in_session);
-	stream->latest = ticket;
+	STAILQ_INSERT_TAIL(&stream->pending, ack, in_session);
+	stream->latest = ack;
 	return 0;
 }
 
@@ -104,38 +106,34 @@ void stream_feed(struct stream *stream, const char **text, const char *end)
 	parser_clear(parser);
 }
 
-void stream_receive(struct stream *stream, struct ticket *ticket)
+void stream_receive(struct stream *stream, struct ack *ack)
 {
-	STAILQ_REMOVE(&stream->away, ticket, ticket, in_session);
-	if (stream->latest == ticket)
+	STAILQ_REMOVE(&stream->pending, ack, ack, in_session);
+	if (stream->latest == ack)
 		stream->latest = NULL;
-	if (ticket->verdict == TICKET_OK) {
-		stream->stored += ticket->records;
+	if (ack->status == ACK_OK) {
+		stream->stored += ack->records;
 	} else {
-		stream->lost += ticket->records;
-		stream->is_doubted |= ticket->verdict == TICKET_IN_DOUBT;
-		note_problem(stream, ticket->text);
+		stream->lost += ack->records;
+		stream->is_doubted |= ack->status == ACK_IN_DOUBT;
+		note_problem(stream, ack->text);
 	}
-	ticket_free(ticket);
+	ack_free(ack);
 }
 
-void stream_sum_up(const struct stream *stream, struct ticket *reply)
+void stream_sum_up(const struct stream *stream, struct ack *reply)
 {
 	/* Sending it all again is right only if none of it counts. */
-	bool may_resend = !stream->stored && !stream->refused;
+	enum ack_status status = stream->stored || stream->refused ? ACK_ERROR : ACK_RETRY;
 	struct diag text;
 
 	if (!stream->refused && !stream->lost) {
 		diag_set(&text, "stored %" PRIu64 " records", stream->stored);
-		ticket_judge(reply, TICKET_OK, text.text);
+		ack_set(reply, ACK_OK, text.text);
 		return;
 	}
 	diag_set(&text, "%.600s; stored %" PRIu64 " records, refused %" PRIu64 ", lost %" PRIu64,
 		 stream->problem ? stream->problem : "out of memory", stream->stored,
 		 stream->refused, stream->lost);
-	ticket_judge(reply,
-		     stream->is_doubted ? TICKET_IN_DOUBT
-		     : may_resend	? TICKET_RETRY
-					: TICKET_ERROR,
-		     text.text);
+	ack_set(reply, stream->is_doubted ? ACK_IN_DOUBT : status, text.text);
 }

@@ -20,7 +20,7 @@ struct uploader {
 
 	pthread_mutex_t lock; /* a leaf, over what follows */
 	pthread_cond_t changed;
-	struct ticket_list queue;
+	struct ack_list queue;
 	bool is_stopping;
 };
 
@@ -45,6 +45,19 @@ static int check_request(const struct ingest_config *limits, uint64_t size, stru
 	return 0;
 }
 
+static int open_file(struct upload *upload, const struct ingest_config *limits, struct word id,
+		     struct diag *diag)
+{
+	int ret;
+
+	if (atomic_fetch_add(&upload->uploader->open_uploads, 1) >= limits->max_uploads)
+		return diag_fail(diag, -EAGAIN, "too many uploads at once (max_uploads)");
+	ret = id_parse(id.text, id.length, &upload->id, diag);
+	if (ret < 0)
+		return ret;
+	return store_upload_open(upload->uploader->store, &upload->file, diag);
+}
+
 int upload_open(struct uploader *uploader, const struct ingest_config *limits, struct word id,
 		uint64_t size, struct word name, struct upload **out, struct diag *diag)
 {
@@ -60,12 +73,7 @@ int upload_open(struct uploader *uploader, const struct ingest_config *limits, s
 	upload->deadline_ms = clock_ms() + (int64_t)(limits->batch_timeout_s * 1000 +
 						     size / SLOWEST_BYTES_PER_MS);
 	memcpy(upload->name, name.text, name.length);
-	if (++uploader->open_uploads > limits->max_uploads)
-		ret = diag_fail(diag, -EAGAIN, "too many uploads at once (max_uploads)");
-	if (ret == 0)
-		ret = id_parse(id.text, id.length, &upload->id, diag);
-	if (ret == 0)
-		ret = store_upload_open(uploader->store, &upload->file, diag);
+	ret = open_file(upload, limits, id, diag);
 	if (ret < 0) {
 		upload_close(upload);
 		return ret;
@@ -91,40 +99,41 @@ void upload_close(struct upload *upload)
 	free(upload);
 }
 
-void uploader_submit(struct uploader *uploader, struct ticket *ticket)
+void uploader_submit(struct uploader *uploader, struct ack *ack)
 {
 	pthread_mutex_lock(&uploader->lock);
-	STAILQ_INSERT_TAIL(&uploader->queue, ticket, in_holder);
+	STAILQ_INSERT_TAIL(&uploader->queue, ack, in_worker);
 	pthread_cond_signal(&uploader->changed);
 	pthread_mutex_unlock(&uploader->lock);
 }
 
-/* NULL once it is stopped and has nothing left. */
-static struct ticket *await_ticket(struct uploader *uploader)
+/* Returns NULL once it is stopped and has nothing left. */
+static struct ack *await_ack(struct uploader *uploader)
 {
-	struct ticket *ticket;
+	struct ack *ack;
 
 	pthread_mutex_lock(&uploader->lock);
-	while (!(ticket = ticket_list_pop(&uploader->queue)) && !uploader->is_stopping)
+	while (STAILQ_EMPTY(&uploader->queue) && !uploader->is_stopping)
 		pthread_cond_wait(&uploader->changed, &uploader->lock);
+	ack = ack_list_pop(&uploader->queue);
 	pthread_mutex_unlock(&uploader->lock);
-	return ticket;
+	return ack;
 }
 
-static void *run(void *argument)
+static void *run_uploader(void *argument)
 {
 	struct uploader *uploader = argument;
 
-	for (struct ticket *ticket; (ticket = await_ticket(uploader));) {
-		struct upload *upload = ticket->upload;
+	for (struct ack *ack = await_ack(uploader); ack; ack = await_ack(uploader)) {
+		struct upload *upload = ack->upload;
 		struct diag diag;
 		int ret = binaries_accept(uploader->store, &upload->file, &upload->id, upload->name,
 					  &diag);
 
 		upload_close(upload);
-		ticket->upload = NULL;
-		ticket_judge_error(ticket, MIN(ret, 0), &diag);
-		ticket_post(ticket);
+		ack->upload = NULL;
+		ack_set_error(ack, MIN(ret, 0), &diag);
+		ack_complete(ack);
 	}
 	return NULL;
 }
@@ -140,7 +149,7 @@ int uploader_start(struct store *store, struct uploader **out, struct diag *diag
 	pthread_mutex_init(&uploader->lock, NULL);
 	thread_cond_init(&uploader->changed);
 	STAILQ_INIT(&uploader->queue);
-	ret = thread_start(&uploader->thread, "uploader", run, uploader, diag);
+	ret = thread_start(&uploader->thread, "uploader", run_uploader, uploader, diag);
 	if (ret < 0) {
 		uploader_stop(uploader);
 		return ret;

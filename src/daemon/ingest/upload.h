@@ -1,11 +1,14 @@
 /* upload.h - a binary on its way in, and the thread that checks and stores it.
  *
+ * The event loop only writes the bytes to a temporary file. Checking an ELF file may take long, so
+ * a thread of its own does that.
+ *
  * Threads: an upload belongs to its event loop until uploader_submit().
  */
 #pragma once
 
 #include "daemon/config.h"
-#include "daemon/ingest/ticket.h"
+#include "daemon/ingest/ack.h"
 #include "trace/words.h"
 
 struct uploader;
@@ -24,5 +27,5 @@ int upload_write(struct upload *upload, const void *data, size_t length, struct 
 /* Deletes the file. */
 void upload_close(struct upload *upload);
 
-/* Takes the ticket and its complete upload, and posts the ticket when that is stored or refused. */
-void uploader_submit(struct uploader *uploader, struct ticket *ticket);
+/* Takes the ack with its whole upload, and completes it when that is stored or refused. */
+void uploader_submit(struct uploader *uploader, struct ack *ack);

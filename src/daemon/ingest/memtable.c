@@ -1,0 +1,134 @@
+#include "daemon/ingest/memtable.h"
+
+#include <xxhash.h>
+
+#define HASH_NONFATAL_OOM 1
+#define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)XXH3_64bits(key, length))
+#include <uthash.h>
+
+#include "trace/map.h"
+
+struct series_key {
+	int64_t window;
+	struct trace_key traces;
+	struct labels labels;
+};
+
+/* Leaves out the padding at its end. */
+#define KEY_BYTES (offsetof(struct series_key, labels) + sizeof(struct labels))
+
+struct memtable_series {
+	UT_hash_handle hh;
+	struct series_key key;
+	struct trace_map map;
+	int64_t first_time, last_time;
+	uint64_t batches;
+};
+
+/* Adds the series if it is new. Returns NULL when out of memory. */
+static struct memtable_series *find_series(struct memtable *memtable, const struct series_key *key,
+					   size_t *grown)
+{
+	struct memtable_series *series;
+
+	HASH_FIND(hh, memtable->series, key, KEY_BYTES, series);
+	if (series)
+		return series;
+	series = malloc(sizeof(*series));
+	if (!series)
+		return NULL;
+	*series = (struct memtable_series){ .key = *key, .first_time = INT64_MAX };
+	HASH_ADD(hh, memtable->series, key, KEY_BYTES, series);
+	if (!series->hh.tbl) {
+		free(series);
+		return NULL;
+	}
+	*grown += sizeof(*series);
+	return series;
+}
+
+static int add_group(struct memtable *memtable, const struct memtable_input *input,
+		     struct trace_group *group, size_t *grown)
+{
+	struct series_key key = { input->time / STORE_WINDOW_S, group->key, *input->labels };
+	struct memtable_series *series = find_series(memtable, &key, grown);
+	size_t before;
+	int ret;
+
+	if (!series)
+		return -ENOMEM;
+	series->first_time = MIN(series->first_time, input->time);
+	series->last_time = MAX(series->last_time, input->time);
+	series->batches++;
+	before = trace_map_bytes(&series->map);
+	ret = trace_map_add(&series->map, &group->traces);
+	*grown += trace_map_bytes(&series->map) - before;
+	return ret;
+}
+
+size_t memtable_add(struct memtable *memtable, const struct memtable_input *input)
+{
+	size_t grown = 0;
+
+	vec_foreach (group, input->set)
+		if ((*group)->traces.count && add_group(memtable, input, *group, &grown) < 0)
+			memtable->is_incomplete = true;
+	return grown;
+}
+
+struct segment_list {
+	struct store_run *items;
+	size_t count, capacity;
+};
+
+static int list_segments(struct memtable *memtable, struct segment_list *out)
+{
+	if (memtable->is_incomplete)
+		return -ENOMEM;
+	for (struct memtable_series *series = memtable->series; series; series = series->hh.next) {
+		struct store_run segment = {
+			.key = &series->key.traces,
+			.labels = series->key.labels.text,
+			.first_time = series->first_time,
+			.last_time = series->last_time,
+			.batches = series->batches,
+			.traces = &series->map.traces,
+		};
+
+		if (trace_map_sort(&series->map) < 0 || vec_push(out, segment) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int memtable_commit(struct memtable *memtables, size_t count, const struct store_token *tokens,
+		    size_t token_count, struct store *store, struct diag *diag)
+{
+	struct segment_list segments = { 0 };
+	struct store_flush flush;
+	int ret;
+
+	for (size_t i = 0; i < count; i++) {
+		if (list_segments(&memtables[i], &segments) < 0) {
+			ret = diag_nomem(diag);
+			goto out;
+		}
+	}
+	flush = (struct store_flush){ segments.items, segments.count, tokens, token_count };
+	ret = store_commit(store, &flush, diag);
+out:
+	vec_free(&segments);
+	return ret;
+}
+
+void memtable_free(struct memtable *memtable)
+{
+	struct memtable_series *series = memtable->series;
+
+	HASH_CLEAR(hh, memtable->series);
+	for (struct memtable_series *next; series; series = next) {
+		next = series->hh.next;
+		trace_map_free(&series->map);
+		free(series);
+	}
+}
