@@ -42,22 +42,22 @@ void log_set_level(enum log_level level)
 }
 
 /* Whether the site may log now; if so, *left_out is what it had to skip before. */
-static bool admit(struct log_site *site, uint64_t *left_out)
+static bool may_write(struct log_site *site, uint64_t *left_out)
 {
 	int64_t now_ms = clock_ms();
-	bool admitted;
+	bool is_allowed;
 
 	pthread_mutex_lock(&sites_lock);
 	if (now_ms - site->period_start_ms >= (int64_t)LOG_PERIOD_S * 1000) {
 		site->period_start_ms = now_ms;
 		site->written = 0;
 	}
-	admitted = site->written < LOG_BURST;
+	is_allowed = site->written < LOG_BURST;
 	*left_out = site->left_out;
-	site->written += admitted;
-	site->left_out = admitted ? 0 : site->left_out + 1;
+	site->written += is_allowed;
+	site->left_out = is_allowed ? 0 : site->left_out + 1;
 	pthread_mutex_unlock(&sites_lock);
-	return admitted;
+	return is_allowed;
 }
 
 static char *put_prefix(char *at, enum log_level level)
@@ -82,7 +82,7 @@ void log_write(struct log_site *site, enum log_level level, const char *format, 
 	uint64_t left_out;
 	va_list args;
 
-	if (level > max_level || !admit(site, &left_out))
+	if (level > max_level || !may_write(site, &left_out))
 		return;
 	at = put_prefix(line, level);
 	va_start(args, format);

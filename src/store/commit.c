@@ -55,7 +55,7 @@ int store_token_find(struct store *store, const struct store_token_key *key, uin
 	return sql_end(&sql) < 0 ? sql.error : is_found;
 }
 
-static int encode_segment(const struct store_run *segment, int64_t now, struct encoded *out,
+static int encode_segment(const struct store_segment *segment, int64_t now, struct encoded *out,
 			  struct diag *diag)
 {
 	struct window window = window_at(segment->first_time, now);

@@ -285,7 +285,8 @@ static int count_batch(struct store *store, const struct id *binary, const char 
 	return count_labels(entry, labels, limits->max_label_sets, diag);
 }
 
-int store_admit(struct store *store, const struct id *binary, const char *labels, struct diag *diag)
+int store_take_quota(struct store *store, const struct id *binary, const char *labels,
+		     struct diag *diag)
 {
 	struct store_policy limits = store_policy(store).limits;
 	int ret;

@@ -65,7 +65,7 @@ enum {
 };
 
 /* Traces of one series whose times fall in one aligned window of STORE_WINDOW_S. */
-struct store_run {
+struct store_segment {
 	const struct trace_key *key;
 	const char *labels;
 	int64_t first_time, last_time; /* of its batches; not negative */
@@ -84,7 +84,8 @@ struct store_token {
 };
 
 struct store_flush {
-	const struct store_run *segments; /* in any order; several may share a series and window */
+	const struct store_segment
+		*segments; /* in any order; several may share a series and window */
 	size_t segment_count;
 	const struct store_token *tokens;
 	size_t token_count;
@@ -112,8 +113,8 @@ int store_token_find(struct store *store, const struct store_token_key *key, uin
 /* Counts a batch's binary and label set against the policy's limits, or gives -EDQUOT. Call it
  * before accepting the batch: a flush that checked them would have to fail other senders' batches
  * too. It is answered from memory as a rule, so what other daemons accept counts only later. */
-int store_admit(struct store *store, const struct id *binary, const char *labels,
-		struct diag *diag);
+int store_take_quota(struct store *store, const struct id *binary, const char *labels,
+		     struct diag *diag);
 
 /* Reading */
 

@@ -1,5 +1,5 @@
-/* Gives the input a true checksum and reads it as a stored run. What is accepted must be normal,
- * and must come back the same from being encoded. */
+/* Gives the input a true checksum and reads it as a stored segment. What is accepted must be
+ * normal, and must come back the same from being encoded. */
 #include "fuzz.h"
 
 #include <assert.h>

@@ -417,13 +417,13 @@ static void label_sets_and_binaries_are_limited(void **state)
 
 	set_policy(f, (struct store_policy){ .max_label_sets = 2, .max_binaries = 2 });
 	add(f, &app, "a=1", f->now, 1);
-	assert_ok(store_admit(f->store, &app.binary, "a=2", &diag));
-	assert_int_equal(store_admit(f->store, &app.binary, "a=3", &diag), -EDQUOT);
-	assert_ok(store_admit(f->store, &app.binary, "a=1", &diag));
-	assert_ok(store_admit(f->store, &lib.binary, "a=3", &diag));
-	assert_int_equal(store_admit(f->store, &third, "", &diag), -EDQUOT);
+	assert_ok(store_take_quota(f->store, &app.binary, "a=2", &diag));
+	assert_int_equal(store_take_quota(f->store, &app.binary, "a=3", &diag), -EDQUOT);
+	assert_ok(store_take_quota(f->store, &app.binary, "a=1", &diag));
+	assert_ok(store_take_quota(f->store, &lib.binary, "a=3", &diag));
+	assert_int_equal(store_take_quota(f->store, &third, "", &diag), -EDQUOT);
 	assert_ok(store_forget(f->store, &stored, &deleted, &diag));
-	assert_ok(store_admit(f->store, &app.binary, "a=3", &diag));
+	assert_ok(store_take_quota(f->store, &app.binary, "a=3", &diag));
 }
 
 static void a_second_daemon_and_a_newer_format_are_refused(void **state)

@@ -103,7 +103,7 @@ static inline int commit(struct fixture *f, const struct trace_key *key, const c
 			 const struct store_token *token)
 {
 	struct trace_list traces = { 0 };
-	struct store_run segment = { key, labels, time, time, 1, &traces };
+	struct store_segment segment = { key, labels, time, time, 1, &traces };
 	int ret;
 
 	for (uint64_t at = first; at < first + count; at++)

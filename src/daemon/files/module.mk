@@ -1,5 +1,5 @@
 liblbrd_a_SOURCES += \
+	%D%/accept.c %D%/accept.h \
 	%D%/analysis_cache.c %D%/analysis_cache.h \
-	%D%/binaries.c %D%/binaries.h \
 	%D%/download.c %D%/download.h \
 	%D%/search.c %D%/search.h

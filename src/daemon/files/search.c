@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "binary/locate.h"
+#include "daemon/files/accept.h"
 #include "daemon/files/analysis_cache.h"
-#include "daemon/files/binaries.h"
 #include "daemon/files/download.h"
 #include "daemon/metrics.h"
 
@@ -28,7 +28,7 @@ static int copy_and_accept(struct store *store, const char *path, const struct i
 	if (copied < 0)
 		ret = diag_errno(diag, "cannot copy a found file into the store");
 	else
-		ret = binaries_accept(store, &upload, id, name, diag);
+		ret = accept_file(store, &upload, id, name, diag);
 	if (fd >= 0)
 		close(fd);
 	store_upload_close(&upload);
@@ -61,7 +61,7 @@ struct code_search {
 static int take_code(void *context, const char *path, const struct id *id, struct diag *diag)
 {
 	struct code_search *search = context;
-	int ret = binaries_have(search->store, id, PART_CODE, diag);
+	int ret = accepted_has_parts(search->store, id, PART_CODE, diag);
 	char target[PATH_MAX];
 
 	if (ret != 0)
@@ -148,7 +148,7 @@ static int adopt_debug_file(struct store *store, const struct store_binary *wait
 	return ret;
 }
 
-/* The debug file of a BOLTed binary that came before the code (see binaries.c). */
+/* The debug file of a BOLTed binary that came before the code (see accept.c). */
 static int find_waiting_companion(struct store *store, const struct id *id, struct diag *diag)
 {
 	struct store_binary_list family = { 0 };

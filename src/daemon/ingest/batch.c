@@ -301,7 +301,7 @@ static int add_unless_stored(struct batch *batch, struct ack *ack, struct diag *
 		inflight_complete(&shared->inflight, ack, &stored);
 		return 0;
 	}
-	ret = ack->records ? store_admit(store, input.binary, batch->labels.text, diag) : 0;
+	ret = ack->records ? store_take_quota(store, input.binary, batch->labels.text, diag) : 0;
 	if (ret < 0)
 		return ret;
 	flusher_add(shared->batches, &input, ack, NULL);

@@ -77,7 +77,7 @@ size_t memtable_add(struct memtable *memtable, const struct memtable_input *inpu
 }
 
 struct segment_list {
-	struct store_run *items;
+	struct store_segment *items;
 	size_t count, capacity;
 };
 
@@ -86,7 +86,7 @@ static int list_segments(struct memtable *memtable, struct segment_list *out)
 	if (memtable->is_incomplete)
 		return -ENOMEM;
 	for (struct memtable_series *series = memtable->series; series; series = series->hh.next) {
-		struct store_run segment = {
+		struct store_segment segment = {
 			.key = &series->key.traces,
 			.labels = series->key.labels.text,
 			.first_time = series->first_time,

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "daemon/files/binaries.h"
+#include "daemon/files/accept.h"
 #include "daemon/ingest/batch.h"
 #include "daemon/ingest/upload.h"
 #include "daemon/metrics.h"
@@ -234,7 +234,7 @@ static int look_up(struct store *store, struct word fields, struct diag *diag)
 	if (ret < 0)
 		return ret;
 	ret = parts_word.length ? parts_parse(parts_text.text, &parts, diag) : 0;
-	return ret < 0 ? ret : binaries_have(store, &id, parts, diag);
+	return ret < 0 ? ret : accepted_has_parts(store, &id, parts, diag);
 }
 
 static void on_have(struct session *session, struct word fields)

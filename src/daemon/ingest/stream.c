@@ -59,8 +59,8 @@ static void admit(struct stream *stream)
 	for (size_t i = 0; i < parser->set.count; i++) {
 		struct trace_group *group = parser->set.items[i];
 
-		if (store_admit(stream->context->shared->daemon->store, &group->key.binary, "",
-				&diag) == 0)
+		if (store_take_quota(stream->context->shared->daemon->store, &group->key.binary, "",
+				     &diag) == 0)
 			continue;
 		/* A record between two binaries is a trace in each. */
 		count_loss(stream, MIN(group->traces.count, parser->records), &diag);

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
-#include "daemon/files/binaries.h"
+#include "daemon/files/accept.h"
 
 enum {
 	/* An upload has the time of a batch, and as much again as it takes at this rate. */
@@ -127,8 +127,8 @@ static void *run_uploader(void *argument)
 	for (struct ack *ack = await_ack(uploader); ack; ack = await_ack(uploader)) {
 		struct upload *upload = ack->upload;
 		struct diag diag;
-		int ret = binaries_accept(uploader->store, &upload->file, &upload->id, upload->name,
-					  &diag);
+		int ret = accept_file(uploader->store, &upload->file, &upload->id, upload->name,
+				      &diag);
 
 		upload_close(upload);
 		ack->upload = NULL;

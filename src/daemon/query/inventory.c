@@ -1,6 +1,6 @@
 #include "daemon/query/inventory.h"
 
-#include "daemon/files/binaries.h"
+#include "daemon/files/accept.h"
 
 int inventory_list(struct inventory *inventory, struct store *store,
 		   const struct selection *selection, const struct id *id, struct diag *diag)
@@ -21,7 +21,7 @@ int inventory_list(struct inventory *inventory, struct store *store,
 	vec_foreach (stored, &inventory->stored) {
 		struct inventory_item item = {
 			.stored = stored,
-			.parts = binaries_parts(stored),
+			.parts = accepted_parts(stored),
 			.series = store_series_of(&inventory->series, &stored->id, &next),
 		};
 

@@ -1,4 +1,4 @@
-#include "daemon/files/binaries.h"
+#include "daemon/files/accept.h"
 
 #include <xxhash.h>
 
@@ -24,13 +24,13 @@ static unsigned checked_parts(const struct store_binary *binary)
 	       (binary->files[STORE_CODE].rank | (companion & RANK_CHECKED ? companion : 0));
 }
 
-unsigned binaries_parts(const struct store_binary *binary)
+unsigned accepted_parts(const struct store_binary *binary)
 {
 	return PARTS_ALL & (binary->files[STORE_CODE].rank |
 			    (binary->files[STORE_COMPANION].rank & ~(unsigned)PART_CODE));
 }
 
-int binaries_have(struct store *store, const struct id *id, unsigned parts, struct diag *diag)
+int accepted_has_parts(struct store *store, const struct id *id, unsigned parts, struct diag *diag)
 {
 	struct store_binary binary;
 	int ret = store_find_binary(store, id, &binary, diag);
@@ -133,8 +133,8 @@ static int add_offer(const struct offer *offer, const struct id *claimed, struct
 	return diag_fail(diag, -EINVAL, "the file's id is %s, not %s", own.text, claimed->text);
 }
 
-int binaries_accept(struct store *store, struct store_upload *upload, const struct id *id,
-		    const char *name, struct diag *diag)
+int accept_file(struct store *store, struct store_upload *upload, const struct id *id,
+		const char *name, struct diag *diag)
 {
 	struct offer offer = { .store = store, .upload = upload, .name = name };
 	int ret = image_open(upload->path, &offer.image, diag);

@@ -1,4 +1,4 @@
-/* binaries.h - decides what becomes of uploaded ELF files.
+/* accept.h - decides what becomes of uploaded ELF files.
  *
  * The store keeps two files for a binary: its code, which is never replaced, and one companion,
  * which is a debug file or a less stripped copy. They may come in either order, and stripping
@@ -14,10 +14,10 @@
 
 /* 1 if the stored files of @id have all of @parts (a mask of enum part), 0 if not, or an error.
  * One look-up in the store. */
-int binaries_have(struct store *store, const struct id *id, unsigned parts, struct diag *diag);
+int accepted_has_parts(struct store *store, const struct id *id, unsigned parts, struct diag *diag);
 
 /* What the files of @binary offer together, as a mask of enum part. */
-unsigned binaries_parts(const struct store_binary *binary);
+unsigned accepted_parts(const struct store_binary *binary);
 
 /*
  * Checks a finished upload that claims to be @id, and stores it unless it adds nothing. It reads
@@ -27,5 +27,5 @@ unsigned binaries_parts(const struct store_binary *binary);
  *   -EINVAL   its id is another, or it does not belong to the stored code
  *   others    those of the store, after which the sender may try again
  */
-int binaries_accept(struct store *store, struct store_upload *upload, const struct id *id,
-		    const char *name, struct diag *diag);
+int accept_file(struct store *store, struct store_upload *upload, const struct id *id,
+		const char *name, struct diag *diag);
