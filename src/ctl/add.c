@@ -53,9 +53,9 @@ static int run(const struct invocation *invocation, struct diag *diag)
 		}
 	}
 	sender_close(&sender);
-	if (ret == 0 && refused)
-		return diag_fail(diag, -EINVAL, "%zu of %zu files were not added", refused, count);
-	return ret;
+	if (ret < 0 || !refused)
+		return ret;
+	return diag_fail(diag, -EINVAL, "%zu of %zu files were not added", refused, count);
 }
 
 const struct command command_add = {

@@ -24,36 +24,20 @@ static void summarize(const json_t *deleted)
 			number_in(deleted, "file_bytes"));
 }
 
-static int build_target(struct writer *target, const struct invocation *invocation,
-			struct diag *diag)
+static int run(const struct invocation *invocation, struct diag *diag)
 {
+	json_t *deleted;
 	int ret;
 
 	if (!invocation->operand_count && selection_is_everything(&invocation->options.selection))
 		return diag_fail(diag, -EUSAGE, "say what to forget: a binary, labels or times");
-	writer_text(target, invocation->operand_count ? "/v1/binaries/" : "/v1");
-	ret = query_add_binary(target, invocation, diag);
-	writer_text(target, "/forget");
-	options_write(&invocation->options, TAKES_SELECTORS, target);
-	return ret;
-}
-
-static int run(const struct invocation *invocation, struct diag *diag)
-{
-	struct writer target = { 0 };
-	json_t *deleted = NULL;
-	int ret = build_target(&target, invocation, diag);
-
-	if (ret == 0)
-		ret = client_json(&invocation->endpoint, SERVICE_ADMIN, "POST", &target, &deleted,
-				  diag);
-	if (ret == 0 && invocation->json)
-		query_print_json(deleted);
-	else if (ret == 0)
+	ret = query_json(invocation, SERVICE_ADMIN, "POST", "forget", &deleted, diag);
+	if (ret < 0)
+		return ret;
+	if (!invocation->json)
 		summarize(deleted);
 	json_decref(deleted);
-	writer_free(&target);
-	return ret;
+	return 0;
 }
 
 const struct command command_forget = {

@@ -80,23 +80,17 @@ static void print_one(const json_t *binary)
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
-	struct writer target = { 0 };
-	json_t *answer = NULL;
-	int ret;
+	bool is_one = invocation->operand_count;
+	json_t *answer;
+	int ret = query_json(invocation, SERVICE_QUERY, "GET", is_one ? "" : "binaries", &answer,
+			     diag);
 
-	writer_text(&target, invocation->operand_count ? "/v1/binaries/" : "/v1/binaries");
-	ret = query_add_binary(&target, invocation, diag);
-	options_write(&invocation->options, TAKES_SELECTORS, &target);
-	if (ret == 0)
-		ret = client_json(&invocation->endpoint, SERVICE_QUERY, "GET", &target, &answer,
-				  diag);
-	if (ret == 0 && invocation->json)
-		query_print_json(answer);
-	else if (ret == 0)
-		(invocation->operand_count ? print_one : print_all)(answer);
+	if (ret < 0)
+		return ret;
+	if (!invocation->json)
+		(is_one ? print_one : print_all)(answer);
 	json_decref(answer);
-	writer_free(&target);
-	return ret;
+	return 0;
 }
 
 const struct command command_list = {

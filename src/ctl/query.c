@@ -71,15 +71,34 @@ static int identify(const struct invocation *invocation, const char **binary, bo
 	return ret;
 }
 
-int query_add_binary(struct writer *target, const struct invocation *invocation, struct diag *diag)
+static void write_target(struct writer *target, const struct options *options, unsigned takes,
+			 const char *route)
 {
-	const char *binary = invocation->options.binary;
-	struct id id;
-	int ret = identify(invocation, &binary, false, &id, diag);
+	writer_text(target, options->binary ? "/v1/binaries/" : "/v1");
+	url_escape(target, options->binary ? options->binary : "");
+	if (*route)
+		writer_printf(target, "/%s", route);
+	options_write(options, takes, target);
+}
 
-	if (ret == 0 && binary)
-		url_escape(target, binary);
-	return ret;
+int query_json(const struct invocation *invocation, enum service service, const char *method,
+	       const char *route, json_t **out, struct diag *diag)
+{
+	struct options options = invocation->options;
+	struct writer target = { 0 };
+	struct id id;
+	int ret = identify(invocation, &options.binary, false, &id, diag);
+
+	if (ret < 0)
+		return ret;
+	write_target(&target, &options, invocation->takes & TAKES_SELECTORS, route);
+	ret = client_json(&invocation->endpoint, service, method, &target, out, diag);
+	writer_free(&target);
+	if (ret < 0)
+		return ret;
+	if (invocation->json)
+		query_print_json(*out);
+	return 0;
 }
 
 static bool allows_color(void)
@@ -117,10 +136,7 @@ int query_fetch(const struct invocation *invocation, const char *view, struct op
 	adapt_to_terminal(invocation, &options);
 	if (invocation->json)
 		options.format = VIEW_JSON;
-	writer_text(&target, options.binary ? "/v1/binaries/" : "/v1");
-	url_escape(&target, options.binary ? options.binary : "");
-	writer_printf(&target, "/%s", view);
-	options_write(&options, invocation->takes, &target);
+	write_target(&target, &options, invocation->takes, view);
 	ret = query_download(invocation, SERVICE_QUERY, &target, diag);
 	writer_free(&target);
 	return ret;

@@ -8,9 +8,10 @@
 #include "ctl/client.h"
 #include "ctl/command.h"
 
-/* Appends to a request's @target what the daemon knows the command's BINARY by, if it has one. For
- * an ELF file that is its id; an id or a name goes as it is. */
-int query_add_binary(struct writer *target, const struct invocation *invocation, struct diag *diag);
+/* Asks for the JSON of @route ("status"; or "") under the command's BINARY, if it has one, with its
+ * selectors. With --json the answer is printed too. The caller releases *out. */
+int query_json(const struct invocation *invocation, enum service service, const char *method,
+	       const char *route, json_t **out, struct diag *diag);
 
 /* Fetches a @view ("profile", "top") with these @options. A file that they name and
  * the daemon lacks is uploaded first, if this user may push. */

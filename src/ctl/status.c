@@ -33,19 +33,15 @@ static void print_status(json_t *status)
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
-	struct writer target = { 0 };
-	json_t *status = NULL;
-	int ret;
+	json_t *status;
+	int ret = query_json(invocation, SERVICE_QUERY, "GET", "status", &status, diag);
 
-	writer_text(&target, "/v1/status");
-	ret = client_json(&invocation->endpoint, SERVICE_QUERY, "GET", &target, &status, diag);
-	if (ret == 0 && invocation->json)
-		query_print_json(status);
-	else if (ret == 0)
+	if (ret < 0)
+		return ret;
+	if (!invocation->json)
 		print_status(status);
 	json_decref(status);
-	writer_free(&target);
-	return ret;
+	return 0;
 }
 
 const struct command command_status = {
