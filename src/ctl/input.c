@@ -127,10 +127,12 @@ int input_read(const struct input *input, const char *path, struct trace_set *tr
 	if (fd < 0)
 		return diag_errno(diag, "cannot open %s", path);
 	ret = byte_stream_open(&stream, fd, diag);
-	if (ret == 0)
-		ret = byte_stream_fill(&stream, RECORDING_PROBE_BYTES, diag);
-	if (ret == 0)
-		ret = refuse_other_formats(&stream, diag);
+	if (ret < 0)
+		goto out;
+	ret = byte_stream_fill(&stream, RECORDING_PROBE_BYTES, diag);
+	if (ret < 0)
+		goto out;
+	ret = refuse_other_formats(&stream, diag);
 	if (ret < 0)
 		goto out;
 	result->is_empty = !stream.length;

@@ -60,11 +60,14 @@ class Uploads(Case):
             for first, second in ((stripped, debug), (debug, stripped), (stripped, program.elf)):
                 with self.subTest(first=first.name, second=second.name), harness.Daemon() as daemon:
                     self.push(daemon, program)
+                    self.assertIn(" no file ", daemon.lbrctl("list").text)
                     daemon.lbrctl("add", first)
+                    self.assertIn(" debug only " if first == debug else " stripped ", daemon.lbrctl("list").text)
                     self.assertIn("lbrctl add", daemon.lbrctl("export", id_of(program.elf), status=1).stderr)
                     daemon.lbrctl("add", second)
                     self.assertExports(daemon, program)
-                    self.assertEqual(len(daemon.lbrctl("list", "--json").json()), 1)
+                    self.assertEqual([binary["state"] for binary in daemon.lbrctl("list", "--json").json()],
+                                     ["bolted" if name == "bolted" else "relocs"])
 
     def test_push_and_export_complete_a_stripped_file(self):
         program = fixtures.machine()

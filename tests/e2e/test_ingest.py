@@ -170,7 +170,7 @@ class Push(harness.TestCase):
         lines = program.exact.read_text().splitlines(True)
         parts = [self.write(f"part{n}", "".join(lines[n::64])) for n in range(64)]
         with ThreadPoolExecutor(8) as pool:
-            pushes = [pool.submit(daemon.lbrctl, "push", "--retry=100", "--binary", program.elf, p) for p in parts]
+            pushes = [pool.submit(daemon.lbrctl, "push", "--retry=5m", "--binary", program.elf, p) for p in parts]
             pushes[20].result()
             daemon.restart()
             for push in pushes:
