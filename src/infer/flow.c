@@ -1,8 +1,8 @@
 /* flow.c - minimum-cost flow by successive shortest paths.
  *
- * Every pipe starts at its target, which costs nothing and leaves some vertices with a surplus.
+ * Every arc starts at its target, which costs nothing and leaves some vertices with a surplus.
  * Each surplus then moves to the nearest shortage. Potentials keep all costs non-negative, so the
- * search is Dijkstra's, and it stops at that shortage, which is seldom more than a few pipes away.
+ * search is Dijkstra's, and it stops at that shortage, which is seldom more than a few arcs away.
  */
 #include "infer/flow.h"
 
@@ -15,17 +15,17 @@ struct vertex {
 	uint32_t search;    /* the last one that reached it */
 };
 
-struct lead {
+struct heap_entry {
 	int64_t distance;
 	uint32_t vertex;
 };
 
-/* An *end* is a pipe's index times two, plus one if it is entered against its direction. */
+/* An *end* is an arc's index times two, plus one if it is entered against its direction. */
 struct solver {
-	struct pipe *pipes;
+	struct flow_arc *arcs;
 	struct vertex *vertices;
 	uint32_t *ends;
-	struct lead *heap;
+	struct heap_entry *heap;
 	size_t heap_count;
 	uint32_t *settled;
 	size_t settled_count;
@@ -34,35 +34,35 @@ struct solver {
 };
 
 /* What can be sent through an end at one price. */
-struct offer {
+struct residual {
 	int64_t room, cost;
 	uint32_t to;
 };
 
-static struct offer offer_of(const struct solver *solver, uint32_t end)
+static struct residual residual_of(const struct solver *solver, uint32_t end)
 {
-	const struct pipe *pipe = &solver->pipes[end / 2];
-	int64_t excess = pipe->flow - pipe->target;
+	const struct flow_arc *arc = &solver->arcs[end / 2];
+	int64_t excess = arc->flow - arc->target;
 
 	if (end % 2 == 0)
-		return excess < 0 ? (struct offer){ -excess, -(int64_t)pipe->cost_below, pipe->to }
-				  : (struct offer){ INT64_MAX, pipe->cost_above, pipe->to };
-	return excess > 0 ? (struct offer){ excess, -(int64_t)pipe->cost_above, pipe->from }
-			  : (struct offer){ pipe->flow, pipe->cost_below, pipe->from };
+		return excess < 0 ? (struct residual){ -excess, -(int64_t)arc->cost_below, arc->to }
+				  : (struct residual){ INT64_MAX, arc->cost_above, arc->to };
+	return excess > 0 ? (struct residual){ excess, -(int64_t)arc->cost_above, arc->from }
+			  : (struct residual){ arc->flow, arc->cost_below, arc->from };
 }
 
-static void push(struct solver *solver, struct lead lead)
+static void push(struct solver *solver, struct heap_entry entry)
 {
 	size_t at = solver->heap_count++;
 
-	for (; at && solver->heap[(at - 1) / 2].distance > lead.distance; at = (at - 1) / 2)
+	for (; at && solver->heap[(at - 1) / 2].distance > entry.distance; at = (at - 1) / 2)
 		solver->heap[at] = solver->heap[(at - 1) / 2];
-	solver->heap[at] = lead;
+	solver->heap[at] = entry;
 }
 
-static struct lead pop(struct solver *solver)
+static struct heap_entry pop(struct solver *solver)
 {
-	struct lead *heap = solver->heap, top = heap[0], last = heap[--solver->heap_count];
+	struct heap_entry *heap = solver->heap, top = heap[0], last = heap[--solver->heap_count];
 	size_t at = 0;
 
 	for (size_t child; (child = 2 * at + 1) < solver->heap_count; at = child) {
@@ -79,17 +79,18 @@ static struct lead pop(struct solver *solver)
 static void relax(struct solver *solver, const struct vertex *vertex)
 {
 	for (uint32_t i = vertex->first_end; i < vertex[1].first_end; i++) {
-		struct offer offer = offer_of(solver, solver->ends[i]);
-		struct vertex *next = &solver->vertices[offer.to];
+		struct residual residual = residual_of(solver, solver->ends[i]);
+		struct vertex *next = &solver->vertices[residual.to];
 		int64_t distance =
-			vertex->distance + offer.cost + vertex->potential - next->potential;
+			vertex->distance + residual.cost + vertex->potential - next->potential;
 
-		if (!offer.room || (next->search == solver->search && next->distance <= distance))
+		if (!residual.room ||
+		    (next->search == solver->search && next->distance <= distance))
 			continue;
 		next->search = solver->search;
 		next->distance = distance;
 		next->came_by = solver->ends[i];
-		push(solver, (struct lead){ distance, offer.to });
+		push(solver, (struct heap_entry){ distance, residual.to });
 	}
 	solver->steps_left -= vertex[1].first_end - vertex->first_end;
 }
@@ -97,28 +98,28 @@ static void relax(struct solver *solver, const struct vertex *vertex)
 /* There always is one: flow that has come here can at worst go back. */
 static uint32_t nearest_shortage(struct solver *solver, uint32_t source)
 {
-	struct lead lead = { 0, source };
+	struct heap_entry entry = { 0, source };
 
 	solver->vertices[source].search = ++solver->search;
 	solver->vertices[source].distance = 0;
 	solver->heap_count = solver->settled_count = 0;
-	for (; solver->vertices[lead.vertex].surplus >= 0; lead = pop(solver)) {
-		if (lead.distance > solver->vertices[lead.vertex].distance)
+	for (; solver->vertices[entry.vertex].surplus >= 0; entry = pop(solver)) {
+		if (entry.distance > solver->vertices[entry.vertex].distance)
 			continue;
-		solver->settled[solver->settled_count++] = lead.vertex;
-		relax(solver, &solver->vertices[lead.vertex]);
+		solver->settled[solver->settled_count++] = entry.vertex;
+		relax(solver, &solver->vertices[entry.vertex]);
 	}
 	for (size_t i = 0; i < solver->settled_count; i++) {
 		struct vertex *vertex = &solver->vertices[solver->settled[i]];
 
-		vertex->potential += vertex->distance - lead.distance;
+		vertex->potential += vertex->distance - entry.distance;
 	}
-	return lead.vertex;
+	return entry.vertex;
 }
 
 static uint32_t came_from(const struct solver *solver, uint32_t vertex)
 {
-	return offer_of(solver, solver->vertices[vertex].came_by ^ 1).to;
+	return residual_of(solver, solver->vertices[vertex].came_by ^ 1).to;
 }
 
 static void send_surplus(struct solver *solver, uint32_t source)
@@ -128,53 +129,56 @@ static void send_surplus(struct solver *solver, uint32_t source)
 	int64_t amount = MIN(vertices[source].surplus, -vertices[sink].surplus);
 
 	for (uint32_t at = sink; at != source; at = came_from(solver, at)) {
-		struct offer offer = offer_of(solver, vertices[at].came_by);
+		struct residual residual = residual_of(solver, vertices[at].came_by);
 
-		amount = MIN(amount, offer.room);
+		amount = MIN(amount, residual.room);
 	}
 	for (uint32_t at = sink; at != source; at = came_from(solver, at))
-		solver->pipes[vertices[at].came_by / 2].flow +=
+		solver->arcs[vertices[at].came_by / 2].flow +=
 			vertices[at].came_by % 2 ? -amount : amount;
 	vertices[source].surplus -= amount;
 	vertices[sink].surplus += amount;
 }
 
-static void lay_pipes(struct solver *solver, struct pipe_list *pipes, uint32_t vertex_count)
+static void index_arcs(struct solver *solver, struct flow_network *arcs, uint32_t vertex_count)
 {
 	struct vertex *vertices = solver->vertices;
 
-	vec_foreach (pipe, pipes) {
-		pipe->flow = pipe->target;
-		vertices[pipe->from].surplus -= pipe->flow;
-		vertices[pipe->to].surplus += pipe->flow;
-		vertices[pipe->from].first_end++;
-		vertices[pipe->to].first_end++;
+	vec_foreach (arc, arcs) {
+		arc->flow = arc->target;
+		vertices[arc->from].surplus -= arc->flow;
+		vertices[arc->to].surplus += arc->flow;
+		vertices[arc->from].first_end++;
+		vertices[arc->to].first_end++;
 	}
 	for (uint32_t i = 0; i < vertex_count; i++)
 		vertices[i + 1].first_end += vertices[i].first_end;
-	for (uint32_t i = 0; i < pipes->count; i++) {
-		solver->ends[--vertices[pipes->items[i].from].first_end] = 2 * i;
-		solver->ends[--vertices[pipes->items[i].to].first_end] = 2 * i + 1;
+	for (uint32_t i = 0; i < arcs->count; i++) {
+		solver->ends[--vertices[arcs->items[i].from].first_end] = 2 * i;
+		solver->ends[--vertices[arcs->items[i].to].first_end] = 2 * i + 1;
 	}
 }
 
-int flow_solve(struct pipe_list *pipes, uint32_t vertex_count)
+int flow_solve(struct flow_network *arcs, uint32_t vertex_count)
 {
 	struct solver solver = {
-		.pipes = pipes->items,
+		.arcs = arcs->items,
 		.vertices = calloc((size_t)vertex_count + 1, sizeof(*solver.vertices)),
-		.ends = reallocarray(NULL, 2 * pipes->count + 1, sizeof(*solver.ends)),
-		.heap = reallocarray(NULL, 2 * pipes->count + 1, sizeof(*solver.heap)),
+		.ends = reallocarray(NULL, 2 * arcs->count + 1, sizeof(*solver.ends)),
+		.heap = reallocarray(NULL, 2 * arcs->count + 1, sizeof(*solver.heap)),
 		.settled = reallocarray(NULL, (size_t)vertex_count + 1, sizeof(*solver.settled)),
-		.steps_left = FLOW_MAX_STEPS_PER_PIPE * (int64_t)pipes->count,
+		.steps_left = FLOW_MAX_STEPS_PER_ARC * (int64_t)arcs->count,
 	};
-	int ret = solver.vertices && solver.ends && solver.heap && solver.settled ? 0 : -ENOMEM;
+	int ret = -ENOMEM;
 
-	if (ret == 0)
-		lay_pipes(&solver, pipes, vertex_count);
-	for (uint32_t i = 0; ret == 0 && i < vertex_count; i++)
+	if (!solver.vertices || !solver.ends || !solver.heap || !solver.settled)
+		goto out;
+	index_arcs(&solver, arcs, vertex_count);
+	for (uint32_t i = 0; i < vertex_count; i++)
 		while (solver.vertices[i].surplus > 0 && solver.steps_left > 0)
 			send_surplus(&solver, i);
+	ret = 0;
+out:
 	free(solver.vertices);
 	free(solver.ends);
 	free(solver.heap);

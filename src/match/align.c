@@ -5,7 +5,7 @@
  */
 #include "match/align.h"
 
-#include "match/likeness.h"
+#include "match/similarity.h"
 
 enum {
 	/* A key that more open nodes share proposes none of them. */
@@ -53,7 +53,7 @@ struct candidates {
 
 struct choice {
 	uint32_t node;
-	struct likeness likeness;
+	struct similarity similarity;
 	float runner_up;
 };
 
@@ -83,7 +83,7 @@ static void propose(struct candidates *candidates, uint32_t index)
 static void visit_after(const struct graph *graph, uint32_t index,
 			void (*visit)(void *context, uint32_t index), void *context)
 {
-	span_foreach (arc, graph->arcs, likeness_few(graph->nodes.items[index].arcs)) {
+	slice_foreach (arc, graph->arcs, similarity_few(graph->nodes.items[index].arcs)) {
 		uint32_t landing = graph_landing(graph, arc);
 
 		if (landing == NODE_NONE)
@@ -98,7 +98,7 @@ static void visit_after(const struct graph *graph, uint32_t index,
 static void visit_before(const struct graph *graph, uint32_t index,
 			 void (*visit)(void *context, uint32_t index), void *context)
 {
-	span_foreach (source, graph->sources, likeness_few(graph->nodes.items[index].sources)) {
+	slice_foreach (source, graph->sources, similarity_few(graph->nodes.items[index].sources)) {
 		const struct node *from = &graph->nodes.items[graph->arcs.items[*source].from];
 
 		visit(context, graph->arcs.items[*source].from);
@@ -164,12 +164,12 @@ static void gather(struct candidates *candidates, uint32_t index)
 	visit_before(graph, index, propose_after_partner, candidates);
 	visit_after(graph, index, propose_before_partner, candidates);
 	for (int step = -1; step <= 1; step += 2) {
-		uint32_t partner = partner_for(candidates, likeness_beside(graph, index, step));
+		uint32_t partner = partner_for(candidates, similarity_beside(graph, index, step));
 
 		if (partner != NODE_NONE)
-			propose(candidates, likeness_beside(other, partner, -step));
+			propose(candidates, similarity_beside(other, partner, -step));
 	}
-	span_foreach (key, graph->keys, graph->nodes.items[index].keys)
+	slice_foreach (key, graph->keys, graph->nodes.items[index].keys)
 		propose_by_key(candidates, *key);
 }
 
@@ -182,18 +182,19 @@ static struct choice choose(const struct aligner *aligner, enum side side, uint3
 	gather(&candidates, index);
 	for (size_t i = 0; i < candidates.count; i++) {
 		uint32_t other = candidates.nodes[i];
-		struct likeness likeness = side == OLD ? likeness_of(aligner->graphs, other, index)
-						       : likeness_of(aligner->graphs, index, other);
+		struct similarity similarity =
+			side == OLD ? similarity_of(aligner->graphs, other, index)
+				    : similarity_of(aligner->graphs, index, other);
 
 		/* Of two that are alike, one that never ran has no odds to lend. */
 		if (!aligner->pass->is_exclusive &&
 		    aligner->graphs[OLD].nodes.items[other].count == 0)
-			likeness.score -= 2 * MIN_LEAD;
+			similarity.score -= 2 * MIN_LEAD;
 		choice.runner_up =
-			MAX(choice.runner_up, MIN(likeness.score, choice.likeness.score));
-		if (likeness.score > choice.likeness.score) {
+			MAX(choice.runner_up, MIN(similarity.score, choice.similarity.score));
+		if (similarity.score > choice.similarity.score) {
 			choice.node = other;
-			choice.likeness = likeness;
+			choice.similarity = similarity;
 		}
 	}
 	return choice;
@@ -201,7 +202,7 @@ static struct choice choose(const struct aligner *aligner, enum side side, uint3
 
 static bool is_clear(const struct choice *choice)
 {
-	return choice->likeness.score >= choice->runner_up + MIN_LEAD;
+	return choice->similarity.score >= choice->runner_up + MIN_LEAD;
 }
 
 static void enqueue(void *context, uint32_t index)
@@ -232,7 +233,7 @@ static void consider(struct aligner *aligner, uint32_t index)
 	struct node *node = &graph->nodes.items[index];
 	struct choice choice = choose(aligner, OLD, index);
 
-	if (choice.likeness.score < aligner->pass->min_score)
+	if (choice.similarity.score < aligner->pass->min_score)
 		return;
 	if (aligner->pass->is_exclusive) {
 		struct choice back;
@@ -241,18 +242,18 @@ static void consider(struct aligner *aligner, uint32_t index)
 			return;
 		back = choose(aligner, NEW, choice.node);
 		if (back.node == index ? !is_clear(&back)
-				       : back.likeness.score + MIN_LEAD > choice.likeness.score)
+				       : back.similarity.score + MIN_LEAD > choice.similarity.score)
 			return;
 		aligner->graphs[OLD].nodes.items[choice.node].partner = index;
 	}
 	node->partner = choice.node;
 	node->is_exclusive = aligner->pass->is_exclusive;
 	node->is_ambiguous = !is_clear(&choice);
-	node->is_crossed = choice.likeness.is_crossed;
+	node->is_crossed = choice.similarity.is_crossed;
 	visit_after(graph, index, enqueue, aligner);
 	visit_before(graph, index, enqueue, aligner);
-	enqueue(aligner, likeness_beside(graph, index, 1));
-	enqueue(aligner, likeness_beside(graph, index, -1));
+	enqueue(aligner, similarity_beside(graph, index, 1));
+	enqueue(aligner, similarity_beside(graph, index, -1));
 }
 
 static int make_index(const struct aligner *aligner, enum side side, struct key_index *index)
@@ -263,7 +264,7 @@ static int make_index(const struct aligner *aligner, enum side side, struct key_
 	for (uint32_t i = 0; i < graph->nodes.count; i++) {
 		if (!is_open(aligner, side, i))
 			continue;
-		span_foreach (key, graph->keys, graph->nodes.items[i].keys)
+		slice_foreach (key, graph->keys, graph->nodes.items[i].keys)
 			if (vec_push(index, (struct sort_pair){ *key, i }) < 0)
 				return -ENOMEM;
 	}
@@ -297,22 +298,22 @@ static int run_pass(struct aligner *aligner)
 /* An own node that only one new node is like, and that has no partner, is that one's after all. */
 static int promote(struct graph *graphs, uint32_t own_count)
 {
-	uint32_t *suitors = calloc((size_t)own_count + 1, sizeof(*suitors));
+	uint32_t *claimants = calloc((size_t)own_count + 1, sizeof(*claimants));
 
-	if (!suitors)
+	if (!claimants)
 		return -ENOMEM;
 	vec_foreach (node, &graphs[NEW].nodes)
-		suitors[MIN(node->partner, own_count)]++;
+		claimants[MIN(node->partner, own_count)]++;
 	for (uint32_t i = 0; i < graphs[NEW].nodes.count; i++) {
 		struct node *node = &graphs[NEW].nodes.items[i];
 
-		if (node->partner < own_count && suitors[node->partner] == 1 &&
+		if (node->partner < own_count && claimants[node->partner] == 1 &&
 		    !node->is_ambiguous) {
 			graphs[OLD].nodes.items[node->partner].partner = i;
 			node->is_exclusive = true;
 		}
 	}
-	free(suitors);
+	free(claimants);
 	return 0;
 }
 
@@ -321,33 +322,34 @@ static void review(struct graph *graphs)
 {
 	for (uint32_t i = 0; i < graphs[NEW].nodes.count; i++) {
 		struct node *node = &graphs[NEW].nodes.items[i];
-		struct likeness likeness;
+		struct similarity similarity;
 
 		if (node->partner == NODE_NONE)
 			continue;
-		likeness = likeness_of(graphs, node->partner, i);
+		similarity = similarity_of(graphs, node->partner, i);
 		graphs[OLD].nodes.items[node->partner].has_lent = true;
-		node->is_crossed = likeness.is_crossed;
-		node->confidence = MIN(likeness.score, 1);
+		node->is_crossed = similarity.is_crossed;
+		node->confidence = MIN(similarity.score, 1);
 	}
 }
 
 int align(struct graph *graphs, uint32_t own_count)
 {
 	struct aligner aligner = { .graphs = graphs, .own_count = own_count };
-	int ret;
+	int ret = -ENOMEM;
 
 	if (!graphs[OLD].nodes.count || !graphs[NEW].nodes.count)
 		return 0;
 	aligner.queue = calloc(graphs[NEW].nodes.count, sizeof(*aligner.queue));
 	aligner.queued = bitmap_new(graphs[NEW].nodes.count);
-	ret = aligner.queue && aligner.queued ? 0 : -ENOMEM;
-	for (aligner.pass = passes; ret == 0 && aligner.pass < passes + ARRAY_SIZE(passes);
-	     aligner.pass++)
-		ret = run_pass(&aligner);
-	if (ret == 0)
-		ret = promote(graphs, own_count);
+	if (!aligner.queue || !aligner.queued)
+		goto out;
+	for (aligner.pass = passes; aligner.pass < passes + ARRAY_SIZE(passes); aligner.pass++)
+		if (run_pass(&aligner) < 0)
+			goto out;
+	ret = promote(graphs, own_count);
 	review(graphs);
+out:
 	vec_free(&aligner.shared_index);
 	vec_free(&aligner.indices[OLD]);
 	vec_free(&aligner.indices[NEW]);

@@ -1,5 +1,5 @@
 /* copy.c - routines that have not changed keep their edges. */
-#include "match/carrier.h"
+#include "match/context.h"
 
 static bool cfg_equal(const struct cfg *a, const struct cfg *b)
 {
@@ -33,11 +33,11 @@ static bool same_sizes(const struct binary *old, uint32_t old_head, const struct
 	return twin == FUNCTION_NONE;
 }
 
-int copy_find_twins(struct carrier *carrier, uint32_t head)
+int copy_find_twins(struct match_context *match, uint32_t head)
 {
-	const struct binary *old = carrier->pairing.binaries[OLD];
-	const struct binary *new = carrier->pairing.binaries[NEW];
-	uint32_t partner = carrier->pairing.partners[OLD][head], twin = partner;
+	const struct binary *old = match->pairing.binaries[OLD];
+	const struct binary *new = match->pairing.binaries[NEW];
+	uint32_t partner = match->pairing.partners[OLD][head], twin = partner;
 
 	/* A PLT slot holds its own number, which is no change. */
 	if (!same_sizes(old, head, new, partner) ||
@@ -58,27 +58,27 @@ int copy_find_twins(struct carrier *carrier, uint32_t head)
 	}
 	twin = partner;
 	routine_foreach (member, old, head) {
-		carrier->twins[member] = twin;
+		match->twins[member] = twin;
 		twin = routine_next(new, partner, twin);
 	}
 	return 0;
 }
 
-bool copy_place(const struct carrier *carrier, struct place place, struct place *out)
+bool copy_place(const struct match_context *match, struct place place, struct place *out)
 {
 	*out = place;
 	if (place.function == PLACE_EXTERNAL)
 		return true;
-	out->function = carrier->twins[place.function];
+	out->function = match->twins[place.function];
 	if (out->function == FUNCTION_NONE && !place.offset)
-		out->function = carrier->pairing.partners[OLD][place.function];
+		out->function = match->pairing.partners[OLD][place.function];
 	return out->function != FUNCTION_NONE;
 }
 
 /* The same call may have another callee now, so a direct branch goes where the new code says. */
-static bool find_target(const struct carrier *carrier, const struct edge *old, struct edge *new)
+static bool find_target(const struct match_context *match, const struct edge *old, struct edge *new)
 {
-	const struct binary *binary = carrier->pairing.binaries[NEW];
+	const struct binary *binary = match->pairing.binaries[NEW];
 	const struct function *function = &binary->functions.items[new->from.function];
 	struct insn insn = insn_decode(binary->image->arch, function->code + new->from.offset,
 				       function->address + new->from.offset);
@@ -88,16 +88,16 @@ static bool find_target(const struct carrier *carrier, const struct edge *old, s
 		return true;
 	}
 	if (!insn_is_direct(insn.kind))
-		return insn_is_branch(insn.kind) && copy_place(carrier, old->to, &new->to);
+		return insn_is_branch(insn.kind) && copy_place(match, old->to, &new->to);
 	new->to = code_place(binary, insn.target);
 	return true;
 }
 
-static void copy_edge(struct worker *worker, uint32_t member, const struct edge *old)
+static void copy_edge(struct match_worker *worker, uint32_t member, const struct edge *old)
 {
-	const struct carrier *carrier = worker->carrier;
-	uint32_t twin = carrier->twins[member];
-	uint32_t limit = carrier->pairing.binaries[NEW]->functions.items[twin].max_size;
+	const struct match_context *match = worker->match;
+	uint32_t twin = match->twins[member];
+	uint32_t limit = match->pairing.binaries[NEW]->functions.items[twin].max_size;
 	struct edge edge = *old;
 
 	if (old->from.function == member)
@@ -107,44 +107,44 @@ static void copy_edge(struct worker *worker, uint32_t member, const struct edge 
 	/* The padding, which counts as a part of the function, may be shorter now. */
 	if (old->from.offset >= limit || (old->to.function == member && old->to.offset >= limit))
 		return;
-	if (carrier->ledger.kind == TRACE_SAMPLES || old->to.function == member ||
-	    find_target(carrier, old, &edge))
+	if (match->old_profile.kind == TRACE_SAMPLES || old->to.function == member ||
+	    find_target(match, old, &edge))
 		worker_add_edge(worker, edge);
 }
 
-void copy_routine(struct worker *worker, uint32_t head)
+void copy_routine(struct match_worker *worker, uint32_t head)
 {
-	const struct carrier *carrier = worker->carrier;
+	const struct match_context *match = worker->match;
 
-	routine_foreach (member, carrier->ledger.binary, head) {
-		const struct account *account = &carrier->ledger.accounts[member];
+	routine_foreach (member, match->old_profile.binary, head) {
+		const struct old_function *counts = &match->old_profile.functions[member];
 
-		span_foreach (edge, carrier->ledger.edges, account->edges)
+		slice_foreach (edge, match->old_profile.edges, counts->edges)
 			copy_edge(worker, member, edge);
 		worker_add_outcome(
-			worker, (struct outcome){ .function = carrier->twins[member],
-						  .entries = member == head ? account->entries : 0,
-						  .executed_bytes = account->executed_bytes });
+			worker, (struct outcome){ .function = match->twins[member],
+						  .entries = member == head ? counts->entries : 0,
+						  .executed_bytes = counts->executed_bytes });
 	}
 }
 
-void copy_entries(struct worker *worker, uint32_t head)
+void copy_entries(struct match_worker *worker, uint32_t head)
 {
-	const struct carrier *carrier = worker->carrier;
+	const struct match_context *match = worker->match;
 
-	span_foreach (old, carrier->ledger.edges, carrier->ledger.accounts[head].edges) {
+	slice_foreach (old, match->old_profile.edges, match->old_profile.functions[head].edges) {
 		struct edge edge = *old;
 
-		edge.to.function = carrier->pairing.partners[OLD][head];
+		edge.to.function = match->pairing.partners[OLD][head];
 		if (old->from.function == PLACE_EXTERNAL && !old->to.offset)
 			worker_add_edge(worker, edge);
 	}
 }
 
-ptrdiff_t copy_accesses(const struct carrier *carrier, const struct profile *old,
+ptrdiff_t copy_accesses(const struct match_context *match, const struct profile *old,
 			struct profile *new)
 {
-	const struct binary *const *binaries = carrier->pairing.binaries;
+	const struct binary *const *binaries = match->pairing.binaries;
 
 	vec_foreach (access, &old->accesses) {
 		const struct symbol *object =
@@ -152,7 +152,7 @@ ptrdiff_t copy_accesses(const struct carrier *carrier, const struct profile *old
 		uint32_t twin =
 			old->is_translated
 				? FUNCTION_NONE
-				: carrier->twins[access->function - binaries[OLD]->functions.items];
+				: match->twins[access->function - binaries[OLD]->functions.items];
 
 		if (twin != FUNCTION_NONE && object && object->size == access->object->size &&
 		    strcmp(object->name, access->object->name) == 0 &&

@@ -1,5 +1,5 @@
 /* emit.c - a new graph's counts as the edges that a run of the new build would have left. */
-#include "match/carrier.h"
+#include "match/context.h"
 #include "match/infer.h"
 
 enum {
@@ -11,7 +11,7 @@ enum {
 
 static const struct place outside = { PLACE_EXTERNAL, 0 };
 
-static void emit(struct worker *worker, struct place from, struct place to, double count,
+static void emit(struct match_worker *worker, struct place from, struct place to, double count,
 		 double mispreds)
 {
 	if (count_of(count))
@@ -24,7 +24,7 @@ static struct place place_in(const struct graph *graph, uint32_t node, uint32_t 
 	return (struct place){ graph->nodes.items[node].place.function, offset };
 }
 
-static void emit_arc(struct worker *worker, const struct arc *arc)
+static void emit_arc(struct match_worker *worker, const struct arc *arc)
 {
 	const struct graph *graph = &worker->graphs[NEW];
 	const struct arc *old = infer_old_arc(worker->graphs, arc);
@@ -36,13 +36,14 @@ static void emit_arc(struct worker *worker, const struct arc *arc)
 }
 
 /* The @rank-th of the @sites that are like @site; else the last of them, or NULL. */
-static const struct site *find_site(const struct graph *graph, struct span sites,
-				    const struct site *site, bool by_label, uint32_t *rank)
+static const struct call_site *find_site(const struct graph *graph, struct slice sites,
+					 const struct call_site *site, bool by_label,
+					 uint32_t *rank)
 {
-	const struct site *found = NULL;
+	const struct call_site *found = NULL;
 
 	sites.count = MIN(sites.count, MAX_SITES_SEARCHED);
-	span_foreach (other, graph->sites, sites) {
+	slice_foreach (other, graph->sites, sites) {
 		if (other->kind != site->kind || (by_label && other->label != site->label))
 			continue;
 		found = other;
@@ -54,12 +55,13 @@ static const struct site *find_site(const struct graph *graph, struct span sites
 
 /* The only site of the old graph that has the operand of @site, was seen to go somewhere and lies
  * in a block without a partner; or NULL. */
-static const struct site *find_stray_site(const struct graph *old, const struct site *site)
+static const struct call_site *find_stray_site(const struct graph *old,
+					       const struct call_site *site)
 {
-	struct span sites = { 0, (uint32_t)MIN(old->sites.count, MAX_SITES_SEARCHED) };
-	const struct site *found = NULL;
+	struct slice sites = { 0, (uint32_t)MIN(old->sites.count, MAX_SITES_SEARCHED) };
+	const struct call_site *found = NULL;
 
-	span_foreach (other, old->sites, sites) {
+	slice_foreach (other, old->sites, sites) {
 		if (other->kind != site->kind || other->label != site->label || other->count == 0 ||
 		    old->nodes.items[other->node].partner != NODE_NONE)
 			continue;
@@ -71,13 +73,13 @@ static const struct site *find_stray_site(const struct graph *old, const struct 
 }
 
 /* What the indirect @site was, or NULL. */
-static const struct site *old_site(const struct graph *graphs, const struct site *site)
+static const struct call_site *old_site(const struct graph *graphs, const struct call_site *site)
 {
 	const struct node *node = &graphs[NEW].nodes.items[site->node];
 
 	for (int by_label = 1; node->partner != NODE_NONE && by_label >= 0; by_label--) {
 		uint32_t left = UINT32_MAX, rank;
-		const struct site *old;
+		const struct call_site *old;
 
 		find_site(&graphs[NEW], node->sites, site, by_label, &left);
 		rank = UINT32_MAX - left;
@@ -111,7 +113,7 @@ static bool may_jump(const struct graph *graph, const struct node *from, const s
 	       (!cfg->blocks[source].successor_count || cfg_has_edge(cfg, source, target));
 }
 
-static bool find_place(const struct worker *worker, const struct site *site,
+static bool find_place(const struct match_worker *worker, const struct call_site *site,
 		       const struct target *target, struct place *out)
 {
 	const struct graph *old = &worker->graphs[OLD], *new = &worker->graphs[NEW];
@@ -119,7 +121,7 @@ static bool find_place(const struct worker *worker, const struct site *site,
 	uint32_t node;
 
 	if (target->node == NODE_NONE)
-		return copy_place(worker->carrier, target->place, out) &&
+		return copy_place(worker->match, target->place, out) &&
 		       (out->function != from->place.function || !out->offset);
 	node = old->nodes.items[old->nodes.items[target->node].landing].partner;
 	if (node == NODE_NONE || !may_jump(new, from, &new->nodes.items[node]))
@@ -129,7 +131,7 @@ static bool find_place(const struct worker *worker, const struct site *site,
 }
 
 /* A computed goto that is new goes where all of them together go. */
-static void emit_shared_targets(struct worker *worker, const struct site *site)
+static void emit_shared_targets(struct match_worker *worker, const struct call_site *site)
 {
 	const struct graph *graph = &worker->graphs[NEW];
 	const struct node *node = &graph->nodes.items[site->node];
@@ -150,12 +152,12 @@ static void emit_shared_targets(struct worker *worker, const struct site *site)
 	}
 }
 
-static void emit_indirect(struct worker *worker, const struct site *site)
+static void emit_indirect(struct match_worker *worker, const struct call_site *site)
 {
 	const struct graph *old = &worker->graphs[OLD], *new = &worker->graphs[NEW];
 	const struct node *node = &new->nodes.items[site->node];
-	const struct site *was = old_site(worker->graphs, site);
-	struct span targets;
+	const struct call_site *was = old_site(worker->graphs, site);
+	struct slice targets;
 	double scale;
 
 	if (!was || was->count == 0) {
@@ -168,7 +170,7 @@ static void emit_indirect(struct worker *worker, const struct site *site)
 	if (was->is_carried)
 		targets.count = MIN(targets.count, MAX_SHARED_TARGETS);
 	old->sites.items[was - old->sites.items].is_carried = true;
-	span_foreach (target, old->targets, targets) {
+	slice_foreach (target, old->targets, targets) {
 		struct place to;
 
 		if (find_place(worker, site, target, &to))
@@ -177,7 +179,7 @@ static void emit_indirect(struct worker *worker, const struct site *site)
 	}
 }
 
-static void emit_site(struct worker *worker, const struct site *site)
+static void emit_site(struct match_worker *worker, const struct call_site *site)
 {
 	const struct graph *graph = &worker->graphs[NEW];
 	double count = graph->nodes.items[site->node].count;
@@ -190,7 +192,7 @@ static void emit_site(struct worker *worker, const struct site *site)
 		emit_indirect(worker, site);
 }
 
-static void emit_outcomes(struct worker *worker, bool has_entries)
+static void emit_outcomes(struct match_worker *worker, bool has_entries)
 {
 	const struct graph *graph = &worker->graphs[NEW];
 
@@ -206,7 +208,7 @@ static void emit_outcomes(struct worker *worker, bool has_entries)
 	}
 }
 
-void emit_branches(struct worker *worker)
+void emit_branches(struct match_worker *worker)
 {
 	const struct graph *graph = &worker->graphs[NEW];
 
@@ -238,7 +240,7 @@ static double room_in(const struct node *node)
 }
 
 /* A routine would look cold without those samples, so its new code shares them by size. */
-void emit_samples(struct worker *worker)
+void emit_samples(struct match_worker *worker)
 {
 	const struct graph *old = &worker->graphs[OLD];
 	double homeless = homeless_samples(old), room = 0;

@@ -3,7 +3,7 @@
  * Calls that were inlined take their share of its counts with them. Others were lost only with
  * their callers' profiles, and still happen.
  */
-#include "match/carrier.h"
+#include "match/context.h"
 
 struct balance {
 	uint64_t expected, inlined; /* the sums of the outcomes */
@@ -11,11 +11,11 @@ struct balance {
 	double lost_share;	    /* of a head: how much of the routine's counts has moved out */
 };
 
-static void count_entries(const struct carrier *carrier, struct balance *balances, size_t count)
+static void count_entries(const struct match_context *match, struct balance *balances, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		balances[i].entered = 0;
-	carrier_foreach (worker, carrier) {
+	worker_foreach (worker, match) {
 		vec_foreach (edge, &worker->edges) {
 			uint32_t callee = edge->to.function;
 
@@ -40,14 +40,13 @@ static bool deduct_inlined(struct balance *balance)
 	return true;
 }
 
-static double kept_share(const struct worker *worker, const struct balance *balances,
+static double kept_share(const struct match_worker *worker, const struct balance *balances,
 			 uint32_t function)
 {
-	return 1 -
-	       balances[routine_of(worker->carrier->pairing.binaries[NEW], function)].lost_share;
+	return 1 - balances[routine_of(worker->match->pairing.binaries[NEW], function)].lost_share;
 }
 
-static void shrink(struct worker *worker, const struct balance *balances)
+static void shrink(struct match_worker *worker, const struct balance *balances)
 {
 	size_t count = 0;
 
@@ -72,7 +71,7 @@ static void shrink(struct worker *worker, const struct balance *balances)
 
 /* llvm-bolt takes a function's count from the edges into it. Where most of them are lost, one from
  * outside stands in for them, or the function would look cold. */
-static void restore(struct worker *worker, uint32_t function, const struct balance *balance)
+static void restore(struct match_worker *worker, uint32_t function, const struct balance *balance)
 {
 	if (2 * balance->entered < balance->expected)
 		worker_add_edge(worker,
@@ -81,15 +80,15 @@ static void restore(struct worker *worker, uint32_t function, const struct balan
 					       .count = balance->expected - balance->entered });
 }
 
-int entries_settle(struct carrier *carrier)
+int entries_settle(struct match_context *match)
 {
-	size_t count = carrier->pairing.binaries[NEW]->functions.count;
+	size_t count = match->pairing.binaries[NEW]->functions.count;
 	struct balance *balances = calloc(count + 1, sizeof(*balances));
 	bool has_inlined = false;
 
 	if (!balances)
 		return -ENOMEM;
-	carrier_foreach (worker, carrier) {
+	worker_foreach (worker, match) {
 		vec_foreach (outcome, &worker->outcomes) {
 			struct balance *balance = &balances[outcome->function];
 
@@ -98,16 +97,16 @@ int entries_settle(struct carrier *carrier)
 			balance->inlined = count_add(balance->inlined, count_of(outcome->inlined));
 		}
 	}
-	count_entries(carrier, balances, count);
+	count_entries(match, balances, count);
 	for (size_t i = 0; i < count; i++)
 		has_inlined |= deduct_inlined(&balances[i]);
 	if (has_inlined) {
-		carrier_foreach (worker, carrier)
+		worker_foreach (worker, match)
 			shrink(worker, balances);
-		count_entries(carrier, balances, count);
+		count_entries(match, balances, count);
 	}
 	for (uint32_t i = 0; i < count; i++)
-		restore(carrier->workers, i, &balances[i]);
+		restore(match->workers, i, &balances[i]);
 	free(balances);
 	return 0;
 }

@@ -50,14 +50,14 @@ const struct arc *infer_old_arc(const struct graph *graphs, const struct arc *ar
 /* Whether the node calls a function that the old build had, and never ran. */
 static bool calls_idle_function(const struct inference *inference, const struct node *node)
 {
-	span_foreach (site, inference->graphs[NEW].sites, node->sites) {
+	slice_foreach (site, inference->graphs[NEW].sites, node->sites) {
 		uint32_t callee =
 			site->callee.function == PLACE_EXTERNAL
 				? FUNCTION_NONE
 				: inference->pairing->partners[NEW][site->callee.function];
 
 		if (site->kind == INSN_CALL && callee != FUNCTION_NONE &&
-		    !ledger_saw(inference->ledger, callee))
+		    !old_profile_saw(inference->old_profile, callee))
 			return true;
 	}
 	return false;
@@ -126,9 +126,9 @@ static void set_odds(const struct inference *inference, const struct node *node,
 	double total = 0, known = 0, guessed = 0;
 
 	if (node->partner != NODE_NONE)
-		span_foreach (arc, graphs[OLD].arcs, graphs[OLD].nodes.items[node->partner].arcs)
+		slice_foreach (arc, graphs[OLD].arcs, graphs[OLD].nodes.items[node->partner].arcs)
 			total += arc->count;
-	span_foreach (arc, graph->arcs, node->arcs) {
+	slice_foreach (arc, graph->arcs, node->arcs) {
 		const struct arc *old = total > 0 ? infer_old_arc(graphs, arc) : NULL;
 		double *share = &odds[arc - graph->arcs.items];
 
@@ -180,7 +180,7 @@ static void pass_on(struct spreader *spreader)
 	node->count += amount;
 	if (amount < MIN_SPREAD * node->count)
 		return;
-	span_foreach (arc, graph->arcs, node->arcs) {
+	slice_foreach (arc, graph->arcs, node->arcs) {
 		double part = amount * spreader->odds[arc - graph->arcs.items];
 
 		arc->count += part;
@@ -222,16 +222,17 @@ int estimate(const struct inference *inference)
 		.pending = calloc(graph->nodes.count, sizeof(*spreader.pending)),
 		.queue = calloc(graph->nodes.count, sizeof(*spreader.queue)),
 	};
-	int ret = spreader.odds && spreader.pending && spreader.queue ? 0 : -ENOMEM;
+	int ret = -ENOMEM;
 
-	for (size_t i = 0; ret == 0 && i < graph->nodes.count; i++)
-		set_odds(inference, &graph->nodes.items[i], spreader.odds);
-	if (ret == 0) {
-		spread(inference, &spreader);
-		ret = loops_set_odds(inference, spreader.odds);
-	}
+	if (!spreader.odds || !spreader.pending || !spreader.queue)
+		goto out;
+	vec_foreach (node, &graph->nodes)
+		set_odds(inference, node, spreader.odds);
+	spread(inference, &spreader);
+	ret = loops_set_odds(inference, spreader.odds);
 	if (ret > 0)
 		spread(inference, &spreader);
+out:
 	free(spreader.odds);
 	free(spreader.pending);
 	free(spreader.queue);

@@ -42,14 +42,14 @@ uint32_t graph_node_at(const struct graph *graph, struct place place)
 struct arc *graph_arc(const struct graph *graph, uint32_t from, uint32_t to)
 {
 	const struct node *node = &graph->nodes.items[from];
-	struct span arcs = node->arcs;
+	struct slice arcs = node->arcs;
 
 	if (node->shape == SHAPE_SWITCH) {
 		size_t below = count_up_to(graph->arcs.items + arcs.first, arcs.count, to, to);
 
-		arcs = (struct span){ arcs.first + (uint32_t)below - 1, below > 0 };
+		arcs = (struct slice){ arcs.first + (uint32_t)below - 1, below > 0 };
 	}
-	span_foreach (arc, graph->arcs, arcs)
+	slice_foreach (arc, graph->arcs, arcs)
 		if (arc->to == to)
 			return arc;
 	return NULL;
@@ -76,11 +76,11 @@ static void add_arc(struct reader *reader, struct reading *reading, uint32_t to,
 static void add_site(struct reader *reader, struct reading *reading,
 		     const struct instruction *instruction, struct place callee, uint64_t label)
 {
-	struct site site = { .node = reading->index,
-			     .offset = instruction->offset,
-			     .kind = instruction->kind,
-			     .callee = callee,
-			     .label = label };
+	struct call_site site = { .node = reading->index,
+				  .offset = instruction->offset,
+				  .kind = instruction->kind,
+				  .callee = callee,
+				  .label = label };
 
 	if (vec_push(&reader->graph->sites, site) < 0)
 		reader->is_out_of_memory = true;
@@ -274,7 +274,7 @@ static struct node *fed_by(const struct graph *graph, const struct arc *arc)
 	return &graph->nodes.items[graph_landing(graph, arc)];
 }
 
-static int link_sources(struct graph *graph, struct span nodes, struct span arcs)
+static int link_sources(struct graph *graph, struct slice nodes, struct slice arcs)
 {
 	if (vec_reserve(&graph->sources, arcs.count) < 0)
 		return -ENOMEM;
@@ -282,15 +282,15 @@ static int link_sources(struct graph *graph, struct span nodes, struct span arcs
 		graph->nodes.items[i].landing = follow_chain(graph, i, true);
 		graph->nodes.items[i].fork = follow_chain(graph, i, false);
 	}
-	span_foreach (arc, graph->arcs, arcs)
+	slice_foreach (arc, graph->arcs, arcs)
 		if (fed_by(graph, arc))
 			fed_by(graph, arc)->sources.count++;
-	span_foreach (node, graph->nodes, nodes) {
+	slice_foreach (node, graph->nodes, nodes) {
 		graph->sources.count += node->sources.count;
 		node->sources =
-			(struct span){ (uint32_t)graph->sources.count - node->sources.count, 0 };
+			(struct slice){ (uint32_t)graph->sources.count - node->sources.count, 0 };
 	}
-	span_foreach (arc, graph->arcs, arcs) {
+	slice_foreach (arc, graph->arcs, arcs) {
 		struct node *node = fed_by(graph, arc);
 
 		if (node)
@@ -303,17 +303,17 @@ static int link_sources(struct graph *graph, struct span nodes, struct span arcs
 /* A node's keys end with its hash at each level, and then that of its context. */
 static uint64_t *context_key(const struct graph *graph, uint32_t index)
 {
-	const struct span *keys = &graph->nodes.items[index].keys;
+	const struct slice *keys = &graph->nodes.items[index].keys;
 
 	return &graph->keys.items[keys->first + keys->count - 1];
 }
 
 /* Blends each node's hash with those of its predecessors and successors. */
-static void blend_contexts(struct graph *graph, struct span arcs)
+static void blend_contexts(struct graph *graph, struct slice arcs)
 {
 	const int own = LEVEL_CONSTANTS - LEVEL_COUNT;
 
-	span_foreach (arc, graph->arcs, arcs) {
+	slice_foreach (arc, graph->arcs, arcs) {
 		uint64_t *from, *to;
 
 		if (!fed_by(graph, arc))
@@ -356,8 +356,8 @@ int graph_add(struct graph *graph, const struct pairing *pairing, enum side side
 	struct reader reader = {
 		.graph = graph, .pairing = pairing, .side = side, .head = head, .memo = memo
 	};
-	struct span nodes = { (uint32_t)graph->nodes.count, 0 };
-	struct span arcs = { (uint32_t)graph->arcs.count, 0 };
+	struct slice nodes = { (uint32_t)graph->nodes.count, 0 };
+	struct slice arcs = { (uint32_t)graph->arcs.count, 0 };
 
 	if (list_members(graph, binary, head) < 0)
 		return -ENOMEM;

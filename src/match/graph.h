@@ -31,22 +31,22 @@ enum node_flag {
 	NODE_TRIVIAL = 1 << 5, /* it only shuffles registers on the way to another node */
 };
 
-/* A run of items in one of the graph's vecs. */
-struct span {
+/* Consecutive items in one of the graph's vecs. */
+struct slice {
 	uint32_t first, count;
 };
 
-#define span_foreach(item, vec, span) \
-	for (__auto_type item = (span).count ? (vec).items + (span).first : NULL; \
-	     (item) && (item) < (vec).items + (span).first + (span).count; (item)++)
+#define slice_foreach(item, vec, slice) \
+	for (__auto_type item = (slice).count ? (vec).items + (slice).first : NULL; \
+	     (item) && (item) < (vec).items + (slice).first + (slice).count; (item)++)
 
 struct node {
 	struct place place;
 	uint32_t bytes;
-	struct span arcs, sites, keys;
-	struct span sources; /* the arcs that land here from nodes that are not trivial */
-	uint32_t landing;    /* the first node from here on that is not trivial */
-	uint32_t fork;	     /* the first node from here on that is not straight */
+	struct slice arcs, sites, keys;
+	struct slice sources; /* the arcs that land here from nodes that are not trivial */
+	uint32_t landing;     /* the first node from here on that is not trivial */
+	uint32_t fork;	      /* the first node from here on that is not straight */
 	uint8_t shape, flags;
 
 	/* A set of bits, a few for each token and label. */
@@ -76,14 +76,14 @@ struct arc {
 };
 
 /* A call, a tail call or an indirect jump. */
-struct site {
+struct call_site {
 	uint32_t node, offset;
-	uint8_t kind;	     /* enum insn_kind */
-	bool is_carried;     /* of an old one: some new site has taken its targets */
-	struct place callee; /* of a direct one */
-	uint64_t label;	     /* the callee's, or a hash of an indirect one's operand */
-	struct span targets; /* where the profile saw it go, other than along arcs */
-	double count;	     /* of those */
+	uint8_t kind;	      /* enum insn_kind */
+	bool is_carried;      /* of an old one: some new site has taken its targets */
+	struct place callee;  /* of a direct one */
+	uint64_t label;	      /* the callee's, or a hash of an indirect one's operand */
+	struct slice targets; /* where the profile saw it go, other than along arcs */
+	double count;	      /* of those */
 };
 
 struct target {
@@ -101,7 +101,7 @@ struct graph {
 	VEC(struct node) nodes; /* routine by routine, each from its start */
 	VEC(struct arc) arcs;
 	VEC(uint32_t) sources;
-	VEC(struct site) sites; /* by node and offset */
+	VEC(struct call_site) sites; /* by node and offset */
 	VEC(struct target) targets;
 	VEC(uint64_t) keys;	    /* nodes that share one are worth comparing */
 	VEC(struct member) members; /* of the routine added last */

@@ -1,6 +1,6 @@
 /* infer.c - makes the estimates agree, changing those least that are best founded.
  *
- * A node is two vertices with a pipe between them. One more vertex stands for all that is outside
+ * A node is two vertices with an arc between them. One more vertex stands for all that is outside
  * the routine. Costs are linear, so a wrong partner is outvoted rather than averaged in.
  */
 #include "match/infer.h"
@@ -21,7 +21,8 @@ enum {
 
 struct network {
 	const struct inference *inference;
-	struct pipe_list pipes; /* one for each node, one for each arc, then those to the outside */
+	struct flow_network
+		arcs; /* one for each node, one for each arc, then those to the outside */
 	uint32_t outside;
 	double unit; /* the count that a flow of 1 stands for */
 	bool has_unknown_jump;
@@ -29,15 +30,15 @@ struct network {
 	bool is_out_of_memory;
 };
 
-static void add_pipe(struct network *network, uint32_t from, uint32_t to, double target,
-		     uint32_t cost_above, uint32_t cost_below)
+static void add_flow_arc(struct network *network, uint32_t from, uint32_t to, double target,
+			 uint32_t cost_above, uint32_t cost_below)
 {
 	/* Sampling misses what ran, but does not invent it, so less costs more than more. */
 	cost_below += cost_below / 2;
 	network->is_out_of_memory |=
-		vec_push(&network->pipes,
-			 (struct pipe){ from, to, cost_above, cost_below,
-					(int64_t)(target / network->unit + 0.5), 0 }) < 0;
+		vec_push(&network->arcs,
+			 (struct flow_arc){ from, to, cost_above, cost_below,
+					    (int64_t)(target / network->unit + 0.5), 0 }) < 0;
 }
 
 static uint32_t cost_of(const struct node *node)
@@ -53,8 +54,9 @@ static void add_arc(struct network *network, const struct arc *arc)
 	const struct node *from = &graphs[NEW].nodes.items[arc->from];
 	uint32_t cost = infer_old_arc(graphs, arc) ? cost_of(from) : COST_GUESS;
 
-	add_pipe(network, 2 * arc->from + 1, arc->to == NODE_NONE ? network->outside : 2 * arc->to,
-		 arc->count, cost, from->shape == SHAPE_STRAIGHT ? 0 : cost);
+	add_flow_arc(network, 2 * arc->from + 1,
+		     arc->to == NODE_NONE ? network->outside : 2 * arc->to, arc->count, cost,
+		     from->shape == SHAPE_STRAIGHT ? 0 : cost);
 }
 
 static void add_way_in(struct network *network, uint32_t index, const struct node *node)
@@ -69,8 +71,8 @@ static void add_way_in(struct network *network, uint32_t index, const struct nod
 		cost = cost_of(node);
 	else if (!(node->flags & NODE_ENTRY) || node->arrivals == 0)
 		return;
-	add_pipe(network, network->outside, 2 * index, node->arrivals, cost,
-		 node->flags & NODE_START ? cost : cost_of(node));
+	add_flow_arc(network, network->outside, 2 * index, node->arrivals, cost,
+		     node->flags & NODE_START ? cost : cost_of(node));
 }
 
 /* The share of its count that did not go on from the partner: a callee threw, say. */
@@ -82,7 +84,7 @@ static double lost_share(const struct graph *old, const struct node *node)
 	if (node->partner == NODE_NONE)
 		return 0;
 	partner = &old->nodes.items[node->partner];
-	span_foreach (arc, old->arcs, partner->arcs)
+	slice_foreach (arc, old->arcs, partner->arcs)
 		onward += arc->count;
 	return partner->count > 0 ? 1 - onward / partner->count : 0;
 }
@@ -93,10 +95,10 @@ static void add_way_out(struct network *network, uint32_t index, const struct no
 	double lost = lost_share(&network->inference->graphs[OLD], node);
 
 	if (node->shape == SHAPE_EXIT)
-		add_pipe(network, 2 * index + 1, network->outside, node->count, 0, 0);
+		add_flow_arc(network, 2 * index + 1, network->outside, node->count, 0, 0);
 	else if (node->sites.count)
-		add_pipe(network, 2 * index + 1, network->outside,
-			 network->catches || lost > 0.5 ? lost * node->count : 0, COST_LEAK, 0);
+		add_flow_arc(network, 2 * index + 1, network->outside,
+			     network->catches || lost > 0.5 ? lost * node->count : 0, COST_LEAK, 0);
 }
 
 static void lay_network(struct network *network)
@@ -114,7 +116,7 @@ static void lay_network(struct network *network)
 		const struct node *node = &graph->nodes.items[i];
 		uint32_t cost = node->is_exclusive ? cost_of(node) : 0;
 
-		add_pipe(network, 2 * i, 2 * i + 1, node->count, cost, cost);
+		add_flow_arc(network, 2 * i, 2 * i + 1, node->count, cost, cost);
 	}
 	vec_foreach (arc, &graph->arcs)
 		add_arc(network, arc);
@@ -127,18 +129,18 @@ static void lay_network(struct network *network)
 static void read_network(const struct network *network)
 {
 	struct graph *graph = &network->inference->graphs[NEW];
-	const struct pipe *pipe = network->pipes.items;
+	const struct flow_arc *flow_arc = network->arcs.items;
 
 	vec_foreach (node, &graph->nodes) {
-		node->count = network->unit * (double)pipe++->flow;
+		node->count = network->unit * (double)flow_arc++->flow;
 		node->arrivals = 0;
 	}
 	vec_foreach (arc, &graph->arcs)
-		arc->count = network->unit * (double)pipe++->flow;
-	for (; pipe < network->pipes.items + network->pipes.count; pipe++)
-		if (pipe->from == network->outside)
-			graph->nodes.items[pipe->to / 2].arrivals =
-				network->unit * (double)pipe->flow;
+		arc->count = network->unit * (double)flow_arc++->flow;
+	for (; flow_arc < network->arcs.items + network->arcs.count; flow_arc++)
+		if (flow_arc->from == network->outside)
+			graph->nodes.items[flow_arc->to / 2].arrivals =
+				network->unit * (double)flow_arc->flow;
 }
 
 int infer(const struct inference *inference)
@@ -148,13 +150,12 @@ int infer(const struct inference *inference)
 				   .outside = 2 * (uint32_t)graph->nodes.count };
 	int ret = estimate(inference);
 
-	if (ret == 0) {
-		lay_network(&network);
-		ret = network.is_out_of_memory ? -ENOMEM
-					       : flow_solve(&network.pipes, network.outside + 1);
-	}
+	if (ret < 0)
+		return ret;
+	lay_network(&network);
+	ret = network.is_out_of_memory ? -ENOMEM : flow_solve(&network.arcs, network.outside + 1);
 	if (ret == 0)
 		read_network(&network);
-	vec_free(&network.pipes);
+	vec_free(&network.arcs);
 	return ret;
 }

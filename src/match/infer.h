@@ -1,12 +1,12 @@
 /* infer.h - counts for every block and arc of a new routine, from those of its partners. */
 #pragma once
 
-#include "match/ledger.h"
+#include "match/old_profile.h"
 
 struct inference {
 	struct graph *graphs; /* aligned, and indexed by enum side */
 	const struct pairing *pairing;
-	const struct ledger *ledger;
+	const struct old_profile *old_profile;
 	uint32_t own_count; /* of the old nodes; the others are those of donors */
 	double entries;	    /* how often the routine is called */
 };

@@ -13,8 +13,8 @@ static double lost_turns(const struct inference *inference)
 {
 	double lost = 0, kept = 1;
 
-	span_foreach (node, inference->graphs[OLD].nodes,
-		      ((struct span){ 0, inference->own_count }))
+	slice_foreach (node, inference->graphs[OLD].nodes,
+		       ((struct slice){ 0, inference->own_count }))
 		if (node->partner == NODE_NONE)
 			lost = MAX(lost, node->count);
 	vec_foreach (node, &inference->graphs[NEW].nodes)
@@ -23,7 +23,7 @@ static double lost_turns(const struct inference *inference)
 }
 
 /* Whether the new routine calls one that is new, into which the loop may have been moved. */
-static bool calls_stranger(const struct inference *inference)
+static bool calls_new_function(const struct inference *inference)
 {
 	const struct pairing *pairing = inference->pairing;
 	const struct graph *graph = &inference->graphs[NEW];
@@ -57,9 +57,9 @@ static void find_loops(const struct graph *graph, uint32_t *ways, uint32_t *dead
 		if (is_unknown(graph, i) && !ways[i])
 			dead_ends[count++] = i;
 	while (count) {
-		struct span sources = graph->nodes.items[dead_ends[--count]].sources;
+		struct slice sources = graph->nodes.items[dead_ends[--count]].sources;
 
-		span_foreach (source, graph->sources, sources) {
+		slice_foreach (source, graph->sources, sources) {
 			uint32_t from = graph->arcs.items[*source].from;
 
 			if (is_unknown(graph, from) && --ways[from] == 0)
@@ -79,7 +79,7 @@ int loops_set_odds(const struct inference *inference, double *odds)
 	double turns = lost_turns(inference);
 	uint32_t *ways;
 
-	if (turns < MIN_TURNS || calls_stranger(inference))
+	if (turns < MIN_TURNS || calls_new_function(inference))
 		return 0;
 	ways = calloc(graph->nodes.count, 2 * sizeof(*ways));
 	if (!ways)

@@ -23,8 +23,6 @@ struct pairing {
 	const double *weights;
 };
 
-/* Takes a pairing with its binaries and weights. 0 or -ENOMEM; free it either way. */
-int pairing_make(struct pairing *pairing);
 void pairing_free(struct pairing *pairing);
 
 /* Equal for the two routines of a pair, and for all that the compiler made of one function. */
@@ -34,7 +32,6 @@ uint64_t pairing_label(const struct pairing *pairing, enum side side, uint32_t f
 uint64_t pairing_reference_label(const struct pairing *pairing, enum side side, uint32_t head,
 				 const struct instruction *instruction);
 
-/* For the stages. */
 void pairing_join(struct pairing *pairing, uint32_t old, uint32_t new, enum stage stage);
 
 static inline bool pairing_is_open(const struct pairing *pairing, enum side side, uint32_t function)
@@ -42,6 +39,3 @@ static inline bool pairing_is_open(const struct pairing *pairing, enum side side
 	return pairing->partners[side][function] == FUNCTION_NONE &&
 	       routine_of(pairing->binaries[side], function) == function;
 }
-
-/* resemble.c: the stages that weigh evidence, the call graph and similar names. 0 or -ENOMEM. */
-int pairing_resemble(struct pairing *pairing);

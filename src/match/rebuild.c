@@ -4,7 +4,7 @@
  * have come from are *donors*, and join the old graph.
  */
 #include "match/align.h"
-#include "match/carrier.h"
+#include "match/context.h"
 #include "match/infer.h"
 
 enum {
@@ -17,37 +17,37 @@ enum {
 #define MIN_INLINED_SHARE 0.5
 
 /* The routines in the old graph. */
-struct roster {
+struct donor_list {
 	uint32_t heads[MAX_OLD_ROUTINES];
 	size_t count;
 };
 
-/* The roster's count if @head is not on it. */
-static size_t roster_index(const struct roster *roster, uint32_t head)
+/* The donor_list's count if @head is not on it. */
+static size_t donor_index(const struct donor_list *donor_list, uint32_t head)
 {
 	size_t at = 0;
 
-	while (at < roster->count && roster->heads[at] != head)
+	while (at < donor_list->count && donor_list->heads[at] != head)
 		at++;
 	return at;
 }
 
-static int read_old(struct worker *worker, uint32_t head, struct token_memo *memo)
+static int read_old(struct match_worker *worker, uint32_t head, struct token_memo *memo)
 {
-	const struct carrier *carrier = worker->carrier;
+	const struct match_context *match = worker->match;
 
-	if (graph_add(&worker->graphs[OLD], &carrier->pairing, OLD, head, memo) < 0)
+	if (graph_add(&worker->graphs[OLD], &match->pairing, OLD, head, memo) < 0)
 		return -ENOMEM;
-	return ledger_fill(&carrier->ledger, &worker->graphs[OLD]);
+	return old_profile_fill(&match->old_profile, &worker->graphs[OLD]);
 }
 
-static int start(struct worker *worker, uint32_t new_head, bool with_tokens)
+static int start(struct match_worker *worker, uint32_t new_head, bool with_tokens)
 {
 	graph_clear(&worker->graphs[OLD]);
 	graph_clear(&worker->graphs[NEW]);
 	if (with_tokens && !worker->memo && !(worker->memo = token_memo_new()))
 		return -ENOMEM;
-	return graph_add(&worker->graphs[NEW], &worker->carrier->pairing, NEW, new_head,
+	return graph_add(&worker->graphs[NEW], &worker->match->pairing, NEW, new_head,
 			 with_tokens ? worker->memo : NULL);
 }
 
@@ -65,9 +65,9 @@ static struct sort_pair *list_callees(const struct graph *graph)
 	return labels;
 }
 
-static bool is_too_large(const struct worker *worker, uint32_t donor)
+static bool is_too_large(const struct match_worker *worker, uint32_t donor)
 {
-	const struct binary *const *binaries = worker->carrier->pairing.binaries;
+	const struct binary *const *binaries = worker->match->pairing.binaries;
 
 	return routine_bytes(binaries[OLD], donor) >
 	       MAX_DONOR_RATIO * routine_bytes(binaries[NEW],
@@ -75,13 +75,13 @@ static bool is_too_large(const struct worker *worker, uint32_t donor)
 }
 
 /* Passes over a routine that never ran or is there already, and over any once the graph is full. */
-static int add_donor(struct worker *worker, struct roster *roster, uint32_t head)
+static int add_donor(struct match_worker *worker, struct donor_list *donor_list, uint32_t head)
 {
-	if (head == FUNCTION_NONE || !ledger_saw(&worker->carrier->ledger, head) ||
-	    roster->count == MAX_OLD_ROUTINES || roster_index(roster, head) < roster->count ||
-	    is_too_large(worker, head))
+	if (head == FUNCTION_NONE || !old_profile_saw(&worker->match->old_profile, head) ||
+	    donor_list->count == MAX_OLD_ROUTINES ||
+	    donor_index(donor_list, head) < donor_list->count || is_too_large(worker, head))
 		return 0;
-	roster->heads[roster->count++] = head;
+	donor_list->heads[donor_list->count++] = head;
 	return read_old(worker, head, worker->memo);
 }
 
@@ -98,51 +98,53 @@ static bool cross_off(struct sort_pair *labels, size_t count, uint64_t label)
 }
 
 /* Adds the callees that the new routine calls from fewer places than the old one, and theirs. */
-static int read_inlined(struct worker *worker, struct roster *roster)
+static int read_inlined(struct match_worker *worker, struct donor_list *donor_list)
 {
 	const struct graph *old = &worker->graphs[OLD], *new = &worker->graphs[NEW];
 	struct sort_pair *labels;
 	int ret = 0;
 
-	if (worker->carrier->ledger.kind == TRACE_SAMPLES || !new->nodes.count)
+	if (worker->match->old_profile.kind == TRACE_SAMPLES || !new->nodes.count)
 		return 0;
 	labels = list_callees(new);
 	if (!labels)
 		return -ENOMEM;
 	for (size_t i = 0; ret == 0 && i < old->sites.count; i++)
 		if (!cross_off(labels, new->sites.count, old->sites.items[i].label))
-			ret = add_donor(worker, roster, old->sites.items[i].callee.function);
+			ret = add_donor(worker, donor_list, old->sites.items[i].callee.function);
 	free(labels);
 	return ret;
 }
 
 /* Adds @donors, and those of their callees that the new routine @head may be or be a part of: the
  * ones that are gone, and the one that it is named after. */
-static int read_callers(struct worker *worker, uint32_t head, const uint32_t *donors, size_t count)
+static int read_callers(struct match_worker *worker, uint32_t head, const uint32_t *donors,
+			size_t count)
 {
-	const struct pairing *pairing = &worker->carrier->pairing;
+	const struct pairing *pairing = &worker->match->pairing;
 	const struct graph *old = &worker->graphs[OLD];
 	uint64_t label = pairing_label(pairing, NEW, head);
-	struct roster roster = { 0 };
+	struct donor_list donor_list = { 0 };
 	int ret = 0;
 
 	for (size_t i = 0; ret == 0 && i < count; i++)
-		ret = add_donor(worker, &roster, donors[i]);
+		ret = add_donor(worker, &donor_list, donors[i]);
 	for (size_t i = 0; ret == 0 && i < old->sites.count; i++) {
-		const struct site *site = &old->sites.items[i];
+		const struct call_site *site = &old->sites.items[i];
 		uint32_t callee = site->callee.function;
 
 		if (callee != FUNCTION_NONE && site->count > 0 &&
 		    (site->label == label || pairing->partners[OLD][callee] == FUNCTION_NONE))
-			ret = add_donor(worker, &roster, callee);
+			ret = add_donor(worker, &donor_list, callee);
 	}
 	return ret;
 }
 
 /* Notes the old routine's calls of the donors whose code has been found in the new one. */
-static void note_inlined(struct worker *worker, const struct roster *roster, uint32_t own_count)
+static void note_inlined(struct match_worker *worker, const struct donor_list *donor_list,
+			 uint32_t own_count)
 {
-	const struct pairing *pairing = &worker->carrier->pairing;
+	const struct pairing *pairing = &worker->match->pairing;
 	const struct graph *old = &worker->graphs[OLD];
 	double surplus[MAX_OLD_ROUTINES + 1] = { 0 }; /* what was found, less what is asked for */
 
@@ -150,12 +152,12 @@ static void note_inlined(struct worker *worker, const struct roster *roster, uin
 		uint32_t head = routine_of(pairing->binaries[OLD], node->place.function);
 
 		if (!(node->flags & NODE_TRIVIAL))
-			surplus[roster_index(roster, head)] +=
+			surplus[donor_index(donor_list, head)] +=
 				node->count * (node->has_lent - MIN_INLINED_SHARE);
 	}
 	vec_foreach (site, &old->sites) {
 		uint32_t callee = site->callee.function;
-		size_t donor = roster_index(roster, callee);
+		size_t donor = donor_index(donor_list, callee);
 
 		if (site->node < own_count && donor > 0 && surplus[donor] > 0 &&
 		    pairing->partners[OLD][callee] != FUNCTION_NONE)
@@ -166,15 +168,15 @@ static void note_inlined(struct worker *worker, const struct roster *roster, uin
 	}
 }
 
-static int finish(struct worker *worker, uint32_t own_count, double entries)
+static int finish(struct match_worker *worker, uint32_t own_count, double entries)
 {
-	const struct carrier *carrier = worker->carrier;
-	struct inference inference = { worker->graphs, &carrier->pairing, &carrier->ledger,
+	const struct match_context *match = worker->match;
+	struct inference inference = { worker->graphs, &match->pairing, &match->old_profile,
 				       own_count, entries };
 
 	if (!worker->graphs[NEW].nodes.count)
 		return 0;
-	if (carrier->ledger.kind == TRACE_SAMPLES) {
+	if (match->old_profile.kind == TRACE_SAMPLES) {
 		emit_samples(worker);
 		return 0;
 	}
@@ -188,40 +190,40 @@ static float share_matched(const struct graph *old, uint32_t own_count)
 {
 	double matched = 0, total = 0;
 
-	span_foreach (node, old->nodes, ((struct span){ 0, own_count })) {
+	slice_foreach (node, old->nodes, ((struct slice){ 0, own_count })) {
 		total += node->flags & NODE_TRIVIAL ? 0 : node->count;
 		matched += node->partner == NODE_NONE ? 0 : node->count;
 	}
 	return total > 0 ? (float)(matched / total) : 0;
 }
 
-int rebuild_pair(struct worker *worker, uint32_t head, float *matched_share)
+int rebuild_pair(struct match_worker *worker, uint32_t head, float *matched_share)
 {
-	const struct carrier *carrier = worker->carrier;
+	const struct match_context *match = worker->match;
 	const struct graph *old = &worker->graphs[OLD];
-	bool is_twin = carrier->twins[head] != FUNCTION_NONE;
-	struct roster roster = { { head }, 1 };
+	bool is_twin = match->twins[head] != FUNCTION_NONE;
+	struct donor_list donor_list = { { head }, 1 };
 	uint32_t own_count;
 
-	if (start(worker, carrier->pairing.partners[OLD][head], !is_twin) < 0 ||
+	if (start(worker, match->pairing.partners[OLD][head], !is_twin) < 0 ||
 	    read_old(worker, head, is_twin ? NULL : worker->memo) < 0)
 		return -ENOMEM;
 	own_count = (uint32_t)old->nodes.count;
 	if (is_twin)
 		align_equal(worker->graphs);
-	else if (read_inlined(worker, &roster) < 0 || align(worker->graphs, own_count) < 0)
+	else if (read_inlined(worker, &donor_list) < 0 || align(worker->graphs, own_count) < 0)
 		return -ENOMEM;
 	*matched_share = share_matched(old, own_count);
 	copy_entries(worker, head);
-	if (roster.count > 1)
-		note_inlined(worker, &roster, own_count);
+	if (donor_list.count > 1)
+		note_inlined(worker, &donor_list, own_count);
 	return finish(worker, own_count,
 		      own_count ? old->nodes.items->arrivals
-				: carrier->ledger.accounts[head].entries);
+				: match->old_profile.functions[head].entries);
 }
 
-int rebuild_newcomer(struct worker *worker, uint32_t head, double entries, const uint32_t *donors,
-		     size_t donor_count)
+int rebuild_new_function(struct match_worker *worker, uint32_t head, double entries,
+			 const uint32_t *donors, size_t donor_count)
 {
 	if (start(worker, head, true) < 0)
 		return -ENOMEM;

@@ -1,6 +1,6 @@
 /* report.c - how much of the old profile arrived, and by which stage. */
 #include "base/demangle.h"
-#include "match/carrier.h"
+#include "match/context.h"
 
 /* With less of its count on matched blocks, a function has only its name in common with before. */
 #define MIN_CHANGED_SHARE 0.25
@@ -35,22 +35,22 @@ static void list_missed(struct match_report *report, struct match_missed missed)
 	}
 }
 
-void report_weigh(const struct carrier *carrier, struct match_report *report)
+void report_weigh(const struct match_context *match, struct match_report *report)
 {
-	const struct ledger *ledger = &carrier->ledger;
+	const struct old_profile *old_profile = &match->old_profile;
 
-	report->total = report->stages[STAGE_NONE] = ledger->unknown;
-	for (uint32_t i = 0; i < ledger->binary->functions.count; i++) {
-		const struct function *function = &ledger->binary->functions.items[i];
-		double weight = ledger->weights[i], share = carrier->matched_shares[i];
+	report->total = report->stages[STAGE_NONE] = old_profile->unknown;
+	for (uint32_t i = 0; i < old_profile->binary->functions.count; i++) {
+		const struct function *function = &old_profile->binary->functions.items[i];
+		double weight = old_profile->weights[i], share = match->matched_shares[i];
 
 		if (weight == 0 || function_is_plt(function))
 			continue;
 		add_to(&report->total, weight);
-		add_to(&report->stages[carrier->pairing.stages[i]], weight);
-		if (carrier->pairing.stages[i] == STAGE_NONE) {
+		add_to(&report->stages[match->pairing.stages[i]], weight);
+		if (match->pairing.stages[i] == STAGE_NONE) {
 			list_missed(report, (struct match_missed){ function->name, weight });
-		} else if (carrier->twins[i] != FUNCTION_NONE) {
+		} else if (match->twins[i] != FUNCTION_NONE) {
 			add_to(&report->unchanged, weight);
 		} else {
 			add_to(share < MIN_CHANGED_SHARE ? &report->rewritten : &report->changed,

@@ -2,43 +2,43 @@
  *
  * One impossible edge makes llvm-bolt discard the profile of a whole function, so none is kept.
  */
-#include "profile/site.h"
+#include "profile/passes.h"
 
 /* What all traces with one `branch` share. */
 struct source {
-	struct site site;
-	struct insn insn; /* zeroed unless one starts at the site */
+	struct location location;
+	struct insn insn; /* zeroed unless one starts at the location */
 	struct place place;
 	bool is_return;
 	bool is_branch; /* there is an edge to write, unless it is a return */
 };
 
 /* An indirect branch within a function must reach a block that llvm-bolt expects it to reach. */
-static bool reaches_block(struct worker *worker, const struct source *source,
-			  const struct site *target)
+static bool reaches_block(struct resolve_task *task, const struct source *source,
+			  const struct location *target)
 {
-	const struct cfg *cfg = site_cfg(worker, &source->site);
+	const struct cfg *cfg = location_cfg(task, &source->location);
 	bool is_jump = source->insn.kind == INSN_INDIRECT_JUMP, is_guessed;
 	uint32_t from, to;
 
-	if (!cfg || source->site.offset >= cfg->size)
+	if (!cfg || source->location.offset >= cfg->size)
 		return true;
 	if (target->offset >= cfg->size)
 		return false;
-	from = cfg_block_at(cfg, source->site.offset);
+	from = cfg_block_at(cfg, source->location.offset);
 	to = cfg_block_at(cfg, target->offset);
 	is_guessed = cfg->blocks[from].flags & BLOCK_GUESSES_TABLE;
 	/* Only relocations reveal the targets of a table that no jump was matched to. */
 	if (is_jump && ((cfg->blocks[from].flags & BLOCK_ENDS_IN_UNKNOWN_JUMP) ||
-			(is_guessed && !worker->binary->has_relocations)))
+			(is_guessed && !task->binary->has_relocations)))
 		return true;
 	return cfg->blocks[to].start == target->offset &&
 	       ((cfg->blocks[to].flags & BLOCK_ENTRY) ||
 		(is_jump && (is_guessed || cfg_has_edge(cfg, from, to))));
 }
 
-static bool is_possible(struct worker *worker, const struct source *source,
-			const struct trace *trace, const struct site *target)
+static bool is_possible(struct resolve_task *task, const struct source *source,
+			const struct trace *trace, const struct location *target)
 {
 	const struct insn *insn = &source->insn;
 
@@ -46,7 +46,7 @@ static bool is_possible(struct worker *worker, const struct source *source,
 		return false;
 	/* A restarted instruction shows as a branch to itself, which llvm-bolt ignores. */
 	if (trace->from == trace->branch && insn->length &&
-	    function_holds(source->site.function, trace->from))
+	    function_holds(source->location.function, trace->from))
 		return true;
 	if (!insn_is_branch(insn->kind))
 		return false;
@@ -57,57 +57,59 @@ static bool is_possible(struct worker *worker, const struct source *source,
 	if (insn_is_direct(insn->kind))
 		return trace->from == insn->target || (insn->kind == INSN_CONDITIONAL &&
 						       trace->from == trace->branch + insn->length);
-	if (target->offset && !site_starts_instruction(worker, target))
+	if (target->offset && !location_starts_instruction(task, target))
 		return false;
-	return target->function != source->site.function || reaches_block(worker, source, target);
+	return target->function != source->location.function || reaches_block(task, source, target);
 }
 
-static void find_source(struct worker *worker, struct source *source, const struct trace *traces,
-			size_t count)
+static void find_source(struct resolve_task *task, struct source *source,
+			const struct trace *traces, size_t count)
 {
 	uint64_t branch = traces->branch;
 
 	source->insn = (struct insn){ 0 };
 	source->is_return = branch == TRACE_EXTERNAL_RETURN;
 	source->is_branch = branch < TRACE_EXTERNAL_RETURN;
-	if (site_move(worker, &source->site, branch)) {
-		if (site_starts_instruction(worker, &source->site))
-			source->insn = site_decode(worker, &source->site);
+	if (location_move(task, &source->location, branch)) {
+		if (location_starts_instruction(task, &source->location))
+			source->insn = location_decode(task, &source->location);
 		source->is_return = source->insn.kind == INSN_RETURN;
 	} else if (source->is_branch) {
 		/* With no code to look at, one R record speaks for the address. */
 		for (size_t i = 0; i < count; i++)
 			source->is_return |= traces[i].is_return;
 	}
-	source->place = site_place(worker, &source->site, true);
+	source->place = location_place(task, &source->location, true);
 }
 
-static uint8_t judge(struct worker *worker, const struct source *source, const struct trace *trace)
+static uint8_t judge(struct resolve_task *task, const struct source *source,
+		     const struct trace *trace)
 {
-	bool is_inside = source->site.function;
+	bool is_inside = source->location.function;
 	bool is_written = source->is_branch && !source->is_return;
 	double count = (double)trace->count;
-	struct site target = source->site;
+	struct location target = source->location;
 
 	if (is_written || !is_inside)
-		site_move(worker, &target, trace->from);
-	worker->fit.total += count;
-	worker->fit.branches += is_inside ? count : 0;
+		location_move(task, &target, trace->from);
+	task->fit.total += count;
+	task->fit.branches += is_inside ? count : 0;
 	if (!is_inside && !target.function) {
-		worker->fit.outside += count;
-	} else if (is_inside && !is_possible(worker, source, trace, &target)) {
-		worker->fit.impossible_branches += count;
-		worker->fit.misfits += count;
+		task->fit.outside += count;
+	} else if (is_inside && !is_possible(task, source, trace, &target)) {
+		task->fit.impossible_branches += count;
+		task->fit.misfits += count;
 		return VERDICT_IMPOSSIBLE;
 	} else if (is_written) {
-		worker_add_edge(worker,
-				&(struct edge){ source->place, site_place(worker, &target, false),
-						trace->count, trace->mispreds });
+		task_add_edge(task,
+			      &(struct edge){ source->place, location_place(task, &target, false),
+					      trace->count, trace->mispreds });
 	}
 	return source->is_return ? VERDICT_RETURN : 0;
 }
 
-void branches_resolve(struct worker *worker, const struct trace *traces, size_t first, size_t end)
+void branches_resolve(struct resolve_task *task, const struct trace *traces, size_t first,
+		      size_t end)
 {
 	struct source source = { 0 };
 
@@ -116,8 +118,40 @@ void branches_resolve(struct worker *worker, const struct trace *traces, size_t 
 
 		while (next < end && traces[next].branch == traces[first].branch)
 			next++;
-		find_source(worker, &source, &traces[first], next - first);
+		find_source(task, &source, &traces[first], next - first);
 		for (; first < next; first++)
-			worker->verdicts[first] = judge(worker, &source, &traces[first]);
+			task->verdicts[first] = judge(task, &source, &traces[first]);
+	}
+}
+
+/* With nothing else to go by, a run covers its first instruction unless that one leaves. */
+static uint64_t shortest_run(struct resolve_task *task, uint64_t from)
+{
+	struct location location = { 0 };
+	enum insn_kind kind;
+
+	if (!location_move(task, &location, from))
+		return 0;
+	kind = location_decode(task, &location).kind;
+	return !insn_is_branch(kind) || kind == INSN_CONDITIONAL;
+}
+
+void branches_impute(struct resolve_task *task, struct trace *traces, size_t count)
+{
+	__extension__ unsigned __int128 bytes = 0, runs = 0;
+
+	/* The trace without an end is the last of those with its `branch` and `from`. */
+	for (struct trace *trace = traces; trace < traces + count; trace++) {
+		if (trace > traces &&
+		    (trace->branch != trace[-1].branch || trace->from != trace[-1].from))
+			bytes = runs = 0;
+		if (trace->to == TRACE_NONE && trace->from) {
+			trace->to = trace->from + (bytes ? (uint64_t)(bytes / runs)
+							 : shortest_run(task, trace->from));
+		} else if (trace->to >= trace->from || trace->to == TRACE_UNKNOWN) {
+			bytes += (__typeof__(bytes))(trace->to ? trace->to - trace->from : 0) *
+				 trace->count;
+			runs += trace->count;
+		}
 	}
 }

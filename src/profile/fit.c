@@ -72,14 +72,14 @@ void fit_describe(const struct fit *fit, enum trace_kind kind, struct writer *ou
 	describe_losses(fit, out);
 }
 
-struct thickness {
+struct function_density {
 	double density, weight;
 };
 
-static int compare_thickest_first(const void *a, const void *b)
+static int compare_densest_first(const void *a, const void *b)
 {
-	return COMPARE(((const struct thickness *)b)->density,
-		       ((const struct thickness *)a)->density);
+	return COMPARE(((const struct function_density *)b)->density,
+		       ((const struct function_density *)a)->density);
 }
 
 /* Under BAT, the cold fragments' bytes count too. */
@@ -99,11 +99,11 @@ static double code_bytes(const struct profile *profile, const struct profile_fun
 
 int profile_density(const struct profile *profile, double *out)
 {
-	VEC(struct thickness) functions = { 0 };
+	VEC(struct function_density) functions = { 0 };
 	double total = 0, reached = 0;
 
 	vec_foreach (entry, &profile->functions) {
-		struct thickness thickness = {
+		struct function_density function_density = {
 			entry->executed_bytes / MAX(code_bytes(profile, entry), 1), 0
 		};
 
@@ -112,20 +112,20 @@ int profile_density(const struct profile *profile, double *out)
 			continue;
 		for (size_t i = entry->first_edge; i < entry->first_edge + entry->edge_count; i++)
 			if (profile->edges.items[i].from.function != PLACE_EXTERNAL)
-				thickness.weight += (double)profile->edges.items[i].count;
-		total += thickness.weight;
-		if (vec_push(&functions, thickness) < 0) {
+				function_density.weight += (double)profile->edges.items[i].count;
+		total += function_density.weight;
+		if (vec_push(&functions, function_density) < 0) {
 			vec_free(&functions);
 			return -ENOMEM;
 		}
 	}
-	vec_sort(&functions, compare_thickest_first);
+	vec_sort(&functions, compare_densest_first);
 	*out = 0;
-	vec_foreach (thickness, &functions) {
+	vec_foreach (function_density, &functions) {
 		if (reached >= floor(total * DENSITY_CUTOFF))
 			break;
-		reached += thickness->weight;
-		*out = thickness->density;
+		reached += function_density->weight;
+		*out = function_density->density;
 	}
 	vec_free(&functions);
 	return 0;

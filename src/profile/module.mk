@@ -1,9 +1,9 @@
 liblbrd_a_SOURCES += \
 	%D%/branches.c \
 	%D%/fit.c %D%/fit.h \
-	%D%/impute.c \
+	%D%/location.c %D%/location.h \
+	%D%/passes.h \
 	%D%/profile.c %D%/profile.h \
 	%D%/resolve.c %D%/resolve.h \
 	%D%/runs.c \
-	%D%/samples.c \
-	%D%/site.c %D%/site.h
+	%D%/samples.c

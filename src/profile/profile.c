@@ -168,20 +168,21 @@ static int place_edges(const struct assembly *assembly)
 	return 0;
 }
 
-/* Finishes if @ret is 0, and releases the assembly and its lists in any case. */
-static int finish(struct assembly *assembly, size_t origin_count, int ret)
+static int assemble(struct assembly *assembly, size_t origin_count)
 {
 	assembly->rank_of = calloc(origin_count + 1, sizeof(uint32_t));
-	if (ret == 0)
-		ret = assembly->rank_of ? place_functions(assembly) : -ENOMEM;
-	if (ret == 0)
-		ret = place_edges(assembly);
+	if (!assembly->rank_of || place_functions(assembly) < 0)
+		return -ENOMEM;
+	return place_edges(assembly);
+}
+
+static void assembly_free(struct assembly *assembly)
+{
 	for (size_t list = 0; list < assembly->list_count; list++)
 		vec_free(&assembly->lists[list]);
 	vec_free(&assembly->candidates);
 	free(assembly->rank_of);
 	free(assembly->position_of);
-	return ret;
 }
 
 static int nominate(struct assembly *assembly, const struct profile_function *entry, size_t origin)
@@ -191,26 +192,34 @@ static int nominate(struct assembly *assembly, const struct profile_function *en
 }
 
 int profile_assemble(struct profile *profile, const struct binary *binary, struct edge_list *lists,
-		     size_t list_count)
+		     size_t list_count, const double *executed_bytes)
 {
 	struct assembly assembly = { .profile = profile, .lists = lists, .list_count = list_count };
 	size_t count = binary->functions.count;
 	uint64_t *used = bitmap_new(count);
-	int ret = used ? 0 : -ENOMEM;
+	int ret = -ENOMEM;
 
-	for (size_t list = 0; used && list < list_count; list++) {
+	if (!used)
+		goto out;
+	for (size_t list = 0; list < list_count; list++) {
 		vec_foreach (edge, &lists[list]) {
 			bitmap_add(used, MIN(edge->from.function, count));
 			bitmap_add(used, MIN(edge->to.function, count));
 		}
 	}
-	for (size_t i = 0; ret == 0 && (i = bitmap_next(used, i, count)) < count; i++)
-		ret = nominate(&assembly,
-			       &(struct profile_function){
-				       .binary = binary, .function = &binary->functions.items[i] },
-			       i);
+	for (size_t i = 0; (i = bitmap_next(used, i, count)) < count; i++) {
+		struct profile_function entry = { .binary = binary,
+						  .function = &binary->functions.items[i],
+						  .executed_bytes = executed_bytes[i] };
+
+		if (nominate(&assembly, &entry, i) < 0)
+			goto out;
+	}
+	ret = assemble(&assembly, count);
+out:
 	free(used);
-	return finish(&assembly, count, ret);
+	assembly_free(&assembly);
+	return ret;
 }
 
 /* Copies @profile into the assembly, with its functions numbered from @first_origin. */
@@ -241,11 +250,12 @@ int profile_add(struct profile *sum, const struct profile *part)
 	struct profile total = { .kind = part->kind, .is_translated = part->is_translated };
 	struct edge_list lists[2] = { 0 };
 	struct assembly assembly = { .profile = &total, .lists = lists };
-	int ret = take_in(&assembly, sum, 0);
+	int ret = -ENOMEM;
 
-	if (ret == 0)
-		ret = take_in(&assembly, part, (uint32_t)sum->functions.count);
-	ret = finish(&assembly, sum->functions.count + part->functions.count, ret);
+	if (take_in(&assembly, sum, 0) == 0 &&
+	    take_in(&assembly, part, (uint32_t)sum->functions.count) == 0)
+		ret = assemble(&assembly, sum->functions.count + part->functions.count);
+	assembly_free(&assembly);
 	if (ret < 0) {
 		profile_free(&total);
 		return ret;

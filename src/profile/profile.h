@@ -55,10 +55,11 @@ struct profile {
 
 /*
  * Fills in the zeroed @profile from @list_count lists of edges in any order, whose places index
- * the functions of @binary. Equal edges are summed. Frees the lists. 0 or -ENOMEM.
+ * the functions of @binary. Equal edges are summed. @executed_bytes has an entry for each of those
+ * functions. Frees the lists. 0 or -ENOMEM.
  */
 int profile_assemble(struct profile *profile, const struct binary *binary, struct edge_list *lists,
-		     size_t list_count);
+		     size_t list_count, const double *executed_bytes);
 
 /* Adds @part to @sum, which may be zeroed. Functions are the same if their printed names are. */
 int profile_add(struct profile *sum, const struct profile *part);

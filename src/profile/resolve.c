@@ -2,7 +2,7 @@
 #include "profile/resolve.h"
 
 #include "base/parallel.h"
-#include "profile/site.h"
+#include "profile/passes.h"
 
 #define TASK_TRACES ((size_t)2048)
 
@@ -12,34 +12,34 @@ struct resolver {
 	size_t count;
 	struct run_order runs;
 	/* One for each task of each pass, so that results do not depend on timing. */
-	struct worker *workers;
+	struct resolve_task *tasks;
 	size_t task_count;
 };
 
-static int result_of(const struct worker *worker)
+static int result_of(const struct resolve_task *task)
 {
-	return worker->is_out_of_memory ? -ENOMEM : 0;
+	return task->is_out_of_memory ? -ENOMEM : 0;
 }
 
-static size_t task_start(const struct resolver *resolver, size_t task)
+static size_t task_start(const struct resolver *resolver, size_t index)
 {
-	return MIN(task * TASK_TRACES, resolver->count);
+	return MIN(index * TASK_TRACES, resolver->count);
 }
 
-static int sample_task(void *context, size_t task, unsigned thread)
+static int sample_task(void *context, size_t index, unsigned thread)
 {
 	const struct resolver *resolver = context;
 
 	(void)thread;
-	samples_resolve(&resolver->workers[task], resolver->traces, task_start(resolver, task),
-			task_start(resolver, task + 1));
-	return result_of(&resolver->workers[task]);
+	samples_resolve(&resolver->tasks[index], resolver->traces, task_start(resolver, index),
+			task_start(resolver, index + 1));
+	return result_of(&resolver->tasks[index]);
 }
 
 /* The traces of one branch all go to the task that holds the first of them. */
-static size_t branch_task_start(const struct resolver *resolver, size_t task)
+static size_t branch_task_start(const struct resolver *resolver, size_t index)
 {
-	size_t start = task_start(resolver, task);
+	size_t start = task_start(resolver, index);
 
 	return start ? count_up_to(resolver->traces, resolver->count, branch,
 				   resolver->traces[start - 1].branch)
@@ -57,44 +57,45 @@ static int order_runs(struct run_order *runs)
 }
 
 /* Sorting for the next pass is one more task, and as the longest it goes first. */
-static int branch_task(void *context, size_t task, unsigned thread)
+static int branch_task(void *context, size_t index, unsigned thread)
 {
 	struct resolver *resolver = context;
 
 	(void)thread;
-	if (!task--)
+	if (!index--)
 		return order_runs(&resolver->runs);
-	branches_resolve(&resolver->workers[task], resolver->traces,
-			 branch_task_start(resolver, task), branch_task_start(resolver, task + 1));
-	return result_of(&resolver->workers[task]);
+	branches_resolve(&resolver->tasks[index], resolver->traces,
+			 branch_task_start(resolver, index),
+			 branch_task_start(resolver, index + 1));
+	return result_of(&resolver->tasks[index]);
 }
 
 /* The runs of one function all go to the task that holds the first of them, so that each of its
  * steps becomes one edge. */
-static size_t run_task_start(const struct resolver *resolver, size_t task)
+static size_t run_task_start(const struct resolver *resolver, size_t index)
 {
 	const struct binary *binary = resolver->request->binary;
 	const struct sort_pair *by_from = resolver->runs.by_from;
-	size_t start = task_start(resolver, task);
-	uint32_t index = start ? binary_function_at(binary, by_from[start - 1].key) : FUNCTION_NONE;
+	size_t start = task_start(resolver, index);
+	uint32_t owner = start ? binary_function_at(binary, by_from[start - 1].key) : FUNCTION_NONE;
 	const struct function *function;
 
-	if (index == FUNCTION_NONE)
+	if (owner == FUNCTION_NONE)
 		return start;
-	function = &binary->functions.items[index];
+	function = &binary->functions.items[owner];
 	return count_up_to(by_from, resolver->count, key,
 			   function->address + function->max_size - 1);
 }
 
-static int run_task(void *context, size_t task, unsigned thread)
+static int run_task(void *context, size_t index, unsigned thread)
 {
 	const struct resolver *resolver = context;
-	struct worker *worker = &resolver->workers[resolver->task_count + task];
+	struct resolve_task *task = &resolver->tasks[resolver->task_count + index];
 
 	(void)thread;
-	runs_resolve(worker, &resolver->runs, run_task_start(resolver, task),
-		     run_task_start(resolver, task + 1));
-	return result_of(worker);
+	runs_resolve(task, &resolver->runs, run_task_start(resolver, index),
+		     run_task_start(resolver, index + 1));
+	return result_of(task);
 }
 
 static int resolve_branches(struct resolver *resolver)
@@ -103,39 +104,42 @@ static int resolve_branches(struct resolver *resolver)
 
 	resolver->runs = (struct run_order){ .traces = resolver->traces, .count = resolver->count };
 	ret = parallel_for(resolver->task_count + 1, branch_task, resolver);
-	if (ret == 0)
-		ret = parallel_for(resolver->task_count, run_task, resolver);
+	if (ret < 0)
+		goto out;
+	ret = parallel_for(resolver->task_count, run_task, resolver);
+out:
 	free(resolver->runs.by_from);
 	return ret;
 }
 
-static int gather(const struct resolver *resolver, size_t worker_count, struct profile *profile,
+static int gather(const struct resolver *resolver, size_t task_count, struct profile *profile,
 		  struct fit *fit)
 {
 	const struct binary *binary = resolver->request->binary;
-	struct edge_list *lists = calloc(worker_count, sizeof(*lists));
+	struct edge_list *lists = calloc(task_count, sizeof(*lists));
 	double *executed = calloc(binary->functions.count + 1, sizeof(*executed));
-	int ret = lists && executed ? 0 : -ENOMEM;
+	int ret = -ENOMEM;
 
-	for (size_t i = 0; ret == 0 && i < worker_count; i++) {
-		struct worker *worker = &resolver->workers[i];
+	if (!lists || !executed)
+		goto out;
+	for (size_t i = 0; i < task_count; i++) {
+		struct resolve_task *task = &resolver->tasks[i];
 
-		lists[i] = worker->edges;
-		worker->edges = (struct edge_list){ 0 };
-		fit_add(fit, &worker->fit);
-		vec_foreach (part, &worker->executed)
+		lists[i] = task->edges;
+		task->edges = (struct edge_list){ 0 };
+		fit_add(fit, &task->fit);
+		vec_foreach (part, &task->executed)
 			executed[part->function] += part->bytes;
 	}
-	if (ret == 0)
-		ret = profile_assemble(profile, binary, lists, worker_count);
-	vec_foreach (entry, &profile->functions)
-		entry->executed_bytes = ret == 0 ? executed[profile_function_index(entry)] : 0;
+	ret = profile_assemble(profile, binary, lists, task_count, executed);
+out:
 	free(executed);
 	free(lists);
 	return ret;
 }
 
-static int run_passes(struct resolver *resolver, struct worker *serial, struct profile *profile)
+static int run_passes(struct resolver *resolver, struct resolve_task *serial,
+		      struct profile *profile)
 {
 	const struct resolve_request *request = resolver->request;
 	struct trace *imputed = NULL;
@@ -151,7 +155,7 @@ static int run_passes(struct resolver *resolver, struct worker *serial, struct p
 			return -ENOMEM;
 		resolver->traces =
 			memcpy(imputed, resolver->traces, resolver->count * sizeof(*imputed));
-		impute_runs(serial, imputed, resolver->count);
+		branches_impute(serial, imputed, resolver->count);
 	}
 	ret = resolve_branches(resolver);
 	free(imputed);
@@ -166,34 +170,34 @@ int resolve(const struct resolve_request *request, struct profile *profile, stru
 		.count = request->traces->count,
 		.task_count = howmany(request->traces->count, TASK_TRACES),
 	};
-	struct worker serial = {
+	struct resolve_task serial = {
 		.binary = request->binary,
 		.bat = request->skip_bat ? NULL : request->binary->bat,
 		.verdicts = request->verdicts ? request->verdicts : malloc(resolver.count + 1),
 	};
-	size_t worker_count = 2 * resolver.task_count + 1;
+	size_t task_count = 2 * resolver.task_count + 1;
 	int ret = -ENOMEM;
 
 	profile->kind = request->kind;
 	profile->is_translated = serial.bat;
-	resolver.workers = calloc(worker_count, sizeof(*resolver.workers));
-	if (resolver.workers && serial.verdicts) {
-		memset(serial.verdicts, 0, resolver.count);
-		for (size_t i = 0; i < worker_count; i++)
-			resolver.workers[i] = serial;
-		ret = run_passes(&resolver, &serial, profile);
-	}
-	if (ret == 0)
-		ret = result_of(&serial);
-	if (ret == 0)
-		ret = gather(&resolver, worker_count, profile, fit);
-	for (size_t i = 0; resolver.workers && i < worker_count; i++) {
-		vec_free(&resolver.workers[i].edges);
-		vec_free(&resolver.workers[i].executed);
+	resolver.tasks = calloc(task_count, sizeof(*resolver.tasks));
+	if (!resolver.tasks || !serial.verdicts)
+		goto out;
+	memset(serial.verdicts, 0, resolver.count);
+	for (size_t i = 0; i < task_count; i++)
+		resolver.tasks[i] = serial;
+	ret = run_passes(&resolver, &serial, profile);
+	if (ret < 0)
+		goto out;
+	ret = serial.is_out_of_memory ? -ENOMEM : gather(&resolver, task_count, profile, fit);
+out:
+	for (size_t i = 0; resolver.tasks && i < task_count; i++) {
+		vec_free(&resolver.tasks[i].edges);
+		vec_free(&resolver.tasks[i].executed);
 	}
 	if (!request->verdicts)
 		free(serial.verdicts);
-	free(resolver.workers);
+	free(resolver.tasks);
 	if (ret < 0)
 		profile_free(profile);
 	return ret;

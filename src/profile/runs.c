@@ -1,55 +1,55 @@
 /* runs.c - the straight run of each trace, as steps from one block to the next. */
-#include "profile/site.h"
+#include "profile/passes.h"
 
 /* A longer run that leaves its function is a fault of the hardware's. */
 #define MAX_RUN_BYTES ((uint64_t)64 << 10)
 
 /* The sum of some runs' counts, shifted over their number: a step with a count of 0 is written. */
-__extension__ typedef unsigned __int128 tally;
-#define TALLY_RUN_BITS 32
+__extension__ typedef unsigned __int128 step_sum;
+#define RUN_COUNT_BITS 32
 
-/* The counts of one function, summed before they become edges. A rung is a block or, under BAT,
- * an entry. Runs come by rising start, and none costs more for being long. */
-struct ladder {
-	struct site site;
+/* The counts of one function, summed before they become edges. Under BAT, its entries stand
+ * in for blocks. Runs come by rising start, and none costs more for being long. */
+struct steps {
+	struct location location;
 	const struct cfg *cfg;
 	uint32_t block; /* where the latest run started; under BAT, the first entry of a block */
-	uint32_t reach; /* the steps into the rungs between that start and this one are possible */
-	VEC(tally) changes; /* for each rung and one more: how the step into it differs from the
+	uint32_t reach; /* the steps into the blocks between that start and this one are possible */
+	VEC(step_sum) changes; /* for each block and one more: how the step into it differs from the
 			       last */
 };
 
-/* Takes the steps into the rungs from @first up to @end. */
-static void add_steps(struct ladder *ladder, uint32_t first, uint32_t end, uint64_t count)
+/* Takes the steps into the blocks from @first up to @end. */
+static void add_steps(struct steps *steps, uint32_t first, uint32_t end, uint64_t count)
 {
-	tally run = (tally)count << TALLY_RUN_BITS | 1;
+	step_sum run = (step_sum)count << RUN_COUNT_BITS | 1;
 
-	ladder->changes.items[first] += run;
-	ladder->changes.items[end] -= run;
+	steps->changes.items[first] += run;
+	steps->changes.items[end] -= run;
 }
 
-static void flush_ladder(struct worker *worker, struct ladder *ladder)
+static void flush_steps(struct resolve_task *task, struct steps *steps)
 {
-	const struct site *site = &ladder->site;
+	const struct location *location = &steps->location;
 	struct edge edge = { 0 };
-	tally step = 0;
+	step_sum step = 0;
 
-	for (uint32_t i = 0; i + 1 < ladder->changes.count; i++) {
+	for (uint32_t i = 0; i + 1 < steps->changes.count; i++) {
 		const struct bat_entry *entry =
-			site->map ? &bat_entries(worker->bat, site->map)[i] : NULL;
+			location->map ? &bat_entries(task->bat, location->map)[i] : NULL;
 
-		step += ladder->changes.items[i];
+		step += steps->changes.items[i];
 		if (entry && entry->is_branch)
 			continue;
-		edge.from.function = edge.to.function = site_owner(worker, site);
-		edge.to.offset = entry ? entry->input_offset : ladder->cfg->blocks[i].start;
-		edge.count = (uint64_t)MIN(step >> TALLY_RUN_BITS, COUNT_MAX);
+		edge.from.function = edge.to.function = location_owner(task, location);
+		edge.to.offset = entry ? entry->input_offset : steps->cfg->blocks[i].start;
+		edge.count = (uint64_t)MIN(step >> RUN_COUNT_BITS, COUNT_MAX);
 		if (step)
-			worker_add_edge(worker, &edge);
+			task_add_edge(task, &edge);
 		/* BAT does not know a block's last instruction, so a step starts at its first. */
-		edge.from.offset = entry ? entry->input_offset : ladder->cfg->blocks[i].last;
+		edge.from.offset = entry ? entry->input_offset : steps->cfg->blocks[i].last;
 	}
-	ladder->changes.count = 0;
+	steps->changes.count = 0;
 }
 
 static bool is_profiled(const struct run_order *order, const struct function *function)
@@ -71,35 +71,37 @@ static bool is_passed_over(const struct binary *binary, const struct run_order *
 	       !is_profiled(order, &binary->functions.items[function->parent]);
 }
 
-static bool start_ladder(struct worker *worker, struct ladder *ladder,
-			 const struct run_order *order, const struct site *site)
+static bool start_steps(struct resolve_task *task, struct steps *steps,
+			const struct run_order *order, const struct location *location)
 {
 	size_t count;
 
-	flush_ladder(worker, ladder);
-	ladder->site = *site;
-	ladder->block = ladder->reach = 0;
-	ladder->cfg = is_passed_over(worker->binary, order, site->function)
-			      ? NULL
-			      : site_cfg(worker, site);
-	count = site->map ? site->map->entry_count : ladder->cfg ? ladder->cfg->block_count : 0;
-	while (site->map && ladder->block < count &&
-	       bat_entries(worker->bat, site->map)[ladder->block].is_branch)
-		ladder->block++;
-	if (vec_reserve(&ladder->changes, count + 1) < 0)
+	flush_steps(task, steps);
+	steps->location = *location;
+	steps->block = steps->reach = 0;
+	steps->cfg = is_passed_over(task->binary, order, location->function)
+			     ? NULL
+			     : location_cfg(task, location);
+	count = location->map ? location->map->entry_count
+		: steps->cfg  ? steps->cfg->block_count
+			      : 0;
+	while (location->map && steps->block < count &&
+	       bat_entries(task->bat, location->map)[steps->block].is_branch)
+		steps->block++;
+	if (vec_reserve(&steps->changes, count + 1) < 0)
 		return false;
-	ladder->changes.count = count + 1;
-	memset(ladder->changes.items, 0, ladder->changes.count * sizeof(tally));
+	steps->changes.count = count + 1;
+	memset(steps->changes.items, 0, steps->changes.count * sizeof(step_sum));
 	return true;
 }
 
 /* A run that comes back from a call has also left the block of that call. */
-static bool continues_call(const struct ladder *ladder, const struct trace *trace, bool is_return,
+static bool continues_call(const struct steps *steps, const struct trace *trace, bool is_return,
 			   uint32_t first)
 {
 	const uint8_t call_and_step = BLOCK_ENDS_IN_CALL | BLOCK_FALLS_THROUGH;
-	const struct function *function = ladder->site.function;
-	const struct block *block = &ladder->cfg->blocks[first];
+	const struct function *function = steps->location.function;
+	const struct block *block = &steps->cfg->blocks[first];
 
 	if (!first || trace->from != function->address + block->start ||
 	    trace->branch == TRACE_NONE || function_holds(function, trace->branch))
@@ -108,24 +110,23 @@ static bool continues_call(const struct ladder *ladder, const struct trace *trac
 	       (is_return || !(block->flags & (BLOCK_ENTRY | BLOCK_LANDING_PAD)));
 }
 
-static bool climb_blocks(struct ladder *ladder, const struct trace *trace, bool is_return)
+static bool step_through_blocks(struct steps *steps, const struct trace *trace, bool is_return)
 {
-	const struct cfg *cfg = ladder->cfg;
-	uint64_t address = ladder->site.function->address, to = trace->to - address;
+	const struct cfg *cfg = steps->cfg;
+	uint64_t address = steps->location.function->address, to = trace->to - address;
 	const struct block *blocks = cfg->blocks;
 	uint32_t next, end;
 
-	while (ladder->block + 1 < cfg->block_count &&
-	       blocks[ladder->block + 1].start <= trace->from - address)
-		ladder->block++;
-	next = ladder->block + 1;
-	ladder->reach = MAX(ladder->reach, next);
-	for (; ladder->reach < cfg->block_count && blocks[ladder->reach].start <= to;
-	     ladder->reach++)
-		if (!(blocks[ladder->reach - 1].flags & BLOCK_FALLS_THROUGH))
+	while (steps->block + 1 < cfg->block_count &&
+	       blocks[steps->block + 1].start <= trace->from - address)
+		steps->block++;
+	next = steps->block + 1;
+	steps->reach = MAX(steps->reach, next);
+	for (; steps->reach < cfg->block_count && blocks[steps->reach].start <= to; steps->reach++)
+		if (!(blocks[steps->reach - 1].flags & BLOCK_FALLS_THROUGH))
 			return false;
-	end = next + (uint32_t)count_up_to(blocks + next, ladder->reach - next, start, to);
-	add_steps(ladder, next - continues_call(ladder, trace, is_return, ladder->block), end,
+	end = next + (uint32_t)count_up_to(blocks + next, steps->reach - next, start, to);
+	add_steps(steps, next - continues_call(steps, trace, is_return, steps->block), end,
 		  trace->count);
 	return true;
 }
@@ -133,7 +134,7 @@ static bool climb_blocks(struct ladder *ladder, const struct trace *trace, bool 
 /* Judges a stretch of code by its first instructions, where there are no blocks to judge it by. */
 static bool runs_straight(const struct binary *binary, const uint8_t *code, uint64_t bytes)
 {
-	for (uint64_t at = 0; at < MIN(bytes, SITE_MAX_DECODED_BYTES);) {
+	for (uint64_t at = 0; at < MIN(bytes, MAX_DECODED_BYTES);) {
 		struct insn insn = insn_decode(binary->image->arch, code + at, 0);
 
 		if (!insn.length)
@@ -146,86 +147,86 @@ static bool runs_straight(const struct binary *binary, const uint8_t *code, uint
 }
 
 /* A return counts from the last byte of its call: that is all of call continuation here. */
-static bool climb_entries(const struct worker *worker, struct ladder *ladder,
-			  const struct trace *trace, bool is_return)
+static bool step_through_entries(const struct resolve_task *task, struct steps *steps,
+				 const struct trace *trace, bool is_return)
 {
-	const struct bat_map *map = ladder->site.map;
-	const struct bat_entry *entries = bat_entries(worker->bat, map);
+	const struct bat_map *map = steps->location.map;
+	const struct bat_entry *entries = bat_entries(task->bat, map);
 	uint32_t start = (uint32_t)(trace->from - map->address), from = start - is_return;
 	uint32_t to = (uint32_t)(trace->to - map->address), next, end;
 
 	if (from >= to)
 		return true;
-	next = bat_entries_up_to(worker->bat, map, from);
-	ladder->reach = MAX(ladder->reach, next);
+	next = bat_entries_up_to(task->bat, map, from);
+	steps->reach = MAX(steps->reach, next);
 	/* What leaves a block lies after its last entry, so only that stretch is decoded. */
-	for (; ladder->reach < map->entry_count && entries[ladder->reach].output_offset <= to;
-	     ladder->reach++) {
-		const struct bat_entry *entry = &entries[ladder->reach];
-		uint32_t at = ladder->reach > next ? entry[-1].output_offset : start;
+	for (; steps->reach < map->entry_count && entries[steps->reach].output_offset <= to;
+	     steps->reach++) {
+		const struct bat_entry *entry = &entries[steps->reach];
+		uint32_t at = steps->reach > next ? entry[-1].output_offset : start;
 
 		if (!entry->is_branch &&
-		    !runs_straight(worker->binary, ladder->site.function->code + at,
+		    !runs_straight(task->binary, steps->location.function->code + at,
 				   entry->output_offset - at))
 			return false;
 	}
-	end = next + (uint32_t)count_up_to(entries + next, ladder->reach - next, output_offset, to);
-	if (next > ladder->block)
-		add_steps(ladder, next, end, trace->count);
+	end = next + (uint32_t)count_up_to(entries + next, steps->reach - next, output_offset, to);
+	if (next > steps->block)
+		add_steps(steps, next, end, trace->count);
 	return true;
 }
 
 /* Returns the figure of the fit that an invalid run belongs to, or NULL for a valid one. */
-static double *follow_run(struct worker *worker, struct ladder *ladder, const struct trace *trace,
+static double *follow_run(struct resolve_task *task, struct steps *steps, const struct trace *trace,
 			  bool is_return)
 {
-	const struct function *function = ladder->site.function;
-	struct fit *fit = &worker->fit;
-	const struct image *image = worker->binary->image;
-	struct site end = ladder->site;
+	const struct function *function = steps->location.function;
+	struct fit *fit = &task->fit;
+	const struct image *image = task->binary->image;
+	struct location end = steps->location;
 
-	if (!site_move(worker, &end, trace->to))
+	if (!location_move(task, &end, trace->to))
 		return &fit->outside_runs;
 	if (trace->to < trace->from)
 		return &fit->reversed_runs;
 	if (end.function == function)
-		worker_add_executed(worker, &end,
-				    (double)(trace->to - trace->from) * (double)trace->count);
+		task_add_executed(task, &end,
+				  (double)(trace->to - trace->from) * (double)trace->count);
 	else if (trace->to - trace->from > MAX_RUN_BYTES)
 		return &fit->overlong_runs;
-	if (end.function == function && ladder->site.map)
-		return climb_entries(worker, ladder, trace, is_return) ? NULL
-								       : &fit->impossible_runs;
-	if (ladder->cfg && function_holds(function, trace->to))
-		return climb_blocks(ladder, trace, is_return) ? NULL : &fit->impossible_runs;
+	if (end.function == function && steps->location.map)
+		return step_through_entries(task, steps, trace, is_return) ? NULL
+									   : &fit->impossible_runs;
+	if (steps->cfg && function_holds(function, trace->to))
+		return step_through_blocks(steps, trace, is_return) ? NULL : &fit->impossible_runs;
 	if (image_section_at(image, trace->from) != image_section_at(image, trace->to) ||
-	    !runs_straight(worker->binary, function->code + (trace->from - function->address),
+	    !runs_straight(task->binary, function->code + (trace->from - function->address),
 			   trace->to - trace->from))
 		return &fit->impossible_runs;
 	return function_is_plt(function) ? NULL : &fit->unanalysed_runs;
 }
 
-void runs_resolve(struct worker *worker, const struct run_order *order, size_t first, size_t end)
+void runs_resolve(struct resolve_task *task, const struct run_order *order, size_t first,
+		  size_t end)
 {
-	struct fit *fit = &worker->fit;
-	struct ladder ladder = { 0 };
-	struct site start = { 0 };
+	struct fit *fit = &task->fit;
+	struct steps steps = { 0 };
+	struct location start = { 0 };
 
-	for (size_t i = first; i < end && !worker->is_out_of_memory; i++) {
+	for (size_t i = first; i < end && !task->is_out_of_memory; i++) {
 		const struct trace *trace = &order->traces[order->by_from[i].value];
-		uint8_t *verdict = &worker->verdicts[order->by_from[i].value];
+		uint8_t *verdict = &task->verdicts[order->by_from[i].value];
 		double *invalid = &fit->outside_runs;
 
 		__builtin_prefetch(&order->traces[order->by_from[MIN(i + 8, end - 1)].value]);
 		if (trace->to == TRACE_NONE || (*verdict & VERDICT_IMPOSSIBLE))
 			continue;
-		if (site_move(worker, &start, trace->from)) {
-			if (start.function != ladder.site.function)
-				worker->is_out_of_memory |=
-					!start_ladder(worker, &ladder, order, &start);
-			if (!worker->is_out_of_memory)
-				invalid = follow_run(worker, &ladder, trace,
-						     *verdict & VERDICT_RETURN);
+		if (location_move(task, &start, trace->from)) {
+			if (start.function != steps.location.function)
+				task->is_out_of_memory |= !start_steps(task, &steps, order, &start);
+			if (!task->is_out_of_memory)
+				invalid =
+					follow_run(task, &steps, trace, *verdict & VERDICT_RETURN);
 		}
 		fit->runs += (double)trace->count;
 		if (invalid)
@@ -234,6 +235,6 @@ void runs_resolve(struct worker *worker, const struct run_order *order, size_t f
 			*verdict |= VERDICT_BAD_RUN;
 	}
 	fit->misfits += fit->impossible_runs;
-	flush_ladder(worker, &ladder);
-	vec_free(&ladder.changes);
+	flush_steps(task, &steps);
+	vec_free(&steps.changes);
 }

@@ -8,46 +8,46 @@ enum {
 	CHAIN_LENGTH = 50000,
 };
 
-static void add_pipe(struct pipe_list *pipes, struct pipe pipe)
+static void add_arc(struct flow_network *arcs, struct flow_arc arc)
 {
-	assert_int_equal(vec_push(pipes, pipe), 0);
+	assert_int_equal(vec_push(arcs, arc), 0);
 }
 
-static void assert_conserved(const struct pipe_list *pipes, uint32_t vertex_count)
+static void assert_conserved(const struct flow_network *arcs, uint32_t vertex_count)
 {
 	int64_t *surplus = calloc(vertex_count, sizeof(*surplus));
 
 	assert_non_null(surplus);
-	vec_foreach (pipe, pipes) {
-		assert_true(pipe->flow >= 0);
-		surplus[pipe->from] -= pipe->flow;
-		surplus[pipe->to] += pipe->flow;
+	vec_foreach (arc, arcs) {
+		assert_true(arc->flow >= 0);
+		surplus[arc->from] -= arc->flow;
+		surplus[arc->to] += arc->flow;
 	}
 	for (uint32_t i = 0; i < vertex_count; i++)
 		assert_int_equal(surplus[i], 0);
 	free(surplus);
 }
 
-static int64_t cost_at(const struct pipe *pipe, int64_t flow)
+static int64_t cost_at(const struct flow_arc *arc, int64_t flow)
 {
-	return flow > pipe->target ? (flow - pipe->target) * pipe->cost_above
-				   : (pipe->target - flow) * pipe->cost_below;
+	return flow > arc->target ? (flow - arc->target) * arc->cost_above
+				  : (arc->target - flow) * arc->cost_below;
 }
 
 /* Bellman and Ford's test: a flow is the cheapest unless one unit round some cycle saves cost. */
-static bool can_be_improved(const struct pipe_list *pipes)
+static bool can_be_improved(const struct flow_network *arcs)
 {
 	int64_t distances[MAX_VERTICES] = { 0 };
 	bool is_shorter = false;
 
 	for (int round = 0; round <= MAX_VERTICES; round++) {
 		is_shorter = false;
-		vec_foreach (pipe, pipes) {
-			for (int step = pipe->flow ? -1 : 1; step <= 1; step += 2) {
-				int64_t *to = &distances[step > 0 ? pipe->to : pipe->from];
-				int64_t via = distances[step > 0 ? pipe->from : pipe->to] +
-					      cost_at(pipe, pipe->flow + step) -
-					      cost_at(pipe, pipe->flow);
+		vec_foreach (arc, arcs) {
+			for (int step = arc->flow ? -1 : 1; step <= 1; step += 2) {
+				int64_t *to = &distances[step > 0 ? arc->to : arc->from];
+				int64_t via = distances[step > 0 ? arc->from : arc->to] +
+					      cost_at(arc, arc->flow + step) -
+					      cost_at(arc, arc->flow);
 
 				is_shorter |= via < *to;
 				*to = MIN(*to, via);
@@ -64,38 +64,38 @@ static void random_networks_get_the_cheapest_circulation(void **state)
 		uint64_t random = seed;
 		uint32_t vertex_count = 1 + (uint32_t)(random_next(&random) % MAX_VERTICES);
 		uint64_t range = seed % 2 ? 20 : FLOW_MAX_TARGET;
-		struct pipe_list pipes = { 0 };
+		struct flow_network arcs = { 0 };
 
 		for (uint64_t left = random_next(&random) % 80; left; left--) {
 			uint64_t bits = random_next(&random);
 
-			add_pipe(&pipes,
-				 (struct pipe){ (uint8_t)bits % vertex_count,
-						(uint8_t)(bits >> 8) % vertex_count, bits >> 16 & 7,
-						bits >> 24 & 7,
-						(int64_t)(random_next(&random) % range), 0 });
+			add_arc(&arcs,
+				(struct flow_arc){ (uint8_t)bits % vertex_count,
+						   (uint8_t)(bits >> 8) % vertex_count,
+						   bits >> 16 & 7, bits >> 24 & 7,
+						   (int64_t)(random_next(&random) % range), 0 });
 		}
-		assert_int_equal(flow_solve(&pipes, vertex_count), 0);
-		assert_conserved(&pipes, vertex_count);
-		if (can_be_improved(&pipes))
+		assert_int_equal(flow_solve(&arcs, vertex_count), 0);
+		assert_conserved(&arcs, vertex_count);
+		if (can_be_improved(&arcs))
 			fail_msg("seed %d", (int)seed);
-		vec_free(&pipes);
+		vec_free(&arcs);
 	}
 }
 
 /* Work that grew with the square of the length would meet the limit, and leave flow unbalanced. */
 static void a_long_noisy_function_is_solved_within_the_limit(void **state)
 {
-	struct pipe_list pipes = { 0 };
+	struct flow_network arcs = { 0 };
 	uint64_t random = 1;
 
 	(void)state;
 	for (uint32_t i = 0; i < 2 * CHAIN_LENGTH; i++)
-		add_pipe(&pipes, (struct pipe){ i / 2, (i / 2 + 1) % CHAIN_LENGTH, 100, 150,
-						950 + (int64_t)(random_next(&random) % 100), 0 });
-	assert_int_equal(flow_solve(&pipes, CHAIN_LENGTH), 0);
-	assert_conserved(&pipes, CHAIN_LENGTH);
-	vec_free(&pipes);
+		add_arc(&arcs, (struct flow_arc){ i / 2, (i / 2 + 1) % CHAIN_LENGTH, 100, 150,
+						  950 + (int64_t)(random_next(&random) % 100), 0 });
+	assert_int_equal(flow_solve(&arcs, CHAIN_LENGTH), 0);
+	assert_conserved(&arcs, CHAIN_LENGTH);
+	vec_free(&arcs);
 }
 
 static void only_compilers_suffixes_are_cut(void **state)

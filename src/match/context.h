@@ -1,11 +1,11 @@
-/* carrier.h - what the files that write the new profile share.
+/* context.h - what the files that write the new profile share.
  *
  * Threads: a task changes only its own worker, and what belongs to its own routine.
  */
 #pragma once
 
 #include "base/parallel.h"
-#include "match/ledger.h"
+#include "match/old_profile.h"
 
 /* What a function of the new profile should add up to. */
 struct outcome {
@@ -15,8 +15,8 @@ struct outcome {
 	double executed_bytes;
 };
 
-struct worker {
-	const struct carrier *carrier;
+struct match_worker {
+	const struct match_context *match;
 	struct token_memo *memo;
 	struct graph graphs[SIDE_COUNT];
 	struct edge_list edges; /* whose places index the new binary's functions */
@@ -24,74 +24,74 @@ struct worker {
 	bool is_out_of_memory;
 };
 
-struct carrier {
-	struct ledger ledger;
+struct match_context {
+	struct old_profile old_profile;
 	struct pairing pairing;
 	/* By old function: the new one with the same code and blocks, or FUNCTION_NONE. */
 	uint32_t *twins;
 	float *matched_shares; /* by old head: how much of its count lies on matched blocks */
-	struct worker workers[PARALLEL_MAX_WORKERS];
+	struct match_worker workers[PARALLEL_MAX_WORKERS];
 };
 
-#define carrier_foreach(worker, carrier) \
-	for (__auto_type worker = &(carrier)->workers[0]; \
-	     (worker) < (carrier)->workers + PARALLEL_MAX_WORKERS; (worker)++)
+#define worker_foreach(worker, match) \
+	for (__auto_type worker = &(match)->workers[0]; \
+	     (worker) < (match)->workers + PARALLEL_MAX_WORKERS; (worker)++)
 
 /* Whether a pair's function is the same as before, so that its edges need only be copied. */
-static inline bool carrier_is_copied(const struct carrier *carrier, uint32_t old)
+static inline bool is_copied(const struct match_context *match, uint32_t old)
 {
-	return carrier->twins[old] != FUNCTION_NONE &&
-	       (!carrier->ledger.is_translated || carrier->ledger.kind == TRACE_SAMPLES);
+	return match->twins[old] != FUNCTION_NONE &&
+	       (!match->old_profile.is_translated || match->old_profile.kind == TRACE_SAMPLES);
 }
 
-static inline void worker_add_edge(struct worker *worker, struct edge edge)
+static inline void worker_add_edge(struct match_worker *worker, struct edge edge)
 {
 	worker->is_out_of_memory |= vec_push(&worker->edges, edge) < 0;
 }
 
-static inline void worker_add_outcome(struct worker *worker, struct outcome outcome)
+static inline void worker_add_outcome(struct match_worker *worker, struct outcome outcome)
 {
 	worker->is_out_of_memory |= vec_push(&worker->outcomes, outcome) < 0;
 }
 
 /* copy.c: sets the twins of the old routine @head if its partner is the same. 0 or -ENOMEM. */
-int copy_find_twins(struct carrier *carrier, uint32_t head);
+int copy_find_twins(struct match_context *match, uint32_t head);
 
 /* Where an edge from another routine to the old @place goes now; false if that is unknown. */
-bool copy_place(const struct carrier *carrier, struct place place, struct place *out);
+bool copy_place(const struct match_context *match, struct place place, struct place *out);
 
 /* Writes the edges of an old routine that has twins. */
-void copy_routine(struct worker *worker, uint32_t head);
+void copy_routine(struct match_worker *worker, uint32_t head);
 
 /* Writes the entries of the old function @head from outside the binary. */
-void copy_entries(struct worker *worker, uint32_t head);
+void copy_entries(struct match_worker *worker, uint32_t head);
 
 /* Carries the memory samples of twins whose objects have not moved. How many are left, or
  * -ENOMEM. */
-ptrdiff_t copy_accesses(const struct carrier *carrier, const struct profile *old,
+ptrdiff_t copy_accesses(const struct match_context *match, const struct profile *old,
 			struct profile *new);
 
 /* emit.c: write the worker's new graph, once it is inferred or, for samples, aligned. */
-void emit_branches(struct worker *worker);
-void emit_samples(struct worker *worker);
+void emit_branches(struct match_worker *worker);
+void emit_samples(struct match_worker *worker);
 
 /* rebuild.c: writes a profile for the partner of the old routine @head. 0 or -ENOMEM. */
-int rebuild_pair(struct worker *worker, uint32_t head, float *matched_share);
+int rebuild_pair(struct match_worker *worker, uint32_t head, float *matched_share);
 
 /* Writes one for the new routine @head, which had none and is called @entries times. Its code may
  * have come out of the @donor_count old routines in @donors. 0 or -ENOMEM. */
-int rebuild_newcomer(struct worker *worker, uint32_t head, double entries, const uint32_t *donors,
-		     size_t donor_count);
+int rebuild_new_function(struct match_worker *worker, uint32_t head, double entries,
+			 const uint32_t *donors, size_t donor_count);
 
-/* newcomers.c: finds those routines among the callees in the workers' edges, and rebuilds them.
+/* new_functions.c: finds those routines among the callees in the workers' edges, and rebuilds them.
  * How many there were, or -ENOMEM. */
-ptrdiff_t newcomers_rebuild(struct carrier *carrier);
+ptrdiff_t rebuild_new_functions(struct match_context *match);
 
 /* entries.c: fits the workers' edges to their outcomes, once all are written. 0 or -ENOMEM. */
-int entries_settle(struct carrier *carrier);
+int entries_settle(struct match_context *match);
 
 /* report.c: adds the weights, once all routines are carried. */
-void report_weigh(const struct carrier *carrier, struct match_report *report);
+void report_weigh(const struct match_context *match, struct match_report *report);
 
 static inline uint64_t count_of(double amount)
 {

@@ -1,7 +1,8 @@
-#include "match/ledger.h"
+#include "match/old_profile.h"
 
-/* Gives the binary's index for each function of @profile, and opens its account. */
-static int open_accounts(struct ledger *ledger, const struct profile *profile, uint32_t *indices)
+/* Gives the binary's index for each function of @profile, and opens its counts. */
+static int list_functions(struct old_profile *old_profile, const struct profile *profile,
+			  uint32_t *indices)
 {
 	for (size_t i = 0; i < profile->functions.count; i++) {
 		const struct profile_function *entry = &profile->functions.items[i];
@@ -10,22 +11,22 @@ static int open_accounts(struct ledger *ledger, const struct profile *profile, u
 
 		indices[i] = profile_function_index(entry);
 		if (profile->is_translated &&
-		    binary_function_named(ledger->binary, entry->function->printed_name,
+		    binary_function_named(old_profile->binary, entry->function->printed_name,
 					  &indices[i]) < 0)
 			return -ENOMEM;
 		for (size_t at = 0; at < entry->edge_count; at++)
 			weight += (double)profile->edges.items[entry->first_edge + at].count;
 		if (indices[i] == FUNCTION_NONE) {
-			ledger->unknown.weight += weight;
-			ledger->unknown.functions += weight > 0;
+			old_profile->unknown.weight += weight;
+			old_profile->unknown.functions += weight > 0;
 			continue;
 		}
-		head = routine_of(ledger->binary, indices[i]);
-		ledger->accounts[indices[i]].edges =
-			(struct span){ (uint32_t)entry->first_edge, (uint32_t)entry->edge_count };
-		ledger->accounts[indices[i]].executed_bytes = entry->executed_bytes;
-		ledger->accounts[head].is_listed = true;
-		ledger->weights[head] += weight;
+		head = routine_of(old_profile->binary, indices[i]);
+		old_profile->functions[indices[i]].edges =
+			(struct slice){ (uint32_t)entry->first_edge, (uint32_t)entry->edge_count };
+		old_profile->functions[indices[i]].executed_bytes = entry->executed_bytes;
+		old_profile->functions[head].is_listed = true;
+		old_profile->weights[head] += weight;
 	}
 	return 0;
 }
@@ -42,59 +43,68 @@ static uint64_t key_of(struct place place)
 	return (uint64_t)place.function << 32 | place.offset;
 }
 
-static int enter_edge(struct ledger *ledger, struct edge edge)
+static int enter_edge(struct old_profile *old_profile, struct edge edge)
 {
-	const struct binary *binary = ledger->binary;
+	const struct binary *binary = old_profile->binary;
 
-	ledger->edges.items[ledger->edges.count++] = edge;
+	old_profile->edges.items[old_profile->edges.count++] = edge;
 	if (edge.to.function == PLACE_EXTERNAL ||
 	    (edge.to.offset && edge.from.function == edge.to.function))
 		return 0;
 	if (!edge.to.offset)
-		ledger->accounts[edge.to.function].entries += (double)edge.count;
+		old_profile->functions[edge.to.function].entries += (double)edge.count;
 	else if (edge.from.function == PLACE_EXTERNAL ||
 		 routine_of(binary, edge.from.function) != routine_of(binary, edge.to.function))
-		return vec_push(&ledger->arrivals,
+		return vec_push(&old_profile->arrivals,
 				(struct sort_pair){ key_of(edge.to), edge.count });
 	return 0;
 }
 
-int ledger_open(struct ledger *ledger, const struct profile *profile, const struct binary *binary)
+int old_profile_open(struct old_profile *old_profile, const struct profile *profile,
+		     const struct binary *binary)
 {
 	uint32_t *indices = calloc(profile->functions.count + 1, sizeof(*indices));
 	int ret = -ENOMEM;
 
-	ledger->binary = binary;
-	ledger->kind = profile->kind;
-	ledger->is_translated = profile->is_translated;
-	ledger->accounts = calloc(binary->functions.count + 1, sizeof(*ledger->accounts));
-	ledger->weights = calloc(binary->functions.count + 1, sizeof(*ledger->weights));
-	if (indices && ledger->accounts && ledger->weights &&
-	    vec_reserve(&ledger->edges, profile->edges.count) == 0)
-		ret = open_accounts(ledger, profile, indices);
-	vec_foreach (edge, &profile->edges)
-		if (ret == 0)
-			ret = enter_edge(ledger, (struct edge){ renumber(edge->from, indices),
-								renumber(edge->to, indices),
-								edge->count, edge->mispreds });
-	for (uint32_t i = 0; ret == 0 && i < binary->functions.count; i++)
-		if (ledger->accounts[i].is_listed)
-			ledger->weights[i] = MAX(ledger->weights[i], ledger->accounts[i].entries);
+	old_profile->binary = binary;
+	old_profile->kind = profile->kind;
+	old_profile->is_translated = profile->is_translated;
+	old_profile->functions =
+		calloc(binary->functions.count + 1, sizeof(*old_profile->functions));
+	old_profile->weights = calloc(binary->functions.count + 1, sizeof(*old_profile->weights));
+	if (!indices || !old_profile->functions || !old_profile->weights ||
+	    vec_reserve(&old_profile->edges, profile->edges.count) < 0 ||
+	    list_functions(old_profile, profile, indices) < 0)
+		goto out;
+	vec_foreach (edge, &profile->edges) {
+		struct edge copy = { renumber(edge->from, indices), renumber(edge->to, indices),
+				     edge->count, edge->mispreds };
+
+		if (enter_edge(old_profile, copy) < 0)
+			goto out;
+	}
+	for (uint32_t i = 0; i < binary->functions.count; i++)
+		if (old_profile->functions[i].is_listed)
+			old_profile->weights[i] =
+				MAX(old_profile->weights[i], old_profile->functions[i].entries);
+	ret = sort_pairs(old_profile->arrivals.items, old_profile->arrivals.count);
+out:
 	free(indices);
-	return ret < 0 ? ret : sort_pairs(ledger->arrivals.items, ledger->arrivals.count);
+	return ret;
 }
 
-void ledger_close(struct ledger *ledger)
+void old_profile_close(struct old_profile *old_profile)
 {
-	vec_free(&ledger->edges);
-	free(ledger->accounts);
-	free(ledger->weights);
-	vec_free(&ledger->arrivals);
+	vec_free(&old_profile->edges);
+	free(old_profile->functions);
+	free(old_profile->weights);
+	vec_free(&old_profile->arrivals);
 }
 
-static struct site *site_at(const struct graph *graph, const struct node *node, uint32_t offset)
+static struct call_site *site_at(const struct graph *graph, const struct node *node,
+				 uint32_t offset)
 {
-	struct site *sites = node->sites.count ? &graph->sites.items[node->sites.first] : NULL;
+	struct call_site *sites = node->sites.count ? &graph->sites.items[node->sites.first] : NULL;
 	size_t below = sites ? count_up_to(sites, node->sites.count, offset, offset) : 0;
 
 	return below && sites[below - 1].offset == offset ? &sites[below - 1] : NULL;
@@ -117,7 +127,7 @@ static bool credit_arcs(struct graph *graph, uint32_t from, uint32_t to, const s
 	}
 	if (graph->nodes.items[from].shape == SHAPE_SWITCH || to == NODE_NONE || to == from)
 		return false;
-	span_foreach (arc, graph->arcs, graph->nodes.items[from].arcs) {
+	slice_foreach (arc, graph->arcs, graph->nodes.items[from].arcs) {
 		struct arc *onward = arc->to == NODE_NONE ? NULL : graph_arc(graph, arc->to, to);
 
 		if (onward && graph->nodes.items[arc->to].shape == SHAPE_STRAIGHT) {
@@ -129,7 +139,7 @@ static bool credit_arcs(struct graph *graph, uint32_t from, uint32_t to, const s
 	return false;
 }
 
-static int add_target(struct graph *graph, struct site *site, uint32_t node,
+static int add_target(struct graph *graph, struct call_site *site, uint32_t node,
 		      const struct edge *edge)
 {
 	if (!site->targets.count)
@@ -145,7 +155,7 @@ static int add_target(struct graph *graph, struct site *site, uint32_t node,
 static int fill_edge(struct graph *graph, const struct edge *edge)
 {
 	uint32_t from = graph_node_at(graph, edge->from), to = graph_node_at(graph, edge->to);
-	struct site *site;
+	struct call_site *site;
 
 	if (from == NODE_NONE)
 		return 0;
@@ -162,10 +172,10 @@ static int fill_edge(struct graph *graph, const struct edge *edge)
 	return add_target(graph, site, to, edge);
 }
 
-static double arrivals_at(const struct ledger *ledger, struct place place)
+static double arrivals_at(const struct old_profile *old_profile, struct place place)
 {
-	const struct sort_pair *arrivals = ledger->arrivals.items;
-	size_t at = count_up_to(arrivals, ledger->arrivals.count, key, key_of(place));
+	const struct sort_pair *arrivals = old_profile->arrivals.items;
+	size_t at = count_up_to(arrivals, old_profile->arrivals.count, key, key_of(place));
 	double sum = 0;
 
 	for (; at && arrivals[at - 1].key == key_of(place); at--)
@@ -175,13 +185,13 @@ static double arrivals_at(const struct ledger *ledger, struct place place)
 
 /* A block with one way in was reached by it, though the step is missing: BOLT turns a branch to a
  * tail call into one instruction, and no step is recorded after a recursive call. */
-static void restore_steps(struct graph *graph, struct span nodes)
+static void restore_steps(struct graph *graph, struct slice nodes)
 {
 	for (uint32_t i = nodes.first + nodes.count; i-- > nodes.first;) {
 		struct node *node = &graph->nodes.items[i];
 		double leaving = 0;
 
-		span_foreach (arc, graph->arcs, node->arcs) {
+		slice_foreach (arc, graph->arcs, node->arcs) {
 			const struct node *to =
 				arc->to == NODE_NONE ? NULL : &graph->nodes.items[arc->to];
 
@@ -194,39 +204,41 @@ static void restore_steps(struct graph *graph, struct span nodes)
 }
 
 /* A profile misses some steps, and sampling misses anything, so the largest witness counts. */
-static void count_nodes(const struct ledger *ledger, struct graph *graph, struct span nodes)
+static void count_nodes(const struct old_profile *old_profile, struct graph *graph,
+			struct slice nodes)
 {
 	struct node *start = &graph->nodes.items[nodes.first];
-	double entries = ledger->accounts[start->place.function].entries;
+	double entries = old_profile->functions[start->place.function].entries;
 
-	span_foreach (node, graph->nodes, nodes)
-		span_foreach (arc, graph->arcs, node->arcs)
+	slice_foreach (node, graph->nodes, nodes)
+		slice_foreach (arc, graph->arcs, node->arcs)
 			if (arc->to != NODE_NONE)
 				graph->nodes.items[arc->to].count += arc->count;
 	start->arrivals = MAX(entries - start->count, 0);
-	span_foreach (node, graph->nodes, nodes) {
+	slice_foreach (node, graph->nodes, nodes) {
 		double leaving = 0;
 
 		if (node != start && (node->flags & (NODE_ENTRY | NODE_LANDING_PAD)))
-			node->arrivals += arrivals_at(ledger, node->place);
-		span_foreach (arc, graph->arcs, node->arcs)
+			node->arrivals += arrivals_at(old_profile, node->place);
+		slice_foreach (arc, graph->arcs, node->arcs)
 			leaving += arc->count;
 		node->count = MAX(node->count + node->arrivals, leaving);
-		span_foreach (site, graph->sites, node->sites)
+		slice_foreach (site, graph->sites, node->sites)
 			node->count = MAX(node->count, site->count);
 	}
 	restore_steps(graph, nodes);
 }
 
-int ledger_fill(const struct ledger *ledger, struct graph *graph)
+int old_profile_fill(const struct old_profile *old_profile, struct graph *graph)
 {
 	uint32_t first;
 
 	if (!graph->members.count)
 		return 0;
 	vec_foreach (member, &graph->members) {
-		span_foreach (edge, ledger->edges, ledger->accounts[member->function].edges) {
-			uint32_t sampled = ledger->kind == TRACE_SAMPLES
+		slice_foreach (edge, old_profile->edges,
+			       old_profile->functions[member->function].edges) {
+			uint32_t sampled = old_profile->kind == TRACE_SAMPLES
 						   ? graph_node_at(graph, edge->from)
 						   : NODE_NONE;
 
@@ -237,8 +249,8 @@ int ledger_fill(const struct ledger *ledger, struct graph *graph)
 		}
 	}
 	first = graph->members.items->first_node;
-	if (ledger->kind == TRACE_BRANCHES)
-		count_nodes(ledger, graph,
-			    (struct span){ first, (uint32_t)graph->nodes.count - first });
+	if (old_profile->kind == TRACE_BRANCHES)
+		count_nodes(old_profile, graph,
+			    (struct slice){ first, (uint32_t)graph->nodes.count - first });
 	return 0;
 }

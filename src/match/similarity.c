@@ -1,5 +1,5 @@
-/* likeness.c - blends a block's own code with the evidence of its successors and predecessors. */
-#include "match/likeness.h"
+/* similarity.c - blends a block's own code with the evidence of its successors and predecessors. */
+#include "match/similarity.h"
 
 /* The shares of the score. Layout only breaks ties. */
 #define SHARE_CODE 0.4F
@@ -16,7 +16,7 @@
 #define BIAS_SAME_QUESTION 0.25F
 
 enum {
-	MAX_TRIVIAL_RUN = 4,
+	MAX_TRIVIAL_BLOCKS = 4,
 	MAX_COMPARED_SOURCES = 3,
 };
 
@@ -90,7 +90,7 @@ static float arc_worth(const struct graph *graphs, const struct arc *old_arc,
 
 static bool is_source(const struct graph *graph, uint32_t from, uint32_t to)
 {
-	span_foreach (source, graph->sources, likeness_few(graph->nodes.items[to].sources))
+	slice_foreach (source, graph->sources, similarity_few(graph->nodes.items[to].sources))
 		if (graph->arcs.items[*source].from == from)
 			return true;
 	return false;
@@ -99,10 +99,10 @@ static bool is_source(const struct graph *graph, uint32_t from, uint32_t to)
 /* The share of the first cases whose partners are cases of the old switch. */
 static float switch_worth(const struct graph *graphs, uint32_t old, const struct node *new)
 {
-	struct span arcs = likeness_few(new->arcs);
+	struct slice arcs = similarity_few(new->arcs);
 	float sum = 0;
 
-	span_foreach (arc, graphs[NEW].arcs, arcs) {
+	slice_foreach (arc, graphs[NEW].arcs, arcs) {
 		uint32_t partner =
 			graphs[NEW].nodes.items[graph_landing(&graphs[NEW], arc)].partner;
 
@@ -160,7 +160,7 @@ static float source_worth(const struct graph *graphs, const struct arc *arc, uin
 {
 	const struct node *from = &graphs[NEW].nodes.items[arc->from], *partner;
 	size_t way = (size_t)(arc - &graphs[NEW].arcs.items[from->arcs.first]) ^ from->is_crossed;
-	struct span arcs;
+	struct slice arcs;
 
 	if (from->partner == NODE_NONE)
 		return 0;
@@ -169,8 +169,8 @@ static float source_worth(const struct graph *graphs, const struct arc *arc, uin
 		return is_source(&graphs[OLD], from->partner, old) ? WORTH_BEYOND : 0;
 	arcs = partner->arcs;
 	if (partner->shape == SHAPE_DECISION && from->shape == SHAPE_DECISION)
-		arcs = (struct span){ arcs.first + (uint32_t)way, 1 };
-	span_foreach (old_arc, graphs[OLD].arcs, arcs) {
+		arcs = (struct slice){ arcs.first + (uint32_t)way, 1 };
+	slice_foreach (old_arc, graphs[OLD].arcs, arcs) {
 		uint32_t landing = graph_landing(&graphs[OLD], old_arc);
 
 		if (landing == old)
@@ -190,7 +190,7 @@ static float incoming_worth(const struct graph *graphs, const struct arc *arc, u
 
 	if (best > 0 || from->shape != SHAPE_STRAIGHT)
 		return best;
-	span_foreach (source, graph->sources, likeness_few(from->sources)) {
+	slice_foreach (source, graph->sources, similarity_few(from->sources)) {
 		float worth = WORTH_BEYOND * source_worth(graphs, &graph->arcs.items[*source], old);
 
 		best = MAX(best, worth);
@@ -222,14 +222,14 @@ static float predecessor_worth(const struct graph *graphs, uint32_t old_index,
 {
 	const struct node *old = &graphs[OLD].nodes.items[old_index];
 	const struct graph *graph = &graphs[NEW];
-	struct span sources = likeness_few(new->sources);
+	struct slice sources = similarity_few(new->sources);
 	float best = 0, sum = 0;
 
 	if (old->flags & new->flags & NODE_START)
 		return 1;
 	if (!old->sources.count && !sources.count)
 		return WORTH_OPEN * code_similarity(old, new);
-	span_foreach (source, graph->sources, sources) {
+	slice_foreach (source, graph->sources, sources) {
 		float worth = incoming_worth(graphs, &graph->arcs.items[*source], old_index);
 
 		best = MAX(best, worth);
@@ -238,12 +238,12 @@ static float predecessor_worth(const struct graph *graphs, uint32_t old_index,
 	if (best == 0)
 		return similar_source_worth(graphs, old, new);
 	return 0.8F * best +
-	       0.2F * sum / (float)MAX(sources.count, likeness_few(old->sources).count);
+	       0.2F * sum / (float)MAX(sources.count, similarity_few(old->sources).count);
 }
 
-uint32_t likeness_beside(const struct graph *graph, uint32_t index, int step)
+uint32_t similarity_beside(const struct graph *graph, uint32_t index, int step)
 {
-	for (int i = 0; i <= MAX_TRIVIAL_RUN; i++) {
+	for (int i = 0; i <= MAX_TRIVIAL_BLOCKS; i++) {
 		index += (uint32_t)step;
 		if (index >= graph->nodes.count)
 			break;
@@ -255,23 +255,23 @@ uint32_t likeness_beside(const struct graph *graph, uint32_t index, int step)
 
 static float layout_worth(const struct graph *graphs, uint32_t old, uint32_t new, int step)
 {
-	uint32_t old_next = likeness_beside(&graphs[OLD], old, step);
-	uint32_t new_next = likeness_beside(&graphs[NEW], new, step);
+	uint32_t old_next = similarity_beside(&graphs[OLD], old, step);
+	uint32_t new_next = similarity_beside(&graphs[NEW], new, step);
 
 	return (float)(old_next != NODE_NONE && new_next != NODE_NONE &&
 		       graphs[NEW].nodes.items[new_next].partner == old_next);
 }
 
-struct likeness likeness_of(const struct graph *graphs, uint32_t old, uint32_t new)
+struct similarity similarity_of(const struct graph *graphs, uint32_t old, uint32_t new)
 {
 	const struct node *node = &graphs[NEW].nodes.items[new];
-	struct likeness likeness = { 0 };
+	struct similarity similarity = { 0 };
 
-	likeness.score =
+	similarity.score =
 		SHARE_CODE * code_similarity(&graphs[OLD].nodes.items[old], node) +
-		SHARE_SUCCESSORS * successor_worth(graphs, old, node, &likeness.is_crossed) +
+		SHARE_SUCCESSORS * successor_worth(graphs, old, node, &similarity.is_crossed) +
 		SHARE_PREDECESSORS * predecessor_worth(graphs, old, node) +
 		SHARE_LAYOUT * (layout_worth(graphs, old, new, -1) +
 				layout_worth(graphs, old, new, 1) / 2);
-	return likeness;
+	return similarity;
 }
