@@ -179,7 +179,8 @@ static int add_successors(struct builder *builder, struct block *block, const ui
 {
 	size_t size = builder->function->size;
 
-	for (size_t at = 0; (at = bitmap_next(offsets, at, size)) < size; at++)
+	for (size_t at = bitmap_next(offsets, 0, size); at < size;
+	     at = bitmap_next(offsets, at + 1, size))
 		if (add_successor(builder, block, at) < 0)
 			return -ENOMEM;
 	return 0;

@@ -239,12 +239,13 @@ static int read_sections(struct image *image, struct diag *diag)
 static int read_build_id(struct image *image, size_t index, struct diag *diag)
 {
 	Elf_Data *data = elf_getdata(elf_getscn(image->file->elf, index), NULL);
-	size_t at = 0, name, value;
+	size_t name, value;
 	GElf_Nhdr note;
 
 	if (!data)
 		return malformed(diag, "section %zu: %s", index, elf_errmsg(-1));
-	while ((at = gelf_getnote(data, at, &note, &name, &value))) {
+	for (size_t next = gelf_getnote(data, 0, &note, &name, &value); next;
+	     next = gelf_getnote(data, next, &note, &name, &value)) {
 		const uint8_t *bytes = data->d_buf;
 
 		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof(ELF_NOTE_GNU) ||

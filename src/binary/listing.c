@@ -45,7 +45,8 @@ int listing_read(struct listing *listing, const struct binary *binary,
 	listing->starts = scan.starts = bitmap_new(function->size);
 	if (!listing->starts)
 		return -ENOMEM;
-	for (size_t count; (count = listing_scan(binary, function, &scan, found));) {
+	for (size_t count = listing_scan(binary, function, &scan, found); count;
+	     count = listing_scan(binary, function, &scan, found)) {
 		if (vec_reserve(&listing->branches, count) < 0 ||
 		    vec_reserve(&listing->loaded_addresses, count) < 0)
 			return -ENOMEM;

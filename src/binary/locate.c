@@ -13,6 +13,15 @@ struct search {
 	const char *link_name; /* from .gnu_debuglink; or NULL */
 	int (*consider)(struct search *search, const char *path, const struct image *image);
 	struct diag *diag;
+	/* In a search for code. */
+	const struct id *id;
+	int (*found)(void *context, const char *path, const struct id *id, struct diag *diag);
+	void *context;
+	/* In a search for a companion. */
+	const char *code_path;
+	struct image *code;
+	unsigned missing; /* a mask of enum part */
+	char *companion_path;
 };
 
 static int try_file(struct search *search, const char *path)
@@ -102,16 +111,8 @@ static int run_search(struct search *search, const char *folders)
 	return ret ? ret : each_folder(search, folders, try_all_files);
 }
 
-struct code_search {
-	struct search search;
-	const struct id *id;
-	int (*found)(void *context, const char *path, const struct id *id, struct diag *diag);
-	void *context;
-};
-
 static int consider_code(struct search *search, const char *path, const struct image *image)
 {
-	struct code_search *code = (struct code_search *)search;
 	struct id id, bare;
 
 	if (!image->has_code ||
@@ -119,9 +120,9 @@ static int consider_code(struct search *search, const char *path, const struct i
 		return 0;
 	id = image_id(image);
 	bare = id_bare(&id);
-	if (!id_equal(&id, code->id) && !id_equal(&bare, code->id))
+	if (!id_equal(&id, search->id) && !id_equal(&bare, search->id))
 		return 0;
-	return code->found(code->context, path, &id, search->diag);
+	return search->found(search->context, path, &id, search->diag);
 }
 
 int locate_code(const char *folders, const struct id *id,
@@ -129,14 +130,14 @@ int locate_code(const char *folders, const struct id *id,
 			     struct diag *diag),
 		void *context, struct diag *diag)
 {
-	struct code_search code = {
-		.search = { .build_id = id_bare(id), .consider = consider_code, .diag = diag },
-		.id = id,
-		.found = found,
-		.context = context,
-	};
+	struct search search = { .build_id = id_bare(id),
+				 .consider = consider_code,
+				 .diag = diag,
+				 .id = id,
+				 .found = found,
+				 .context = context };
 
-	return run_search(&code.search, folders);
+	return run_search(&search, folders);
 }
 
 /* Variants can have the same layout of sections, so their BAT must be read to tell them apart. */
@@ -174,29 +175,20 @@ out:
 	return ret;
 }
 
-struct companion_search {
-	struct search search;
-	const char *code_path;
-	struct image *code;
-	unsigned missing; /* a mask of enum part */
-	char *found;
-};
-
 static int consider_companion(struct search *search, const char *path, const struct image *image)
 {
-	struct companion_search *companion = (struct companion_search *)search;
 	bool is_linked = search->link_name && strcmp(basename(path), search->link_name) == 0;
 	int ret;
 
 	if (!id_equal(&image->build_id, &search->build_id) ||
 	    (!*image->build_id.text && !image->has_code && !is_linked) ||
-	    (companion->missing & ~parts_of(image)))
+	    (search->missing & ~parts_of(image)))
 		return 0;
-	ret = check_pair(companion->code_path, companion->code, path, image, search->diag);
+	ret = check_pair(search->code_path, search->code, path, image, search->diag);
 	if (ret < 0)
 		return ret == -ESTALE ? 0 : ret;
-	companion->found = strdup(path);
-	return companion->found ? 1 : diag_nomem(search->diag);
+	search->companion_path = strdup(path);
+	return search->companion_path ? 1 : diag_nomem(search->diag);
 }
 
 /* A name that could lead out of a folder is no name: anyone who may push can choose it. */
@@ -212,23 +204,22 @@ static const char *debug_link(const struct image *image)
 
 int locate_companion(const char *folders, const char *code_path, char **out, struct diag *diag)
 {
-	struct companion_search companion = {
-		.search = { .consider = consider_companion, .diag = diag },
-		.code_path = code_path,
-	};
-	int ret = image_open(code_path, &companion.code, diag);
+	struct search search = { .consider = consider_companion,
+				 .diag = diag,
+				 .code_path = code_path };
+	int ret = image_open(code_path, &search.code, diag);
 
 	if (ret < 0)
 		return ret;
-	companion.search.build_id = companion.code->build_id;
-	companion.search.link_name = debug_link(companion.code);
-	companion.missing = (PART_SYMBOLS | (companion.code->is_bolted ? PART_BAT : 0)) &
-			    ~parts_of(companion.code);
-	ret = run_search(&companion.search, folders);
-	image_close(companion.code);
+	search.build_id = search.code->build_id;
+	search.link_name = debug_link(search.code);
+	search.missing =
+		(PART_SYMBOLS | (search.code->is_bolted ? PART_BAT : 0)) & ~parts_of(search.code);
+	ret = run_search(&search, folders);
+	image_close(search.code);
 	if (ret == 0)
 		return diag_fail(diag, -ENOENT, "no debug file for it was found");
 	if (ret > 0)
-		*out = companion.found;
+		*out = search.companion_path;
 	return MIN(ret, 0);
 }

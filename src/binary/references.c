@@ -112,7 +112,8 @@ static int search_function(const struct search *search, const struct function *f
 	struct insn_scan scan = { 0 };
 	struct insn_found insns[INSN_SCAN_BATCH];
 
-	for (size_t count; (count = listing_scan(search->binary, function, &scan, insns));) {
+	for (size_t count = listing_scan(search->binary, function, &scan, insns); count;
+	     count = listing_scan(search->binary, function, &scan, insns)) {
 		size_t outward = 0;
 
 		/* A branch to the very end stands for __builtin_unreachable(). */

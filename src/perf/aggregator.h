@@ -52,9 +52,8 @@ struct aggregator {
 	VEC(struct sampled_event) events;
 	enum cpu_kind cpu;
 	struct stack_counter counter;
-	struct count_table samples; /* (event, location, 0) */
-	struct count_table
-		accesses; /* (event, location, data address as a distance from the instruction) */
+	struct count_table samples;  /* (event, location, 0) */
+	struct count_table accesses; /* (event, location, distance from there to the data) */
 };
 
 void aggregator_init(struct aggregator *aggregator, struct byte_stream *stream,

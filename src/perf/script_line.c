@@ -230,12 +230,15 @@ static bool take_separator(struct slice *slice, bool (*then)(struct slice rest))
 		return true;
 	if (!slice_take(slice, "("))
 		return false;
-	for (const char *close; (close = memchr(slice->at, ')', slice_length(*slice)));) {
+	for (;;) {
+		const char *close = memchr(slice->at, ')', slice_length(*slice));
+
+		if (!close)
+			return false;
 		slice->at = close + 1;
 		if (slice_take(slice, "/") && then(*slice))
 			return true;
 	}
-	return false;
 }
 
 static bool starts_address(struct slice rest)

@@ -63,8 +63,7 @@ struct stack_counter {
 	struct stack_batch counting;
 	struct thread thread;
 	int result;
-	struct stack_counts
-		workers[STACK_COUNTER_MAX_WORKERS]; /* to be read after stack_counter_wait() */
+	struct stack_counts workers[STACK_COUNTER_MAX_WORKERS]; /* to be read after a wait */
 	struct stack_batch filling;
 };
 
