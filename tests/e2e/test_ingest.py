@@ -263,7 +263,7 @@ class Limits(harness.TestCase):
         self.assertEqual(words(converse(daemon, batch(APP, self.records(16000)))), ["OK"])
         wait_until(lambda: daemon.metric("lbrd_batch_memory_bytes") == 0)
 
-    def test_large_batches_take_turns_and_stalled_ones_lose_theirs(self):
+    def test_large_batches_wait_for_read_slots_and_stalled_ones_lose_theirs(self):
         daemon = self.start_daemon("[ingest]\nthreads = 1\nbatch_memory = 48M\n")
         request = batch(APP, self.records(17000))
         connections = [self.enterContext(daemon.ingest()) for _ in range(28)]

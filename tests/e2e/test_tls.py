@@ -173,6 +173,33 @@ class Remote(harness.TestCase):
         self.assertEqual([first.ask("HAVE abcd\n"), second.ask("HAVE abcd\n"), third.reply()], ["OK no", "OK no", ""])
         self.assertEqual(lbrctl("--server", f"127.0.0.1:{self.port}", "list", "--json").json(), [])
 
+    def test_a_client_takes_a_senders_place_only_after_its_handshake(self):
+        daemon = self.start_daemon(self.ports + self.tls() + "[ingest]\nmax_connections = 1\n")
+        with socket.create_connection(("127.0.0.1", self.port)):
+            daemon.await_metric("lbrd_remote_connections", 1)
+            with daemon.ingest() as local:
+                self.assertEqual(local.ask("HAVE abcd\n"), "OK no")
+                with Ingest(self.connect("agent", self.port)) as agent:
+                    self.assertRegex(agent.ask("HAVE abcd\n"), "^RETRY .*max_connections")
+        harness.wait_until(lambda: daemon.metric("lbrd_remote_connections") == 0)
+
+    def test_a_handshake_that_never_ends_is_cut_off(self):
+        daemon = self.start_daemon(self.ports + self.tls())
+        with socket.create_connection(("127.0.0.1", self.port), harness.TIMEOUT_S) as silent:
+            self.assertEqual(silent.recv(1), b"")
+        self.assertIn("handshake took too long", daemon.log())
+
+    def test_input_that_tls_has_read_ahead_is_answered_in_order(self):
+        daemon = self.start_daemon(self.ports + self.tls())
+        with Ingest(self.connect("agent", self.port)) as agent:
+            agent.send(b"".join(batch("abcd", "B 1 2 3 0\n" * (n % 40 + 1)) for n in range(3000)))
+            for n in range(3000):
+                self.assertEqual(agent.reply(), f"OK stored {n % 40 + 1} records")
+            agent.send("BEGIN binary=abcd\n")
+            daemon.await_metric("lbrd_batches_open", 1)
+            daemon.signal(signal.SIGTERM)
+            self.assertRegex(agent.reply(), "^RETRY .*stopping")
+
     def test_unsafe_settings_are_errors(self):
         for settings, words in [
             ("ingest = 0.0.0.0\n", "needs TLS"),
