@@ -17,7 +17,7 @@ PKG_CHECK_MODULES([CORE],
 	[libelf capstone >= 4 capstone < 6 libxxhash >= 0.8 libzstd jansson openssl >= 3])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [CORE_LIBS="$CORE_LIBS -liberty"],
 	[AC_MSG_ERROR([libiberty is needed, to demangle names])])
-PKG_CHECK_MODULES([EVENT], [libevent >= 2.1 libevent_pthreads])
+PKG_CHECK_MODULES([EVENT], [libevent >= 2.1 libevent_openssl libevent_pthreads])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.35])
 PKG_CHECK_MODULES([SERVICE], [inih libsystemd])
 PKG_CHECK_MODULES([DEBUGINFOD], [libdebuginfod >= 0.188])

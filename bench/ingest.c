@@ -13,12 +13,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/thread.h"
 #include "ctl/endpoint.h"
 
@@ -35,13 +33,36 @@ struct load {
 struct sender {
 	const struct load *load;
 	long index;
-	int fd;
-	struct thread writer, reader;
+	struct channel channel;
+	struct thread thread;
+	char reply[700]; /* the line that is arriving */
+	size_t reply_length;
 	uint64_t sent, acknowledged;
 	struct diag refusal; /* the first reply that is no OK; else empty */
 };
 
-static void *write_batches(void *argument)
+/* Reads once, and counts the replies that have become whole. Returns false at their end. */
+static bool read_replies(struct sender *sender)
+{
+	char data[4096];
+	ssize_t got = channel_read(&sender->channel, data, sizeof(data));
+
+	for (ssize_t i = 0; i < got; i++) {
+		if (sender->reply_length < sizeof(sender->reply) - 1)
+			sender->reply[sender->reply_length++] = data[i];
+		if (data[i] != '\n')
+			continue;
+		sender->reply[sender->reply_length] = '\0';
+		sender->reply_length = 0;
+		if (starts_with(sender->reply, "OK"))
+			sender->acknowledged++;
+		else if (!*sender->refusal.text)
+			diag_set(&sender->refusal, "%s", sender->reply);
+	}
+	return got > 0;
+}
+
+static void *send_batches(void *argument)
 {
 	struct sender *sender = argument;
 	const struct load *load = sender->load;
@@ -55,39 +76,25 @@ static void *write_batches(void *argument)
 				      " label.set=%" PRIu64 "\n",
 				      load->start_us, number, number % (uint64_t)load->label_sets);
 
-		if (file_write_all(sender->fd, begin, (size_t)length) < 0 ||
-		    file_write_all(sender->fd, load->records, load->length) < 0 ||
-		    file_write_all(sender->fd, "END\n", 4) < 0)
+		if (channel_write(&sender->channel, begin, (size_t)length) < 0 ||
+		    channel_write(&sender->channel, load->records, load->length) < 0 ||
+		    channel_write(&sender->channel, "END\n", 4) < 0)
 			break;
+		while (channel_has_input(&sender->channel) && read_replies(sender))
+			;
 	} while (clock_us() < load->end_us);
-	shutdown(sender->fd, SHUT_WR);
-	return NULL;
-}
-
-static void *read_replies(void *argument)
-{
-	struct sender *sender = argument;
-	FILE *replies = fdopen(dup(sender->fd), "r");
-	char line[1024];
-
-	while (replies && fgets(line, sizeof(line), replies)) {
-		if (starts_with(line, "OK"))
-			sender->acknowledged++;
-		else if (!*sender->refusal.text)
-			diag_set(&sender->refusal, "%.700s", line);
-	}
-	if (replies)
-		fclose(replies);
+	channel_end_writing(&sender->channel);
+	while (read_replies(sender))
+		;
+	channel_close(&sender->channel);
 	return NULL;
 }
 
 static int start_sender(struct sender *sender, struct diag *diag)
 {
-	int ret = endpoint_connect(&sender->load->endpoint, SERVICE_INGEST, &sender->fd, diag);
+	int ret = endpoint_connect(&sender->load->endpoint, SERVICE_INGEST, &sender->channel, diag);
 
-	if (ret == 0)
-		ret = thread_start(&sender->writer, "writer", write_batches, sender, diag);
-	return ret < 0 ? ret : thread_start(&sender->reader, "reader", read_replies, sender, diag);
+	return ret < 0 ? ret : thread_start(&sender->thread, "sender", send_batches, sender, diag);
 }
 
 static int run_senders(const struct load *load, uint64_t *batches, struct diag *diag)
@@ -103,8 +110,7 @@ static int run_senders(const struct load *load, uint64_t *batches, struct diag *
 	while (started) {
 		struct sender *sender = &senders[--started];
 
-		thread_join(&sender->writer);
-		thread_join(&sender->reader);
+		thread_join(&sender->thread);
 		*batches += sender->acknowledged;
 		if (ret == 0 && sender->acknowledged != sender->sent)
 			ret = diag_fail(diag, -EIO, "a batch was not acknowledged: %s",

@@ -2,8 +2,15 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+enum {
+	MAX_UNSENT_BYTES = 128 << 10,
+	KEEPALIVE_IDLE_S = 60,
+	KEEPALIVE_INTERVAL_S = 10,
+};
 
 static bool parse_port(const char *text, unsigned *out)
 {
@@ -68,4 +75,21 @@ bool address_is_numeric(const char *host)
 	struct in6_addr space;
 
 	return inet_pton(AF_INET, host, &space) == 1 || inet_pton(AF_INET6, host, &space) == 1;
+}
+
+void address_tune_socket(int fd)
+{
+	static const struct {
+		int level, name, value;
+	} options[] = {
+		{ IPPROTO_TCP, TCP_NODELAY, 1 },
+		/* What waits to be sent is then still in the processor's cache when it goes. */
+		{ IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES },
+		{ SOL_SOCKET, SO_KEEPALIVE, 1 },
+		{ IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S },
+		{ IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+		setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(int));
 }

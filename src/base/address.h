@@ -24,3 +24,6 @@ bool address_is_loopback(const struct addrinfo *list);
 
 /* Whether @host is an IP address, and not a name. */
 bool address_is_numeric(const char *host);
+
+/* Prepares a TCP socket, so that short messages leave at once and a dead peer is noticed. */
+void address_tune_socket(int fd);

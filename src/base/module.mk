@@ -15,7 +15,6 @@ liblbrd_a_SOURCES += \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/path.c %D%/path.h \
 	%D%/quantity.c %D%/quantity.h \
-	%D%/relay.c %D%/relay.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/text.c %D%/text.h \
 	%D%/thread.c %D%/thread.h \

@@ -2,9 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <poll.h>
-
-#include "base/clock.h"
 
 enum {
 	READ_AHEAD_BYTES = 128 << 10
@@ -52,7 +49,7 @@ int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out
 	SSL_CTX *context;
 	int ret;
 
-	/* A relay's thread may outlive main(), so the library must too. */
+	/* Freeing the library's tables at exit would only take time. */
 	OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
 	context = SSL_CTX_new(is_server ? TLS_server_method() : TLS_client_method());
 	if (!context)
@@ -86,15 +83,6 @@ int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out
 	return ret;
 }
 
-short tls_wanted_events(const SSL *ssl, int result)
-{
-	int error = SSL_get_error(ssl, result);
-
-	if (error == SSL_ERROR_WANT_READ)
-		return POLLIN;
-	return error == SSL_ERROR_WANT_WRITE ? POLLOUT : 0;
-}
-
 int tls_explain_failure(const SSL *ssl, struct diag *diag)
 {
 	long verdict = SSL_get_verify_result(ssl);
@@ -109,36 +97,4 @@ int tls_explain_failure(const SSL *ssl, struct diag *diag)
 	if (ERR_GET_REASON(error) >= SSL_AD_REASON_OFFSET)
 		return diag_fail(diag, -EACCES, "it does not accept our certificate: %s", reason);
 	return diag_fail(diag, -EACCES, "the TLS handshake failed: %s", reason);
-}
-
-/* In TLS 1.3 a client is done before the server has seen its certificate. */
-static int step(SSL *ssl, bool *is_done)
-{
-	int result = SSL_do_handshake(ssl);
-	char byte;
-
-	*is_done = result == 1;
-	if (result != 1 || SSL_is_server(ssl))
-		return result;
-	result = SSL_peek(ssl, &byte, 1);
-	*is_done = result > 0 || SSL_SESSION_has_ticket(SSL_get_session(ssl));
-	return result;
-}
-
-int tls_handshake(SSL *ssl, int64_t deadline_ms, int cancel_fd, struct diag *diag)
-{
-	for (;;) {
-		bool is_done;
-		int result = step(ssl, &is_done);
-		struct pollfd fds[] = { { SSL_get_fd(ssl), tls_wanted_events(ssl, result), 0 },
-					{ cancel_fd, POLLIN, 0 } };
-		int64_t left_ms = deadline_ms - clock_ms();
-
-		if (is_done)
-			return 0;
-		if (!fds[0].events)
-			return tls_explain_failure(ssl, diag);
-		if (left_ms <= 0 || poll(fds, ARRAY_SIZE(fds), (int)left_ms) == 0 || fds[1].revents)
-			return diag_fail(diag, -ETIMEDOUT, "the TLS handshake took too long");
-	}
 }

@@ -1,4 +1,4 @@
-/* tls.h - TLS 1.3 with certificates on both sides, over non-blocking sockets. */
+/* tls.h - the TLS settings that lbrd and lbrctl share: version 1.3, and a certificate each. */
 #pragma once
 
 #include <openssl/types.h>
@@ -17,19 +17,6 @@ struct tls_files {
  * -ENOKEY if a file cannot be used. */
 int tls_context_new(const struct tls_files *files, bool is_server, SSL_CTX **out,
 		    struct diag *diag);
-
-/*
- * Finishes the handshake by @deadline_ms (base/clock.h), unless @cancel_fd becomes readable; that
- * may be -1. A client also waits to hear whether the server takes its certificate.
- *
- *   -EACCES      one side does not accept the other
- *   -ECONNRESET  the peer hung up
- *   -ETIMEDOUT
- */
-int tls_handshake(SSL *ssl, int64_t deadline_ms, int cancel_fd, struct diag *diag);
-
-/* After a call on @ssl gave @result: the poll() events to wait for, or 0 if it failed for good. */
-short tls_wanted_events(const SSL *ssl, int result);
 
 /* Describes a failed handshake from the thread's error queue, which it leaves as it is. Returns
  * -EACCES if one side does not accept the other, and -ECONNRESET if TLS itself found no fault. */

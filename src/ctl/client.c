@@ -22,11 +22,11 @@ static int malformed(struct diag *diag)
 }
 
 /* Gives the number of bytes, which is at least one, or an error. */
-static ssize_t receive(const struct response *response, char *data, size_t length,
-		       struct diag *diag)
+static ssize_t receive(struct response *response, char *data, size_t length, struct diag *diag)
 {
-	ssize_t got = TEMP_FAILURE_RETRY(read(response->fd, data, length));
+	ssize_t got = channel_read(&response->channel, data, length);
 
+	errno = (int)-MIN(got, 0);
 	if (got < 0 && errno != ECONNRESET)
 		return diag_errno(diag, "cannot read lbrd's answer");
 	if (got <= 0)
@@ -244,10 +244,10 @@ static int read_error(struct response *response, long status, struct diag *diag)
 }
 
 /* A daemon that turns us away may close first, so a failure shows best in the answer. */
-static int send_request(int fd, const char *method, struct writer *target, bool is_remote,
-			struct diag *diag)
+static int send_request(struct channel *channel, const char *method, struct writer *target,
+			bool is_remote, struct diag *diag)
 {
-	struct writer request = writer_to_fd(&fd);
+	struct writer request = channel_writer(channel);
 	const char *text = writer_string(target);
 	int ret = -ENOMEM;
 
@@ -267,14 +267,16 @@ static int request_once(const struct endpoint *endpoint, enum service service, c
 	long status = 0;
 	int ret;
 
-	*response = (struct response){ .fd = -1, .buffer = malloc(BUFFER_BYTES) };
+	*response = (struct response){ .channel.fd = -1, .buffer = malloc(BUFFER_BYTES) };
 	if (!response->buffer)
 		return diag_nomem(diag);
-	ret = endpoint_connect(endpoint, service, &response->fd, diag);
-	if (ret == 0)
-		ret = send_request(response->fd, method, target, endpoint_server(endpoint), diag);
-	if (ret == 0)
-		ret = read_head(response, &status, diag);
+	ret = endpoint_connect(endpoint, service, &response->channel, diag);
+	if (ret < 0)
+		return ret;
+	ret = send_request(&response->channel, method, target, endpoint_server(endpoint), diag);
+	if (ret < 0)
+		return ret;
+	ret = read_head(response, &status, diag);
 	return ret < 0 || status == 200 ? ret : read_error(response, status, diag);
 }
 
@@ -295,8 +297,8 @@ int client_request(const struct endpoint *endpoint, enum service service, const 
 
 void response_close(struct response *response)
 {
-	if (response->buffer && response->fd >= 0)
-		close(response->fd);
+	if (response->buffer)
+		channel_close(&response->channel);
 	free(response->buffer);
 	free(response->packed_space);
 	ZSTD_freeDCtx(response->decompressor);

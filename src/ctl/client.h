@@ -15,7 +15,7 @@
 struct response {
 	struct writer summary; /* the lines of the Lbrd-Summary headers */
 
-	int fd;
+	struct channel channel;
 	char *buffer;	   /* NULL unless there is a connection */
 	size_t start, end; /* of the bytes in it that are not used yet */
 	bool is_chunked, asks_to_retry;

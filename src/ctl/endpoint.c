@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/unix.h"
-#include "ctl/tunnel.h"
 
 static const struct {
 	const char *socket_name;
@@ -39,7 +38,8 @@ static int explain(int error, const char *path, enum service service, struct dia
 	return diag_errno(diag, "cannot connect to %s", path);
 }
 
-static int connect_local(const char *dir, enum service service, int *out, struct diag *diag)
+static int connect_local(const char *dir, enum service service, struct channel *out,
+			 struct diag *diag)
 {
 	char *path;
 	int fd, ret;
@@ -51,7 +51,7 @@ static int connect_local(const char *dir, enum service service, int *out, struct
 	if (ret < 0)
 		ret = explain(ret, path, service, diag);
 	else
-		*out = fd;
+		*out = (struct channel){ .fd = fd };
 	if (ret < 0 && fd >= 0)
 		close(fd);
 	free(path);
@@ -69,7 +69,7 @@ static int parse_server(const char *server, struct address *out, struct diag *di
 }
 
 static int connect_remote(const struct endpoint *endpoint, const char *server, enum service service,
-			  int *fd, struct diag *diag)
+			  struct channel *out, struct diag *diag)
 {
 	const struct tls_files files = {
 		.certificate = setting(endpoint->tls.certificate, "LBRD_TLS_CERT"),
@@ -87,7 +87,7 @@ static int connect_remote(const struct endpoint *endpoint, const char *server, e
 			"this command works only on the daemon's own machine, not through %s",
 			server);
 	address.port += service == SERVICE_QUERY;
-	ret = tunnel_open(&address, &files, fd, diag);
+	ret = channel_open(&address, &files, out, diag);
 	if (ret < 0)
 		return diag_wrap(diag, ret, "cannot %s %s, port %u", services[service].right,
 				 address.host, address.port);
@@ -111,13 +111,13 @@ const char *endpoint_server(const struct endpoint *endpoint)
 	return setting(endpoint->server, "LBRD_SERVER");
 }
 
-int endpoint_connect(const struct endpoint *endpoint, enum service service, int *fd,
+int endpoint_connect(const struct endpoint *endpoint, enum service service, struct channel *out,
 		     struct diag *diag)
 {
 	const char *dir = setting(endpoint->dir, "LBRD_DIR");
 	const char *server = endpoint_server(endpoint);
 
 	if (server)
-		return connect_remote(endpoint, server, service, fd, diag);
-	return connect_local(dir ? dir : ENDPOINT_DEFAULT_DIR, service, fd, diag);
+		return connect_remote(endpoint, server, service, out, diag);
+	return connect_local(dir ? dir : ENDPOINT_DEFAULT_DIR, service, out, diag);
 }

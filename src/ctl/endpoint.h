@@ -1,7 +1,7 @@
 /* endpoint.h - where the daemon is, and how to reach each of its services. */
 #pragma once
 
-#include "base/tls.h"
+#include "ctl/channel.h"
 
 #define ENDPOINT_DEFAULT_DIR "/run/lbrd"
 
@@ -21,11 +21,11 @@ struct endpoint {
 int endpoint_check(const struct endpoint *endpoint, struct diag *diag);
 
 /*
- * Sets *fd to a connected, blocking stream socket, which the caller closes. -EACCES if this user
+ * Opens a channel to the service, which the caller closes. -EACCES if this user
  * may not use the service; -ENOENT or -ECONNREFUSED if no daemon is there; -ENOKEY if our
  * certificate is missing or cannot be used.
  */
-int endpoint_connect(const struct endpoint *endpoint, enum service service, int *fd,
+int endpoint_connect(const struct endpoint *endpoint, enum service service, struct channel *out,
 		     struct diag *diag);
 
 /* The HOST[:PORT] that endpoint_connect() goes to; NULL for a daemon's folder. */

@@ -5,6 +5,7 @@ lbrctl_SOURCES = \
 	%D%/arguments.c %D%/arguments.h \
 	%D%/backup.c \
 	%D%/bat.c \
+	%D%/channel.c %D%/channel.h \
 	%D%/check.c \
 	%D%/client.c %D%/client.h \
 	%D%/command.h \
@@ -26,5 +27,4 @@ lbrctl_SOURCES = \
 	%D%/report.c \
 	%D%/sender.c %D%/sender.h \
 	%D%/status.c \
-	%D%/top.c \
-	%D%/tunnel.c %D%/tunnel.h
+	%D%/top.c

@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/random.h>
-#include <sys/sendfile.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,36 +25,34 @@ enum {
 
 /* Writes a request, as often as it is called. Failures of @out are not its concern. */
 struct request {
-	int (*write)(const void *context, int fd, struct writer *out, struct diag *diag);
+	int (*write)(const void *context, struct channel *channel, struct writer *out,
+		     struct diag *diag);
 	const void *context;
 };
 
 struct sender sender_for(const struct endpoint *endpoint)
 {
-	return (struct sender){ .endpoint = endpoint, .patience_s = SENDER_PATIENCE_S, .fd = -1 };
+	return (struct sender){ .endpoint = endpoint,
+				.patience_s = SENDER_PATIENCE_S,
+				.channel.fd = -1 };
 }
 
 void sender_close(struct sender *sender)
 {
-	if (sender->fd >= 0)
-		close(sender->fd);
-	sender->fd = -1;
+	channel_close(&sender->channel);
 }
 
 static int ensure_connected(struct sender *sender, struct diag *diag)
 {
-	const struct timeval silence = { .tv_sec = SILENCE_S };
 	int ret;
 
-	if (sender->fd >= 0)
+	if (sender->channel.fd >= 0)
 		return 0;
-	ret = endpoint_connect(sender->endpoint, SERVICE_INGEST, &sender->fd, diag);
+	ret = endpoint_connect(sender->endpoint, SERVICE_INGEST, &sender->channel, diag);
 	if (ret < 0)
 		return ret;
 	sender->has_connected = true;
-	if (setsockopt(sender->fd, SOL_SOCKET, SO_RCVTIMEO, &silence, sizeof(silence)) < 0 ||
-	    setsockopt(sender->fd, SOL_SOCKET, SO_SNDTIMEO, &silence, sizeof(silence)) < 0)
-		return diag_errno(diag, "cannot set a timeout");
+	channel_set_timeout(&sender->channel, SILENCE_S);
 	return 0;
 }
 
@@ -67,11 +63,12 @@ static int read_reply(struct sender *sender, struct diag *diag)
 	size_t length = 0;
 
 	while (!feed && length < sizeof(sender->reply)) {
-		ssize_t got = read(sender->fd, reply + length, sizeof(sender->reply) - length);
+		ssize_t got = channel_read(&sender->channel, reply + length,
+					   sizeof(sender->reply) - length);
 
-		if (got <= 0 && (got == 0 || errno != EINTR))
+		if (got <= 0)
 			return diag_fail(diag, -EAGAIN, "lbrd broke off without a reply");
-		length += (size_t)MAX(got, 0);
+		length += (size_t)got;
 		feed = memchr(reply, '\n', length);
 	}
 	*(feed ? feed : reply + length - 1) = '\0';
@@ -88,18 +85,23 @@ static int read_reply(struct sender *sender, struct diag *diag)
 
 static int attempt(struct sender *sender, const struct request *request, struct diag *diag)
 {
-	struct writer out = writer_to_fd(&sender->fd);
+	struct writer out = channel_writer(&sender->channel);
 	int ret = ensure_connected(sender, diag);
 
-	if (ret == 0)
-		ret = request->write(request->context, sender->fd, &out, diag);
-	if (ret == 0 && writer_flush(&out) == -ENOMEM)
+	if (ret < 0)
+		return ret;
+	ret = request->write(request->context, &sender->channel, &out, diag);
+	if (ret < 0)
+		goto out;
+	if (writer_flush(&out) == -ENOMEM) {
 		ret = diag_nomem(diag);
+		goto out;
+	}
 	/* A daemon that stopped reading may have said why. */
-	if (ret == 0 && out.error)
-		shutdown(sender->fd, SHUT_WR);
-	if (ret == 0)
-		ret = read_reply(sender, diag);
+	if (out.error)
+		channel_end_writing(&sender->channel);
+	ret = read_reply(sender, diag);
+out:
 	if (ret < 0 || out.error)
 		sender_close(sender);
 	writer_free(&out);
@@ -138,11 +140,12 @@ struct text {
 	size_t length;
 };
 
-static int write_text(const void *context, int fd, struct writer *out, struct diag *diag)
+static int write_text(const void *context, struct channel *channel, struct writer *out,
+		      struct diag *diag)
 {
 	const struct text *text = context;
 
-	(void)fd, (void)diag;
+	(void)channel, (void)diag;
 	writer_bytes(out, text->data, text->length);
 	return 0;
 }
@@ -162,12 +165,13 @@ struct batch {
 	size_t count;
 };
 
-static int write_batch(const void *context, int fd, struct writer *out, struct diag *diag)
+static int write_batch(const void *context, struct channel *channel, struct writer *out,
+		       struct diag *diag)
 {
 	const struct batch *batch = context;
 	const struct push_header *header = batch->header;
 
-	(void)fd, (void)diag;
+	(void)channel, (void)diag;
 	writer_printf(out, "BEGIN binary=%s id=%s", batch->key->binary.text, batch->token);
 	if (batch->number)
 		writer_printf(out, "+%" PRIu64, batch->number);
@@ -194,7 +198,7 @@ static int keep_batch(struct sender *sender, const struct batch *batch, struct d
 	struct writer text = { 0 };
 	int ret;
 
-	write_batch(batch, -1, &text, diag);
+	write_batch(batch, NULL, &text, diag);
 	ret = text.error ? diag_nomem(diag)
 			 : sender->keep(sender->keeper, text.data, text.length, diag);
 	writer_free(&text);
@@ -276,7 +280,8 @@ struct upload {
 	off_t size;
 };
 
-static int write_upload(const void *context, int fd, struct writer *out, struct diag *diag)
+static int write_upload(const void *context, struct channel *channel, struct writer *out,
+			struct diag *diag)
 {
 	const struct upload *upload = context;
 
@@ -285,14 +290,15 @@ static int write_upload(const void *context, int fd, struct writer *out, struct 
 	if (writer_flush(out) < 0)
 		return 0;
 	for (off_t offset = 0; offset < upload->size;) {
-		ssize_t sent = sendfile(fd, upload->fd, &offset, (size_t)(upload->size - offset));
+		ssize_t sent = channel_send_file(channel, upload->fd, &offset,
+						 (size_t)(upload->size - offset));
 
 		if (sent == 0)
 			return diag_fail(diag, -EIO, "it shrank while it was being sent");
-		if (sent < 0 && errno != EINTR) {
-			int ret = diag_errno(diag, "cannot send it");
-
-			return ret == -EPIPE ? -EAGAIN : ret;
+		if (sent < 0 && sent != -EINTR) {
+			errno = (int)-sent;
+			diag_set_errno(diag, "cannot send it");
+			return sent == -EPIPE ? -EAGAIN : (int)sent;
 		}
 	}
 	return 0;

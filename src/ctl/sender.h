@@ -23,7 +23,7 @@ enum {
 struct sender {
 	const struct endpoint *endpoint;
 	int64_t patience_s; /* for one request; 0 tries it once */
-	int fd;
+	struct channel channel;
 	bool has_connected;
 	/* If set, takes the batches that the daemon cannot: the first such, and all after it. */
 	int (*keep)(void *keeper, const void *text, size_t length, struct diag *diag);

@@ -87,18 +87,6 @@ static int new_socket(struct diag *diag)
 	return fd < 0 ? diag_errno(diag, "cannot make a socket") : fd;
 }
 
-int listeners_connect(const struct daemon *daemon, enum endpoint endpoint, struct diag *diag)
-{
-	struct socket_path path = path_of(daemon, endpoint);
-	int fd = new_socket(diag), ret = fd < 0 ? 0 : unix_connect(fd, path.text);
-
-	if (ret == 0)
-		return fd;
-	close(fd);
-	errno = -ret;
-	return diag_errno(diag, "cannot connect to %s", path.text);
-}
-
 /* Removes what a daemon that was killed has left, and nothing else. */
 static int remove_stale(const char *path, struct diag *diag)
 {
@@ -138,9 +126,12 @@ static int create(struct daemon *daemon, enum endpoint endpoint, struct diag *di
 	struct socket_path path = path_of(daemon, endpoint);
 	int fd, ret = listeners_make_dir(daemon->initial.socket_dir, diag);
 
-	if (ret == 0)
-		ret = remove_stale(path.text, diag);
-	fd = ret < 0 ? ret : new_socket(diag);
+	if (ret < 0)
+		return ret;
+	ret = remove_stale(path.text, diag);
+	if (ret < 0)
+		return ret;
+	fd = new_socket(diag);
 	if (fd < 0)
 		return fd;
 	daemon->listeners[endpoint] = fd;

@@ -11,9 +11,6 @@
 int listeners_start(struct daemon *daemon, struct diag *diag);
 void listeners_stop(struct daemon *daemon);
 
-/* A non-blocking connection to one of those sockets in socket_dir, or a negative errno. */
-int listeners_connect(const struct daemon *daemon, enum endpoint endpoint, struct diag *diag);
-
 /* Makes the folder and its parents if they are missing. Others may pass through those to a
  * socket, but not list them. */
 int listeners_make_dir(const char *path, struct diag *diag);

@@ -68,7 +68,6 @@ static const struct {
 	{ maintenance_start, maintenance_stop },
 	{ ingest_start, ingest_stop },
 	{ http_start, http_stop },
-	{ remote_relay_start, remote_relay_stop },
 };
 
 static void put_in_force(struct daemon *daemon, const struct config *config)
@@ -193,6 +192,23 @@ static int migrate(const struct config *config, struct diag *diag)
 	return ret;
 }
 
+static int perform(enum task task, struct daemon *daemon, const struct config_source *source,
+		   struct diag *diag)
+{
+	int ret = config_load(source, &daemon->initial, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = remote_check(&daemon->initial, diag);
+	if (ret < 0)
+		return ret;
+	if (task == TASK_CHECK_CONFIG)
+		return check_store(&daemon->initial, diag);
+	if (task == TASK_MIGRATE)
+		return migrate(&daemon->initial, diag);
+	return run(daemon, source, diag);
+}
+
 /* Returns -1 to go on, or the status to exit with. */
 static int parse_arguments(int argc, char **argv, struct config_source *source, enum task *task)
 {
@@ -238,15 +254,7 @@ int main(int argc, char **argv)
 	if (ret >= 0)
 		return ret;
 	log_open();
-	ret = config_load(&source, &daemon.initial, &diag);
-	if (ret == 0)
-		ret = remote_check(&daemon.initial, &diag);
-	if (ret == 0 && task == TASK_CHECK_CONFIG)
-		ret = check_store(&daemon.initial, &diag);
-	if (ret == 0 && task == TASK_MIGRATE)
-		ret = migrate(&daemon.initial, &diag);
-	if (ret == 0 && task == TASK_SERVE)
-		ret = run(&daemon, &source, &diag);
+	ret = perform(task, &daemon, &source, &diag);
 	if (ret < 0)
 		log_error("%s", diag.text);
 	return ret < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

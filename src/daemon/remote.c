@@ -2,18 +2,12 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <poll.h>
 #include <stdatomic.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/address.h"
-#include "base/clock.h"
 #include "base/log.h"
-#include "base/relay.h"
-#include "base/thread.h"
 #include "base/tls.h"
-#include "daemon/listeners.h"
 #include "daemon/metrics.h"
 
 enum {
@@ -32,16 +26,12 @@ struct port {
 	enum endpoint id;
 	int listener;
 	atomic_uint connections;
-	bool is_taken; /* for the relay */
 };
 
 struct remote {
 	struct port ports[PORT_COUNT];
 	pthread_mutex_t tls_lock;
-	SSL_CTX *tls;		/* NULL on loopback without certificates */
-	int stop_fd;		/* for the relay */
-	struct thread acceptor; /* for the relay */
-	atomic_uint relays;	/* for the relay */
+	SSL_CTX *tls; /* NULL on loopback without certificates */
 };
 
 /* Judging clients */
@@ -126,7 +116,7 @@ int remote_admit(struct daemon *daemon, enum endpoint port, int fd)
 		return -EBUSY;
 	}
 	metric_add(METRIC_REMOTE_CONNECTIONS, 1);
-	relay_tune(fd);
+	address_tune_socket(fd);
 	return 0;
 }
 
@@ -314,8 +304,6 @@ int remote_start(struct daemon *daemon, struct diag *diag)
 
 int remote_listener(struct daemon *daemon, enum endpoint port)
 {
-	if (daemon->remote)				     /* for the relay */
-		daemon->remote->ports[port].is_taken = true; /* for the relay */
 	return daemon->remote ? daemon->remote->ports[port].listener : -1;
 }
 
@@ -331,133 +319,4 @@ void remote_stop(struct daemon *daemon)
 	SSL_CTX_free(remote->tls);
 	free(remote);
 	daemon->remote = NULL;
-}
-
-/* The relay */
-
-struct visitor {
-	struct remote *remote;
-	struct port *port;
-	int fd;
-};
-
-/* Closing with unread data would reset the connection, and the client could lose our last words. */
-static void linger(const struct visitor *visitor)
-{
-	struct pollfd fds[] = { { visitor->fd, POLLIN, 0 },
-				{ visitor->remote->stop_fd, POLLIN, 0 } };
-	int64_t deadline_ms = clock_ms() + REMOTE_LINGER_S * 1000L, left_ms;
-
-	shutdown(visitor->fd, SHUT_WR);
-	while ((left_ms = deadline_ms - clock_ms()) > 0 &&
-	       poll(fds, ARRAY_SIZE(fds), (int)left_ms) > 0 && !fds[1].revents &&
-	       recv(visitor->fd, NULL, INT_MAX, MSG_TRUNC) > 0)
-		;
-}
-
-static void *attend(void *argument)
-{
-	struct visitor *visitor = argument;
-	struct remote *remote = visitor->remote;
-	struct port *port = visitor->port;
-	struct relay relay = { visitor->fd, NULL, -1, remote->stop_fd, 120 * 1000 };
-	struct diag diag;
-	int ret = remote_tls_new(port->daemon, port->id, visitor->fd, &relay.ssl);
-
-	if (relay.ssl)
-		ret = tls_handshake(relay.ssl, clock_ms() + REMOTE_HANDSHAKE_S * 1000L,
-				    remote->stop_fd, &diag);
-	if (ret == 0)
-		relay.local_fd = listeners_connect(port->daemon, port->id, &diag);
-	if (relay.local_fd >= 0) {
-		relay_run(&relay);
-		close(relay.local_fd);
-	}
-	linger(visitor);
-	SSL_free(relay.ssl);
-	OPENSSL_thread_stop();
-	close(visitor->fd);
-	free(visitor);
-	remote_release(port->daemon, port->id);
-	remote->relays--;
-	return NULL;
-}
-
-static bool start_thread(struct visitor *visitor)
-{
-	pthread_attr_t attributes;
-	pthread_t thread;
-	int error;
-
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, 512 << 10);
-	error = pthread_create(&thread, &attributes, attend, visitor);
-	pthread_attr_destroy(&attributes);
-	return !error;
-}
-
-static void accept_one(struct remote *remote, struct port *port)
-{
-	int fd = accept4(port->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	struct visitor *visitor;
-
-	if (fd < 0)
-		return;
-	if (remote_admit(port->daemon, port->id, fd) < 0) {
-		close(fd);
-		return;
-	}
-	remote->relays++;
-	visitor = malloc(sizeof(*visitor));
-	if (visitor)
-		*visitor = (struct visitor){ remote, port, fd };
-	if (visitor && start_thread(visitor))
-		return;
-	remote->relays--;
-	remote_release(port->daemon, port->id);
-	free(visitor);
-	close(fd);
-}
-
-static void *accept_all(void *argument)
-{
-	struct remote *remote = argument;
-	struct pollfd fds[PORT_COUNT + 1] = { [PORT_COUNT] = { remote->stop_fd, POLLIN, 0 } };
-
-	for (int port = 0; port < PORT_COUNT; port++)
-		fds[port] = (struct pollfd){
-			remote->ports[port].is_taken ? -1 : remote->ports[port].listener, POLLIN, 0
-		};
-	while (!fds[PORT_COUNT].revents)
-		if (poll(fds, ARRAY_SIZE(fds), -1) > 0)
-			for (int port = 0; port < PORT_COUNT; port++)
-				if (fds[port].revents)
-					accept_one(remote, &remote->ports[port]);
-	return NULL;
-}
-
-int remote_relay_start(struct daemon *daemon, struct diag *diag)
-{
-	struct remote *remote = daemon->remote;
-
-	if (!remote)
-		return 0;
-	remote->stop_fd = eventfd(0, EFD_CLOEXEC);
-	if (remote->stop_fd < 0)
-		return diag_errno(diag, "cannot start the TCP ports");
-	return thread_start(&remote->acceptor, "remote", accept_all, remote, diag);
-}
-
-void remote_relay_stop(struct daemon *daemon)
-{
-	struct remote *remote = daemon->remote;
-
-	if (!remote || remote->stop_fd < 0)
-		return;
-	eventfd_write(remote->stop_fd, 1);
-	thread_join(&remote->acceptor);
-	while (remote->relays)
-		usleep(1000);
-	close(remote->stop_fd);
 }

@@ -56,7 +56,3 @@ int remote_tls_new(struct daemon *daemon, enum endpoint port, int fd, SSL **out)
 
 /* Logs and counts that the client on @fd is turned away because of @cause. */
 void remote_refuse(enum endpoint port, int fd, const char *cause);
-
-/* Relays each port that nobody has asked for with remote_listener() to its Unix socket. */
-int remote_relay_start(struct daemon *daemon, struct diag *diag);
-void remote_relay_stop(struct daemon *daemon);

@@ -1,6 +1,6 @@
 """The HTTP endpoint: curl, errors, limits, and clients that are slow or leave."""
 import concurrent.futures
-import json
+import os
 import re
 import socket
 
@@ -50,7 +50,9 @@ class Endpoint(harness.TestCase):
             self.assertRegex(result.stderr, r"Lbrd-Misfit-Percent: 0\.000\r\n(?s:.*)Lbrd-Summary: .*density")
         head = self.daemon.get(self.path, method="HEAD")
         self.assertGreater(float(head.headers["Lbrd-Density"]), 0)
-        self.assertTrue(self.ask_raw(f"HEAD {self.path} HTTP/1.1\r\n\r\n".encode()).endswith(b"chunked\r\n\r\n"))
+        self.assertEqual(self.ask_raw(f"HEAD {self.path} HTTP/1.1\r\n\r\n".encode()).split(b"\r\n\r\n")[1:], [b""])
+        old = self.ask_raw(f"GET {self.path} HTTP/1.0\r\nConnection: keep-alive\r\n\r\n".encode())
+        self.assertNotIn(b"Content-Length: 0", old)
 
     def test_a_profile_is_compressed_for_those_who_ask(self):
         self.load()
@@ -103,16 +105,35 @@ class Endpoint(harness.TestCase):
         self.assertEqual(refused.status, 400)
         self.assertIn("32 KiB", refused.json()["error"])
         self.assertEqual(self.daemon.get("/healthz", body="x" * 4000).status, 200)
-        for request, status, words in [
-            (b"POST / HTTP/1.1\r\nContent-Length: 5000\r\n\r\n", b"413", "ingest.sock"),
-            (b"POST / HTTP/1.1\r\nContent-Length: 5\r\nExpect: more\r\n\r\n", b"417", "100-continue"),
-            (b"BEGIN binary=abcd\n", b"400", "not HTTP"),
+        refused = self.daemon.get("/healthz", body="x" * 5000)
+        self.assertEqual(refused.status, 413)
+        self.assertIn("ingest.sock", refused.json()["error"])
+        for request, status in [
+            (b"POST / HTTP/1.1\r\nContent-Length: 70000\r\n\r\n", b"413"),
+            (b"POST / HTTP/1.1\r\nContent-Length: 5\r\nExpect: more\r\n\r\n", b"417"),
+            (b"BEGIN binary=abcd\n", b"400"),
         ]:
-            head, body = self.ask_raw(request).split(b"\r\n\r\n")
-            self.assertEqual(head.split()[1], status)
-            self.assertIn(words, json.loads(body)["error"])
+            self.assertEqual(self.ask_raw(request).split()[1], status)
         self.assertEqual(self.ask_raw(b"GET /healthz"), b"")
         harness.wait_until(lambda: self.daemon.metric("lbrd_http_connections") == 1)
+
+    def test_requests_leak_no_descriptor(self):
+        self.daemon = self.start_daemon()
+
+        def sockets():
+            folder = f"/proc/{self.daemon.pid}/fd"
+            return sum(os.path.realpath(f"{folder}/{name}").count("socket:") for name in os.listdir(folder))
+
+        self.assertEqual(self.daemon.get("/healthz").status, 200)
+        before = sockets()
+        for _ in range(250):
+            for request, start in [(b"GET /healthz HTTP/1.1\r\n\r\n", b"HTTP/1.1 200"),
+                                   (b"GET /v2 HTTP/1.1\r\n\r\n", b"HTTP/1.1 404")]:
+                self.assertEqual(self.ask_raw(request)[:12], start)
+            for abandoned in (b"GET /metrics HTTP/1.1\r\n\r\n", b"GET /hea"):
+                with connect(self.daemon.query_socket) as sock:
+                    sock.sendall(abandoned)
+        harness.wait_until(lambda: sockets() <= before)
 
     def test_idle_connections_give_way(self):
         self.daemon = self.start_daemon("[query]\nmax_connections = 4\n")

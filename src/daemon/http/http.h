@@ -1,7 +1,8 @@
-/* http.h - the HTTP server on query.sock and admin.sock.
+/* http.h - the module that serves HTTP on query.sock, admin.sock and the query port.
  *
- * One event loop accepts connections and lets evhttp read a request from each. The request then
- * gets a thread, which runs its route and writes the reply, and the connection is closed.
+ * One event loop runs a server (server.h) for each of the three. On a request's own thread this
+ * module checks the request, finds its route (routes.h), lets a heavy route wait for its turn, and
+ * finishes the reply (reply.h).
  */
 #pragma once
 

@@ -9,4 +9,5 @@ liblbrd_a_SOURCES += \
 	%D%/route_profile.c \
 	%D%/route_status.c \
 	%D%/route_views.c \
-	%D%/routes.c %D%/routes.h
+	%D%/routes.c %D%/routes.h \
+	%D%/server.c %D%/server.h

@@ -1,19 +1,19 @@
 #include "daemon/http/reply.h"
 
-#include <event2/util.h>
-#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/socket.h>
 
 #include "base/json.h"
 #include "base/text.h"
+#include "daemon/http/server.h"
 
 enum {
 	HEADER_VALUE_SIZE = 1024,
 	MAX_FRAME_INPUT_BYTES = 512 << 10,
 	/* Shrinks fdata 18 times. Level -3 saves an eighth of the time, for 28% more bytes. */
 	COMPRESSION_LEVEL = 1,
+	/* A piece that takes longer than this is waiting for the client. */
+	PROMPT_SEND_MS = 2,
 };
 
 static const struct status {
@@ -28,7 +28,6 @@ static const struct status {
 	{ 405, "Method Not Allowed", { 0 } },
 	{ 409, "Conflict", { ENOTUNIQ, ENOPKG } },
 	{ 413, "Content Too Large", { 0 } },
-	{ 417, "Expectation Failed", { 0 } },
 	{ 422, "Unprocessable Content", { ERANGE, ENOEXEC, ESTALE } },
 	{ 503, "Service Unavailable", { EAGAIN, ENOMEM, EMFILE, EBUSY } },
 	{ 507, "Insufficient Storage", { ENOSPC, EDQUOT } },
@@ -59,75 +58,30 @@ static void end_turn(struct reply *reply)
 	reply->turn = NULL;
 }
 
-static int await_room(struct reply *reply)
+/* The first piece takes the status line and the headers with it. */
+static int send_piece(struct reply *reply, const void *data, size_t length)
 {
-	struct pollfd socket = { .fd = reply->fd, .events = POLLOUT };
-	int ready;
+	int status = reply->status ? reply->status : HTTP_OK;
+	const struct reply_piece piece = { status, reason_of_status(status), data,
+					   reply->omits_body ? 0 : length };
+	int ret;
 
-	end_turn(reply);
-	ready = (int)TEMP_FAILURE_RETRY(poll(&socket, 1, reply->timeout_ms));
-	return ready > 0 ? 0 : -ETIMEDOUT;
-}
-
-static int send_pieces(struct reply *reply, struct iovec *pieces, size_t count)
-{
-	struct msghdr message = { .msg_iov = pieces, .msg_iovlen = count };
-	int ret = 0;
-
-	while (ret == 0 && message.msg_iovlen) {
-		ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(reply->fd, &message, MSG_NOSIGNAL));
-
-		if (sent < 0) {
-			ret = errno == EAGAIN ? await_room(reply) : -EPIPE;
-			continue;
-		}
-		for (; message.msg_iovlen && (size_t)sent >= pieces->iov_len; message.msg_iovlen--)
-			sent -= (ssize_t)pieces++->iov_len;
-		if (message.msg_iovlen)
-			*pieces = (struct iovec){ (char *)pieces->iov_base + sent,
-						  pieces->iov_len - (size_t)sent };
-		message.msg_iov = pieces;
+	if (!reply->has_started) {
+		reply_header(reply, "Connection", "close");
+		reply_header(reply, "Cache-Control", "no-store");
+		reply_header(reply, "X-Content-Type-Options", "nosniff");
+		if (reply->lacks_header)
+			return -ENOMEM;
+	}
+	reply->has_started = true;
+	connection_send(reply->connection, &piece);
+	ret = connection_wait(reply->connection, reply->turn ? PROMPT_SEND_MS : -1);
+	if (ret == -EAGAIN) {
+		end_turn(reply);
+		ret = connection_wait(reply->connection, -1);
 	}
 	reply->is_broken = ret < 0;
 	return ret;
-}
-
-static struct iovec piece(const void *data, size_t length)
-{
-	return (struct iovec){ (void *)data, length };
-}
-
-/* Sends the status line, the headers with @framing after them, and the first of the body. */
-static int send_head(struct reply *reply, const char *framing, const void *data, size_t length)
-{
-	int status = reply->status ? reply->status : 200;
-	char start[256], date[32];
-	struct iovec pieces[4];
-
-	if (reply->headers.error)
-		return reply->headers.error;
-	evutil_date_rfc1123(date, sizeof(date), NULL);
-	snprintf(start, sizeof(start),
-		 "HTTP/1.1 %d %s\r\nDate: %s\r\nConnection: close\r\nCache-Control: no-store\r\n"
-		 "X-Content-Type-Options: nosniff\r\n",
-		 status, reason_of_status(status), date);
-	pieces[0] = piece(start, strlen(start));
-	pieces[1] = piece(reply->headers.data, reply->headers.length);
-	pieces[2] = piece(framing, strlen(framing));
-	pieces[3] = piece(data, reply->omits_body ? 0 : length);
-	reply->has_started = true;
-	return send_pieces(reply, pieces, ARRAY_SIZE(pieces));
-}
-
-/* A @length of 0 ends the body. */
-static int send_chunk(struct reply *reply, const void *data, size_t length)
-{
-	char size[PUT_NUMBER_MAX + 3];
-	struct iovec pieces[] = { piece(size,
-					(size_t)(stpcpy(put_hex(size, length), "\r\n") - size)),
-				  piece(data, length), piece("\r\n", 2) };
-
-	return reply->can_chunk ? send_pieces(reply, pieces, 3) : send_pieces(reply, pieces + 1, 1);
 }
 
 static int send_frame(struct reply *reply, const char *data, size_t length)
@@ -142,42 +96,29 @@ static int send_frame(struct reply *reply, const char *data, size_t length)
 		return -ENOMEM;
 	if (reply->keeps_frames)
 		writer_commit(&reply->frames, frame + size);
-	return send_chunk(reply, frame, size);
-}
-
-static int start_stream(struct reply *reply)
-{
-	if (reply->takes_zstd) {
-		reply->compressor = ZSTD_createCCtx();
-		if (!reply->compressor)
-			return -ENOMEM;
-		reply_header(reply, "Content-Encoding", "zstd");
-	}
-	return send_head(reply, reply->can_chunk ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n",
-			 NULL, 0);
+	return send_piece(reply, frame, size);
 }
 
 static int drain_body(void *context, const void *data, size_t length)
 {
 	struct reply *reply = context;
-	int ret = reply->has_started ? 0 : start_stream(reply);
 
-	if (ret < 0 || !length || reply->omits_body)
-		return ret;
-	if (!reply->compressor)
-		return send_chunk(reply, data, length);
-	for (size_t at = 0; ret == 0 && at < length; at += MAX_FRAME_INPUT_BYTES)
-		ret = send_frame(reply, (const char *)data + at,
-				 MIN(length - at, MAX_FRAME_INPUT_BYTES));
-	return ret;
-}
+	if (reply->takes_zstd && !reply->compressor) {
+		reply->compressor = ZSTD_createCCtx();
+		if (!reply->compressor)
+			return -ENOMEM;
+		reply_header(reply, "Content-Encoding", "zstd");
+	}
+	if (!reply->compressor || reply->omits_body)
+		return send_piece(reply, data, length);
+	for (size_t at = 0; at < length; at += MAX_FRAME_INPUT_BYTES) {
+		int ret = send_frame(reply, (const char *)data + at,
+				     MIN(length - at, MAX_FRAME_INPUT_BYTES));
 
-static int send_whole(struct reply *reply, const void *data, size_t length)
-{
-	char framing[48];
-
-	snprintf(framing, sizeof(framing), "Content-Length: %zu\r\n\r\n", length);
-	return send_head(reply, framing, data, length);
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
 }
 
 void reply_header(struct reply *reply, const char *name, const char *format, ...)
@@ -189,7 +130,8 @@ void reply_header(struct reply *reply, const char *name, const char *format, ...
 	vsnprintf(value, sizeof(value), format, args);
 	va_end(args);
 	text_sanitize(value);
-	writer_printf(&reply->headers, "%s: %s\r\n", name, value);
+	if (evhttp_add_header(reply->headers, name, value) < 0)
+		reply->lacks_header = true;
 }
 
 struct writer *reply_body(struct reply *reply, const char *media_type)
@@ -201,9 +143,8 @@ struct writer *reply_body(struct reply *reply, const char *media_type)
 
 int reply_frames(struct reply *reply, const struct writer *frames)
 {
-	int ret = start_stream(reply);
-
-	return ret < 0 || reply->omits_body ? ret : send_chunk(reply, frames->data, frames->length);
+	reply_header(reply, "Content-Encoding", "zstd");
+	return send_piece(reply, frames->data, frames->length);
 }
 
 int reply_json(struct reply *reply, json_t *value, struct diag *diag)
@@ -213,45 +154,45 @@ int reply_json(struct reply *reply, json_t *value, struct diag *diag)
 
 bool reply_is_abandoned(const struct reply *reply)
 {
-	return poll(&(struct pollfd){ .fd = reply->fd }, 1, 0) > 0;
+	return connection_is_abandoned(reply->connection);
 }
 
 static int send_rest(struct reply *reply)
 {
-	int ret;
-
-	if (!reply->has_started && !reply->body.error)
-		return send_whole(reply, reply->body.data, reply->body.length);
-	ret = writer_flush(&reply->body);
-	return ret < 0 || reply->omits_body ? ret : send_chunk(reply, NULL, 0);
+	if (reply->has_started || reply->body.error)
+		return writer_flush(&reply->body);
+	reply_header(reply, "Content-Length", "%zu", reply->body.length);
+	return send_piece(reply, reply->body.data, reply->body.length);
 }
 
-static void send_error(struct reply *reply, int error, const struct diag *cause)
+static int send_error(struct reply *reply, int error, const struct diag *cause)
 {
 	struct diag ignored;
 
 	/* Whoever chose a status also chose the headers that go with it. */
 	if (!reply->status) {
-		writer_free(&reply->headers);
+		evhttp_clear_headers(reply->headers);
+		reply->lacks_header = false;
 		reply->status = reply_status_of(error);
 	}
 	if (error == -EBUSY)
 		reply_header(reply, "Retry-After", "1");
 	writer_free(&reply->body);
-	if (reply_json(reply, json_pack("{ss}", "error", cause->text), &ignored) == 0)
-		send_rest(reply);
+	if (reply_json(reply, json_pack("{ss}", "error", cause->text), &ignored) < 0)
+		return -ENOMEM;
+	return send_rest(reply);
 }
 
 int reply_finish(struct reply *reply, int error, struct diag *diag)
 {
 	end_turn(reply);
-	if (error == 0 && (error = send_rest(reply)) < 0) {
-		errno = -error;
-		diag_set_errno(diag, "cannot send the reply");
+	if (error == 0) {
+		errno = -send_rest(reply);
+		error = errno ? diag_errno(diag, "cannot send the reply") : 0;
 	}
+	reply->is_whole = error == 0;
 	if (error < 0 && !reply->has_started)
-		send_error(reply, error, diag);
-	writer_free(&reply->headers);
+		reply->is_whole = send_error(reply, error, diag) == 0;
 	writer_free(&reply->body);
 	writer_free(&reply->frames);
 	ZSTD_freeCCtx(reply->compressor);

@@ -1,7 +1,4 @@
-/* reply.h - writes one HTTP response to a socket, from the thread that makes it.
- *
- * evhttp can reply only from its event loop and has no back-pressure. Written here, a body goes
- * from the renderer's buffer straight to the kernel, and a slow reader slows only its own thread.
+/* reply.h - makes one HTTP response, on the thread of its request.
  *
  * Nothing is sent until the body outgrows its buffer, so a failure until then is an ordinary
  * error response. After that the body is chunked, and a failure withholds the last chunk.
@@ -16,22 +13,23 @@
 #include "base/diag.h"
 #include "base/writer.h"
 
-/* The server sets the first group, and leaves the rest zero. */
+/* http.c sets the first group, and leaves the rest zero. */
 struct reply {
-	int fd;		 /* non-blocking */
-	int timeout_ms;	 /* how long the client may go without reading */
-	bool can_chunk;	 /* the client speaks HTTP/1.1 */
+	struct connection *connection;
+	struct evkeyvalq *headers;
 	bool omits_body; /* for HEAD */
 	bool takes_zstd; /* the client's Accept-Encoding says so */
 	sem_t *turn;	 /* if set, posted once the pace depends on the client */
 
 	int status; /* 0 is 200 or, after a failure, what fits its errno */
-	struct writer headers, body;
+	struct writer body;
 	ZSTD_CCtx *compressor;
 	struct writer frames; /* the last that it made, or all of them */
 	bool keeps_frames;    /* a handler may set it, and take `frames` after a flush */
+	bool lacks_header;    /* memory ran out */
 	bool has_started;
 	bool is_broken; /* the client left, or stopped reading */
+	bool is_whole;	/* all of the body, or of an error, was sent */
 };
 
 /* The value is made printable, and cut to a length that every client takes. */
