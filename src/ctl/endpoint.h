@@ -2,14 +2,9 @@
 #pragma once
 
 #include "ctl/channel.h"
+#include "trace/protocol.h"
 
 #define ENDPOINT_DEFAULT_DIR "/run/lbrd"
-
-enum service {
-	SERVICE_INGEST,
-	SERVICE_QUERY,
-	SERVICE_ADMIN,
-};
 
 /* What the command line said. Members that are NULL come from the environment or the default. */
 struct endpoint {

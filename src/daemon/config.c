@@ -87,7 +87,7 @@ static const struct setting settings[] = {
 	{ "daemon", "socket_dir", parse_path, FIELD(socket_dir), .fallback = "/run/lbrd",
 	  .is_fixed = true },
 
-	{ "ingest", "group", parse_text, FIELD(sockets[ENDPOINT_INGEST].group),
+	{ "ingest", "group", parse_text, FIELD(sockets[SERVICE_INGEST].group),
 	  .fallback = "lbrd-agent", .is_fixed = true },
 	{ "ingest", "threads", parse_number, FIELD(ingest.threads),
 	  .fallback = "0", .max = PARALLEL_MAX_WORKERS, .is_fixed = true },
@@ -112,7 +112,7 @@ static const struct setting settings[] = {
 	{ "ingest", "max_future", parse_seconds, FIELD(ingest.max_future_s),
 	  .fallback = "1d", .max = CENTURY },
 
-	{ "query", "group", parse_text, FIELD(sockets[ENDPOINT_QUERY].group),
+	{ "query", "group", parse_text, FIELD(sockets[SERVICE_QUERY].group),
 	  .fallback = "lbrd-reader", .is_fixed = true },
 	{ "query", "workers", parse_number, FIELD(query.workers),
 	  .fallback = "4", .min = 1, .max = 64, .is_fixed = true },

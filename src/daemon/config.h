@@ -8,13 +8,7 @@
 #include <limits.h>
 
 #include "store/store.h"
-
-enum endpoint {
-	ENDPOINT_INGEST,
-	ENDPOINT_QUERY,
-	ENDPOINT_ADMIN,
-	ENDPOINT_COUNT
-};
+#include "trace/protocol.h"
 
 enum {
 	CONFIG_NAME_SIZE = 256,
@@ -74,7 +68,7 @@ struct remote_config {
 struct config {
 	char socket_dir[PATH_MAX];
 	uint64_t log_level; /* enum log_level */
-	struct socket_config sockets[ENDPOINT_COUNT];
+	struct socket_config sockets[SERVICE_COUNT];
 	struct ingest_config ingest;
 	struct query_config query;
 	struct symbols_config symbols;

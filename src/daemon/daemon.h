@@ -24,8 +24,8 @@ struct daemon {
 
 	struct store *store;
 	/* Listening and non-blocking. Other modules accept on them, but do not close them. */
-	int listeners[ENDPOINT_COUNT];
-	bool owns_socket[ENDPOINT_COUNT]; /* its path, which is not so for one from systemd */
+	int listeners[SERVICE_COUNT];
+	bool owns_socket[SERVICE_COUNT]; /* its path, which is not so for one from systemd */
 	struct analysis_cache *cache;
 	struct export_cache *export_cache;
 	struct maintenance *maintenance;

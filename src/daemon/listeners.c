@@ -13,18 +13,18 @@
 #include "base/unix.h"
 #include "trace/words.h"
 
-static const char *const names[ENDPOINT_COUNT] = { "ingest", "query", "admin" };
+static const char *const names[SERVICE_COUNT] = { "ingest", "query", "admin" };
 
 struct socket_path {
 	char text[PATH_MAX + 16];
 };
 
-static struct socket_path path_of(const struct daemon *daemon, enum endpoint endpoint)
+static struct socket_path path_of(const struct daemon *daemon, enum service service)
 {
 	struct socket_path path;
 
 	snprintf(path.text, sizeof(path.text), "%s/%s.sock", daemon->initial.socket_dir,
-		 names[endpoint]);
+		 names[service]);
 	return path;
 }
 
@@ -43,11 +43,11 @@ int listeners_make_dir(const char *path, struct diag *diag)
 
 static int inherit(struct daemon *daemon, int fd, const char *name, struct diag *diag)
 {
-	enum endpoint endpoint = 0;
+	enum service service = 0;
 
-	while (endpoint < ENDPOINT_COUNT && strcmp(name, names[endpoint]) != 0)
-		endpoint++;
-	if (endpoint == ENDPOINT_COUNT || daemon->listeners[endpoint] >= 0)
+	while (service < SERVICE_COUNT && strcmp(name, names[service]) != 0)
+		service++;
+	if (service == SERVICE_COUNT || daemon->listeners[service] >= 0)
 		return diag_fail(
 			diag, -EINVAL,
 			"systemd passed a socket named '%s'; FileDescriptorName= must be ingest, query or admin, once each",
@@ -56,7 +56,7 @@ static int inherit(struct daemon *daemon, int fd, const char *name, struct diag 
 	if (sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) <= 0)
 		return diag_fail(diag, -EINVAL,
 				 "systemd's socket '%s' is no listening Unix stream socket", name);
-	daemon->listeners[endpoint] = fd;
+	daemon->listeners[service] = fd;
 	if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
 		return diag_errno(diag, "cannot use systemd's socket '%s'", name);
 	return 0;
@@ -120,10 +120,10 @@ static int share_with_group(const char *path, const char *name, struct diag *dia
 	return 0;
 }
 
-static int create(struct daemon *daemon, enum endpoint endpoint, struct diag *diag)
+static int create(struct daemon *daemon, enum service service, struct diag *diag)
 {
-	const char *group = daemon->initial.sockets[endpoint].group;
-	struct socket_path path = path_of(daemon, endpoint);
+	const char *group = daemon->initial.sockets[service].group;
+	struct socket_path path = path_of(daemon, service);
 	int fd, ret = listeners_make_dir(daemon->initial.socket_dir, diag);
 
 	if (ret < 0)
@@ -134,11 +134,11 @@ static int create(struct daemon *daemon, enum endpoint endpoint, struct diag *di
 	fd = new_socket(diag);
 	if (fd < 0)
 		return fd;
-	daemon->listeners[endpoint] = fd;
+	daemon->listeners[service] = fd;
 	errno = -unix_bind(fd, path.text);
 	if (errno)
 		return diag_errno(diag, "cannot make %s", path.text);
-	daemon->owns_socket[endpoint] = true;
+	daemon->owns_socket[service] = true;
 	/* Nobody can connect before listen(), by which time the rights are final. */
 	if (chmod(path.text, 0600) < 0)
 		return diag_errno(diag, "cannot set the mode of %s", path.text);
@@ -151,21 +151,21 @@ int listeners_start(struct daemon *daemon, struct diag *diag)
 {
 	int ret;
 
-	for (enum endpoint endpoint = 0; endpoint < ENDPOINT_COUNT; endpoint++)
-		daemon->listeners[endpoint] = -1;
+	for (enum service service = 0; service < SERVICE_COUNT; service++)
+		daemon->listeners[service] = -1;
 	ret = inherit_all(daemon, diag);
-	for (enum endpoint endpoint = 0; ret == 0 && endpoint < ENDPOINT_COUNT; endpoint++)
-		if (daemon->listeners[endpoint] < 0)
-			ret = create(daemon, endpoint, diag);
+	for (enum service service = 0; ret == 0 && service < SERVICE_COUNT; service++)
+		if (daemon->listeners[service] < 0)
+			ret = create(daemon, service, diag);
 	return ret;
 }
 
 void listeners_stop(struct daemon *daemon)
 {
-	for (enum endpoint endpoint = 0; endpoint < ENDPOINT_COUNT; endpoint++) {
-		if (daemon->owns_socket[endpoint])
-			unlink(path_of(daemon, endpoint).text);
-		if (daemon->listeners[endpoint] >= 0)
-			close(daemon->listeners[endpoint]);
+	for (enum service service = 0; service < SERVICE_COUNT; service++) {
+		if (daemon->owns_socket[service])
+			unlink(path_of(daemon, service).text);
+		if (daemon->listeners[service] >= 0)
+			close(daemon->listeners[service]);
 	}
 }

@@ -11,19 +11,19 @@
 #include "daemon/metrics.h"
 
 enum {
-	/* Ingest and query, which come first in enum endpoint. */
-	PORT_COUNT = ENDPOINT_QUERY + 1,
+	/* Ingest and query, which come first in enum service. */
+	PORT_COUNT = SERVICE_QUERY + 1,
 };
 
 static const char *const port_names[PORT_COUNT] = {
-	[ENDPOINT_INGEST] = "ingest",
-	[ENDPOINT_QUERY] = "query",
+	[SERVICE_INGEST] = "ingest",
+	[SERVICE_QUERY] = "query",
 };
 
 /* Each port has its own count, so that agents cannot lock readers out. */
 struct port {
 	struct daemon *daemon;
-	enum endpoint id;
+	enum service id;
 	int listener;
 	atomic_uint connections;
 };
@@ -55,7 +55,7 @@ static bool names_unit(X509 *certificate, const char *unit)
 static const char *required_unit(const struct port *port, struct config *config)
 {
 	daemon_config(port->daemon, config);
-	return port->id == ENDPOINT_INGEST ? config->remote.push_unit : config->remote.read_unit;
+	return port->id == SERVICE_INGEST ? config->remote.push_unit : config->remote.read_unit;
 }
 
 /* This is part of the handshake, so that a client without the right gets an alert. */
@@ -91,7 +91,7 @@ static void report_failed_handshake(const SSL *ssl, int where, int result)
 	remote_refuse(port->id, SSL_get_fd(ssl), diag.text);
 }
 
-void remote_refuse(enum endpoint port, int fd, const char *cause)
+void remote_refuse(enum service port, int fd, const char *cause)
 {
 	struct sockaddr_storage peer;
 	socklen_t length = sizeof(peer);
@@ -104,7 +104,7 @@ void remote_refuse(enum endpoint port, int fd, const char *cause)
 	metric_add(METRIC_REMOTE_REFUSED, 1);
 }
 
-int remote_admit(struct daemon *daemon, enum endpoint port, int fd)
+int remote_admit(struct daemon *daemon, enum service port, int fd)
 {
 	atomic_uint *connections = &daemon->remote->ports[port].connections;
 	struct config config;
@@ -120,7 +120,7 @@ int remote_admit(struct daemon *daemon, enum endpoint port, int fd)
 	return 0;
 }
 
-void remote_release(struct daemon *daemon, enum endpoint port)
+void remote_release(struct daemon *daemon, enum service port)
 {
 	atomic_fetch_sub(&daemon->remote->ports[port].connections, 1);
 	metric_add(METRIC_REMOTE_CONNECTIONS, -1);
@@ -131,7 +131,7 @@ static bool uses_tls(const struct remote_config *config)
 	return *config->certificate;
 }
 
-int remote_tls_new(struct daemon *daemon, enum endpoint port, int fd, SSL **out)
+int remote_tls_new(struct daemon *daemon, enum service port, int fd, SSL **out)
 {
 	struct remote *remote = daemon->remote;
 	SSL *ssl;
@@ -155,12 +155,12 @@ int remote_tls_new(struct daemon *daemon, enum endpoint port, int fd, SSL **out)
 
 /* Configuration */
 
-static const char *address_of(const struct remote_config *config, enum endpoint port)
+static const char *address_of(const struct remote_config *config, enum service port)
 {
-	return port == ENDPOINT_INGEST ? config->ingest : config->query;
+	return port == SERVICE_INGEST ? config->ingest : config->query;
 }
 
-static int resolve_address(const struct remote_config *config, enum endpoint port,
+static int resolve_address(const struct remote_config *config, enum service port,
 			   struct addrinfo **out, struct diag *diag)
 {
 	struct address address;
@@ -302,7 +302,7 @@ int remote_start(struct daemon *daemon, struct diag *diag)
 	return load_tls(config, &remote->tls, diag);
 }
 
-int remote_listener(struct daemon *daemon, enum endpoint port)
+int remote_listener(struct daemon *daemon, enum service port)
 {
 	return daemon->remote ? daemon->remote->ports[port].listener : -1;
 }

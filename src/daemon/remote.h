@@ -9,7 +9,7 @@
  * but the handshake. A handshake that fails is logged and counted here.
  *
  * Threads: the main thread starts, reloads and stops the module. Any thread may call the rest.
- * @port is ENDPOINT_INGEST or ENDPOINT_QUERY.
+ * @port is SERVICE_INGEST or SERVICE_QUERY.
  */
 #pragma once
 
@@ -36,12 +36,12 @@ int remote_reload(struct daemon *daemon, const struct config *config, struct dia
 
 /* Returns the port's listening, non-blocking socket, or -1 if the port is closed. Call it while
  * the daemon starts, and do not close the socket. */
-int remote_listener(struct daemon *daemon, enum endpoint port);
+int remote_listener(struct daemon *daemon, enum service port);
 
 /* Counts the accepted socket @fd and sets its TCP options. At [remote] max_connections it logs the
  * refusal and returns -EBUSY; then just close the socket, without remote_release(). */
-int remote_admit(struct daemon *daemon, enum endpoint port, int fd);
-void remote_release(struct daemon *daemon, enum endpoint port);
+int remote_admit(struct daemon *daemon, enum service port, int fd);
+void remote_release(struct daemon *daemon, enum service port);
 
 /*
  * Sets *out to the server's side of a TLS connection on @fd, or to NULL if the ports run without
@@ -52,7 +52,7 @@ void remote_release(struct daemon *daemon, enum endpoint port);
  * The connection reads ahead, so wait for the socket only after SSL_ERROR_WANT_READ, or while
  * SSL_has_pending() is false. SSL_write() may write a part, and its buffer may move between tries.
  */
-int remote_tls_new(struct daemon *daemon, enum endpoint port, int fd, SSL **out);
+int remote_tls_new(struct daemon *daemon, enum service port, int fd, SSL **out);
 
 /* Logs and counts that the client on @fd is turned away because of @cause. */
-void remote_refuse(enum endpoint port, int fd, const char *cause);
+void remote_refuse(enum service port, int fd, const char *cause);

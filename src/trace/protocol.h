@@ -1,7 +1,15 @@
-/* protocol.h - what both ends of the ingest protocol must agree on beyond its records. */
+/* protocol.h - what the daemon and its clients must agree on beyond the records. */
 #pragma once
 
 #include "base/diag.h"
+
+/* What the daemon offers, each on a socket of its own. */
+enum service {
+	SERVICE_INGEST,
+	SERVICE_QUERY,
+	SERVICE_ADMIN,
+	SERVICE_COUNT
+};
 
 /* The reply to a batch whose token is stored. */
 #define PROTOCOL_REPEATED "OK stored already"

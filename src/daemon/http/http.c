@@ -206,9 +206,9 @@ static void *run_loop(void *base)
 static int start_servers(struct http *http)
 {
 	const int listeners[SERVER_KIND_COUNT] = {
-		[SERVER_QUERY_SOCKET] = http->daemon->listeners[ENDPOINT_QUERY],
-		[SERVER_ADMIN_SOCKET] = http->daemon->listeners[ENDPOINT_ADMIN],
-		[SERVER_QUERY_PORT] = remote_listener(http->daemon, ENDPOINT_QUERY),
+		[SERVER_QUERY_SOCKET] = http->daemon->listeners[SERVICE_QUERY],
+		[SERVER_ADMIN_SOCKET] = http->daemon->listeners[SERVICE_ADMIN],
+		[SERVER_QUERY_PORT] = remote_listener(http->daemon, SERVICE_QUERY),
 	};
 
 	for (enum server_kind kind = 0; kind < SERVER_KIND_COUNT; kind++) {

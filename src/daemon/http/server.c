@@ -72,7 +72,7 @@ static void connection_free(struct connection *connection)
 	if (connection->is_admitted) {
 		/* Closing with unread data would reset the connection and lose the reply's end. */
 		recv(connection->fd, NULL, INT_MAX, MSG_TRUNC);
-		remote_release(server->options.daemon, ENDPOINT_QUERY);
+		remote_release(server->options.daemon, SERVICE_QUERY);
 	}
 	TAILQ_REMOVE(&server->connections, connection, link);
 	server->connection_count--;
@@ -273,7 +273,7 @@ static void drop_ended_and_late(struct server *server)
 			if (age_ms >= timeout_ms)
 				drop(each);
 		} else if (age_ms >= REMOTE_HANDSHAKE_S * 1000L) {
-			remote_refuse(ENDPOINT_QUERY, each->fd, "the TLS handshake took too long");
+			remote_refuse(SERVICE_QUERY, each->fd, "the TLS handshake took too long");
 			drop(each);
 		}
 	}
@@ -331,7 +331,7 @@ static void admit(struct connection *connection)
 		setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_BYTES },
 			   sizeof(int));
 		make_room(server);
-	} else if (remote_admit(server->options.daemon, ENDPOINT_QUERY, connection->fd) < 0) {
+	} else if (remote_admit(server->options.daemon, SERVICE_QUERY, connection->fd) < 0) {
 		drop(connection);
 	} else {
 		connection->is_admitted = true;
@@ -354,7 +354,7 @@ static void on_wakeup(evutil_socket_t fd, short what, void *argument)
 static struct bufferevent *new_stream(const struct server_options *options, SSL **ssl)
 {
 	if (options->kind == SERVER_QUERY_PORT &&
-	    remote_tls_new(options->daemon, ENDPOINT_QUERY, -1, ssl) < 0)
+	    remote_tls_new(options->daemon, SERVICE_QUERY, -1, ssl) < 0)
 		return NULL;
 	if (!*ssl)
 		return bufferevent_socket_new(options->base, -1, BEV_OPT_CLOSE_ON_FREE);

@@ -59,7 +59,7 @@ static int accept_waiting(struct ingest *ingest, int listener, bool is_remote)
 static void *run_acceptor(void *argument)
 {
 	struct ingest *ingest = argument;
-	int listener = ingest->shared.daemon->listeners[ENDPOINT_INGEST];
+	int listener = ingest->shared.daemon->listeners[SERVICE_INGEST];
 	struct pollfd fds[] = { { ingest->stop_fd, POLLIN, 0 },
 				{ listener, POLLIN, 0 },
 				{ ingest->remote_listener, POLLIN, 0 } };
@@ -116,7 +116,7 @@ int ingest_start(struct daemon *daemon, struct diag *diag)
 	daemon->ingest = ingest;
 	ingest->shared.daemon = daemon;
 	pthread_mutex_init(&ingest->shared.inflight.lock, NULL);
-	ingest->remote_listener = remote_listener(daemon, ENDPOINT_INGEST);
+	ingest->remote_listener = remote_listener(daemon, SERVICE_INGEST);
 	ingest->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (ingest->stop_fd < 0)
 		return diag_errno(diag, "cannot make an eventfd");

@@ -366,7 +366,7 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
 		serve(connection, false);
 	} else {
 		if (connection->phase == PHASE_HANDSHAKE)
-			remote_refuse(ENDPOINT_INGEST, connection->transport.fd,
+			remote_refuse(SERVICE_INGEST, connection->transport.fd,
 				      "the TLS handshake took too long");
 		close_connection(connection);
 	}

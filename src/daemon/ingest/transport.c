@@ -8,7 +8,7 @@
 
 int transport_open(struct transport *transport, struct daemon *daemon, int fd, bool is_remote)
 {
-	int ret = is_remote ? remote_admit(daemon, ENDPOINT_INGEST, fd) : 0;
+	int ret = is_remote ? remote_admit(daemon, SERVICE_INGEST, fd) : 0;
 
 	if (ret < 0) {
 		close(fd);
@@ -19,7 +19,7 @@ int transport_open(struct transport *transport, struct daemon *daemon, int fd, b
 					 .is_remote = is_remote,
 					 .read_waits_for = EV_READ,
 					 .write_waits_for = EV_WRITE };
-	ret = is_remote ? remote_tls_new(daemon, ENDPOINT_INGEST, fd, &transport->ssl) : 0;
+	ret = is_remote ? remote_tls_new(daemon, SERVICE_INGEST, fd, &transport->ssl) : 0;
 	if (ret < 0)
 		transport_close(transport);
 	return ret;
@@ -29,7 +29,7 @@ void transport_close(struct transport *transport)
 {
 	SSL_free(transport->ssl);
 	if (transport->is_remote)
-		remote_release(transport->daemon, ENDPOINT_INGEST);
+		remote_release(transport->daemon, SERVICE_INGEST);
 	close(transport->fd);
 }
 
