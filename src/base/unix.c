@@ -39,9 +39,13 @@ static int attach(int fd, const char *path, bool is_server)
 		memcpy(address.sun_path, path, strlen(path) + 1);
 	else
 		ret = shorten(path, &address, &folder_fd);
-	if (ret == 0 && (is_server ? bind(fd, generic, sizeof(address))
-				   : connect(fd, generic, sizeof(address))) < 0)
+	if (ret < 0)
+		goto out;
+	ret = is_server ? bind(fd, generic, sizeof(address))
+			: connect(fd, generic, sizeof(address));
+	if (ret < 0)
 		ret = -errno;
+out:
 	if (folder_fd >= 0)
 		close(folder_fd);
 	return ret;

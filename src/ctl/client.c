@@ -53,19 +53,21 @@ static int fill(struct response *response, struct diag *diag)
 /* *line has no line end, and lasts until the next read. */
 static int read_line(struct response *response, char **line, struct diag *diag)
 {
-	char *end;
+	for (;;) {
+		char *start = response->buffer + response->start;
+		char *end = memmem(start, response->end - response->start, "\r\n", 2);
+		int ret;
 
-	while (!(end = memmem(response->buffer + response->start, response->end - response->start,
-			      "\r\n", 2))) {
-		int ret = fill(response, diag);
-
+		if (end) {
+			*end = '\0';
+			*line = start;
+			response->start = (size_t)(end + 2 - response->buffer);
+			return 0;
+		}
+		ret = fill(response, diag);
 		if (ret < 0)
 			return ret;
 	}
-	*end = '\0';
-	*line = response->buffer + response->start;
-	response->start = (size_t)(end + 2 - response->buffer);
-	return 0;
 }
 
 /* The value, if @line is that header. */
@@ -89,18 +91,20 @@ static int expect_zstd(struct response *response, const char *coding, struct dia
 
 static int take_header(struct response *response, const char *line, struct diag *diag)
 {
-	const char *value;
+	const char *coding = header_value(line, "Content-Encoding");
+	const char *length = header_value(line, "Content-Length");
+	const char *summary = header_value(line, "Lbrd-Summary");
 
-	if ((value = header_value(line, "Content-Encoding")))
-		return expect_zstd(response, value, diag);
+	if (coding)
+		return expect_zstd(response, coding, diag);
 	if (header_value(line, "Transfer-Encoding")) {
 		response->is_chunked = true;
 	} else if (header_value(line, "Retry-After")) {
 		response->asks_to_retry = true;
-	} else if ((value = header_value(line, "Content-Length"))) {
-		response->left = strtoull(value, NULL, 10);
-	} else if ((value = header_value(line, "Lbrd-Summary"))) {
-		writer_printable(&response->summary, value);
+	} else if (length) {
+		response->left = strtoull(length, NULL, 10);
+	} else if (summary) {
+		writer_printable(&response->summary, summary);
 		writer_text(&response->summary, "\n");
 	}
 	return 0;
@@ -116,12 +120,15 @@ static int read_head(struct response *response, long *status, struct diag *diag)
 	if (!starts_with(line, "HTTP/1.1 "))
 		return malformed(diag);
 	*status = strtol(line + strlen("HTTP/1.1 "), NULL, 10);
-	for (int count = 0; (ret = read_line(response, &line, diag)) == 0 && *line; count++) {
-		ret = count < MAX_HEADERS ? take_header(response, line, diag) : malformed(diag);
+	for (int count = 0; count <= MAX_HEADERS; count++) {
+		ret = read_line(response, &line, diag);
+		if (ret < 0 || !*line)
+			return ret;
+		ret = take_header(response, line, diag);
 		if (ret < 0)
-			break;
+			return ret;
 	}
-	return ret;
+	return malformed(diag);
 }
 
 /* Leaves `left` at 0 only at the end of the body. */
@@ -147,20 +154,26 @@ static int next_chunk(struct response *response, struct diag *diag)
 static ssize_t read_as_sent(struct response *response, char *data, size_t size, struct diag *diag)
 {
 	size_t length = 0;
-	int ret = 0;
 
-	while (length < size && (ret = next_chunk(response, diag)) == 0 && response->left) {
+	while (length < size) {
+		int ret = next_chunk(response, diag);
 		size_t wanted = MIN(response->left, size - length);
 		ssize_t got = (ssize_t)MIN(wanted, response->end - response->start);
 
+		if (ret < 0)
+			return ret;
+		if (!wanted)
+			break;
 		memcpy(data + length, response->buffer + response->start, (size_t)got);
 		response->start += (size_t)got;
-		if (!got && (got = receive(response, data + length, wanted, diag)) < 0)
+		if (!got)
+			got = receive(response, data + length, wanted, diag);
+		if (got < 0)
 			return got;
 		length += (size_t)got;
 		response->left -= (size_t)got;
 	}
-	return ret < 0 ? ret : (ssize_t)length;
+	return (ssize_t)length;
 }
 
 /* Like read_as_sent(), and undoes any compression. */
@@ -221,8 +234,10 @@ static int response_json(struct response *response, json_t **out, struct diag *d
 		if (got > 0)
 			writer_commit(&body, at + got);
 	} while (got == BUFFER_BYTES);
-	if (got >= 0 && !(*out = json_loadb(body.data, body.length, 0, NULL)))
-		got = malformed(diag);
+	if (got >= 0) {
+		*out = json_loadb(body.data, body.length, 0, NULL);
+		got = *out ? 0 : malformed(diag);
+	}
 	writer_free(&body);
 	return (int)MIN(got, 0);
 }

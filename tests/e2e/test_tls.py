@@ -118,6 +118,11 @@ class Remote(harness.TestCase):
         self.lbrctl("agent", "push", "--binary-id", "abcd", "-", input=records)
         for _ in range(2):
             self.assertSameLines(self.lbrctl("reader", "export", "abcd", "--format", "preagg").stdout, records)
+        for version in ("--http1.1", "--http1.0"):
+            plain = run("curl", "-fsS", version, "--no-alpn", "--noproxy", "*", "--cacert", "ca.pem",
+                        "--cert", "reader.pem", "--key", "reader.key",
+                        f"https://localhost:{self.port + 1}/v1/binaries/abcd/profile?format=preagg", cwd=self.files)
+            self.assertSameLines(plain.stdout, records)
         self.assertIn("No space", self.lbrctl("reader", "export", "--format=preagg", "-o/dev/full", status=1).stderr)
 
     def test_a_plain_stream_is_answered_after_its_end(self):
@@ -154,6 +159,16 @@ class Remote(harness.TestCase):
             self.lbrctl("reader", "status")
         self.assertIn("IP address mismatch", self.lbrctl("reader", "status", host="127.0.0.1", status=1).stderr)
         self.assertIn("not accepted", self.lbrctl("reader", "status", ca="other-ca", status=1).stderr)
+
+    def test_readers_leave_no_connection_behind(self):
+        daemon = self.start_daemon(self.ports + self.tls())
+        for _ in range(10):
+            self.lbrctl("reader", "status")
+            self.lbrctl("agent", "status", status=1)
+            self.connect("reader", self.port + 1).close()
+            socket.create_connection(("127.0.0.1", self.port + 1)).close()
+        harness.wait_until(lambda: daemon.metric("lbrd_remote_connections") == 0)
+        self.assertEqual(daemon.metric("lbrd_remote_connections_refused_total"), 10)
 
     def test_loopback_needs_no_tls(self):
         daemon = self.start_daemon(self.ports)

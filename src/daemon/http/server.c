@@ -327,15 +327,18 @@ static void admit(struct connection *connection)
 		evtimer_add(server->check, &check_period);
 	if (connection->fd < 0 || server->is_stopping) {
 		drop(connection);
-	} else if (server->options.kind != SERVER_QUERY_PORT) {
+		return;
+	}
+	if (server->options.kind != SERVER_QUERY_PORT) {
 		setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_BYTES },
 			   sizeof(int));
 		make_room(server);
-	} else if (remote_admit(server->options.daemon, SERVICE_QUERY, connection->fd) < 0) {
-		drop(connection);
-	} else {
-		connection->is_admitted = true;
+		return;
 	}
+	connection->is_admitted =
+		remote_admit(server->options.daemon, SERVICE_QUERY, connection->fd) == 0;
+	if (!connection->is_admitted)
+		drop(connection);
 }
 
 static void on_wakeup(evutil_socket_t fd, short what, void *argument)
