@@ -170,6 +170,26 @@ class Remote(harness.TestCase):
         harness.wait_until(lambda: daemon.metric("lbrd_remote_connections") == 0)
         self.assertEqual(daemon.metric("lbrd_remote_connections_refused_total"), 10)
 
+    def test_a_request_that_comes_with_the_end_of_the_handshake_is_answered(self):
+        self.start_daemon(self.ports + self.tls() + "[query]\ntimeout = 3s\n")
+        context = ssl.create_default_context(cafile=self.files / "ca.pem")
+        context.load_cert_chain(self.files / "reader.pem", self.files / "reader.key")
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        tls = context.wrap_bio(incoming, outgoing, server_hostname="localhost")
+        sock = self.enterContext(socket.create_connection(("127.0.0.1", self.port + 1), harness.TIMEOUT_S))
+
+        def finish(step):
+            while True:
+                try:
+                    return step()
+                except ssl.SSLWantReadError:
+                    sock.sendall(outgoing.read())
+                    self.assertTrue(incoming.write(sock.recv(65536)), "lbrd hung up")
+
+        finish(tls.do_handshake)
+        tls.write(b"GET /healthz HTTP/1.1\r\n\r\n")
+        self.assertEqual(finish(lambda: tls.read(12)), b"HTTP/1.1 200")
+
     def test_loopback_needs_no_tls(self):
         daemon = self.start_daemon(self.ports)
         server = ("--server", f"127.0.0.1:{self.port}")

@@ -361,7 +361,9 @@ static struct bufferevent *new_stream(const struct server_options *options, SSL 
 		return NULL;
 	if (!*ssl)
 		return bufferevent_socket_new(options->base, -1, BEV_OPT_CLOSE_ON_FREE);
-	/* libevent 2.1 takes a partial write for a whole one. */
+	/* libevent 2.1 overlooks input that was read ahead, and takes a partial write for a whole.
+	 */
+	SSL_set_read_ahead(*ssl, 0);
 	SSL_clear_mode(*ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
 	return bufferevent_openssl_socket_new(options->base, -1, *ssl, BUFFEREVENT_SSL_ACCEPTING,
 					      BEV_OPT_CLOSE_ON_FREE);
