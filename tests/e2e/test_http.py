@@ -1,5 +1,6 @@
 """The HTTP endpoint: curl, errors, limits, and clients that are slow or leave."""
 import concurrent.futures
+import contextlib
 import os
 import re
 import socket
@@ -121,11 +122,15 @@ class Endpoint(harness.TestCase):
         self.daemon = self.start_daemon()
 
         def sockets():
-            folder = f"/proc/{self.daemon.pid}/fd"
-            return sum(os.path.realpath(f"{folder}/{name}").count("socket:") for name in os.listdir(folder))
+            count = 0
+            for entry in os.scandir(f"/proc/{self.daemon.pid}/fd"):
+                with contextlib.suppress(FileNotFoundError):
+                    count += os.readlink(entry).startswith("socket:")
+            return count
 
         self.assertEqual(self.daemon.get("/healthz").status, 200)
         before = sockets()
+        self.assertGreater(before, 0)
         for _ in range(250):
             for request, start in [(b"GET /healthz HTTP/1.1\r\n\r\n", b"HTTP/1.1 200"),
                                    (b"GET /v2 HTTP/1.1\r\n\r\n", b"HTTP/1.1 404")]:
