@@ -1,10 +1,7 @@
 #include "base/address.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 enum {
 	MAX_UNSENT_BYTES = 128 << 10,

@@ -1,8 +1,6 @@
 /* bitmap.h - sets of small numbers. The caller keeps every index below the size it asked for. */
 #pragma once
 
-#include <stdlib.h>
-
 #include "base/util.h"
 
 static inline size_t bitmap_words(size_t bits)

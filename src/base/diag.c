@@ -1,8 +1,5 @@
 #include "base/diag.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/text.h"
 
 /* Sets the text to the formatted head, followed by ": @tail" if there is one. */

@@ -6,8 +6,6 @@
  */
 #pragma once
 
-#include <errno.h>
-
 #include "base/util.h"
 
 struct diag {

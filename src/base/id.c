@@ -1,9 +1,5 @@
 #include "base/id.h"
 
-#include <assert.h>
-#include <ctype.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
 enum {

@@ -1,8 +1,5 @@
 #include "base/json.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-
 #include "base/text.h"
 
 json_t *json_count(uint64_t count)

@@ -7,6 +7,7 @@ liblbrd_a_SOURCES += \
 	%D%/demangle.c %D%/demangle.h \
 	%D%/diag.c %D%/diag.h \
 	%D%/file.c %D%/file.h \
+	%D%/hash.h \
 	%D%/hex.h \
 	%D%/id.c %D%/id.h \
 	%D%/json.c %D%/json.h \
@@ -16,6 +17,7 @@ liblbrd_a_SOURCES += \
 	%D%/path.c %D%/path.h \
 	%D%/quantity.c %D%/quantity.h \
 	%D%/sort.c %D%/sort.h \
+	%D%/system.h \
 	%D%/text.c %D%/text.h \
 	%D%/thread.c %D%/thread.h \
 	%D%/tls.c %D%/tls.h \

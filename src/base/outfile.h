@@ -9,9 +9,6 @@
  */
 #pragma once
 
-#include <limits.h>
-#include <sys/types.h>
-
 #include "base/diag.h"
 
 struct outfile {

@@ -14,11 +14,9 @@ char *path_join(const char *dir, const char *name)
 	return asprintf(&path, "%s/%s", dir, name) < 0 ? NULL : path;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *status UNUSED, int type UNUSED,
+			struct FTW *walk UNUSED)
 {
-	(void)status;
-	(void)type;
-	(void)walk;
 	remove(path);
 	return 0;
 }

@@ -1,7 +1,5 @@
 #include "base/quantity.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <strings.h>
 
 struct unit {

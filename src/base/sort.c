@@ -1,8 +1,5 @@
 #include "base/sort.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 #include "base/util.h"
 
 enum {

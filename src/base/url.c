@@ -1,7 +1,5 @@
 #include "base/url.h"
 
-#include <ctype.h>
-
 void url_escape(struct writer *target, const char *text)
 {
 	for (; *text; text++) {

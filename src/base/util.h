@@ -1,19 +1,28 @@
 /* util.h - small helpers with no state. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-#include <sys/param.h> /* MIN, MAX */
+#include "base/system.h"
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define UNUSED __attribute__((unused))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* -1, 0 or 1, as qsort() and bsearch() want it. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* These define @name, a function for qsort() that orders items of @type by one number. */
+#define DEFINE_RISING_ORDER(name, type, member) \
+	static int name(const void *a, const void *b) \
+	{ \
+		return COMPARE(((const type *)a)->member, ((const type *)b)->member); \
+	}
+#define DEFINE_FALLING_ORDER(name, type, member) \
+	static int name(const void *a, const void *b) \
+	{ \
+		return COMPARE(((const type *)b)->member, ((const type *)a)->member); \
+	}
 
 /* Counts saturate here, since BOLT reads them as signed. */
 #define COUNT_MAX ((uint64_t)INT64_MAX)

@@ -1,7 +1,5 @@
 #include "base/vec.h"
 
-#include "base/util.h"
-
 void *vec_grow(void *items, size_t *capacity, size_t count, size_t extra, size_t item_bytes)
 {
 	size_t wanted;

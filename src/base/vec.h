@@ -9,11 +9,13 @@
  */
 #pragma once
 
-#include <errno.h>
-#include <stdlib.h>
+#include "base/util.h"
 
-#define VEC(type) \
-	struct { \
+#define VEC(type) VEC_STRUCT(, type)
+
+/* The same with a tag, for an array that functions pass to each other. */
+#define VEC_STRUCT(tag, type) \
+	struct tag { \
 		type *items; \
 		size_t count, capacity; \
 	}

@@ -1,8 +1,5 @@
 #include "base/when.h"
 
-#include <ctype.h>
-#include <time.h>
-
 #include "base/quantity.h"
 
 /* Digits alone are Unix seconds; with a unit they are an age. */

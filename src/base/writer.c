@@ -1,8 +1,5 @@
 #include "base/writer.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/file.h"
 #include "base/text.h"
 #include "base/vec.h"

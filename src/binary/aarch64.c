@@ -137,12 +137,11 @@ static uint32_t follow_page(uint64_t *pages, uint64_t address, uint32_t word,
 	return 0x003ffc00;
 }
 
-static void mask_addresses(const struct image *image, uint64_t address,
+static void mask_addresses(const struct image *image UNUSED, uint64_t address,
 			   uint64_t registers[ARCH_MAX_REGISTERS], struct instruction *instruction)
 {
 	uint32_t word = load_u32(instruction->bytes);
 
-	(void)image;
 	if (instruction->kind == INSN_CALL || instruction->kind == INSN_JUMP)
 		word &= 0xfc000000;
 	else if (instruction->kind == INSN_CONDITIONAL)

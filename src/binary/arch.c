@@ -1,8 +1,5 @@
 #include "binary/arch.h"
 
-#include <errno.h>
-#include <stdio.h>
-
 static const struct arch *const architectures[] = { &arch_x86_64, &arch_aarch64 };
 
 _Static_assert(ARRAY_SIZE(architectures) == ARCH_COUNT, "ARCH_COUNT counts this list");

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "base/bitmap.h"
 #include "base/sort.h"
 #include "binary/binary.h"
 

@@ -1,8 +1,6 @@
 #include "binary/disasm.h"
 
-#include <assert.h>
 #include <pthread.h>
-#include <stdio.h>
 
 /* On average a decoder takes 14 KiB with capstone 4, and 54 KiB with 5. Each thread clears this. */
 #define POOL_BYTES (ARCH_COUNT * (CS_API_MAJOR < 5 ? 20 << 10 : 80 << 10))
@@ -35,9 +33,8 @@ static void *pool_calloc(size_t count, size_t bytes)
 	return memset(pool_malloc(count * bytes), 0, count * bytes);
 }
 
-static void pool_free(void *memory)
+static void pool_free(void *memory UNUSED)
 {
-	(void)memory;
 }
 
 static bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t address)

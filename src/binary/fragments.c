@@ -1,6 +1,5 @@
 /* fragments.c - ties the parts of a split function together. They stay functions of their own,
  * but share jump tables and landing pads. */
-#include <ctype.h>
 
 #include "binary/state.h"
 

@@ -147,11 +147,7 @@ static int take_symbol(struct discovery *discovery, struct symbol *symbol)
 	return offer_printed_name(binary, last, symbol);
 }
 
-static int compare_addresses(const void *a, const void *b)
-{
-	return COMPARE(((const struct function *)a)->address,
-		       ((const struct function *)b)->address);
-}
+DEFINE_RISING_ORDER(compare_addresses, struct function, address)
 
 /* Brings the functions from @sorted on into order among those before them. */
 static int merge_new_functions(struct binary *binary, size_t sorted)

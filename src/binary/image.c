@@ -1,11 +1,8 @@
 #include "binary/image.h"
 
-#include <fcntl.h>
 #include <gelf.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/parallel.h"
@@ -357,7 +354,7 @@ struct hashing {
 	uint64_t sum;
 };
 
-static int hash_piece(void *context, size_t index, unsigned worker)
+static int hash_piece(void *context, size_t index, unsigned worker UNUSED)
 {
 	struct hashing *hashing = context;
 	const struct section *section = hashing->section;
@@ -366,7 +363,6 @@ static int hash_piece(void *context, size_t index, unsigned worker)
 	uint64_t hash =
 		XXH3_64bits_withSeed(section->bytes + start, size, section->address + start);
 
-	(void)worker;
 	image_release(section->bytes + start, size);
 	__atomic_fetch_add(&hashing->sum, hash, __ATOMIC_RELAXED);
 	return 0;

@@ -1,7 +1,5 @@
 #include "binary/jump_tables.h"
 
-#include "base/bitmap.h"
-
 /* A mention of a table in the code. */
 struct use {
 	struct jump_table table;
@@ -163,11 +161,7 @@ static int compare_uses(const void *left, const void *right)
 	return COMPARE(a->is_fixed, b->is_fixed);
 }
 
-static int compare_jumps(const void *a, const void *b)
-{
-	return COMPARE(((const struct table_jump *)a)->offset,
-		       ((const struct table_jump *)b)->offset);
-}
+DEFINE_RISING_ORDER(compare_jumps, struct table_jump, offset)
 
 /* Finds the uses of tables in the whole routine, and makes one table of equal ones. */
 static int list_tables(struct search *search)

@@ -1,6 +1,5 @@
 #include "binary/listing.h"
 
-#include "base/bitmap.h"
 #include "binary/state.h"
 
 /* Sets the scan to the next stretch of code at or after its offset. */

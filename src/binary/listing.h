@@ -2,7 +2,6 @@
 #pragma once
 
 #include "binary/binary.h"
-#include "binary/insn.h"
 
 struct listing {
 	const struct function *function;

@@ -1,8 +1,6 @@
 #include "binary/locate.h"
 
 #include <fts.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 #include "binary/binary.h"
 #include "binary/parts.h"

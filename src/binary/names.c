@@ -1,10 +1,5 @@
 #include "binary/names.h"
 
-#include <ctype.h>
-#include <inttypes.h>
-#include <stdio.h>
-
-#include "base/bitmap.h"
 #include "base/text.h"
 #include "binary/state.h"
 

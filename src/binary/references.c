@@ -1,6 +1,5 @@
 #include "binary/references.h"
 
-#include "base/bitmap.h"
 #include "base/parallel.h"
 #include "binary/listing.h"
 #include "binary/relocation.h"

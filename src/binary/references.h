@@ -18,11 +18,8 @@ enum reference_kind {
 	REFERENCE_TABLE, /* data that looks like the start of a PIC jump table */
 };
 
-/* A vec (base/vec.h) of addresses and their enum reference_kind. */
-struct references {
-	struct sort_pair *items;
-	size_t count, capacity;
-};
+/* Pairs of addresses and their enum reference_kind. */
+VEC_STRUCT(references, struct sort_pair);
 
 /* By address. NULL when out of memory. */
 const struct references *references_of(const struct binary *binary);

@@ -5,9 +5,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/arena.h"
-#include "base/sort.h"
-#include "binary/binary.h"
 #include "binary/references.h"
 #include "binary/unwind.h"
 

@@ -149,7 +149,7 @@ struct name_hashing {
 	_Atomic int64_t bytes_left;
 };
 
-static int hash_names(void *context, size_t task, unsigned worker)
+static int hash_names(void *context, size_t task, unsigned worker UNUSED)
 {
 	struct name_hashing *hashing = context;
 	const struct binary *binary = hashing->binary;
@@ -157,7 +157,6 @@ static int hash_names(void *context, size_t task, unsigned worker)
 	size_t end = MIN((task + 1) * HASH_TASK_SYMBOLS, binary->symbols.count);
 	int64_t bytes = 0, limit = hashing->bytes_left;
 
-	(void)worker;
 	for (size_t i = task * HASH_TASK_SYMBOLS; i < end && bytes <= limit; i++) {
 		size_t length = strlen(symbols[i].name);
 
@@ -225,10 +224,7 @@ out:
 	return ret;
 }
 
-static int compare_values(const void *a, const void *b)
-{
-	return COMPARE(((const struct sort_pair *)a)->value, ((const struct sort_pair *)b)->value);
-}
+DEFINE_RISING_ORDER(compare_values, struct sort_pair, value)
 
 /* Numbering needs namesakes by address; after it they are looked up by scope. A symbol with a
  * hash of its own is not touched, which saves a cache miss. */

@@ -9,11 +9,7 @@ struct frame {
 	uint64_t lsda; /* or 0 */
 };
 
-/* A vec (base/vec.h). */
-struct frame_list {
-	struct frame *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(frame_list, struct frame);
 
 /* Fills the empty @frames from .eh_frame, which may be NULL: one for each start, by address.
  * Entries in an unknown dialect are passed over; broken framing is -ENOEXEC. */

@@ -285,9 +285,8 @@ static bool is_nop(const uint8_t *code)
 	return code[at] == 0x90 || (code[at] == 0x0f && code[at + 1] == 0x1f);
 }
 
-static bool is_pointer(uint32_t type, bool is_fixed)
+static bool is_pointer(uint32_t type, bool is_fixed UNUSED)
 {
-	(void)is_fixed;
 	return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
 }
 

@@ -1,12 +1,7 @@
 #include "ctl/arguments.h"
 
-#include <assert.h>
-#include <ctype.h>
 #include <getopt.h>
-#include <stdio.h>
-#include <time.h>
 
-#include "base/id.h"
 #include "base/quantity.h"
 #include "base/when.h"
 #include "formats/formats.h"
@@ -71,10 +66,8 @@ struct option_set {
 	size_t count;
 };
 
-int option_switch(const char *value, void *field, struct diag *diag)
+int option_switch(const char *value UNUSED, void *field, struct diag *diag UNUSED)
 {
-	(void)value;
-	(void)diag;
 	*(bool *)field = true;
 	return 0;
 }

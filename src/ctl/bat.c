@@ -2,10 +2,6 @@
  * rightly by encoding it back to the same bytes. */
 #include "binary/bat.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "ctl/command.h"
 #include "ctl/local.h"
 

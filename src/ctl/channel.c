@@ -6,7 +6,6 @@
 #include <openssl/x509v3.h>
 #include <poll.h>
 #include <sys/sendfile.h>
-#include <unistd.h>
 
 #include "base/file.h"
 

@@ -22,11 +22,7 @@ struct command_option {
 	size_t offset; /* of the field in the command's settings */
 };
 
-/* A vec (base/vec.h). */
-struct text_list {
-	const char **items;
-	size_t count, capacity;
-};
+VEC_STRUCT(text_list, const char *);
 
 struct optional_time {
 	bool is_set;

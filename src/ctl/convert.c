@@ -1,6 +1,4 @@
 /* convert.c - lbrctl convert: an export straight from files, with no daemon. */
-#include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/outfile.h"
 #include "base/parallel.h"
@@ -74,11 +72,10 @@ struct step {
 	int result;
 };
 
-static int run_step(void *steps, size_t index, unsigned worker)
+static int run_step(void *steps, size_t index, unsigned worker UNUSED)
 {
 	struct step *step = (struct step *)steps + index;
 
-	(void)worker;
 	step->result = step->run(step->conversion, &step->diag);
 	return step->result;
 }

@@ -1,4 +1,3 @@
-#include <stdio.h>
 
 #include "base/text.h"
 #include "binary/parts.h"

@@ -1,9 +1,5 @@
 #include "ctl/input.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "ctl/progress.h"
 
 enum {

@@ -1,7 +1,5 @@
 #include "ctl/local.h"
 
-#include <sys/stat.h>
-
 #include "binary/locate.h"
 
 static int open_with_folder(const char *path, const char *folder, struct binary **out,

@@ -1,7 +1,6 @@
 /* lbrctl - the command-line client of lbrd. Each command has a file of its own. */
 #include <malloc.h>
 #include <signal.h>
-#include <stdio.h>
 
 #include "ctl/arguments.h"
 

@@ -1,8 +1,5 @@
 #include "ctl/progress.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 
 enum {

@@ -1,8 +1,5 @@
 /* push.c - lbrctl push: reads every FILE first, so that a bad one leaves nothing counted, and then
  * sends their sum. */
-#include <inttypes.h>
-#include <stdio.h>
-#include <time.h>
 
 #include "base/quantity.h"
 #include "ctl/input.h"

@@ -1,13 +1,8 @@
 #include "ctl/query.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
-#include "base/outfile.h"
 #include "base/when.h"
-#include "binary/image.h"
 #include "ctl/sender.h"
 
 /* 1 if the daemon has all that @image would bring, 0 if not, or an error. It asks as a reader,

@@ -3,9 +3,7 @@
 #include <event2/thread.h>
 #include <getopt.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"

@@ -1,6 +1,5 @@
 #include "daemon/metrics.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 
 static const struct {

@@ -1,7 +1,5 @@
 #include "export/export.h"
 
-#include <stdio.h>
-
 #include "export/onto.h"
 #include "profile/resolve.h"
 

@@ -1,5 +1,4 @@
 /* call_graph.c - lld's --call-graph-ordering-file: "CALLER CALLEE COUNT", tail calls included. */
-#include <inttypes.h>
 
 #include "binary/names.h"
 #include "formats/formats.h"

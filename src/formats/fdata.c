@@ -1,5 +1,4 @@
 /* fdata.c - BOLT's text profile. */
-#include <inttypes.h>
 
 #include "formats/formats.h"
 

@@ -3,11 +3,10 @@
 
 #include "formats/formats.h"
 
-static int write_preagg(const struct export_job *job, struct writer *out, struct diag *diag)
+static int write_preagg(const struct export_job *job, struct writer *out, struct diag *diag UNUSED)
 {
 	struct trace_key key = { .kind = job->kind };
 
-	(void)diag;
 	memccpy(key.event, job->event, '\0', sizeof(key.event) - 1);
 	preagg_write(&key, job->traces.items, job->traces.count, PREAGG_PERF2BOLT, out);
 	return 0;

@@ -1,5 +1,4 @@
 /* yaml.c - BOLT's YAML profile. It needs the hashes of LLVM's own decoding, which only BAT has. */
-#include <inttypes.h>
 
 #include "base/text.h"
 #include "binary/bat.h"
@@ -72,11 +71,7 @@ static uint64_t arrivals_at(const struct yaml *yaml, uint64_t function, uint32_t
 	return sum;
 }
 
-static int compare_blocks(const void *a, const void *b)
-{
-	return COMPARE(((const struct bat_block *)a)->input_offset,
-		       ((const struct bat_block *)b)->input_offset);
-}
+DEFINE_RISING_ORDER(compare_blocks, struct bat_block, input_offset)
 
 static int list_blocks(struct yaml *yaml, const struct bat *bat, const struct bat_map *map)
 {

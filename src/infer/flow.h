@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/vec.h"
 
 /* Sums of targets stay far from overflow below this. */
@@ -19,11 +17,7 @@ struct flow_arc {
 	int64_t flow; /* the result */
 };
 
-/* A vec (base/vec.h). */
-struct flow_network {
-	struct flow_arc *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(flow_network, struct flow_arc);
 
 /*
  * Work follows the number of vertices at which the targets disagree, and is limited to

@@ -25,11 +25,8 @@ static const struct pass {
 	{ 0.6F, false }, { 0.4F, true },  { 0.45F, false },
 };
 
-/* A vec (base/vec.h) of keys and nodes, sorted. */
-struct key_index {
-	struct sort_pair *items;
-	size_t count, capacity;
-};
+/* Pairs of keys and nodes, sorted. */
+VEC_STRUCT(key_index, struct sort_pair);
 
 struct aligner {
 	struct graph *graphs;

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "match/hash.h"
+#include "base/hash.h"
 #include "match/names.h"
 
 enum {

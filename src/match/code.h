@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "binary/insn.h"
 #include "profile/profile.h"
 
 /* Set the first two members, and zero the rest. */

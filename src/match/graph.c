@@ -1,6 +1,6 @@
 #include "match/graph.h"
 
-#include "match/hash.h"
+#include "base/hash.h"
 
 enum {
 	/* How far a chain of trivial or straight nodes is followed. It may be a loop. */

@@ -35,9 +35,9 @@ static int run_step(struct step step)
 		visit_routines, &step);
 }
 
-static int compare_routine(struct match_context *match, struct match_worker *worker, uint32_t head)
+static int compare_routine(struct match_context *match, struct match_worker *worker UNUSED,
+			   uint32_t head)
 {
-	(void)worker;
 	return copy_find_twins(match, head);
 }
 

@@ -7,7 +7,6 @@ liblbrd_a_SOURCES += \
 	%D%/entries.c \
 	%D%/estimate.c \
 	%D%/graph.c %D%/graph.h \
-	%D%/hash.h \
 	%D%/infer.c %D%/infer.h \
 	%D%/loops.c \
 	%D%/match.c %D%/match.h \

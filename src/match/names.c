@@ -1,6 +1,6 @@
 #include "match/names.h"
 
-#include "match/hash.h"
+#include "base/hash.h"
 
 static const char *const suffixes[] = {
 	"__uniq", "argelim",	"argprom",  "clone", "constprop",   "isra",

@@ -2,9 +2,9 @@
 #include "match/pair.h"
 
 #include "base/demangle.h"
+#include "base/hash.h"
 #include "base/parallel.h"
 #include "base/sort.h"
-#include "match/hash.h"
 #include "match/names.h"
 
 /* What a key is made of. */
@@ -110,12 +110,11 @@ static uint64_t key_of(const struct search *search, const struct alias *alias)
 	return key;
 }
 
-static int make_keys(void *context, size_t task, unsigned worker)
+static int make_keys(void *context, size_t task, unsigned worker UNUSED)
 {
 	struct search *search = context;
 	size_t first = task * NAMES_PER_TASK;
 
-	(void)worker;
 	for (size_t i = first; i < MIN(first + NAMES_PER_TASK, search->aliases.count); i++)
 		search->keys[i] =
 			(struct sort_pair){ key_of(search, &search->aliases.items[i]), i };
@@ -128,13 +127,12 @@ struct hashing {
 	uint64_t *codes;
 };
 
-static int hash_routines(void *context, size_t task, unsigned worker)
+static int hash_routines(void *context, size_t task, unsigned worker UNUSED)
 {
 	const struct hashing *hashing = context;
 	const struct binary *binary = hashing->pairing->binaries[hashing->side];
 	size_t end = MIN((task + 1) * NAMES_PER_TASK, binary->functions.count);
 
-	(void)worker;
 	for (uint32_t i = (uint32_t)(task * NAMES_PER_TASK); i < end; i++)
 		if (pairing_is_open(hashing->pairing, hashing->side, i))
 			hashing->codes[i] = routine_hash(binary, i);

@@ -5,10 +5,10 @@
  * the other's best, by traits and by code together.
  */
 #include "base/demangle.h"
+#include "base/hash.h"
 #include "base/parallel.h"
 #include "base/sort.h"
 #include "binary/listing.h"
-#include "match/hash.h"
 #include "match/names.h"
 #include "match/pair.h"
 #include "match/token.h"
@@ -48,11 +48,8 @@ struct reference {
 	enum side side;
 };
 
-/* A vec (base/vec.h) of hashes and indices of outlines. */
-struct trait_list {
-	struct sort_pair *items;
-	size_t count, capacity;
-};
+/* Pairs of hashes and indices of outlines. */
+VEC_STRUCT(trait_list, struct sort_pair);
 
 struct outlines {
 	VEC(struct outline) list;
@@ -348,11 +345,7 @@ static void list_name_traits(struct vote *vote)
 	}
 }
 
-static int compare_outlines(const void *left, const void *right)
-{
-	return COMPARE(((const struct sort_pair *)left)->value,
-		       ((const struct sort_pair *)right)->value);
-}
+DEFINE_RISING_ORDER(compare_outlines, struct sort_pair, value)
 
 /* Takes the @count holders of one trait, in any order and with repeats. */
 static void cast_votes(struct vote *vote, struct sort_pair *holders, size_t count)

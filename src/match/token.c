@@ -1,7 +1,7 @@
 #include "match/token.h"
 
+#include "base/hash.h"
 #include "binary/disasm.h"
-#include "match/hash.h"
 
 enum {
 	MEMO_SLOTS = 1 << 16

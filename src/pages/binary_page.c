@@ -1,7 +1,5 @@
 #include "pages/binary_page.h"
 
-#include <inttypes.h>
-
 #include "base/url.h"
 #include "formats/formats.h"
 #include "pages/chart.h"

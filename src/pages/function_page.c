@@ -1,7 +1,5 @@
 #include "pages/function_page.h"
 
-#include <inttypes.h>
-
 #define MIN_FOLDED_LINES 12
 
 struct listing {

@@ -1,9 +1,6 @@
 #include "pages/page.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/random.h>
-#include <time.h>
 
 #include "base/url.h"
 #include "binary/parts.h"

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "base/when.h"
-#include "trace/labels.h"
 #include "views/figure.h"
 #include "views/markup.h"
 #include "views/view.h"
@@ -18,11 +17,8 @@ struct page_totals {
 	uint64_t batches, count;
 };
 
-/* A vec (base/vec.h) of windows. */
-struct page_timeline {
-	struct page_totals *items;
-	size_t count, capacity;
-};
+/* One item for each window. */
+VEC_STRUCT(page_timeline, struct page_totals);
 
 struct page_series {
 	const char *labels; /* as in trace/labels.h */

@@ -1,7 +1,5 @@
 #include "perf/aggregator.h"
 
-#include <stdio.h>
-
 #include "perf/identify.h"
 
 void aggregator_init(struct aggregator *aggregator, struct byte_stream *stream,

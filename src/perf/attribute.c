@@ -1,6 +1,5 @@
 #include "perf/attribute.h"
 
-#include "binary/insn.h"
 #include "perf/identify.h"
 
 /* What became of an object. The one for number 0 stands for no file. */

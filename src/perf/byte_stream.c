@@ -1,11 +1,6 @@
 #include "perf/byte_stream.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
 	BUFFER_BYTES = 1 << 20,

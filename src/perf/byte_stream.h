@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <time.h>
-
 #include "base/diag.h"
 
 enum {

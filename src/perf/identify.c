@@ -1,14 +1,8 @@
 #include "perf/identify.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <linux/fs.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
 enum {
 	PERF_ID_DIGITS = 40

@@ -3,7 +3,6 @@ liblbrd_a_SOURCES += \
 	%D%/attribute.c %D%/attribute.h \
 	%D%/byte_stream.c %D%/byte_stream.h \
 	%D%/count_table.c %D%/count_table.h \
-	%D%/hash.h \
 	%D%/identify.c %D%/identify.h \
 	%D%/objects.c %D%/objects.h \
 	%D%/perf_data.c %D%/perf_data.h \

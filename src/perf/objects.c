@@ -1,6 +1,6 @@
 #include "perf/objects.h"
 
-#include "perf/hash.h"
+#include "base/hash.h"
 
 struct path_entry {
 	UT_hash_handle hh;

@@ -1,7 +1,5 @@
 #include "perf/perf_script.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <sys/sysmacros.h>
 
 #include "perf/script_line.h"

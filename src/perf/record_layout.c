@@ -1,10 +1,7 @@
 #include "perf/record_layout.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "base/cursor.h"
-#include "perf/hash.h"
+#include "base/hash.h"
 
 enum {
 	MAX_IDS = 1 << 22,

@@ -1,7 +1,5 @@
 #include "perf/report.h"
 
-#include <inttypes.h>
-
 static const char *const fate_texts[FATE_COUNT] = {
 	[FATE_KEPT] = "kept",
 	[FATE_KERNEL] = "lost: in the kernel or a guest",

@@ -1,6 +1,5 @@
 #include "perf/stack_counter.h"
 
-#include <inttypes.h>
 #include <linux/perf_event.h>
 
 #include "base/parallel.h"

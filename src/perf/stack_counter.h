@@ -40,11 +40,8 @@ struct waiting_stack {
 	uint8_t fate; /* FATE_KEPT unless it is only to be counted as lost */
 };
 
-/* A vec (base/vec.h). It holds the space of each run of stacks that share one. */
-struct stack_batch {
-	struct waiting_stack *items;
-	size_t count, capacity;
-};
+/* A batch holds the space of each run of stacks that share one. */
+VEC_STRUCT(stack_batch, struct waiting_stack);
 
 /* What one thread has counted. It is aligned, so that two never write to one cache line. */
 struct stack_counts {

@@ -1,8 +1,6 @@
 #include "perf/tasks.h"
 
-#include <assert.h>
-
-#include "perf/hash.h"
+#include "base/hash.h"
 
 enum {
 	/* Samples trail an exit, so this many finished tasks are remembered. */

@@ -76,11 +76,7 @@ struct function_density {
 	double density, weight;
 };
 
-static int compare_densest_first(const void *a, const void *b)
-{
-	return COMPARE(((const struct function_density *)b)->density,
-		       ((const struct function_density *)a)->density);
-}
+DEFINE_FALLING_ORDER(compare_densest_first, struct function_density, density)
 
 /* Under BAT, the cold fragments' bytes count too. */
 static double code_bytes(const struct profile *profile, const struct profile_function *entry)

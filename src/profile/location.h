@@ -7,7 +7,6 @@
 
 #include "binary/bat.h"
 #include "binary/cfg.h"
-#include "binary/insn.h"
 #include "profile/resolve.h"
 
 /* Code without blocks is decoded anew for each trace, and only so far; the rest is trusted. */

@@ -1,7 +1,6 @@
 /* profile.c - brings functions and edges into fdata's order, and sums what is equal. */
 #include "profile/profile.h"
 
-#include "base/bitmap.h"
 #include "base/sort.h"
 
 /* A function on its way into a profile. */

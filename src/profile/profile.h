@@ -21,11 +21,7 @@ struct edge {
 	uint64_t count, mispreds;
 };
 
-/* A vec (base/vec.h). */
-struct edge_list {
-	struct edge *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(edge_list, struct edge);
 
 /* A memory sample. */
 struct access {

@@ -26,11 +26,10 @@ static size_t task_start(const struct resolver *resolver, size_t index)
 	return MIN(index * TASK_TRACES, resolver->count);
 }
 
-static int sample_task(void *context, size_t index, unsigned thread)
+static int sample_task(void *context, size_t index, unsigned thread UNUSED)
 {
 	const struct resolver *resolver = context;
 
-	(void)thread;
 	samples_resolve(&resolver->tasks[index], resolver->traces, task_start(resolver, index),
 			task_start(resolver, index + 1));
 	return result_of(&resolver->tasks[index]);
@@ -57,11 +56,10 @@ static int order_runs(struct run_order *runs)
 }
 
 /* Sorting for the next pass is one more task, and as the longest it goes first. */
-static int branch_task(void *context, size_t index, unsigned thread)
+static int branch_task(void *context, size_t index, unsigned thread UNUSED)
 {
 	struct resolver *resolver = context;
 
-	(void)thread;
 	if (!index--)
 		return order_runs(&resolver->runs);
 	branches_resolve(&resolver->tasks[index], resolver->traces,
@@ -87,12 +85,11 @@ static size_t run_task_start(const struct resolver *resolver, size_t index)
 			   function->address + function->max_size - 1);
 }
 
-static int run_task(void *context, size_t index, unsigned thread)
+static int run_task(void *context, size_t index, unsigned thread UNUSED)
 {
 	const struct resolver *resolver = context;
 	struct resolve_task *task = &resolver->tasks[resolver->task_count + index];
 
-	(void)thread;
 	runs_resolve(task, &resolver->runs, run_task_start(resolver, index),
 		     run_task_start(resolver, index + 1));
 	return result_of(task);

@@ -3,11 +3,7 @@
  * The copy links to the binaries' files, so it needs room only for the database. No snapshot is
  * held while a slow client reads.
  */
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
 #include <tar.h>
-#include <unistd.h>
 
 #include "base/path.h"
 #include "store/copy.h"

@@ -1,5 +1,4 @@
 /* binaries.c - which binaries the store knows, by a file or by traces. */
-#include <stdio.h>
 
 #include "store/internal.h"
 

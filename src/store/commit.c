@@ -1,10 +1,7 @@
 /* commit.c - a flush only appends: one row for each segment and each token. */
 #include <sys/random.h>
-#include <time.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "store/internal.h"
 #include "store/rows.h"
 #include "store/window.h"

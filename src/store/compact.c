@@ -117,11 +117,7 @@ out:
 	return tolerate(job, ret);
 }
 
-static int compare_sizes(const void *a, const void *b)
-{
-	return COMPARE(((const struct segment_row *)a)->totals.bytes,
-		       ((const struct segment_row *)b)->totals.bytes);
-}
+DEFINE_RISING_ORDER(compare_sizes, struct segment_row, totals.bytes)
 
 /* Keeps the smallest of a window's segments, as far as merging them pays or @takes_all. */
 static void choose_parts(struct segment_rows *parts, bool takes_all)

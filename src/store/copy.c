@@ -1,8 +1,5 @@
 #include "store/copy.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 #include "store/files.h"
 #include "store/rows.h"
 

@@ -1,17 +1,9 @@
 #include "store/files.h"
 
 #include <dirent.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -123,9 +115,8 @@ static int read_chunks(const struct store_upload *upload,
 	return ret;
 }
 
-static int hash_chunk(void *state, const void *data, size_t length, off_t offset)
+static int hash_chunk(void *state, const void *data, size_t length, off_t offset UNUSED)
 {
-	(void)offset;
 	XXH3_64bits_update(state, data, length);
 	return 0;
 }
@@ -412,20 +403,14 @@ struct local_file {
 	bool is_named;
 };
 
-struct local_files {
-	struct local_file *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(local_files, struct local_file);
 
 static int compare_names(const void *a, const void *b)
 {
 	return strcmp(((const struct file_name *)a)->text, ((const struct file_name *)b)->text);
 }
 
-static int compare_recency(const void *a, const void *b)
-{
-	return COMPARE(((const struct local_file *)b)->used, ((const struct local_file *)a)->used);
-}
+DEFINE_FALLING_ORDER(compare_recency, struct local_file, used)
 
 static int list_folder(DIR *folder, struct local_files *out)
 {
@@ -513,11 +498,10 @@ static bool is_lost(struct store *store, const struct store_binary *binary, enum
 }
 
 static int forget_if_lost(struct store *store, const struct store_binary *binary,
-			  enum store_role role, void *context, struct diag *diag)
+			  enum store_role role, void *context UNUSED, struct diag *diag)
 {
 	struct sql sql;
 
-	(void)context;
 	if (!is_lost(store, binary, role))
 		return 0;
 	sql = sql_begin(store->db, SQL_DELETE, diag);

@@ -1,7 +1,5 @@
 #include "store/forget.h"
 
-#include <inttypes.h>
-
 #include "base/log.h"
 #include "store/files.h"
 #include "store/rows.h"

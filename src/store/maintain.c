@@ -9,11 +9,10 @@
 #include "store/files.h"
 #include "store/forget.h"
 
-static int start_round(struct store *store, int64_t now, struct diag *diag)
+static int start_round(struct store *store, int64_t now, struct diag *diag UNUSED)
 {
 	struct round *round = &store->round;
 
-	(void)diag;
 	round->is_full = atomic_exchange(&store->wants_full_round, false) ||
 			 now / STORE_WINDOW_S != round->last_full_time / STORE_WINDOW_S;
 	if (round->is_full) {
@@ -24,13 +23,12 @@ static int start_round(struct store *store, int64_t now, struct diag *diag)
 }
 
 /* PostgreSQL may commit a lower id after a higher one. The next full round makes up for that. */
-static int find_series(struct store *store, int64_t now, struct diag *diag)
+static int find_series(struct store *store, int64_t now UNUSED, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct round *round = &store->round;
 	int64_t last_segment;
 
-	(void)now;
 	sql_query(&sql, "SELECT max(id) FROM runs");
 	last_segment = sql_next_int(&sql);
 	if (round->is_full)
@@ -70,20 +68,18 @@ static int apply_retention(struct store *store, int64_t now, struct diag *diag)
 							    : 0;
 }
 
-static int reconcile_files(struct store *store, int64_t now, struct diag *diag)
+static int reconcile_files(struct store *store, int64_t now UNUSED, struct diag *diag)
 {
 	int ret;
 
-	(void)now;
 	if (!store->round.is_full)
 		return 0;
 	ret = files_forget_lost(store, diag);
 	return ret < 0 ? ret : files_remove_unwanted(store, diag);
 }
 
-static int reclaim_space(struct store *store, int64_t now, struct diag *diag)
+static int reclaim_space(struct store *store, int64_t now UNUSED, struct diag *diag)
 {
-	(void)now;
 	return sql_reclaim(store->db, store->round.is_full || !store->round.is_busy, diag);
 }
 

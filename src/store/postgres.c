@@ -6,12 +6,10 @@
  *
  * The connection string may hold a password, so no message quotes it.
  */
-#include <assert.h>
 #include <endian.h>
 #include <libpq-fe.h>
 #include <poll.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -289,9 +287,8 @@ static void hang_up(struct pg_link *link)
 	link->connection = NULL;
 }
 
-static void log_notice(void *context, const char *message)
+static void log_notice(void *context UNUSED, const char *message)
 {
-	(void)context;
 	log_debug("PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
 }
 

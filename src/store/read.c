@@ -124,9 +124,8 @@ int store_read_parts(struct store *store, const struct store_selection *selectio
 	return reading_end(&reading);
 }
 
-static int take_part(void *context, struct store_part *part, struct diag *diag)
+static int take_part(void *context, struct store_part *part, struct diag *diag UNUSED)
 {
-	(void)diag;
 	*(struct store_part *)context = *part;
 	part->traces = (struct trace_set){ 0 };
 	return 0;

@@ -2,9 +2,7 @@
 
 #include <endian.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/when.h"
 #include "store/internal.h"

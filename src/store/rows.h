@@ -33,10 +33,7 @@ struct segment_row {
 	bool is_damaged; /* only rows_scan() gives such rows; their figures mean nothing */
 };
 
-struct segment_rows {
-	struct segment_row *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(segment_rows, struct segment_row);
 
 /* Each appends, ordered by binary, labels, kind and event. Times are not looked at, and totals stay
  * zero. */

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 
 #include "store/driver.h"
 

@@ -5,10 +5,7 @@
  * back. And the database file grows before each commit, so a checkpoint never needs room and
  * can always empty the log.
  */
-#include <fcntl.h>
 #include <sqlite3.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "base/path.h"
 #include "base/vec.h"

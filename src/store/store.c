@@ -1,9 +1,6 @@
 /* store.c - opening the store, its policy, and the quotas that the policy sets. */
-#include <fcntl.h>
-#include <inttypes.h>
 #include <search.h>
 #include <sys/file.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/log.h"
@@ -37,13 +34,11 @@ struct policy store_policy(struct store *store)
 	return policy;
 }
 
-static int open_postgres(const char *conninfo, struct sql_db **out, struct diag *diag)
+static int open_postgres(const char *conninfo UNUSED, struct sql_db **out UNUSED, struct diag *diag)
 {
 #ifdef HAVE_LIBPQ
 	return sql_open_postgres(conninfo, out, diag);
 #else
-	(void)conninfo;
-	(void)out;
 	return diag_fail(diag, -EINVAL,
 			 "'postgres' is set, but this lbrd was built without PostgreSQL support");
 #endif

@@ -167,10 +167,7 @@ struct store_series {
 };
 
 /* A vec, ordered by binary, labels, kind and event. */
-struct store_series_list {
-	struct store_series *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(store_series_list, struct store_series);
 
 /* The series that have traces in the selection, with the totals of those. Reads no segment. */
 int store_list_series(struct store *store, const struct store_selection *selection,
@@ -183,10 +180,7 @@ struct store_series_list store_series_of(const struct store_series_list *list,
 					 const struct id *binary, size_t *next);
 
 /* A vec: each window's totals over the selected series, by `since` and then `until`. */
-struct store_timeline {
-	struct store_totals *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(store_timeline, struct store_totals);
 
 int store_list_windows(struct store *store, const struct store_selection *selection,
 		       struct store_timeline *out, struct diag *diag);
@@ -219,10 +213,7 @@ struct store_binary {
 };
 
 /* A vec, ordered by id. */
-struct store_binary_list {
-	struct store_binary *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(store_binary_list, struct store_binary);
 
 enum store_match {
 	STORE_MATCH_ALL,

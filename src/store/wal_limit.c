@@ -1,7 +1,5 @@
 #include "store/wal_limit.h"
 
-#include <sys/stat.h>
-
 #include "base/clock.h"
 #include "base/thread.h"
 

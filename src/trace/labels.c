@@ -1,7 +1,5 @@
 #include "trace/labels.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
 
 static const char key_characters[] =

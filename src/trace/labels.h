@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/diag.h"
 #include "base/writer.h"
 
 enum {

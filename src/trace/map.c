@@ -2,8 +2,7 @@
 
 #include <sys/auxv.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "base/hash.h"
 
 /*
  * A slot is 0 if it is free. Otherwise the bits that index the table hold a trace's position plus

@@ -1,8 +1,6 @@
 #include "trace/parser.h"
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "base/text.h"
 #include "trace/scan.h"
 
@@ -82,7 +80,7 @@ static int add_prefix(struct parser *parser, struct word text, struct parser_pre
 		prefix->is_own = id_equal(&prefix->name.id, &parser->own.id) ||
 				 id_equal(&prefix->name.id, &bare);
 	HASH_ADD_KEYPTR(hh, parser->prefixes, prefix->text, prefix->length, prefix);
-	if (!prefix->hh.tbl) {
+	if (!hash_holds(prefix)) {
 		free(prefix);
 		return diag_nomem(diag);
 	}

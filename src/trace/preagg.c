@@ -1,9 +1,6 @@
 #include "trace/preagg.h"
 
-#include <inttypes.h>
 #include <pthread.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/parallel.h"
 #include "trace/map.h"
@@ -179,14 +176,13 @@ static void take_block(struct block_parser *worker, char *buffer)
 		note_error(reading, ret, block, &diag);
 }
 
-static int work(void *workers, size_t index, unsigned unused)
+static int work(void *workers, size_t index, unsigned unused UNUSED)
 {
 	struct block_parser *worker = (struct block_parser *)workers + index;
 	struct reading *reading = worker->reading;
 	char *buffer = malloc(BLOCK_BYTES + 1);
 	int ret;
 
-	(void)unused;
 	if (!buffer)
 		return -ENOMEM;
 	pthread_mutex_lock(&reading->lock);

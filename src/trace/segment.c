@@ -17,10 +17,8 @@
  */
 #include "trace/segment.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "base/cursor.h"
+#include "base/hash.h"
 
 enum {
 	SEGMENT_VERSION = 1,

@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "base/diag.h"
 #include "base/writer.h"
 #include "trace/trace.h"
 

@@ -25,10 +25,7 @@ struct trace_group {
 };
 
 /* A vec of groups with distinct keys. Threads: one at a time, or any number that only read. */
-struct trace_set {
-	struct trace_group **items;
-	size_t count, capacity;
-};
+VEC_STRUCT(trace_set, struct trace_group *);
 
 /* The group with this key, added empty if there is none; NULL when out of memory. */
 struct trace_group *trace_set_group(struct trace_set *set, const struct trace_key *key);

@@ -29,11 +29,8 @@ struct trace {
 	uint64_t is_return : 1;
 };
 
-/* A vec (base/vec.h). It is "normal" when its keys rise strictly. */
-struct trace_list {
-	struct trace *items;
-	size_t count, capacity;
-};
+/* A list is "normal" when its keys rise strictly. */
+VEC_STRUCT(trace_list, struct trace);
 
 /* Whether it is a place in the binary, and none of the values above. */
 static inline bool trace_is_address(uint64_t address)

@@ -1,8 +1,6 @@
 /* words.h - splits a line into words, as people and programs write them. Nothing is copied. */
 #pragma once
 
-#include <errno.h>
-
 #include "base/util.h"
 
 /* Not NUL-terminated. */

@@ -1,10 +1,6 @@
 #include "views/annotate.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "base/json.h"
-#include "base/sort.h"
 #include "binary/bat.h"
 #include "binary/cfg.h"
 #include "binary/disasm.h"

@@ -7,9 +7,7 @@
  */
 #pragma once
 
-#include "binary/insn.h"
 #include "binary/names.h"
-#include "profile/fit.h"
 #include "views/view.h"
 
 struct annotated_target {

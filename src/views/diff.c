@@ -1,7 +1,6 @@
 #include "views/diff.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "base/json.h"
 #include "binary/names.h"

@@ -1,7 +1,5 @@
 #include "views/figure.h"
 
-#include <stdio.h>
-
 #include "base/util.h"
 
 /* For three significant digits. */

@@ -19,11 +19,7 @@ static const struct working_set units[] = {
 	{ .name = "2 MiB pages", .unit_bytes = 2 << 20 },
 };
 
-static int compare_sections(const void *a, const void *b)
-{
-	return COMPARE(((const struct heatmap_section *)a)->begin,
-		       ((const struct heatmap_section *)b)->begin);
-}
+DEFINE_RISING_ORDER(compare_sections, struct heatmap_section, begin)
 
 static int add_section(struct heatmap *map, const char *name, uint64_t begin, uint64_t end)
 {

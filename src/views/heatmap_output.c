@@ -1,6 +1,5 @@
 #include "views/heatmap_output.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/json.h"

@@ -1,8 +1,5 @@
 #include "views/markup.h"
 
-#include <assert.h>
-#include <stdarg.h>
-
 #include "base/text.h"
 
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "%zu and PRIu64 are read alike");

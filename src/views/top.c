@@ -2,7 +2,6 @@
 
 #include "base/json.h"
 #include "binary/bat.h"
-#include "binary/insn.h"
 #include "binary/names.h"
 #include "views/terminal.h"
 

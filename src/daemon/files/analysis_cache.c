@@ -1,6 +1,5 @@
 #include "daemon/files/analysis_cache.h"
 
-#include <assert.h>
 #include <malloc.h>
 #include <sys/queue.h>
 

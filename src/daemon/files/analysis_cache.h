@@ -11,7 +11,6 @@
 
 #include "binary/binary.h"
 #include "daemon/daemon.h"
-#include "store/store.h"
 
 int analysis_cache_start(struct daemon *daemon, struct diag *diag);
 void analysis_cache_stop(struct daemon *daemon);

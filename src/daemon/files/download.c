@@ -1,10 +1,6 @@
 #include "daemon/files/download.h"
 
 #include <elfutils/debuginfod.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/path.h"
@@ -48,12 +44,10 @@ static void finish(void)
 	pthread_mutex_unlock(&lock);
 }
 
-static int should_give_up(debuginfod_client *client, long done, long total)
+static int should_give_up(debuginfod_client *client, long done UNUSED, long total UNUSED)
 {
 	const struct requester *requester = debuginfod_get_user_data(client);
 
-	(void)done;
-	(void)total;
 	return requester->has_left(requester->context);
 }
 

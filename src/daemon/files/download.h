@@ -5,7 +5,6 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "store/store.h"
 
 /* Whoever waits for a file. A download may take minutes, so it needs to know when to give up. */
 struct requester {

@@ -1,14 +1,11 @@
 #include "daemon/files/search.h"
 
-#include <fcntl.h>
 #include <sys/sendfile.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "binary/locate.h"
 #include "daemon/files/accept.h"
 #include "daemon/files/analysis_cache.h"
-#include "daemon/files/download.h"
 #include "daemon/metrics.h"
 
 /* In this file a search gives 1 if it stored a file, 0 if it found none, or an error. */

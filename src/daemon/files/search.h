@@ -9,7 +9,6 @@
 
 #include "binary/binary.h"
 #include "daemon/files/download.h"
-#include "store/store.h"
 
 /* Looks for the code of @id, or for variants of a bare build-id. 1 if it stored any, 0 if not. */
 int search_for_code(const struct requester *requester, const struct id *id, struct diag *diag);

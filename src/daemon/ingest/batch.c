@@ -1,13 +1,11 @@
 #include "daemon/ingest/batch.h"
 
-#include <inttypes.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
 #include "daemon/metrics.h"
 #include "trace/map.h"
 #include "trace/parser.h"
-#include "trace/protocol.h"
 
 struct batch {
 	struct ingest_context *context;

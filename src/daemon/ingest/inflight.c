@@ -1,9 +1,6 @@
 #include "daemon/ingest/inflight.h"
 
-#include <assert.h>
-
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
+#include "base/hash.h"
 
 struct inflight_token {
 	UT_hash_handle hh;
@@ -28,7 +25,7 @@ static int add(struct inflight *inflight, const struct ack *ack)
 	token->key = ack->token.key;
 	STAILQ_INIT(&token->waiting);
 	HASH_ADD(hh, inflight->table, key, sizeof(token->key), token);
-	if (token->hh.tbl)
+	if (hash_holds(token))
 		return 1;
 	free(token);
 	return -ENOMEM;

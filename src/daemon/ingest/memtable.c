@@ -1,11 +1,6 @@
 #include "daemon/ingest/memtable.h"
 
-#include <xxhash.h>
-
-#define HASH_NONFATAL_OOM 1
-#define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)XXH3_64bits(key, length))
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "trace/map.h"
 
 struct series_key {
@@ -39,7 +34,7 @@ static struct memtable_series *find_series(struct memtable *memtable, const stru
 		return NULL;
 	*series = (struct memtable_series){ .key = *key, .first_time = INT64_MAX };
 	HASH_ADD(hh, memtable->series, key, KEY_BYTES, series);
-	if (!series->hh.tbl) {
+	if (!hash_holds(series)) {
 		free(series);
 		return NULL;
 	}
@@ -76,10 +71,7 @@ size_t memtable_add(struct memtable *memtable, const struct memtable_input *inpu
 	return grown;
 }
 
-struct segment_list {
-	struct store_segment *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(segment_list, struct store_segment);
 
 static int list_segments(struct memtable *memtable, struct segment_list *out)
 {

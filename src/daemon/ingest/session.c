@@ -1,13 +1,10 @@
 #include "daemon/ingest/session.h"
 
-#include <inttypes.h>
-
 #include "base/log.h"
 #include "daemon/files/accept.h"
 #include "daemon/ingest/batch.h"
 #include "daemon/ingest/upload.h"
 #include "daemon/metrics.h"
-#include "trace/protocol.h"
 
 void session_init(struct session *session, struct ingest_context *context)
 {

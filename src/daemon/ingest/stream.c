@@ -1,7 +1,5 @@
 #include "daemon/ingest/stream.h"
 
-#include <inttypes.h>
-
 #include "daemon/metrics.h"
 
 void stream_init(struct stream *stream, struct ingest_context *context, struct session *session)

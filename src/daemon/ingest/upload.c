@@ -1,6 +1,5 @@
 #include "daemon/ingest/upload.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
