@@ -1,7 +1,5 @@
 #include "base/arena.h"
 
-#include "base/util.h"
-
 #define FIRST_CHUNK_BYTES ((size_t)16 << 10)
 
 struct arena_chunk {

@@ -1,7 +1,7 @@
 /* arena.h - many strings that are freed together. A zeroed arena is empty. */
 #pragma once
 
-#include <stddef.h>
+#include "base/util.h"
 
 struct arena {
 	struct arena_chunk *chunk;

@@ -1,8 +1,7 @@
 /* clock.h - the monotonic clock, for timeouts and durations. */
 #pragma once
 
-#include <stdint.h>
-#include <time.h>
+#include "base/util.h"
 
 static inline int64_t clock_us(void)
 {

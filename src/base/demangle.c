@@ -4,9 +4,6 @@
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
-#include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define RUST_HASH_DIGITS 16
 

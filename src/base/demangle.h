@@ -1,6 +1,8 @@
 /* demangle.h - C++ and Rust symbols as their authors wrote them. Threads: any. */
 #pragma once
 
+#include "base/util.h"
+
 enum {
 	/* Longer symbols, and those that would grow past the buffer, are left as they are. */
 	DEMANGLE_SYMBOL_MAX_BYTES = 1024,

@@ -1,8 +1,5 @@
 #include "base/log.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"

@@ -14,7 +14,6 @@ liblbrd_a_SOURCES += \
 	%D%/log.c %D%/log.h \
 	%D%/outfile.c %D%/outfile.h \
 	%D%/parallel.c %D%/parallel.h \
-	%D%/path.c %D%/path.h \
 	%D%/quantity.c %D%/quantity.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/system.h \

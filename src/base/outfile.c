@@ -1,8 +1,5 @@
 #include "base/outfile.h"
 
-#include <signal.h>
-#include <sys/random.h>
-
 #include "base/file.h"
 
 enum {

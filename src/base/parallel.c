@@ -1,10 +1,6 @@
 #include "base/parallel.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
-
-#include "base/util.h"
 
 struct job {
 	int (*task)(void *context, size_t index, unsigned worker);

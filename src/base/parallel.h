@@ -1,7 +1,7 @@
 /* parallel.h - runs independent pieces of one job on all cores. */
 #pragma once
 
-#include <stddef.h>
+#include "base/util.h"
 
 enum {
 	PARALLEL_MAX_WORKERS = 64

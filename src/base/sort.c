@@ -1,7 +1,5 @@
 #include "base/sort.h"
 
-#include "base/util.h"
-
 enum {
 	DIGIT_BITS = 11,
 	INSERTION_MAX = 48,

@@ -1,8 +1,7 @@
 /* sort.h - sorting and searching by address, where qsort() and bsearch() would dominate. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "base/util.h"
 
 struct sort_pair {
 	uint64_t key;

@@ -1,7 +1,5 @@
 #include "base/text.h"
 
-#include <stdint.h>
-
 size_t text_printable_length(const char *text)
 {
 	/* By length. Two bytes start above the C1 controls, which terminals obey too. */

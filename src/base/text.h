@@ -1,7 +1,7 @@
 /* text.h - keeps users' text (symbols, labels, paths) from acting as anything but text. */
 #pragma once
 
-#include <stddef.h>
+#include "base/util.h"
 
 /* The length of the printable UTF-8 character at @text; 0 for a control character, the
  * terminating NUL or a malformed sequence. */

@@ -1,8 +1,6 @@
 /* thread.h - a named thread that is safe to join whether or not it started. */
 #pragma once
 
-#include <pthread.h>
-
 #include "base/diag.h"
 
 /* Zeroed, it is not running. */

@@ -1,14 +1,6 @@
 #include "base/unix.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
-
-#include "base/util.h"
 
 /* An address holds 107 bytes. A longer path goes through a descriptor of its folder. */
 static int shorten(const char *path, struct sockaddr_un *address, int *folder_fd)

@@ -1,7 +1,5 @@
 #include "binary/disasm.h"
 
-#include <pthread.h>
-
 /* On average a decoder takes 14 KiB with capstone 4, and 54 KiB with 5. Each thread clears this. */
 #define POOL_BYTES (ARCH_COUNT * (CS_API_MAJOR < 5 ? 20 << 10 : 80 << 10))
 

@@ -1,8 +1,6 @@
 #include "binary/image.h"
 
 #include <gelf.h>
-#include <pthread.h>
-#include <sys/mman.h>
 #include <xxhash.h>
 
 #include "base/parallel.h"

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <elf.h>
-#include <pthread.h>
-#include <stdatomic.h>
 
 #include "binary/references.h"
 #include "binary/unwind.h"

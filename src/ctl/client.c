@@ -1,8 +1,6 @@
 #include "ctl/client.h"
 
-#include <stdlib.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 

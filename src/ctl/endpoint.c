@@ -1,10 +1,5 @@
 #include "ctl/endpoint.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include "base/unix.h"
 
 static const struct {

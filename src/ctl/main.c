@@ -1,6 +1,5 @@
 /* lbrctl - the command-line client of lbrd. Each command has a file of its own. */
 #include <malloc.h>
-#include <signal.h>
 
 #include "ctl/arguments.h"
 

@@ -1,12 +1,5 @@
 #include "ctl/sender.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/random.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "binary/parts.h"

@@ -11,7 +11,6 @@
 #include "binary/image.h"
 #include "ctl/endpoint.h"
 #include "trace/labels.h"
-#include "trace/protocol.h"
 #include "trace/set.h"
 
 enum {

@@ -1,12 +1,7 @@
 #include "ctl/spool.h"
 
-#include <dirent.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-
 #include "base/file.h"
 #include "base/outfile.h"
-#include "base/path.h"
 #include "base/text.h"
 
 /* Files are named "NUMBER.batch" and "ID@NAME.elf". Any other is left alone. */

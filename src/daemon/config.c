@@ -1,7 +1,6 @@
 #include "daemon/config.h"
 
 #include <ini.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/log.h"
@@ -64,10 +63,9 @@ static int parse_path(const struct setting *setting, const char *text, void *fie
 	return parse_text(setting, text, field, diag);
 }
 
-static int parse_log_level(const struct setting *setting, const char *text, void *field,
+static int parse_log_level(const struct setting *setting UNUSED, const char *text, void *field,
 			   struct diag *diag)
 {
-	(void)setting;
 	for (uint64_t level = 0; level < LOG_LEVEL_COUNT; level++) {
 		if (strcasecmp(text, log_level_names[level]) == 0) {
 			*(uint64_t *)field = level;

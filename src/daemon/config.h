@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <limits.h>
-
 #include "store/store.h"
 #include "trace/protocol.h"
 

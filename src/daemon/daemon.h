@@ -14,8 +14,6 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "daemon/config.h"
 
 struct daemon {

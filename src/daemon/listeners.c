@@ -1,13 +1,7 @@
 #include "daemon/listeners.h"
 
-#include <fcntl.h>
 #include <grp.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/unix.h"

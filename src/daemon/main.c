@@ -2,7 +2,6 @@
 #include <event2/event.h>
 #include <event2/thread.h>
 #include <getopt.h>
-#include <signal.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
@@ -76,25 +75,33 @@ static void put_in_force(struct daemon *daemon, const struct config *config)
 	log_set_level((enum log_level)config->log_level);
 }
 
-static void reload(struct daemon *daemon, const struct config_source *source)
+static int load_again(struct daemon *daemon, const struct config_source *source, struct diag *diag)
 {
 	struct config config;
+	int ret = config_load(source, &config, diag);
+
+	if (ret < 0)
+		return ret;
+	config_keep_fixed(&config, &daemon->initial);
+	ret = remote_reload(daemon, &config, diag);
+	if (ret < 0)
+		return ret;
+	put_in_force(daemon, &config);
+	return 0;
+}
+
+static void reload(struct daemon *daemon, const struct config_source *source)
+{
 	struct diag diag;
-	int ret;
 
 	sd_notify(0, "RELOADING=1");
-	ret = config_load(source, &config, &diag);
-	if (ret == 0) {
-		config_keep_fixed(&config, &daemon->initial);
-		ret = remote_reload(daemon, &config, &diag);
-	}
-	if (ret == 0) {
-		put_in_force(daemon, &config);
-		log_info("reloaded the configuration");
-	} else {
+	if (load_again(daemon, source, &diag) < 0) {
 		log_error("%s; the settings stay as they were", diag.text);
+		metric_add(METRIC_RELOADS_FAILED, 1);
+	} else {
+		log_info("reloaded the configuration");
+		metric_add(METRIC_RELOADS, 1);
 	}
-	metric_add(ret == 0 ? METRIC_RELOADS : METRIC_RELOADS_FAILED, 1);
 	sd_notify(0, "READY=1");
 }
 

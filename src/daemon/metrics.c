@@ -1,7 +1,5 @@
 #include "daemon/metrics.h"
 
-#include <stdatomic.h>
-
 static const struct {
 	const char *name, *help;
 } descriptions[METRIC_COUNT] = {

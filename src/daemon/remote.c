@@ -2,8 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <stdatomic.h>
-#include <unistd.h>
 
 #include "base/address.h"
 #include "base/log.h"

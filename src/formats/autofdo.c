@@ -53,11 +53,12 @@ static int write_autofdo(const struct export_job *job, struct writer *out, struc
 	struct address_counts counts = { 0 };
 	int ret = address_counts_make(&counts, job, diag);
 
-	if (ret == 0) {
-		write_offsets(&counts.runs, "-", image, out);
-		write_offsets(&counts.samples, NULL, image, out);
-		write_offsets(&counts.branches, "->", image, out);
-	}
+	if (ret < 0)
+		goto out;
+	write_offsets(&counts.runs, "-", image, out);
+	write_offsets(&counts.samples, NULL, image, out);
+	write_offsets(&counts.branches, "->", image, out);
+out:
 	address_counts_free(&counts);
 	return ret;
 }

@@ -7,12 +7,12 @@ static int write_profgen(const struct export_job *job, struct writer *out, struc
 	struct address_counts counts = { 0 };
 	int ret = address_counts_make(&counts, job, diag);
 
-	if (ret == 0) {
-		/* A plain sample is a run of one instruction. */
-		address_counts_write(job->kind == TRACE_SAMPLES ? &counts.samples : &counts.runs,
-				     "-", out);
-		address_counts_write(&counts.branches, "->", out);
-	}
+	if (ret < 0)
+		goto out;
+	/* A plain sample is a run of one instruction. */
+	address_counts_write(job->kind == TRACE_SAMPLES ? &counts.samples : &counts.runs, "-", out);
+	address_counts_write(&counts.branches, "->", out);
+out:
 	address_counts_free(&counts);
 	return ret;
 }

@@ -6,8 +6,6 @@
  */
 #include "infer/flow.h"
 
-#include "base/util.h"
-
 struct vertex {
 	int64_t surplus, potential, distance;
 	uint32_t first_end; /* its ends reach to the next vertex's */

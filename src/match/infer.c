@@ -5,8 +5,6 @@
  */
 #include "match/infer.h"
 
-#include <math.h>
-
 #include "infer/flow.h"
 
 /* For each unit by which a flow differs from an estimate that rests on: */

@@ -4,7 +4,7 @@
 #include "formats/formats.h"
 #include "pages/chart.h"
 #include "pages/function_page.h"
-#include "views/heatmap_output.h"
+#include "views/heatmap.h"
 #include "views/top.h"
 
 enum {

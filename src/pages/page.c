@@ -1,7 +1,5 @@
 #include "pages/page.h"
 
-#include <sys/random.h>
-
 #include "base/url.h"
 #include "binary/parts.h"
 #include "pages/style.h"

@@ -1,7 +1,5 @@
 #include "pages/style.h"
 
-#include <stddef.h>
-
 /* clang-format off */
 const char *const page_style[] = {
 	/* Colours */

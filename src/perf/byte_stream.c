@@ -1,7 +1,5 @@
 #include "perf/byte_stream.h"
 
-#include <sys/mman.h>
-
 enum {
 	BUFFER_BYTES = 1 << 20,
 	RELEASE_STEP_BYTES = 1 << 21, /* a multiple of every page size */

@@ -1,7 +1,5 @@
 #include "perf/count_table.h"
 
-#include <sys/mman.h>
-
 enum {
 	FIRST_SLOTS = 1 << 12,
 	/* Collisions cost more than memory until a table outgrows the caches. */

@@ -1,6 +1,5 @@
 #include "perf/perf_data.h"
 
-#include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <zstd.h>
 

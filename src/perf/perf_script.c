@@ -34,7 +34,7 @@ struct reader {
 	size_t end_columns; /* of the latest sample */
 };
 
-static struct slice trim(struct slice line, bool is_first)
+static struct substring trim(struct substring line, bool is_first)
 {
 	if (is_first)
 		slice_take(&line, "\xef\xbb\xbf");
@@ -44,7 +44,7 @@ static struct slice trim(struct slice line, bool is_first)
 }
 
 /* A command may begin with '#' too, but then a landmark follows it. */
-static bool is_comment(struct slice line)
+static bool is_comment(struct substring line)
 {
 	struct script_line fields;
 
@@ -59,7 +59,8 @@ bool perf_script_probe(const char *text, size_t length)
 {
 	for (const char *at = text, *end = text + length; at < end;) {
 		const char *newline = memchr(at, '\n', (size_t)(end - at));
-		struct slice line = trim((struct slice){ at, newline ? newline : end }, at == text);
+		struct substring line =
+			trim((struct substring){ at, newline ? newline : end }, at == text);
 		struct script_line fields;
 
 		at = newline ? newline + 1 : end;
@@ -78,13 +79,14 @@ static int malformed(const char *what, struct diag *diag)
 	return diag_fail(diag, -EINVAL, "%s is malformed", what);
 }
 
-static bool take_pid_and_tid(struct slice *slice, const char *between, uint32_t *pid, uint32_t *tid)
+static bool take_pid_and_tid(struct substring *slice, const char *between, uint32_t *pid,
+			     uint32_t *tid)
 {
 	return slice_take_id(slice, pid) && slice_take(slice, between) && slice_take_id(slice, tid);
 }
 
 /* " <BUILDID>", " MAJOR:MINOR INODE GENERATION" or nothing. */
-static bool take_identity(struct slice *slice, struct file_identity *identity)
+static bool take_identity(struct substring *slice, struct file_identity *identity)
 {
 	uint64_t major, minor;
 	struct diag ignored;
@@ -108,7 +110,7 @@ static bool take_identity(struct slice *slice, struct file_identity *identity)
 }
 
 /* "PID/TID: [START(SIZE) @ OFFSET IDENTITY]: PROTECTION PATH" */
-static int take_mmap(struct reader *reader, struct slice slice, struct diag *diag)
+static int take_mmap(struct reader *reader, struct substring slice, struct diag *diag)
 {
 	char path[OBJECT_MAX_PATH_BYTES + 1];
 	struct mmap_event event = { .path = path };
@@ -135,10 +137,10 @@ static int take_mmap(struct reader *reader, struct slice slice, struct diag *dia
 }
 
 /* "[ exec]: NAME:PID/TID" */
-static int take_comm(struct reader *reader, struct slice slice, struct diag *diag)
+static int take_comm(struct reader *reader, struct substring slice, struct diag *diag)
 {
 	const char *colon = memrchr(slice.at, ':', slice_length(slice));
-	struct slice ids = { colon ? colon + 1 : slice.end, slice.end };
+	struct substring ids = { colon ? colon + 1 : slice.end, slice.end };
 	uint32_t pid, tid;
 
 	if (!take_pid_and_tid(&ids, "/", &pid, &tid))
@@ -149,7 +151,7 @@ static int take_comm(struct reader *reader, struct slice slice, struct diag *dia
 static int take_record(struct reader *reader, const struct script_line *fields, struct diag *diag)
 {
 	struct aggregator *aggregator = reader->aggregator;
-	struct slice slice = fields->record;
+	struct substring slice = fields->record;
 	uint32_t pid, tid, parent;
 	uint64_t count;
 
@@ -186,21 +188,21 @@ static int choose_task(struct reader *reader, const struct script_line *fields, 
 	return 0;
 }
 
-static bool is_named(const struct sampled_event *event, struct slice name)
+static bool is_named(const struct sampled_event *event, struct substring name)
 {
 	size_t length = slice_length(name);
 
 	return strlen(event->name) == length + 1 && memcmp(event->name, name.at, length) == 0;
 }
 
-static int choose_event(struct reader *reader, struct slice name, struct diag *diag)
+static int choose_event(struct reader *reader, struct substring name, struct diag *diag)
 {
 	static const char unnamed[] = "samples";
 	struct aggregator *aggregator = reader->aggregator;
 	struct sampled_event event;
 
 	if (!name.at)
-		name = (struct slice){ unnamed, unnamed + strlen(unnamed) };
+		name = (struct substring){ unnamed, unnamed + strlen(unnamed) };
 	if (aggregator->events.count && is_named(&aggregator->events.items[reader->event], name))
 		return 0;
 	event = sampled_event_named(name.at, slice_length(name));
@@ -210,7 +212,7 @@ static int choose_event(struct reader *reader, struct slice name, struct diag *d
 	return aggregator_add_event(aggregator, &event, diag);
 }
 
-static void attach_stack(struct reader *reader, struct slice stack)
+static void attach_stack(struct reader *reader, struct substring stack)
 {
 	reader->sample.stack = stack.at;
 	reader->sample.stack_bytes = (uint32_t)slice_length(stack);
@@ -253,7 +255,7 @@ static int open_sample(struct reader *reader, const struct script_line *fields, 
 	return ret;
 }
 
-static bool names_file(struct slice frame, const struct object *object)
+static bool names_file(struct substring frame, const struct object *object)
 {
 	size_t length = strlen(object->path);
 	const char *path;
@@ -265,7 +267,7 @@ static bool names_file(struct slice frame, const struct object *object)
 }
 
 /* The address that the number of a frame stands for, or 0. */
-static uint64_t frame_address(struct reader *reader, struct slice frame, uint64_t number)
+static uint64_t frame_address(struct reader *reader, struct substring frame, uint64_t number)
 {
 	struct aggregator *aggregator = reader->aggregator;
 	uint32_t pid;
@@ -295,7 +297,7 @@ static uint64_t frame_address(struct reader *reader, struct slice frame, uint64_
 }
 
 /* The first frame is the sampled instruction, and what looked like that was a data address. */
-static void take_frame(struct reader *reader, struct slice frame, uint64_t number)
+static void take_frame(struct reader *reader, struct substring frame, uint64_t number)
 {
 	struct sample *sample = &reader->sample;
 	bool is_user = !is_kernel_address(number);
@@ -310,7 +312,7 @@ static void take_frame(struct reader *reader, struct slice frame, uint64_t numbe
 	reader->has_frame = true;
 }
 
-static bool is_frame(struct slice line, uint64_t *number)
+static bool is_frame(struct substring line, uint64_t *number)
 {
 	if (!slice_take(&line, "\t"))
 		return false;
@@ -319,7 +321,7 @@ static bool is_frame(struct slice line, uint64_t *number)
 }
 
 /* -F srcline breaks a sample's line, and goes on with "  FILE:LINE" or "  DSO[OFFSET]". */
-static bool is_source_line(struct slice line, const struct script_line *fields)
+static bool is_source_line(struct substring line, const struct script_line *fields)
 {
 	return !fields->task_count && !fields->has_landmark && !fields->record.at &&
 	       slice_take(&line, "  ") &&
@@ -328,19 +330,19 @@ static bool is_source_line(struct slice line, const struct script_line *fields)
 }
 
 /* Whether the line has more of the open sample: its source line, or the stack after its frames. */
-static bool continues_sample(const struct reader *reader, struct slice line,
+static bool continues_sample(const struct reader *reader, struct substring line,
 			     const struct script_line *fields)
 {
-	struct slice rest = line;
+	struct substring rest = line;
 
 	slice_skip_blanks(&rest);
 	return reader->is_sample_open &&
 	       ((reader->has_frame && fields->stack.at == rest.at) || is_source_line(line, fields));
 }
 
-static int take_line(struct reader *reader, struct slice line, struct diag *diag)
+static int take_line(struct reader *reader, struct substring line, struct diag *diag)
 {
-	struct slice rest = line;
+	struct substring rest = line;
 	struct script_line fields;
 	uint64_t number;
 	int ret = 0;
@@ -389,7 +391,7 @@ static int take_lines(struct reader *reader, struct diag *diag)
 		if (!newline)
 			return diag_fail(diag, -E2BIG, "line %" PRIu64 ": longer than %d MiB",
 					 reader->line, SCRIPT_MAX_LINE_BYTES >> 20);
-		ret = take_line(reader, trim((struct slice){ at, newline }, reader->line == 1),
+		ret = take_line(reader, trim((struct substring){ at, newline }, reader->line == 1),
 				diag);
 		if (ret < 0)
 			return diag_wrap(diag, ret, "line %" PRIu64, reader->line);
@@ -404,7 +406,7 @@ static int take_lines(struct reader *reader, struct diag *diag)
 }
 
 /* Whether @line ends as a whole line does. A cut seldom falls at such a place. */
-static bool looks_whole(const struct reader *reader, struct slice line)
+static bool looks_whole(const struct reader *reader, struct substring line)
 {
 	struct script_line fields;
 	size_t depth;
@@ -427,7 +429,7 @@ static int take_unended_line(struct reader *reader, struct diag *diag)
 {
 	const struct byte_stream *stream = reader->aggregator->stream;
 	const char *at = (const char *)stream->data;
-	struct slice line = trim((struct slice){ at, at + stream->length }, !reader->line);
+	struct substring line = trim((struct substring){ at, at + stream->length }, !reader->line);
 	int ret;
 
 	reader->line++;

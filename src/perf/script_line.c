@@ -10,13 +10,13 @@ enum {
 	FEWEST_SEPARATORS = 5, /* FROM/TO/P/-/-/CYCLES */
 };
 
-void slice_skip_blanks(struct slice *slice)
+void slice_skip_blanks(struct substring *slice)
 {
 	while (slice->at < slice->end && is_blank(*slice->at))
 		slice->at++;
 }
 
-bool slice_take(struct slice *slice, const char *text)
+bool slice_take(struct substring *slice, const char *text)
 {
 	size_t length = strlen(text);
 
@@ -26,7 +26,7 @@ bool slice_take(struct slice *slice, const char *text)
 	return true;
 }
 
-static inline bool take_digits(struct slice *slice, uint64_t *out)
+static inline bool take_digits(struct substring *slice, uint64_t *out)
 {
 	char last[ADDRESS_COLUMNS] = "";
 	const char *at = slice->at;
@@ -42,9 +42,9 @@ static inline bool take_digits(struct slice *slice, uint64_t *out)
 	return true;
 }
 
-bool slice_take_hex(struct slice *slice, uint64_t *out)
+bool slice_take_hex(struct substring *slice, uint64_t *out)
 {
-	struct slice rest = *slice;
+	struct substring rest = *slice;
 
 	slice_take(&rest, "0x");
 	if (!take_digits(&rest, out))
@@ -53,7 +53,7 @@ bool slice_take_hex(struct slice *slice, uint64_t *out)
 	return true;
 }
 
-bool slice_take_decimal(struct slice *slice, uint64_t *out)
+bool slice_take_decimal(struct substring *slice, uint64_t *out)
 {
 	const char *at = slice->at;
 	uint64_t value = 0;
@@ -69,7 +69,7 @@ bool slice_take_decimal(struct slice *slice, uint64_t *out)
 	return true;
 }
 
-bool slice_take_id(struct slice *slice, uint32_t *out)
+bool slice_take_id(struct substring *slice, uint32_t *out)
 {
 	uint64_t value = UINT32_MAX;
 
@@ -79,7 +79,7 @@ bool slice_take_id(struct slice *slice, uint32_t *out)
 	return true;
 }
 
-static bool take_word(struct slice *rest, struct slice *word)
+static bool take_word(struct substring *rest, struct substring *word)
 {
 	slice_skip_blanks(rest);
 	word->at = rest->at;
@@ -89,12 +89,12 @@ static bool take_word(struct slice *rest, struct slice *word)
 	return word->at < word->end;
 }
 
-static bool is_hex(struct slice word, uint64_t *out)
+static bool is_hex(struct substring word, uint64_t *out)
 {
 	return slice_take_hex(&word, out) && word.at == word.end;
 }
 
-static bool is_task(struct slice word, uint32_t *out)
+static bool is_task(struct substring word, uint32_t *out)
 {
 	uint32_t tid;
 
@@ -102,7 +102,7 @@ static bool is_task(struct slice word, uint32_t *out)
 	       (!slice_take(&word, "/") || slice_take_id(&word, &tid)) && word.at == word.end;
 }
 
-static bool is_cpu(struct slice word)
+static bool is_cpu(struct substring word)
 {
 	uint64_t cpu;
 
@@ -110,7 +110,7 @@ static bool is_cpu(struct slice word)
 	       slice_take(&word, "]") && word.at == word.end;
 }
 
-static bool is_time(struct slice word, bool *is_zero)
+static bool is_time(struct substring word, bool *is_zero)
 {
 	uint64_t seconds, fraction;
 
@@ -121,7 +121,7 @@ static bool is_time(struct slice word, bool *is_zero)
 	return true;
 }
 
-static bool starts_stack(struct slice word)
+static bool starts_stack(struct substring word)
 {
 	uint64_t address;
 
@@ -130,9 +130,9 @@ static bool starts_stack(struct slice word)
 }
 
 /* A command may end a word with a colon too, but an address or nothing follows an event. */
-static bool is_event(struct slice word, struct slice rest, bool follows_time)
+static bool is_event(struct substring word, struct substring rest, bool follows_time)
 {
-	struct slice next;
+	struct substring next;
 	uint64_t address;
 
 	if (word.end[-1] != ':' || slice_length(word) < 2)
@@ -166,7 +166,7 @@ static void note_landmark(struct script_line *fields, struct scan *scan, bool fo
 
 /* Text that did not come straight from perf may lack the padding. Then the numbers right after
  * the last landmark or the task are the addresses. */
-static void note_word(struct script_line *fields, struct scan *scan, struct slice word,
+static void note_word(struct script_line *fields, struct scan *scan, struct substring word,
 		      size_t columns)
 {
 	bool may_be_task = !fields->has_landmark && !scan->has_padded_address;
@@ -190,32 +190,32 @@ static void note_word(struct script_line *fields, struct scan *scan, struct slic
 	scan->has_other_word |= follows_task && !is_number;
 }
 
-void script_line_split(struct slice line, struct script_line *out)
+void script_line_split(struct substring line, struct script_line *out)
 {
 	struct scan scan = { 0 };
-	struct slice word;
+	struct substring word;
 
 	*out = (struct script_line){ 0 };
 	for (const char *before = line.at; take_word(&line, &word); before = word.end) {
 		out->end_columns = 0;
 		if (starts_stack(word)) {
-			out->stack = (struct slice){ word.at, line.end };
+			out->stack = (struct substring){ word.at, line.end };
 			return;
 		}
 		if (slice_take(&word, "PERF_RECORD_")) {
-			out->record = (struct slice){ word.at, line.end };
+			out->record = (struct substring){ word.at, line.end };
 			return;
 		}
 		if (!scan.has_time && is_time(word, &out->is_at_time_zero)) {
 			/* What looked like an event was part of the command. */
-			out->event = (struct slice){ 0 };
+			out->event = (struct substring){ 0 };
 			scan.has_time = true;
 			note_landmark(out, &scan, true);
 		} else if (!out->has_landmark && is_cpu(word)) {
 			note_landmark(out, &scan, true);
 		} else if (!out->event.at && !scan.has_padded_address &&
 			   is_event(word, line, scan.has_time)) {
-			out->event = (struct slice){ word.at, word.end - 1 };
+			out->event = (struct substring){ word.at, word.end - 1 };
 			note_landmark(out, &scan, false);
 		} else {
 			note_word(out, &scan, word, (size_t)(word.end - before));
@@ -224,7 +224,7 @@ void script_line_split(struct slice line, struct script_line *out)
 }
 
 /* Steps over "(dso)" and the slash after it. A path may hold both, so @then settles the end. */
-static bool take_separator(struct slice *slice, bool (*then)(struct slice rest))
+static bool take_separator(struct substring *slice, bool (*then)(struct substring rest))
 {
 	if (likely(slice_take(slice, "/")))
 		return true;
@@ -241,19 +241,19 @@ static bool take_separator(struct slice *slice, bool (*then)(struct slice rest))
 	}
 }
 
-static bool starts_address(struct slice rest)
+static bool starts_address(struct substring rest)
 {
 	return slice_take(&rest, "0x");
 }
 
-static bool starts_flags(struct slice rest)
+static bool starts_flags(struct substring rest)
 {
 	return slice_length(rest) > 2 &&
 	       (rest.at[1] == '/' || (rest.at[1] == 'N' && rest.at[2] == '/'));
 }
 
 /* "P/-/-/CYCLES", and in newer versions "/TYPE" and "/SPECULATION". */
-static bool take_flags(struct slice *slice, uint64_t *out)
+static bool take_flags(struct substring *slice, uint64_t *out)
 {
 	enum {
 		SHORTEST = sizeof("P/-/-/0") - 1
@@ -283,7 +283,7 @@ static bool take_flags(struct slice *slice, uint64_t *out)
 __attribute__((flatten)) int script_line_parse_stack(const char *text, size_t length,
 						     struct branch_entry *branches)
 {
-	struct slice rest = { text, text + length };
+	struct substring rest = { text, text + length };
 	int depth = 0;
 
 	for (; starts_address(rest); slice_skip_blanks(&rest)) {
@@ -300,7 +300,7 @@ __attribute__((flatten)) int script_line_parse_stack(const char *text, size_t le
 }
 
 /* The slashes in @word that are not in a "(dso)". */
-static size_t count_separators(struct slice word)
+static size_t count_separators(struct substring word)
 {
 	size_t count = 0;
 
@@ -311,14 +311,14 @@ static size_t count_separators(struct slice word)
 	return count;
 }
 
-size_t script_line_whole_depth(struct slice stack)
+size_t script_line_whole_depth(struct substring stack)
 {
 	size_t depth = 0, wanted = FEWEST_SEPARATORS, last = 0;
 
 	while (stack.at < stack.end) {
 		const char *next = memmem(stack.at, slice_length(stack), " 0x", 3);
 
-		last = count_separators((struct slice){ stack.at, next ? next : stack.end });
+		last = count_separators((struct substring){ stack.at, next ? next : stack.end });
 		if (!depth++)
 			wanted = MAX(wanted, last);
 		stack.at = next ? next + 1 : stack.end;

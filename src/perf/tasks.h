@@ -7,8 +7,6 @@
  */
 #pragma once
 
-#include <sys/queue.h>
-
 #include "perf/objects.h"
 
 enum {

@@ -1,7 +1,5 @@
 #include "profile/fit.h"
 
-#include <math.h>
-
 #include "binary/bat.h"
 
 /* The share of the counts that the density speaks for. */

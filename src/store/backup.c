@@ -5,7 +5,7 @@
  */
 #include <tar.h>
 
-#include "base/path.h"
+#include "base/file.h"
 #include "store/copy.h"
 #include "store/files.h"
 

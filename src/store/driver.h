@@ -1,9 +1,6 @@
 /* driver.h - what sql.c needs from each database. Each embeds these structs first in its own. */
 #pragma once
 
-#include <pthread.h>
-#include <sys/queue.h>
-
 #include "store/sql.h"
 
 /* One connection. */

@@ -1,11 +1,8 @@
 #include "store/files.h"
 
-#include <dirent.h>
-
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "store/window.h"
 

@@ -1,9 +1,6 @@
 /* internal.h - the store's state, for the files of this folder alone. */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-
 #include "store/sql.h"
 #include "store/store.h"
 

@@ -8,8 +8,6 @@
  */
 #include <endian.h>
 #include <libpq-fe.h>
-#include <poll.h>
-#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/log.h"

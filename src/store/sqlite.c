@@ -7,7 +7,7 @@
  */
 #include <sqlite3.h>
 
-#include "base/path.h"
+#include "base/file.h"
 #include "base/vec.h"
 #include "store/driver.h"
 #include "store/wal_limit.h"

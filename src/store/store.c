@@ -1,10 +1,9 @@
 /* store.c - opening the store, its policy, and the quotas that the policy sets. */
 #include <search.h>
-#include <sys/file.h>
 #include <xxhash.h>
 
+#include "base/file.h"
 #include "base/log.h"
-#include "base/path.h"
 #include "store/internal.h"
 
 int store_set_policy(struct store *store, const struct store_policy *policy, struct diag *diag)

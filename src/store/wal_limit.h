@@ -8,8 +8,7 @@
  */
 #pragma once
 
-#include <pthread.h>
-#include <sys/types.h>
+#include "base/util.h"
 
 enum {
 	WAL_LIMIT_BYTES = 128 << 20

@@ -1,7 +1,5 @@
 #include "trace/preagg.h"
 
-#include <pthread.h>
-
 #include "base/parallel.h"
 #include "trace/map.h"
 #include "trace/parser.h"

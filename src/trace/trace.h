@@ -1,7 +1,6 @@
 /* trace.h - the record that lbrd counts, and sorted lists of it. */
 #pragma once
 
-#include "base/util.h"
 #include "base/vec.h"
 
 /* Addresses are link-time virtual addresses, or one of these. */

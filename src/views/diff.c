@@ -1,7 +1,5 @@
 #include "views/diff.h"
 
-#include <math.h>
-
 #include "base/json.h"
 #include "binary/names.h"
 #include "match/names.h"

@@ -1,7 +1,5 @@
 #include "views/figure.h"
 
-#include "base/util.h"
-
 /* For three significant digits. */
 static int decimals(double value)
 {

@@ -1,7 +1,7 @@
 /* figure.h - numbers made short for people. */
 #pragma once
 
-#include <stdint.h>
+#include "base/util.h"
 
 enum {
 	/* Every view grades heat from 1 to this, and gives 0 to what never ran. */

@@ -63,3 +63,10 @@ int heatmap_coarsen(const struct heatmap_buckets *fine, uint64_t bucket_bytes,
 
 /* The counts as keys, coldest first, to be freed with free(); NULL when out of memory. */
 struct sort_pair *heatmap_sort_counts(const struct heatmap_buckets *buckets);
+
+/* In any format. -ENOPKG for the sections' CSV without the binary. */
+int heatmap_write(const struct heatmap *map, const struct options *options, struct writer *out,
+		  struct diag *diag);
+
+/* An <svg> element that can be a file, or stand in a page. 0 or -ENOMEM. */
+int heatmap_write_svg(const struct heatmap *map, struct writer *out);

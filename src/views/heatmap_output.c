@@ -1,6 +1,9 @@
-#include "views/heatmap_output.h"
-
-#include <math.h>
+/* heatmap_output.c - a heat map as text, SVG, JSON, and the two CSV files of llvm-bolt-heatmap.
+ *
+ * A map can have millions of buckets, so the two pictures sum them into cells, which are as small
+ * as a limited number of rows allows. Long stretches where nothing ran are left out.
+ */
+#include "views/heatmap.h"
 
 #include "base/json.h"
 #include "base/sort.h"

@@ -3,7 +3,7 @@ liblbrd_a_SOURCES += \
 	%D%/diff.c %D%/diff.h \
 	%D%/figure.c %D%/figure.h \
 	%D%/heatmap.c %D%/heatmap.h \
-	%D%/heatmap_output.c %D%/heatmap_output.h \
+	%D%/heatmap_output.c \
 	%D%/markup.c %D%/markup.h \
 	%D%/terminal.c %D%/terminal.h \
 	%D%/top.c %D%/top.h \

@@ -10,7 +10,6 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "base/unix.h"
 #include "daemon/ingest/ingest.h"

@@ -1,7 +1,6 @@
 #include "daemon/files/analysis_cache.h"
 
 #include <malloc.h>
-#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "daemon/metrics.h"

@@ -2,8 +2,8 @@
 
 #include <elfutils/debuginfod.h>
 
+#include "base/file.h"
 #include "base/log.h"
-#include "base/path.h"
 
 #define FILE_HEADER "X-DEBUGINFOD-FILE:"
 

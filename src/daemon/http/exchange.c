@@ -1,7 +1,5 @@
 #include "daemon/http/exchange.h"
 
-#include <unistd.h>
-
 #include "base/when.h"
 #include "formats/formats.h"
 

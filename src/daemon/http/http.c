@@ -3,10 +3,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/keyvalq_struct.h>
-#include <inttypes.h>
 #include <malloc.h>
-#include <stdatomic.h>
-#include <sys/queue.h>
 #include <sys/resource.h>
 
 #include "base/address.h"
@@ -181,17 +178,13 @@ static bool serve(void *context, enum server_kind kind, struct connection *conne
 
 /* The event loop */
 
-static void on_stop(evutil_socket_t fd, short what, void *base)
+static void on_stop(evutil_socket_t fd UNUSED, short what UNUSED, void *base)
 {
-	(void)fd;
-	(void)what;
 	event_base_loopbreak(base);
 }
 
-static void on_trim(evutil_socket_t fd, short what, void *cache)
+static void on_trim(evutil_socket_t fd UNUSED, short what UNUSED, void *cache)
 {
-	(void)fd;
-	(void)what;
 	analysis_cache_trim(cache, CACHE_IDLE_S);
 }
 

@@ -1,8 +1,5 @@
 #include "daemon/http/reply.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/json.h"
 #include "base/text.h"
 #include "daemon/http/server.h"

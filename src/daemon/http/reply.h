@@ -10,7 +10,6 @@
 #include <semaphore.h>
 #include <zstd.h>
 
-#include "base/diag.h"
 #include "base/writer.h"
 
 /* http.c sets the first group, and leaves the rest zero. */

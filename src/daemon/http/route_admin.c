@@ -1,5 +1,4 @@
 /* What only the daemon's owner may do: delete, back up and check the store. */
-#include <inttypes.h>
 
 #include "base/log.h"
 #include "base/when.h"

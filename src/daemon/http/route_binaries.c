@@ -1,6 +1,5 @@
 /* What is stored, as JSON: a list of binaries, or one binary with its label sets. */
 #include "base/json.h"
-#include "base/when.h"
 #include "binary/parts.h"
 #include "daemon/http/routes.h"
 #include "daemon/query/inventory.h"

@@ -115,11 +115,10 @@ struct analysis {
 	struct diag *diag;
 };
 
-static int analysis_task(void *context, size_t task, unsigned worker)
+static int analysis_task(void *context, size_t task, unsigned worker UNUSED)
 {
 	struct analysis *analysis = context;
 
-	(void)worker;
 	if (task == 0)
 		return prepare(analysis->query, analysis->diag);
 	binary_page_draw_heatmap(analysis->heat, &analysis->request);

@@ -1,9 +1,7 @@
 /* How the daemon is doing: for people, for Prometheus and for a load balancer. */
-#include <unistd.h>
 
 #include "daemon/http/routes.h"
 #include "daemon/metrics.h"
-#include "store/store.h"
 
 #define CANNOT_STORE "the store takes no writes, and senders are told to retry; see the log"
 
@@ -60,9 +58,8 @@ int route_status(struct exchange *exchange, struct diag *diag)
 	return reply_json(&exchange->reply, status, diag);
 }
 
-int route_metrics(struct exchange *exchange, struct diag *diag)
+int route_metrics(struct exchange *exchange, struct diag *diag UNUSED)
 {
-	(void)diag;
 	metrics_write(reply_body(&exchange->reply, "text/plain; version=0.0.4; charset=utf-8"));
 	return 0;
 }

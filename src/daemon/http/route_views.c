@@ -2,7 +2,7 @@
 #include "daemon/http/routes.h"
 #include "views/annotate.h"
 #include "views/diff.h"
-#include "views/heatmap_output.h"
+#include "views/heatmap.h"
 
 static int rank_functions(struct query *query, struct top *top, struct diag *diag)
 {

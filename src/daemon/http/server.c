@@ -1,6 +1,5 @@
 #include "daemon/http/server.h"
 
-#include <assert.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
@@ -8,9 +7,7 @@
 #include <event2/listener.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <poll.h>
 #include <semaphore.h>
-#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -133,11 +130,10 @@ static void end_piece(struct connection *connection)
 	sem_post(&connection->sent);
 }
 
-static void on_piece_sent(struct evhttp_connection *evhttp, void *argument)
+static void on_piece_sent(struct evhttp_connection *evhttp UNUSED, void *argument)
 {
 	struct connection *connection = argument;
 
-	(void)evhttp;
 	if (!connection->is_sending)
 		return;
 	connection->piece.length = 0;
@@ -165,11 +161,10 @@ static void send_piece(struct connection *connection)
 }
 
 /* evhttp closes the connection: after the reply, or because the client has left or stalls. */
-static void on_close(struct evhttp_connection *evhttp, void *argument)
+static void on_close(struct evhttp_connection *evhttp UNUSED, void *argument)
 {
 	struct connection *connection = argument;
 
-	(void)evhttp;
 	connection->is_closed = true;
 	if (connection->is_sending)
 		end_piece(connection);
@@ -405,11 +400,10 @@ static void resume_accepting(evutil_socket_t fd, short what, void *listener)
 }
 
 /* Out of descriptors, a listener would spin. */
-static void pause_accepting(struct evconnlistener *listener, void *argument)
+static void pause_accepting(struct evconnlistener *listener, void *argument UNUSED)
 {
 	struct diag diag;
 
-	(void)argument;
 	diag_set_errno(&diag, "cannot accept an HTTP connection");
 	log_warn("%s", diag.text);
 	if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume_accepting,

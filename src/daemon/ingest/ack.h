@@ -8,9 +8,6 @@
  */
 #pragma once
 
-#include <pthread.h>
-#include <sys/queue.h>
-
 #include "store/store.h"
 
 enum ack_kind {

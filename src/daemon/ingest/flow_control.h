@@ -13,8 +13,6 @@
  */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "daemon/daemon.h"
 
 enum {

@@ -1,6 +1,5 @@
 #include "daemon/ingest/flusher.h"
 
-#include <sys/random.h>
 #include <xxhash.h>
 
 #include "base/log.h"

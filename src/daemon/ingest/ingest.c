@@ -1,9 +1,6 @@
 #include "daemon/ingest/ingest.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/parallel.h"

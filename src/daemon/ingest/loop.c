@@ -1,7 +1,6 @@
 #include "daemon/ingest/loop.h"
 
 #include <event2/event.h>
-#include <sys/socket.h>
 
 #include "base/log.h"
 #include "base/thread.h"
@@ -329,15 +328,13 @@ static void on_socket(struct connection *connection, short direction, short what
 	}
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *connection)
+static void on_readable(evutil_socket_t fd UNUSED, short what, void *connection)
 {
-	(void)fd;
 	on_socket(connection, EV_READ, what);
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *connection)
+static void on_writable(evutil_socket_t fd UNUSED, short what, void *connection)
 {
-	(void)fd;
 	on_socket(connection, EV_WRITE, what);
 }
 

@@ -3,8 +3,6 @@
 #include <event2/event.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 int transport_open(struct transport *transport, struct daemon *daemon, int fd, bool is_remote)
 {

@@ -1,7 +1,5 @@
 #include "daemon/ingest/upload.h"
 
-#include <stdatomic.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
