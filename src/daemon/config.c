@@ -141,9 +141,9 @@ static const struct setting settings[] = {
 	  .is_fixed = true },
 	{ "store", "flush_interval", parse_seconds, FIELD(ingest.flush_interval_s),
 	  .fallback = "5s", .min = 1, .max = 3600 },
-	{ "store", "postgres", parse_text, FIELD(store.postgres), .fallback = "", .is_fixed = true },
+	{ "store", "postgres", parse_text, FIELD(postgres), .fallback = "", .is_fixed = true },
 	{ "store", "drop_labels", parse_text, FIELD(store.drop_labels), .fallback = "" },
-	{ "store", "retention", parse_seconds, FIELD(store.retention_s),
+	{ "store", "retention", parse_seconds, FIELD(store.max_age_s),
 	  .fallback = "0", .max = CENTURY },
 	{ "store", "max_size", parse_bytes, FIELD(store.max_bytes),
 	  .fallback = "0", .max = 1024 * TIB },
@@ -310,19 +310,5 @@ void config_keep_fixed(struct config *fresh, const struct config *running)
 
 struct store_options config_store_options(const struct config *config)
 {
-	const struct store_config *store = &config->store;
-
-	return (struct store_options){
-		.dir = config->store_dir,
-		.postgres = store->postgres,
-		.policy = {
-			.max_age_s = (int64_t)store->retention_s,
-			.max_bytes = store->max_bytes,
-			.token_lifetime_s = (int64_t)store->token_lifetime_s,
-			.max_label_sets = store->max_label_sets,
-			.max_binaries = store->max_binaries,
-			.binary_cache_bytes = store->binary_cache_bytes,
-			.drop_labels = store->drop_labels,
-		},
-	};
+	return (struct store_options){ config->store_dir, config->postgres, config->store };
 }

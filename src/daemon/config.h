@@ -1,6 +1,6 @@
 /* config.h - the daemon's settings. The table in config.c has one row for each field.
  *
- * A config owns nothing, so it is copied by assignment. A number is a uint64_t whose name gives
+ * A config owns nothing, so it is copied by assignment. A number has 64 bits and a name with
  * its unit, and text is a char array.
  */
 #pragma once
@@ -45,17 +45,6 @@ struct symbols_config {
 	char debuginfod[CONFIG_LIST_SIZE]; /* URLs between spaces */
 };
 
-struct store_config {
-	char postgres[CONFIG_LIST_SIZE]; /* may hold a password: never print it */
-	char drop_labels[CONFIG_LIST_SIZE];
-	uint64_t retention_s;
-	uint64_t max_bytes;
-	uint64_t token_lifetime_s;
-	uint64_t max_label_sets;
-	uint64_t max_binaries;
-	uint64_t binary_cache_bytes;
-};
-
 struct remote_config {
 	char ingest[CONFIG_NAME_SIZE], query[CONFIG_NAME_SIZE]; /* addresses; or empty */
 	char certificate[PATH_MAX], key[PATH_MAX], client_ca[PATH_MAX], crl[PATH_MAX];
@@ -71,7 +60,8 @@ struct config {
 	struct query_config query;
 	struct symbols_config symbols;
 	struct remote_config remote;
-	struct store_config store;
+	char postgres[CONFIG_LIST_SIZE]; /* may hold a password: never print it */
+	struct store_policy store;
 
 	char store_dir[PATH_MAX];
 };

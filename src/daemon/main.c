@@ -87,6 +87,7 @@ static int load_again(struct daemon *daemon, const struct config_source *source,
 	if (ret < 0)
 		return ret;
 	put_in_force(daemon, &config);
+	store_set_policy(daemon->store, &config.store);
 	return 0;
 }
 

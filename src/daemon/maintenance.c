@@ -17,33 +17,14 @@ struct maintenance {
 	struct daemon *daemon;
 	struct thread thread;
 	sem_t stop;
-	struct store_config applied;
 };
-
-/* Hands the store a policy that a reload has changed, and has it take one step. */
-static int maintain_store(struct maintenance *maintenance, struct diag *diag)
-{
-	struct store *store = maintenance->daemon->store;
-	struct config config;
-
-	daemon_config(maintenance->daemon, &config);
-	if (memcmp(&config.store, &maintenance->applied, sizeof(config.store)) != 0) {
-		struct store_options options = config_store_options(&config);
-		int ret = store_set_policy(store, &options.policy, diag);
-
-		maintenance->applied = config.store;
-		if (ret < 0)
-			return ret;
-	}
-	return store_maintain(store, time(NULL), diag);
-}
 
 /* Returns how long to rest. */
 static int64_t take_step(struct maintenance *maintenance)
 {
 	int64_t start_us = clock_us();
 	struct diag diag;
-	int ret = maintain_store(maintenance, &diag);
+	int ret = store_maintain(maintenance->daemon->store, time(NULL), &diag);
 	int64_t work_us = clock_us() - start_us;
 
 	if (ret < 0) {
@@ -75,7 +56,6 @@ int maintenance_start(struct daemon *daemon, struct diag *diag)
 	if (!maintenance)
 		return diag_nomem(diag);
 	maintenance->daemon = daemon;
-	maintenance->applied = daemon->initial.store;
 	sem_init(&maintenance->stop, 0, 0);
 	daemon->maintenance = maintenance;
 	return thread_start(&maintenance->thread, "maintenance", maintain, maintenance, diag);

@@ -1,5 +1,5 @@
-/* maintenance.h - the thread that does the store's background work, and hands it a reloaded
- * policy. It rests for as long as it works, so it takes at most half of one core. */
+/* maintenance.h - the thread that does the store's background work. It rests for as long as it
+ * works, so it takes at most half of one core. */
 #pragma once
 
 #include "daemon/daemon.h"

@@ -449,7 +449,7 @@ static void mark_named(struct sql *sql, struct local_files *files)
 /* Returns whether it removed any. */
 static bool remove_unwanted(struct store *store, DIR *folder, struct local_files *files)
 {
-	uint64_t limit = store->is_shared ? store_policy(store).limits.binary_cache_bytes : 0;
+	uint64_t limit = store->is_shared ? store_policy(store).binary_cache_bytes : 0;
 	uint64_t bytes = 0;
 	bool has_removed = false;
 

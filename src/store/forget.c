@@ -227,7 +227,7 @@ static int find_cutoff(struct store *store, const struct store_policy *policy, i
 
 int forget_by_retention(struct store *store, int64_t now, struct diag *diag)
 {
-	struct store_policy policy = store_policy(store).limits;
+	struct store_policy policy = store_policy(store);
 	struct store_selection expired = { 0 };
 	struct store_deleted deleted = { 0 };
 	struct sql sql;
@@ -258,7 +258,7 @@ int forget_by_retention(struct store *store, int64_t now, struct diag *diag)
 
 int forget_old_tokens(struct store *store, int64_t now, struct diag *diag)
 {
-	int64_t lifetime_s = store_policy(store).limits.token_lifetime_s;
+	int64_t lifetime_s = store_policy(store).token_lifetime_s;
 	struct sql sql;
 	bool is_due;
 

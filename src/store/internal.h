@@ -6,12 +6,6 @@
 
 #define STORE_BINARIES_FOLDER "binaries"
 
-/* A policy that owns its text, so that it can be copied. */
-struct policy {
-	struct store_policy limits; /* its drop_labels is NULL */
-	char drop_labels[4096];
-};
-
 /* The label sets of each binary, stored or on their way, as the policy's limits count them. */
 struct quota {
 	pthread_mutex_t lock; /* held across look-ups in the database */
@@ -38,7 +32,7 @@ struct store {
 	char *files_dir, *temp_dir;
 
 	pthread_mutex_t policy_lock; /* a leaf */
-	struct policy policy;
+	struct store_policy policy;
 
 	struct quota quota;
 	struct round round;
@@ -56,7 +50,7 @@ static inline bool store_is_shared(const struct store_options *options)
 /* store_open() without the lock on the folder, and without clearing temporary files. */
 int store_attach(const struct store_options *options, struct store **out, struct diag *diag);
 
-struct policy store_policy(struct store *store);
+struct store_policy store_policy(struct store *store);
 
 /* Forgets what was counted against the limits, so that it is read afresh. */
 void store_reset_quota(struct store *store);

@@ -4,7 +4,6 @@ liblbrd_a_SOURCES += \
 	%D%/check.c \
 	%D%/commit.c \
 	%D%/compact.c %D%/compact.h \
-	%D%/copy.c %D%/copy.h \
 	%D%/driver.h \
 	%D%/files.c %D%/files.h \
 	%D%/forget.c %D%/forget.h \

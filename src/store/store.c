@@ -6,26 +6,17 @@
 #include "base/log.h"
 #include "store/internal.h"
 
-int store_set_policy(struct store *store, const struct store_policy *policy, struct diag *diag)
+void store_set_policy(struct store *store, const struct store_policy *policy)
 {
-	struct policy copy = { .limits = *policy };
-	const char *keys = policy->drop_labels ? policy->drop_labels : "";
-
-	if (strlen(keys) >= sizeof(copy.drop_labels))
-		return diag_fail(diag, -EINVAL, "the label keys to drop take over %zu bytes",
-				 sizeof(copy.drop_labels) - 1);
-	memcpy(copy.drop_labels, keys, strlen(keys));
-	copy.limits.drop_labels = NULL;
 	pthread_mutex_lock(&store->policy_lock);
-	store->policy = copy;
+	store->policy = *policy;
 	pthread_mutex_unlock(&store->policy_lock);
 	store->wants_full_round = true;
-	return 0;
 }
 
-struct policy store_policy(struct store *store)
+struct store_policy store_policy(struct store *store)
 {
-	struct policy policy;
+	struct store_policy policy;
 
 	pthread_mutex_lock(&store->policy_lock);
 	policy = store->policy;
@@ -55,10 +46,7 @@ int store_check_options(const struct store_options *options, struct diag *diag)
 static int open_database(struct store *store, const struct store_options *options,
 			 struct diag *diag)
 {
-	int ret = store_set_policy(store, &options->policy, diag);
-
-	if (ret < 0)
-		return ret;
+	store_set_policy(store, &options->policy);
 	store->is_shared = store_is_shared(options);
 	/* Two names, so that a cache is never taken for the only copy, nor that for a cache. */
 	store->files_dir =
@@ -282,7 +270,7 @@ static int count_batch(struct store *store, const struct id *binary, const char 
 int store_take_quota(struct store *store, const struct id *binary, const char *labels,
 		     struct diag *diag)
 {
-	struct store_policy limits = store_policy(store).limits;
+	struct store_policy limits = store_policy(store);
 	int ret;
 
 	pthread_mutex_lock(&store->quota.lock);

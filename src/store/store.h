@@ -31,9 +31,8 @@ struct store_policy {
 	uint64_t max_label_sets;     /* of one binary */
 	uint64_t max_binaries;	     /* that have traces */
 	uint64_t binary_cache_bytes; /* local copies of the binaries that are in PostgreSQL */
-	/* Label keys that windows of an hour or more do without, separated by commas or
-	 * spaces; or NULL. */
-	const char *drop_labels;
+	/* Label keys that windows of an hour or more do without, separated by commas or spaces. */
+	char drop_labels[4096];
 };
 
 struct store_options {
@@ -55,8 +54,8 @@ void store_close(struct store *store);
 /* Finds what is wrong with @options without touching the folder or the database. */
 int store_check_options(const struct store_options *options, struct diag *diag);
 
-/* Copies *policy. Failure changes nothing. */
-int store_set_policy(struct store *store, const struct store_policy *policy, struct diag *diag);
+/* Copies *policy. */
+void store_set_policy(struct store *store, const struct store_policy *policy);
 
 /* Ingest */
 

@@ -405,7 +405,7 @@ static void retention_by_size_takes_no_more_than_it_must(void **state)
 		maintain(f);
 	assert_in_range(count_all(f), 6 * 5000, 19 * 5000);
 	assert_ok(store_status(f->store, &status, &diag));
-	assert_true(status.segment_bytes <= store_policy(f->store).limits.max_bytes);
+	assert_true(status.segment_bytes <= store_policy(f->store).max_bytes);
 }
 
 static void label_sets_and_binaries_are_limited(void **state)

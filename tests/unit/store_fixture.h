@@ -86,7 +86,7 @@ static inline void reopen(struct fixture *f)
 
 static inline void set_policy(struct fixture *f, struct store_policy policy)
 {
-	assert_ok(store_set_policy(f->store, &policy, &diag));
+	store_set_policy(f->store, &policy);
 }
 
 /* Two rounds, since one may act on what the other found. */
