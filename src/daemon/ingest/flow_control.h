@@ -18,6 +18,7 @@
 enum {
 	/* This needs few system calls, and the text is still in the cache when it is parsed. */
 	THROTTLE_MAX_READ_BYTES = 64 << 10,
+	THROTTLE_READS = 4, /* for one connection in one wake-up */
 	THROTTLE_SLOTS = 2,
 	/* A batch that stalls for this long is still read, but its slot goes to the next. */
 	THROTTLE_STALL_MS = 100,

@@ -8,7 +8,7 @@
 #include "daemon/metrics.h"
 
 enum {
-	/* With this many, loops that add to different binaries seldom meet. */
+	/* This is enough for every loop to find a free one. */
 	SHARDS = 2 * PARALLEL_MAX_WORKERS,
 	/* The memory of an ack and of its token in flight. */
 	ACK_BYTES = 256,
@@ -19,7 +19,7 @@ struct shard {
 	struct memtable memtable;
 	struct ack_list acks;
 	size_t bytes;
-	uint64_t generation; /* how often it was swapped out */
+	uint64_t generation; /* its index, plus SHARDS for each flush */
 };
 
 struct flusher {
@@ -41,25 +41,38 @@ static void account(struct flusher *flusher, int64_t bytes)
 	metric_add(METRIC_MAP_MEMORY, bytes);
 }
 
-static struct shard *shard_of(struct flusher *flusher, const struct memtable_input *input)
+static size_t home_shard(const struct memtable_input *input)
 {
 	const char *binary = input->binary->text, *labels = input->labels->text;
-	uint64_t seed = XXH3_64bits(binary, strlen(binary));
 
-	return &flusher->shards[XXH3_64bits_withSeed(labels, strlen(labels), seed) % SHARDS];
+	return XXH3_64bits_withSeed(labels, strlen(labels), XXH3_64bits(binary, strlen(binary)));
+}
+
+static struct shard *lock_shard(struct flusher *flusher, size_t home, bool may_take_another)
+{
+	struct shard *shard;
+
+	for (size_t step = 0; may_take_another && step < SHARDS; step++) {
+		shard = &flusher->shards[(home + step) % SHARDS];
+		if (pthread_mutex_trylock(&shard->lock) == 0)
+			return shard;
+	}
+	shard = &flusher->shards[home % SHARDS];
+	pthread_mutex_lock(&shard->lock);
+	return shard;
 }
 
 bool flusher_add(struct flusher *flusher, const struct memtable_input *input, struct ack *ack,
 		 struct ack *earlier)
 {
-	struct shard *shard = shard_of(flusher, input);
-	bool takes_ack;
-	size_t grown;
+	size_t limit = daemon_limits(flusher->daemon).map_memory_bytes;
+	size_t home = earlier ? earlier->generation : home_shard(input);
+	/* A second map for one series is worth its memory only while there is plenty. */
+	struct shard *shard = lock_shard(flusher, home, flusher->bytes < limit / 8);
+	bool takes_ack = !earlier || earlier->generation != shard->generation;
+	size_t grown = memtable_add(&shard->memtable, input);
 
-	pthread_mutex_lock(&shard->lock);
-	grown = memtable_add(&shard->memtable, input);
 	metric_add(METRIC_RECORDS_RECEIVED, (int64_t)ack->records);
-	takes_ack = !earlier || earlier->generation != shard->generation;
 	if (takes_ack) {
 		ack->generation = shard->generation;
 		STAILQ_INSERT_TAIL(&shard->acks, ack, in_worker);
@@ -71,8 +84,7 @@ bool flusher_add(struct flusher *flusher, const struct memtable_input *input, st
 	flusher->shard_bytes += grown;
 	account(flusher, (int64_t)grown);
 	pthread_mutex_unlock(&shard->lock);
-	flush_timer_note_counts(&flusher->timer, flusher->shard_bytes,
-				daemon_limits(flusher->daemon).map_memory_bytes);
+	flush_timer_note_counts(&flusher->timer, flusher->shard_bytes, limit);
 	return takes_ack;
 }
 
@@ -90,29 +102,30 @@ bool flusher_is_full(struct flusher *flusher, const struct ingest_config *limits
 	return true;
 }
 
-/* Moves the contents of each shard to @memtables and @acks, and returns their memory. */
-static size_t swap_shards(struct flusher *flusher, struct memtable *memtables,
-			  struct ack_list *acks)
+/* Moves the contents of each shard to @memtable and @acks, and returns their memory. */
+static size_t swap_shards(struct flusher *flusher, struct memtable *memtable, struct ack_list *acks)
 {
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < SHARDS; i++) {
 		struct shard *shard = &flusher->shards[i];
+		struct memtable taken;
 
 		pthread_mutex_lock(&shard->lock);
-		memtables[i] = shard->memtable;
+		taken = shard->memtable;
 		shard->memtable = (struct memtable){ 0 };
 		STAILQ_CONCAT(acks, &shard->acks);
 		bytes += shard->bytes;
 		flusher->shard_bytes -= shard->bytes;
 		shard->bytes = 0;
-		shard->generation++;
+		shard->generation += SHARDS;
 		pthread_mutex_unlock(&shard->lock);
+		memtable_absorb(memtable, &taken);
 	}
 	return bytes;
 }
 
-static int commit(struct flusher *flusher, struct memtable *memtables, const struct ack_list *acks,
+static int commit(struct flusher *flusher, struct memtable *memtable, const struct ack_list *acks,
 		  struct diag *diag)
 {
 	VEC(struct store_token) tokens = { 0 };
@@ -125,8 +138,7 @@ static int commit(struct flusher *flusher, struct memtable *memtables, const str
 			goto out;
 		}
 	}
-	ret = memtable_commit(memtables, SHARDS, tokens.items, tokens.count, flusher->daemon->store,
-			      diag);
+	ret = memtable_commit(memtable, tokens.items, tokens.count, flusher->daemon->store, diag);
 out:
 	vec_free(&tokens);
 	return ret;
@@ -173,19 +185,18 @@ static void probe_store(struct flusher *flusher)
 static void flush(struct flusher *flusher)
 {
 	struct ack_list acks = STAILQ_HEAD_INITIALIZER(acks);
-	struct memtable memtables[SHARDS];
-	size_t bytes = swap_shards(flusher, memtables, &acks);
+	struct memtable memtable = { 0 };
+	size_t bytes = swap_shards(flusher, &memtable, &acks);
 	struct diag diag;
 	int ret = 0;
 
 	if (!STAILQ_EMPTY(&acks)) {
-		ret = commit(flusher, memtables, &acks, &diag);
+		ret = commit(flusher, &memtable, &acks, &diag);
 		report(flusher, ret, &diag);
 	} else if (flusher->is_failing) {
 		probe_store(flusher);
 	}
-	for (size_t i = 0; i < SHARDS; i++)
-		memtable_free(&memtables[i]);
+	memtable_free(&memtable);
 	account(flusher, -(int64_t)bytes);
 	while (!STAILQ_EMPTY(&acks))
 		complete(flusher, ack_list_pop(&acks), ret, &diag);
@@ -220,6 +231,7 @@ int flusher_start(struct daemon *daemon, struct inflight *inflight, struct ack_q
 	for (size_t i = 0; i < SHARDS; i++) {
 		pthread_mutex_init(&flusher->shards[i].lock, NULL);
 		STAILQ_INIT(&flusher->shards[i].acks);
+		flusher->shards[i].generation = i;
 	}
 	ret = thread_start(&flusher->thread, "flusher", run_flusher, flusher, diag);
 	if (ret < 0) {

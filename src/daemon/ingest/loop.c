@@ -39,7 +39,8 @@ struct loop {
 	struct event_base *base;
 	struct event *wake, *slot_timer, *stop;
 	LIST_HEAD(, connection) connections;
-	TAILQ_HEAD(, connection) paused; /* until a flush frees memory, or a read slot is free */
+	/* These wait until a flush frees memory, or a read slot is free. */
+	TAILQ_HEAD(connection_queue, connection) paused;
 	atomic_size_t connection_count;
 	atomic_bool is_probed;
 	bool is_stopping;
@@ -185,24 +186,13 @@ static void end_input(struct connection *connection, enum session_end why)
 	session_end(&connection->session, why, rest);
 }
 
-static int take_input(struct connection *connection)
+/* Returns 1 if there may be more to read at once, 0 if not, or -ENOMEM. */
+static int read_once(struct connection *connection)
 {
-	struct session *session = &connection->session;
 	struct loop *loop = connection->loop;
-	size_t kept = connection->unread.count;
-	ssize_t got;
+	size_t kept = connection->unread.count, room = session_read_bytes(&connection->session);
+	ssize_t got = transport_read(&connection->transport, loop->buffer + kept, room);
 
-	if (!session_wants_input(session) || connection->is_paused)
-		return 0;
-	if (session_must_wait(session)) {
-		metric_add(METRIC_INGEST_PAUSES, 1);
-		set_paused(connection, true);
-		return 0;
-	}
-	if (connection->has_backlog)
-		return feed(connection, connection->unread.items, kept);
-	got = transport_read(&connection->transport, loop->buffer + kept,
-			     session_read_bytes(session));
 	if (got == 0)
 		end_input(connection, loop->is_stopping ? SESSION_STOPPING : SESSION_CLOSED);
 	if (got <= 0)
@@ -210,7 +200,30 @@ static int take_input(struct connection *connection)
 	metric_add(METRIC_INGEST_BYTES, got);
 	if (kept)
 		memcpy(loop->buffer, connection->unread.items, kept);
-	return feed(connection, loop->buffer, kept + (size_t)got);
+	if (feed(connection, loop->buffer, kept + (size_t)got) < 0)
+		return -ENOMEM;
+	return (size_t)got == room;
+}
+
+static int take_input(struct connection *connection)
+{
+	struct session *session = &connection->session;
+
+	for (int i = 0; i < THROTTLE_READS && session_wants_input(session); i++) {
+		int ret;
+
+		if (session_must_wait(session)) {
+			metric_add(METRIC_INGEST_PAUSES, 1);
+			set_paused(connection, true);
+			break;
+		}
+		if (connection->has_backlog)
+			return feed(connection, connection->unread.items, connection->unread.count);
+		ret = read_once(connection);
+		if (ret <= 0)
+			return ret;
+	}
+	return 0;
 }
 
 static void send_replies(struct connection *connection)
@@ -264,7 +277,7 @@ static void serve(struct connection *connection, bool is_readable)
 	struct session *session = &connection->session;
 	bool has_input = is_readable || connection->has_backlog || connection->transport.has_input;
 
-	if (has_input && take_input(connection) < 0) {
+	if (has_input && !connection->is_paused && take_input(connection) < 0) {
 		close_connection(connection);
 		return;
 	}
@@ -412,11 +425,13 @@ static void take_completed(struct loop *loop)
 	}
 }
 
-/* The longest wait is served first. */
+/* The longest wait is served first. A connection that pauses again goes to the end. */
 static void resume_paused(struct loop *loop)
 {
+	struct connection *last = TAILQ_LAST(&loop->paused, connection_queue);
+
 	for (struct connection *at = TAILQ_FIRST(&loop->paused), *next; at; at = next) {
-		next = TAILQ_NEXT(at, in_paused);
+		next = at == last ? NULL : TAILQ_NEXT(at, in_paused);
 		if (session_must_wait(&at->session))
 			continue;
 		set_paused(at, false);

@@ -1,8 +1,8 @@
 /* loop.h - one event loop and its ingest connections.
  *
  * A connection stays on its loop for life. The loop moves bytes between the connection's transport
- * and its session, one read to a wake-up, so that a flood starves nobody. A TLS connection gets its
- * session only after the handshake, so a stranger takes no local sender's place.
+ * and its session, a few reads to a wake-up, so that a flood starves nobody. A TLS connection gets
+ * its session only after the handshake, so a stranger takes no local sender's place.
  *
  * Threads: any may call; the loop has a thread of its own.
  */

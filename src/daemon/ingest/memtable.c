@@ -20,43 +20,58 @@ struct memtable_series {
 	uint64_t batches;
 };
 
-/* Adds the series if it is new. Returns NULL when out of memory. */
-static struct memtable_series *find_series(struct memtable *memtable, const struct series_key *key,
-					   size_t *grown)
+static void series_free(struct memtable_series *series)
+{
+	trace_map_free(&series->map);
+	free(series);
+}
+
+static struct memtable_series *find(struct memtable *memtable, const struct series_key *key)
 {
 	struct memtable_series *series;
 
 	HASH_FIND(hh, memtable->series, key, KEY_BYTES, series);
-	if (series)
-		return series;
-	series = malloc(sizeof(*series));
-	if (!series)
-		return NULL;
-	*series = (struct memtable_series){ .key = *key, .first_time = INT64_MAX };
-	HASH_ADD(hh, memtable->series, key, KEY_BYTES, series);
-	if (!hash_holds(series)) {
-		free(series);
-		return NULL;
-	}
-	*grown += sizeof(*series);
 	return series;
+}
+
+/* Frees @series on failure. */
+static int insert(struct memtable *memtable, struct memtable_series *series)
+{
+	HASH_ADD(hh, memtable->series, key, KEY_BYTES, series);
+	if (series->hh.tbl)
+		return 0;
+	series_free(series);
+	return -ENOMEM;
+}
+
+static int series_add(struct memtable_series *series, struct trace_list *traces, int64_t first_time,
+		      int64_t last_time, uint64_t batches)
+{
+	series->first_time = MIN(series->first_time, first_time);
+	series->last_time = MAX(series->last_time, last_time);
+	series->batches += batches;
+	return trace_map_add(&series->map, traces);
 }
 
 static int add_group(struct memtable *memtable, const struct memtable_input *input,
 		     struct trace_group *group, size_t *grown)
 {
 	struct series_key key = { input->time / STORE_WINDOW_S, group->key, *input->labels };
-	struct memtable_series *series = find_series(memtable, &key, grown);
+	struct memtable_series *series = find(memtable, &key);
 	size_t before;
 	int ret;
 
-	if (!series)
-		return -ENOMEM;
-	series->first_time = MIN(series->first_time, input->time);
-	series->last_time = MAX(series->last_time, input->time);
-	series->batches++;
+	if (!series) {
+		series = malloc(sizeof(*series));
+		if (!series)
+			return -ENOMEM;
+		*series = (struct memtable_series){ .key = key, .first_time = INT64_MAX };
+		if (insert(memtable, series) < 0)
+			return -ENOMEM;
+		*grown += sizeof(*series);
+	}
 	before = trace_map_bytes(&series->map);
-	ret = trace_map_add(&series->map, &group->traces);
+	ret = series_add(series, &group->traces, input->time, input->time, 1);
 	*grown += trace_map_bytes(&series->map) - before;
 	return ret;
 }
@@ -69,6 +84,32 @@ size_t memtable_add(struct memtable *memtable, const struct memtable_input *inpu
 		if ((*group)->traces.count && add_group(memtable, input, *group, &grown) < 0)
 			memtable->is_incomplete = true;
 	return grown;
+}
+
+static int absorb_series(struct memtable *sum, struct memtable_series *part)
+{
+	struct memtable_series *series = find(sum, &part->key);
+	int ret;
+
+	if (!series)
+		return insert(sum, part);
+	ret = series_add(series, &part->map.traces, part->first_time, part->last_time,
+			 part->batches);
+	series_free(part);
+	return ret;
+}
+
+void memtable_absorb(struct memtable *sum, struct memtable *part)
+{
+	struct memtable_series *series = part->series;
+
+	sum->is_incomplete |= part->is_incomplete;
+	HASH_CLEAR(hh, part->series);
+	for (struct memtable_series *next; series; series = next) {
+		next = series->hh.next;
+		if (absorb_series(sum, series) < 0)
+			sum->is_incomplete = true;
+	}
 }
 
 VEC_STRUCT(segment_list, struct store_segment);
@@ -93,18 +134,16 @@ static int list_segments(struct memtable *memtable, struct segment_list *out)
 	return 0;
 }
 
-int memtable_commit(struct memtable *memtables, size_t count, const struct store_token *tokens,
-		    size_t token_count, struct store *store, struct diag *diag)
+int memtable_commit(struct memtable *memtable, const struct store_token *tokens, size_t token_count,
+		    struct store *store, struct diag *diag)
 {
 	struct segment_list segments = { 0 };
 	struct store_flush flush;
 	int ret;
 
-	for (size_t i = 0; i < count; i++) {
-		if (list_segments(&memtables[i], &segments) < 0) {
-			ret = diag_nomem(diag);
-			goto out;
-		}
+	if (list_segments(memtable, &segments) < 0) {
+		ret = diag_nomem(diag);
+		goto out;
 	}
 	flush = (struct store_flush){ segments.items, segments.count, tokens, token_count };
 	ret = store_commit(store, &flush, diag);
@@ -120,7 +159,6 @@ void memtable_free(struct memtable *memtable)
 	HASH_CLEAR(hh, memtable->series);
 	for (struct memtable_series *next; series; series = next) {
 		next = series->hh.next;
-		trace_map_free(&series->map);
-		free(series);
+		series_free(series);
 	}
 }

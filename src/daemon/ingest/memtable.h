@@ -26,9 +26,12 @@ struct memtable_input {
 /* Returns the memory that it took. */
 size_t memtable_add(struct memtable *memtable, const struct memtable_input *input);
 
-/* Stores @count memtables and the tokens in one transaction. Fails as store_commit() does. Only
+/* Moves the counts of @part to @sum. */
+void memtable_absorb(struct memtable *sum, struct memtable *part);
+
+/* Stores the counts and the tokens in one transaction. Fails as store_commit() does. Only
  * memtable_free() may follow. */
-int memtable_commit(struct memtable *memtables, size_t count, const struct store_token *tokens,
-		    size_t token_count, struct store *store, struct diag *diag);
+int memtable_commit(struct memtable *memtable, const struct store_token *tokens, size_t token_count,
+		    struct store *store, struct diag *diag);
 
 void memtable_free(struct memtable *memtable);
