@@ -21,6 +21,8 @@ unit_tests += %D%/unit/store_faults
 %C%_unit_store_faults_LDADD = $(UNIT_LIBS) $(STORE_LIBS)
 unit_tests += %D%/unit/store
 %C%_unit_store_LDADD = $(UNIT_LIBS) $(STORE_LIBS)
+unit_tests += %D%/unit/options
+%C%_unit_options_LDADD = $(UNIT_LIBS) $(EVENT_LIBS)
 unit_tests += %D%/unit/when
 %C%_unit_when_LDADD = $(UNIT_LIBS)
 

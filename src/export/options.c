@@ -211,7 +211,7 @@ const struct option_row option_table[] = {
 	{ "function", "NAME", "", TAKES_ANNOTATE | TAKES_CODE_PAGE, FIELD(a_text, function),
 	  .help = NULL },
 	{ "color", "MODE", "auto", TAKES_ANY_VIEW, FIELD(a_color_mode, color_mode),
-	  .help = "always, never, or auto for on a terminal" },
+	  .help = "always, never, or auto: only on a terminal" },
 	{ "width", "COLUMNS", NULL, TAKES_ANY_VIEW, FIELD(a_count, width),
 	  .help = NULL },
 

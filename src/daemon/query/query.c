@@ -22,8 +22,8 @@ static const char *batches_word(const struct store_totals *totals)
 }
 
 /* Sums up what the selection holds of @id, without reading traces. */
-static int peek(const struct query *query, const struct id *id, struct store_totals *out,
-		struct diag *diag)
+static int read_totals(const struct query *query, const struct id *id, struct store_totals *out,
+		       struct diag *diag)
 {
 	struct store_selection selection = selection_for_store(&query->options.selection, id);
 	struct store_series_list list = { 0 };
@@ -120,30 +120,46 @@ static int read_family(struct store *store, const struct id *id, struct family *
 	return ret;
 }
 
-/* Adds the variant @id, or all variants of a bare build-id, and its rivals. */
+static int add_family(struct query *query, const struct id *id, const struct family *family,
+		      struct store_totals *unfit, struct diag *diag)
+{
+	const struct store_binary *bare = &family->bare;
+	struct store_selection selection =
+		selection_for_store(&query->options.selection, &bare->id);
+	struct store_totals shared = { 0 };
+	size_t first = query->builds.count;
+	int ret = 0;
+
+	/* If a file that is not BOLTed has this build-id too, those traces are its own. */
+	if (bare->has_traces && !bare->files[STORE_CODE].bytes)
+		ret = read_totals(query, &bare->id, &shared, diag);
+	if (ret < 0)
+		return ret;
+	vec_foreach (variant, &family->variants) {
+		bool is_wanted = !id_is_variant(id) || id_equal(id, &variant->id);
+
+		ret = add_build(query, variant, is_wanted, shared.segments > 0, diag);
+		if (ret < 0)
+			return ret;
+	}
+	*unfit = family->variants.count ? (struct store_totals){ 0 } : shared;
+	if (!shared.segments || !family->variants.count)
+		return 0;
+	return variants_assign(store_of(query), &selection, query->builds.items + first,
+			       family->variants.count, query->options.export.max_misfit_percent,
+			       unfit, diag);
+}
+
+/* Adds the variant @id, or all variants of a bare build-id, and the others of that build-id, which
+ * compete for its traces. *unfit is what fits none of them. */
 static int try_variants(struct query *query, const struct id *id, struct store_totals *unfit,
 			struct diag *diag)
 {
 	struct family family = { 0 };
-	struct store_selection selection =
-		selection_for_store(&query->options.selection, &family.bare.id);
-	struct store_totals shared = { 0 };
-	size_t first = query->builds.count;
 	int ret = read_family(store_of(query), id, &family, diag);
 
-	/* If a file that is not BOLTed has this build-id too, those traces are its own. */
-	if (ret == 0 && family.bare.has_traces && !family.bare.files[STORE_CODE].bytes)
-		ret = peek(query, &family.bare.id, &shared, diag);
-	vec_foreach (variant, &family.variants)
-		if (ret == 0)
-			ret = add_build(query, variant,
-					!id_is_variant(id) || id_equal(id, &variant->id),
-					shared.segments > 0, diag);
-	*unfit = family.variants.count ? (struct store_totals){ 0 } : shared;
-	if (ret == 0 && shared.segments && family.variants.count)
-		ret = variants_assign(store_of(query), &selection, query->builds.items + first,
-				      family.variants.count,
-				      query->options.export.max_misfit_percent, unfit, diag);
+	if (ret == 0)
+		ret = add_family(query, id, &family, unfit, diag);
 	vec_free(&family.variants);
 	return ret;
 }
@@ -171,8 +187,10 @@ static int add_variants(struct query *query, const struct id *id, struct diag *d
 	struct store_totals unfit;
 	int ret = try_variants(query, id, &unfit, diag);
 
-	if (ret == 0 && unfit.segments)
-		ret = search_for_code(&query->requester, &bare, diag);
+	if (ret < 0)
+		return ret;
+	/* The variant that these traces belong to may yet be found. */
+	ret = unfit.segments ? search_for_code(&query->requester, &bare, diag) : 0;
 	if (ret > 0) {
 		drop_builds_from(query, first);
 		ret = try_variants(query, id, &unfit, diag);
@@ -194,24 +212,35 @@ static int add_variants(struct query *query, const struct id *id, struct diag *d
 
 /* One binary */
 
+/* Only its file can tell whether @id is the build-id of a BOLTed binary, so this looks for one. */
+static int find_family(struct query *query, const struct id *id, struct family *family,
+		       struct diag *diag)
+{
+	int ret = read_family(store_of(query), id, family, diag);
+
+	if (ret < 0 || !family->bare.has_traces || family->bare.files[STORE_CODE].bytes ||
+	    family->variants.count)
+		return ret;
+	ret = search_for_code(&query->requester, id, diag);
+	return ret < 0 ? ret : read_family(store_of(query), id, family, diag);
+}
+
 static int add_binary(struct query *query, const struct id *id, struct diag *diag)
 {
 	struct family family = { 0 };
-	const struct store_file *code = &family.bare.files[STORE_CODE];
+	bool is_bolted;
 	int ret;
 
 	if (id_is_variant(id))
 		return add_variants(query, id, diag);
-	ret = read_family(store_of(query), id, &family, diag);
-	/* Only the file can tell whether this is the build-id of a BOLTed binary. */
-	if (ret == 0 && family.bare.has_traces && !code->bytes && !family.variants.count &&
-	    (ret = search_for_code(&query->requester, id, diag)) >= 0)
-		ret = read_family(store_of(query), id, &family, diag);
-	if (ret == 0 && !code->bytes && family.variants.count)
-		ret = add_variants(query, id, diag);
-	else if (ret == 0)
-		ret = add_build(query, &family.bare, true, false, diag);
+	ret = find_family(query, id, &family, diag);
+	is_bolted = !family.bare.files[STORE_CODE].bytes && family.variants.count;
 	vec_free(&family.variants);
+	if (ret < 0)
+		return ret;
+	if (is_bolted)
+		return add_variants(query, id, diag);
+	ret = add_build(query, &family.bare, true, false, diag);
 	drop_empty_builds(query);
 	return ret;
 }
@@ -267,14 +296,17 @@ static int find_only_binary(struct query *query, struct id *out, struct diag *di
 	struct store_series_list list = { 0 };
 	int ret = store_list_series(store_of(query), &selection, &list, diag);
 
-	if (ret == 0 && !list.count)
+	if (ret < 0)
+		goto out;
+	if (!list.count)
 		ret = diag_fail(diag, -ENODATA, "no binary has traces in this selection");
-	if (ret == 0)
+	else if (!id_equal(&list.items[0].key.binary, &list.items[list.count - 1].key.binary))
+		ret = diag_fail(diag, -ENOTUNIQ,
+				"several binaries have traces in this selection; "
+				"name one of those that 'lbrctl list' shows");
+	else
 		*out = list.items[0].key.binary;
-	if (ret == 0 && !id_equal(out, &list.items[list.count - 1].key.binary))
-		ret = diag_fail(
-			diag, -ENOTUNIQ,
-			"several binaries have traces in this selection; name one of those that 'lbrctl list' shows");
+out:
 	store_series_list_free(&list);
 	return ret;
 }
@@ -302,29 +334,31 @@ static int list_originals(struct store *store, const char *name, struct id_list 
 	return ret;
 }
 
-/* Once they are on the new build, translated and direct profiles are of one kind. */
-static int add_release(struct query *query, const struct id *original, struct diag *diag)
+/* Adds each of the @originals once, with its variants: on the new build, translated and direct
+ * profiles are of one kind. */
+static int add_releases(struct query *query, struct id_list *originals, struct diag *diag)
 {
-	struct id bolted = id_across_bolt(original);
-	int ret = add_binary(query, original, diag);
+	vec_sort(originals, id_compare);
+	vec_foreach (id, originals) {
+		struct id bolted = id_across_bolt(id);
+		int ret;
 
-	return ret < 0 ? ret : add_variants(query, &bolted, diag);
+		if (id != originals->items && id_equal(id, id - 1))
+			continue;
+		ret = add_binary(query, id, diag);
+		if (ret < 0)
+			return ret;
+		ret = add_variants(query, &bolted, diag);
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
 }
 
-static int add_earlier_builds(struct query *query, const struct store_binary *target,
-			      struct diag *diag)
+static void drop_other_architectures(struct query *query)
 {
 	const struct arch *arch = query->request.onto->image->arch;
-	struct id_list ids = { 0 };
-	int ret = list_originals(store_of(query), target->name, &ids, diag);
 
-	if (ret == 0)
-		ret = list_originals(store_of(query), target->soname, &ids, diag);
-	vec_sort(&ids, id_compare);
-	vec_foreach (id, &ids)
-		if (ret == 0 && (id == ids.items || !id_equal(id, id - 1)))
-			ret = add_release(query, id, diag);
-	vec_free(&ids);
 	vec_foreach (build, &query->builds) {
 		if (!build->binary || build->binary->image->arch == arch)
 			continue;
@@ -334,10 +368,30 @@ static int add_earlier_builds(struct query *query, const struct store_binary *ta
 		trace_set_free(&build->traces);
 	}
 	drop_empty_builds(query);
-	if (ret < 0 || query->builds.count)
-		return ret;
-	return diag_fail(diag, -ENODATA, "no build named %s has traces in this selection%s%s",
-			 name_of(target), *query->left_out.text ? "; " : "", query->left_out.text);
+}
+
+static int add_earlier_builds(struct query *query, const struct store_binary *target,
+			      struct diag *diag)
+{
+	struct id_list ids = { 0 };
+	int ret = list_originals(store_of(query), target->name, &ids, diag);
+
+	if (ret < 0)
+		goto out;
+	ret = list_originals(store_of(query), target->soname, &ids, diag);
+	if (ret < 0)
+		goto out;
+	ret = add_releases(query, &ids, diag);
+	if (ret < 0)
+		goto out;
+	drop_other_architectures(query);
+	if (!query->builds.count)
+		ret = diag_fail(
+			diag, -ENODATA, "no build named %s has traces in this selection%s%s",
+			name_of(target), *query->left_out.text ? "; " : "", query->left_out.text);
+out:
+	vec_free(&ids);
+	return ret;
 }
 
 static int open_target(struct query *query, struct store_binary *target, struct diag *diag)

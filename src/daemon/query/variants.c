@@ -23,7 +23,7 @@ struct assignment {
 };
 
 /* Picks traces at even steps of the running count, so that shares of the count are kept. */
-static int thin_list(const struct trace_list *traces, struct trace_list *sample)
+static int sample_list(const struct trace_list *traces, struct trace_list *sample)
 {
 	double total = 0, reached = 0;
 	uint64_t picks = 0;
@@ -43,12 +43,12 @@ static int thin_list(const struct trace_list *traces, struct trace_list *sample)
 	return 0;
 }
 
-static int thin_set(const struct trace_set *traces, struct trace_set *sample)
+static int sample_set(const struct trace_set *traces, struct trace_set *sample)
 {
 	vec_foreach (group, traces) {
-		struct trace_group *thinned = trace_set_group(sample, &(*group)->key);
+		struct trace_group *picked = trace_set_group(sample, &(*group)->key);
 
-		if (!thinned || thin_list(&(*group)->traces, &thinned->traces) < 0)
+		if (!picked || sample_list(&(*group)->traces, &picked->traces) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -73,30 +73,37 @@ static int add_leftovers(const struct resolve_request *request, struct trace_gro
 	return 0;
 }
 
+static int measure_group(const struct binary *binary, const struct trace_group *group,
+			 struct fit *sum, struct trace_set *leftovers)
+{
+	struct resolve_request request = { .binary = binary,
+					   .kind = group->key.kind,
+					   .traces = &group->traces,
+					   .verdicts = malloc(group->traces.count + 1) };
+	struct profile profile = { 0 };
+	struct fit fit = { 0 };
+	int ret;
+
+	if (!request.verdicts)
+		return -ENOMEM;
+	ret = resolve(&request, &profile, &fit);
+	if (ret == 0 && leftovers)
+		ret = add_leftovers(&request, trace_set_group(leftovers, &group->key));
+	free(request.verdicts);
+	profile_free(&profile);
+	fit_add(sum, &fit);
+	return ret;
+}
+
 /* If there is a set for @leftovers, it gets the traces that @binary does not account for. */
 static int measure_fit(const struct binary *binary, const struct trace_set *traces, struct fit *sum,
 		       struct trace_set *leftovers)
 {
-	int ret = 0;
-
-	vec_foreach (group, traces) {
-		struct resolve_request request = { .binary = binary,
-						   .kind = (*group)->key.kind,
-						   .traces = &(*group)->traces };
-		struct profile profile = { 0 };
-		struct fit fit = { 0 };
-
-		if (ret < 0 || request.kind == TRACE_MEMORY)
-			continue;
-		request.verdicts = malloc(request.traces->count + 1);
-		ret = request.verdicts ? resolve(&request, &profile, &fit) : -ENOMEM;
-		if (ret == 0 && leftovers)
-			ret = add_leftovers(&request, trace_set_group(leftovers, &(*group)->key));
-		free(request.verdicts);
-		profile_free(&profile);
-		fit_add(sum, &fit);
-	}
-	return ret;
+	vec_foreach (group, traces)
+		if ((*group)->key.kind != TRACE_MEMORY &&
+		    measure_group(binary, *group, sum, leftovers) < 0)
+			return -ENOMEM;
+	return 0;
 }
 
 /* Another variant's addresses may well lie outside this one's functions. */
@@ -137,14 +144,11 @@ static int choose(const struct assignment *assignment, const struct trace_set *t
 		  struct build **best)
 {
 	struct trace_set sample = { 0 };
-	int ret = thin_set(traces, &sample);
+	int ret = sample_set(traces, &sample) < 0 ? -ENOMEM : find_best(assignment, &sample, best);
 
-	*best = NULL;
-	if (ret == 0)
-		ret = find_best(assignment, &sample, best);
+	trace_set_free(&sample);
 	if (ret > 0)
 		ret = find_best(assignment, traces, best);
-	trace_set_free(&sample);
 	return MIN(ret, 0);
 }
 
@@ -184,23 +188,25 @@ static int assign_window(void *assignment, struct store_part *part, struct diag 
 
 /* 1 if another variant accounts for some of the @leftovers of @best, 0 if none does, or -ENOMEM.
  * @misfits are all those of @best; a sample that is one is not among the leftovers. */
-static int has_claimant(const struct assignment *assignment, const struct build *best,
-			const struct trace_set *leftovers, double misfits)
+static int rival_explains(const struct assignment *assignment, const struct build *best,
+			  const struct trace_set *leftovers, double misfits)
 {
 	struct fit own = { 0 };
-	int ret = measure_fit(best->binary, leftovers, &own, NULL);
 
-	for (size_t i = 0; ret == 0 && i < assignment->count; i++) {
+	if (measure_fit(best->binary, leftovers, &own, NULL) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < assignment->count; i++) {
 		const struct build *rival = &assignment->variants[i];
 		struct fit fit = { 0 };
 
 		if (rival == best || !rival->binary)
 			continue;
-		ret = measure_fit(rival->binary, leftovers, &fit, NULL);
-		if (ret == 0)
-			ret = own.misfits < misfits || lost_counts(&fit) < lost_counts(&own);
+		if (measure_fit(rival->binary, leftovers, &fit, NULL) < 0)
+			return -ENOMEM;
+		if (own.misfits < misfits || lost_counts(&fit) < lost_counts(&own))
+			return 1;
 	}
-	return ret;
+	return 0;
 }
 
 /* 1 if @misfits would be too many for the smallest window of @labels, 0 if not, or an error. */
@@ -220,26 +226,38 @@ static int could_spoil_window(const struct assignment *assignment, const char *l
 	return ret;
 }
 
-/* Gives a label set's sum to a variant only if no window in it can belong elsewhere. */
-static int assign_sum(void *context, struct store_part *part, struct diag *diag)
+/* 1 if a window in the sum @part may belong to another variant than @best, 0 if not, or an error.
+ */
+static int may_be_mixed(const struct assignment *assignment, const struct store_part *part,
+			const struct build *best, struct diag *diag)
 {
-	struct assignment *assignment = context;
 	struct trace_set leftovers = { 0 };
 	struct fit fit = { 0 };
-	struct build *best;
-	int ret = choose(assignment, &part->traces, &best);
+	int ret = measure_fit(best->binary, &part->traces, &fit, &leftovers);
 
 	if (ret == 0)
-		ret = best ? measure_fit(best->binary, &part->traces, &fit, &leftovers) : 1;
-	if (ret == 0)
-		ret = has_claimant(assignment, best, &leftovers, fit.misfits);
+		ret = rival_explains(assignment, best, &leftovers, fit.misfits);
 	trace_set_free(&leftovers);
 	if (ret < 0)
 		return diag_nomem(diag);
-	if (ret == 0 && fit.misfits > 0)
-		ret = could_spoil_window(assignment, part->labels, fit.misfits, diag);
-	if (ret != 0)
-		return ret < 0 ? ret : diag_fail(diag, MAY_BE_MIXED, "the windows may differ");
+	if (ret > 0 || fit.misfits <= 0)
+		return ret;
+	return could_spoil_window(assignment, part->labels, fit.misfits, diag);
+}
+
+/* Gives a label set's sum to a variant only if no window in it can belong elsewhere. */
+static int assign_sum(void *assignment, struct store_part *part, struct diag *diag)
+{
+	struct build *best;
+	int ret = choose(assignment, &part->traces, &best);
+
+	if (ret < 0)
+		return diag_nomem(diag);
+	ret = best ? may_be_mixed(assignment, part, best, diag) : 1;
+	if (ret < 0)
+		return ret;
+	if (ret > 0)
+		return diag_fail(diag, MAY_BE_MIXED, "the windows may differ");
 	return give(assignment, part, best, diag);
 }
 

@@ -1,8 +1,13 @@
 /* variants.h - finds out which BOLTed variant ran, for traces that carry only its build-id.
  *
- * All variants of one input share that build-id. The traces of each label set and window are
- * tested apart, so hosts that run one variant do not spoil the traces of hosts that run another.
- * A label set's sum over many windows stands for them all if none of them can belong elsewhere.
+ * All variants of one input share that build-id, so the traces do not say which one they are of.
+ * Their addresses do: on the wrong variant, many branches are impossible. So the traces are
+ * resolved against each stored variant, first by a sample, and go to the one that they fit best.
+ *
+ * The traces of each label set and window are tested apart, so hosts that run one variant do not
+ * spoil the traces of hosts that run another. That is slow for a long span, so a label set's sum
+ * over many windows is tried first, and stands for them all if none can belong elsewhere. If one
+ * can, the span is halved.
  */
 #pragma once
 
