@@ -188,8 +188,8 @@ static const struct option_type
 	a_list_format = CHOICE(view_format_names, VIEW_JSON),
 	a_heatmap_format = CHOICE(view_format_names, VIEW_SECTIONS_CSV);
 
-#define FIELD(type, member) \
-	&(type), offsetof(struct options, member), sizeof(((struct options *)NULL)->member)
+#define FIELD(kind, member) .type = &(kind), .offset = offsetof(struct options, member), \
+	.size = sizeof(((struct options *)NULL)->member)
 #define PROFILES (TAKES_EXPORT | TAKES_CONVERT)
 #define LISTS (TAKES_TOP | TAKES_DIFF | TAKES_BINARY_PAGE)
 #define TRACE_READERS (PROFILES | TAKES_ANY_VIEW | TAKES_BINARY_PAGE | TAKES_CODE_PAGE)

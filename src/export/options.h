@@ -99,10 +99,10 @@ struct option_row {
 	const char *argument; /* what help calls its value; NULL for a switch */
 	const char *fallback; /* the default; or NULL, which leaves the field zero */
 	unsigned takers;      /* a mask of enum option_takers */
+	char letter;	      /* its short form; or 0 */
 	const struct option_type *type;
 	size_t offset, size; /* of its field in struct options */
 	const char *help;    /* NULL if it is no option of lbrctl, which sets it by itself */
-	char letter;	     /* its short form; or 0 */
 };
 
 /* Ends with a row that has no name. */
