@@ -120,5 +120,7 @@ void transport_end_writing(struct transport *transport)
 
 bool transport_discard_input(struct transport *transport)
 {
-	return plain_outcome(recv(transport->fd, NULL, INT_MAX, MSG_TRUNC)) != 0;
+	char unwanted[64 << 10];
+
+	return plain_outcome(read(transport->fd, unwanted, sizeof(unwanted))) != 0;
 }
