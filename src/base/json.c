@@ -33,6 +33,14 @@ json_t *json_appended(json_t *array, json_t *item)
 	return NULL;
 }
 
+json_t *json_with(json_t *object, const char *key, json_t *value)
+{
+	if (json_object_set_new(object, key, value) == 0)
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
 static int write_piece(const char *text, size_t length, void *writer)
 {
 	writer_bytes(writer, text, length);

@@ -1,6 +1,5 @@
 /* fragments.c - ties the parts of a split function together. They stay functions of their own,
  * but share jump tables and landing pads. */
-
 #include "binary/state.h"
 
 /* Each member of a routine is decoded for every other one, so a routine is kept small. */

@@ -1,5 +1,4 @@
 /* functions.c - which symbols and unwind entries are functions, and how far each one reaches. */
-
 #include "base/writer.h"
 #include "binary/state.h"
 

@@ -1,4 +1,3 @@
-
 #include "base/text.h"
 #include "ctl/command.h"
 #include "ctl/sender.h"

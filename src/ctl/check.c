@@ -1,4 +1,3 @@
-
 #include "ctl/query.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)

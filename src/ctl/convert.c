@@ -1,5 +1,4 @@
 /* convert.c - lbrctl convert: an export straight from files, with no daemon. */
-
 #include "base/outfile.h"
 #include "base/parallel.h"
 #include "ctl/input.h"
@@ -58,7 +57,7 @@ static int read_profiles(struct conversion *conversion, struct diag *diag)
 		struct input_result result = { 0 };
 		int ret = input_read(&input, *path, &conversion->traces, &result, diag);
 
-		input_result_free(&result);
+		recording_report_free(&result.recording);
 		if (ret < 0)
 			return ret;
 	}

@@ -1,4 +1,3 @@
-
 #include "ctl/query.h"
 
 static json_int_t number_in(const json_t *object, const char *name)

@@ -1,4 +1,3 @@
-
 #include "base/text.h"
 #include "binary/parts.h"
 #include "ctl/query.h"

@@ -1,9 +1,17 @@
 #include "ctl/input.h"
 
-#include "ctl/progress.h"
+#include "base/clock.h"
 
 enum {
-	MAX_PIDS = 1024
+	MAX_PIDS = 1024,
+	BAR_COLUMNS = 40,
+	INTERVAL_MS = 100,
+};
+
+/* A progress bar on standard error, if that is a terminal and the wait is long. */
+struct progress {
+	bool is_wanted, is_shown;
+	int64_t next_ms;
 };
 
 struct pid_list {
@@ -35,6 +43,25 @@ static int parse_pids(const struct text_list *given, struct pid_list *pids, stru
 	return 0;
 }
 
+/* @context is a struct progress. Without @total_bytes there is a count and no bar. */
+static void progress_show(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+	struct progress *progress = context;
+	double percent = percent_of((double)done_bytes, (double)total_bytes);
+	char bar[BAR_COLUMNS + 1] = "";
+
+	if (!progress->is_wanted || clock_ms() < progress->next_ms)
+		return;
+	progress->next_ms = clock_ms() + INTERVAL_MS;
+	progress->is_shown = true;
+	memset(bar, '#', (size_t)(percent * BAR_COLUMNS / 100));
+	if (total_bytes)
+		fprintf(stderr, "\r[%-*s] %3.0f%% of %.0f MB", BAR_COLUMNS, bar, percent,
+			(double)total_bytes / 1e6);
+	else
+		fprintf(stderr, "\rread %.0f MB", (double)done_bytes / 1e6);
+}
+
 static void print_summary(const struct recording_report *report, const char *name)
 {
 	int fd = STDERR_FILENO;
@@ -52,7 +79,8 @@ static int read_recording(const struct input *input, struct byte_stream *stream,
 	struct recording_target target = { .path = input->elf_path,
 					   .image = input->image,
 					   .ignores_build_id = input->options->ignores_build_id };
-	struct progress progress = progress_start();
+	struct progress progress = { .is_wanted = isatty(STDERR_FILENO),
+				     .next_ms = clock_ms() + INTERVAL_MS };
 	struct pid_list pids;
 	struct recording_options options = { .target = input->image ? &target : NULL,
 					     .only_id = input->id,
@@ -68,7 +96,8 @@ static int read_recording(const struct input *input, struct byte_stream *stream,
 	if (input->image)
 		target.id = *input->id;
 	ret = recording_read(stream, format, &options, traces, report, diag);
-	progress_end(&progress);
+	if (progress.is_shown)
+		fputs("\r\033[K", stderr);
 	if (report->is_complete)
 		print_summary(report, name);
 	return ret;
@@ -145,9 +174,4 @@ out:
 	if (!is_stdin)
 		close(fd);
 	return ret < 0 && ret != -EUSAGE ? diag_wrap(diag, ret, "%s", name) : ret;
-}
-
-void input_result_free(struct input_result *result)
-{
-	recording_report_free(&result->recording);
 }

@@ -21,9 +21,8 @@ struct input_result {
 
 /*
  * Tells the format of @path, or of standard input for "-", by its content, and adds its traces to
- * @traces. Shows a recording's progress and summary on standard error. Call input_result_free()
- * on the zeroed @result whatever happens.
+ * @traces. Shows a recording's progress and summary on standard error. Zero @result first, and
+ * free its recording whatever happens.
  */
 int input_read(const struct input *input, const char *path, struct trace_set *traces,
 	       struct input_result *result, struct diag *diag);
-void input_result_free(struct input_result *result);

@@ -1,4 +1,3 @@
-
 #include "ctl/query.h"
 
 static const char *text_of(const json_t *object, const char *key)

@@ -20,7 +20,6 @@ lbrctl_SOURCES = \
 	%D%/list.c \
 	%D%/local.c %D%/local.h \
 	%D%/main.c \
-	%D%/progress.c %D%/progress.h \
 	%D%/spool.c %D%/spool.h \
 	%D%/push.c \
 	%D%/query.c %D%/query.h \

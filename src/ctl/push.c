@@ -1,6 +1,5 @@
 /* push.c - lbrctl push: reads every FILE first, so that a bad one leaves nothing counted, and then
  * sends their sum. */
-
 #include "base/quantity.h"
 #include "ctl/input.h"
 #include "ctl/spool.h"
@@ -139,7 +138,7 @@ static int read_file(struct push *push, const struct invocation *invocation, con
 
 	push->foreign += result.text.foreign;
 	if (vec_push(&push->results, result) < 0) {
-		input_result_free(&result);
+		recording_report_free(&result.recording);
 		return diag_nomem(diag);
 	}
 	return ret < 0 ? ret : refuse_unnamed(&push->traces, path, diag);

@@ -1,4 +1,3 @@
-
 #include "ctl/query.h"
 
 enum {

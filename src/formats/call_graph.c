@@ -1,5 +1,4 @@
 /* call_graph.c - lld's --call-graph-ordering-file: "CALLER CALLEE COUNT", tail calls included. */
-
 #include "binary/names.h"
 #include "formats/formats.h"
 #include "formats/linker_symbols.h"

@@ -1,5 +1,4 @@
 /* fdata.c - BOLT's text profile. */
-
 #include "formats/formats.h"
 
 /* What a line holds besides its names. */

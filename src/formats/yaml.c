@@ -1,5 +1,4 @@
 /* yaml.c - BOLT's YAML profile. It needs the hashes of LLVM's own decoding, which only BAT has. */
-
 #include "base/text.h"
 #include "binary/bat.h"
 #include "formats/formats.h"

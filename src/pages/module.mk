@@ -4,4 +4,4 @@ liblbrd_a_SOURCES += \
 	%D%/function_page.c %D%/function_page.h \
 	%D%/index_page.c %D%/index_page.h \
 	%D%/page.c %D%/page.h \
-	%D%/style.c %D%/style.h
+	%D%/style.c

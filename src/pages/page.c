@@ -2,7 +2,6 @@
 
 #include "base/url.h"
 #include "binary/parts.h"
-#include "pages/style.h"
 
 int page_init(struct page *page, struct diag *diag)
 {

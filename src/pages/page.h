@@ -88,3 +88,6 @@ static inline const char *page_binary_name(const struct page_binary *binary)
 {
 	return *binary->name ? binary->name : binary->id->text;
 }
+
+/* The style sheet is in pieces, because C bounds the length of a string. The last is NULL. */
+extern const char *const page_style[];

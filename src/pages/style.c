@@ -1,4 +1,5 @@
-#include "pages/style.h"
+/* style.c - the style sheet of all pages, for a light and for a dark ground. */
+#include "pages/page.h"
 
 /* clang-format off */
 const char *const page_style[] = {

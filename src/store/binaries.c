@@ -1,5 +1,4 @@
 /* binaries.c - which binaries the store knows, by a file or by traces. */
-
 #include "store/internal.h"
 
 /* A row for each file, in the order of roles, and one with role -1 if there are traces. */

@@ -1,5 +1,4 @@
 /* check.c - reads all that is stored, reports what is damaged, and drops damaged sums. */
-
 #include "base/log.h"
 #include "store/files.h"
 #include "store/rows.h"

@@ -1,5 +1,4 @@
 /* commit.c - a flush only appends: one row for each segment and each token. */
-
 #include "base/hash.h"
 #include "store/internal.h"
 #include "store/rows.h"

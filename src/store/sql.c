@@ -1,4 +1,3 @@
-
 #include "store/driver.h"
 
 void sql_db_init(struct sql_db *db, const struct sql_driver *driver)

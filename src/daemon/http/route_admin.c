@@ -1,5 +1,5 @@
 /* What only the daemon's owner may do: delete, back up and check the store. */
-
+#include "base/json.h"
 #include "base/log.h"
 #include "base/when.h"
 #include "daemon/http/routes.h"
@@ -59,12 +59,8 @@ static json_t *describe_faults(char *report)
 {
 	json_t *faults = json_array();
 
-	for (char *line; (line = strsep(&report, "\n")) && *line;) {
-		if (json_array_append_new(faults, json_string(line)) < 0) {
-			json_decref(faults);
-			return NULL;
-		}
-	}
+	for (char *line; (line = strsep(&report, "\n")) && *line;)
+		faults = json_appended(faults, json_string(line));
 	return json_pack("{so}", "faults", faults);
 }
 

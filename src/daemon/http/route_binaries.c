@@ -42,12 +42,8 @@ static json_t *describe_labels(const char *text)
 	struct labels labels = labels_from_stored(text);
 	struct label label;
 
-	for (size_t position = 0; labels_next(&labels, &position, &label);) {
-		if (json_object_set_new(object, label.key, json_string(label.value)) < 0) {
-			json_decref(object);
-			return NULL;
-		}
-	}
+	for (size_t position = 0; labels_next(&labels, &position, &label);)
+		object = json_with(object, label.key, json_string(label.value));
 	return object;
 }
 
@@ -91,19 +87,20 @@ static json_t *describe_in_full(const struct inventory_item *item)
 
 	vec_foreach (series, &item->series)
 		array = json_appended(array, describe_series(series));
-	if (json_object_set_new(object, "series", array) == 0)
-		return object;
-	json_decref(object);
-	return NULL;
+	return json_with(object, "series", array);
 }
 
-/* Without an @id, all binaries. */
-static int reply_inventory(struct exchange *exchange, const struct id *id, struct diag *diag)
+/* Without a subject, all binaries. */
+int route_binaries(struct exchange *exchange, struct diag *diag)
 {
+	struct store *store = exchange->daemon->store;
 	struct inventory inventory = { 0 };
-	int ret = inventory_list(&inventory, exchange->daemon->store, &exchange->options.selection,
-				 id, diag);
+	struct id found, *id = exchange->subject ? &found : NULL;
+	int ret = id ? selection_find_binary(store, exchange->subject, id, diag) : 0;
 
+	if (ret < 0)
+		return ret;
+	ret = inventory_list(&inventory, store, &exchange->options.selection, id, diag);
 	if (ret < 0)
 		goto out;
 	ret = reply_json(&exchange->reply,
@@ -112,17 +109,4 @@ static int reply_inventory(struct exchange *exchange, const struct id *id, struc
 out:
 	inventory_free(&inventory);
 	return ret;
-}
-
-int route_binaries(struct exchange *exchange, struct diag *diag)
-{
-	return reply_inventory(exchange, NULL, diag);
-}
-
-int route_binary(struct exchange *exchange, struct diag *diag)
-{
-	struct id id;
-	int ret = selection_find_binary(exchange->daemon->store, exchange->subject, &id, diag);
-
-	return ret < 0 ? ret : reply_inventory(exchange, &id, diag);
 }

@@ -215,21 +215,18 @@ out:
 	return ret;
 }
 
-static int write_report(struct visit *visit, struct diag *diag)
+static int write_overview(struct visit *visit, struct diag *diag)
 {
-	visit->exchange->options.limit =
-		MIN(visit->exchange->options.limit, MAX_FUNCTIONS_REPORTED);
+	struct options *options = &visit->exchange->options;
+
+	if (visit->page.is_report)
+		options->limit = MIN(options->limit, MAX_FUNCTIONS_REPORTED);
 	return visit->exchange->subject ? write_subject(visit, diag) : write_index(visit, diag);
 }
 
-int route_index_page(struct exchange *exchange, struct diag *diag)
+int route_page(struct exchange *exchange, struct diag *diag)
 {
-	return serve(exchange, write_index, false, diag);
-}
-
-int route_binary_page(struct exchange *exchange, struct diag *diag)
-{
-	return serve(exchange, write_subject, false, diag);
+	return serve(exchange, write_overview, false, diag);
 }
 
 int route_code_page(struct exchange *exchange, struct diag *diag)
@@ -239,5 +236,5 @@ int route_code_page(struct exchange *exchange, struct diag *diag)
 
 int route_report(struct exchange *exchange, struct diag *diag)
 {
-	return serve(exchange, write_report, true, diag);
+	return serve(exchange, write_overview, true, diag);
 }

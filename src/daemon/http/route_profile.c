@@ -2,14 +2,17 @@
 #include "daemon/http/routes.h"
 #include "daemon/metrics.h"
 
-static int send_profile(struct exchange *exchange, const struct query *query, struct diag *diag)
+static int send_profile(struct exchange *exchange, struct query *query, struct diag *diag)
 {
-	const struct format *format = query->request.options.format;
-	const struct writer *frames = export_cache_output(query->cached, format);
+	const struct format *format = query->options.export.format;
+	const struct writer *frames;
 	struct reply *reply = &exchange->reply;
 	struct writer *body;
-	int ret;
+	int ret = query_prepare(query, diag);
 
+	if (ret < 0)
+		return ret;
+	frames = export_cache_output(query->cached, format);
 	exchange_describe(exchange, query);
 	body = reply_body(reply, format->media_type);
 	if (reply->takes_zstd && frames) {
@@ -26,10 +29,8 @@ static int send_profile(struct exchange *exchange, const struct query *query, st
 int route_profile(struct exchange *exchange, struct diag *diag)
 {
 	struct query query = exchange_query(exchange, NULL);
-	int ret = query_prepare(&query, diag);
+	int ret = send_profile(exchange, &query, diag);
 
-	if (ret == 0)
-		ret = send_profile(exchange, &query, diag);
 	query_close(&query);
 	metric_add(ret < 0 ? METRIC_EXPORTS_FAILED : METRIC_EXPORTS, 1);
 	return ret;

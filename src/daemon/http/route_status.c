@@ -1,5 +1,4 @@
 /* How the daemon is doing: for people, for Prometheus and for a load balancer. */
-
 #include "daemon/http/routes.h"
 #include "daemon/metrics.h"
 

@@ -23,8 +23,10 @@ int route_top(struct exchange *exchange, struct diag *diag)
 	struct top top = { 0 };
 	int ret = rank_functions(&query, &top, diag);
 
-	if (ret == 0)
-		ret = top_write(&top, &query.options, start_body(exchange, &query), diag);
+	if (ret < 0)
+		goto out;
+	ret = top_write(&top, &query.options, start_body(exchange, &query), diag);
+out:
 	top_free(&top);
 	query_close(&query);
 	return ret;

@@ -4,7 +4,7 @@
 
 static const struct route routes[] = {
 	{ "GET", "/v1/binaries", 0, TAKES_SELECTORS, route_binaries },
-	{ "GET", "/v1/binaries/*", 0, TAKES_SELECTORS, route_binary },
+	{ "GET", "/v1/binaries/*", 0, TAKES_SELECTORS, route_binaries },
 	{ "GET", "/v1/binaries/*/profile", ROUTE_HEAVY, SELECTING(TAKES_EXPORT), route_profile },
 	{ "GET", "/v1/profile", ROUTE_HEAVY, SELECTING(TAKES_EXPORT), route_profile },
 	{ "GET", "/v1/binaries/*/top", ROUTE_HEAVY, SELECTING(TAKES_TOP), route_top },
@@ -18,9 +18,9 @@ static const struct route routes[] = {
 	{ "GET", "/v1/heatmap", ROUTE_HEAVY, SELECTING(TAKES_HEATMAP), route_heatmap },
 	{ "GET", "/v1/binaries/*/report", ROUTE_HEAVY, SELECTING(TAKES_BINARY_PAGE), route_report },
 	{ "GET", "/v1/report", ROUTE_HEAVY, SELECTING(TAKES_BINARY_PAGE), route_report },
-	{ "GET", "/", ROUTE_PAGE, TAKES_SELECTORS, route_index_page },
+	{ "GET", "/", ROUTE_PAGE, TAKES_SELECTORS, route_page },
 	{ "GET", "/binaries/*", ROUTE_HEAVY | ROUTE_PAGE, SELECTING(TAKES_BINARY_PAGE),
-	  route_binary_page },
+	  route_page },
 	{ "GET", "/binaries/*/code", ROUTE_HEAVY | ROUTE_PAGE, SELECTING(TAKES_CODE_PAGE),
 	  route_code_page },
 	{ "POST", "/v1/binaries/*/forget", ROUTE_ADMIN, TAKES_SELECTORS, route_forget },

@@ -34,11 +34,9 @@ int route_check(struct exchange *exchange, struct diag *diag);
 
 /* route_binaries.c */
 int route_binaries(struct exchange *exchange, struct diag *diag);
-int route_binary(struct exchange *exchange, struct diag *diag);
 
 /* route_pages.c */
-int route_index_page(struct exchange *exchange, struct diag *diag);
-int route_binary_page(struct exchange *exchange, struct diag *diag);
+int route_page(struct exchange *exchange, struct diag *diag);
 int route_code_page(struct exchange *exchange, struct diag *diag);
 int route_report(struct exchange *exchange, struct diag *diag);
 
