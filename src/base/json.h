@@ -19,6 +19,8 @@ json_t *json_printable(const char *text);
 
 /* Takes @array and @item, and returns the longer array. */
 json_t *json_appended(json_t *array, json_t *item);
+
+/* Takes @object and @value, and returns the object with that member. */
 json_t *json_with(json_t *object, const char *key, json_t *value);
 
 /* Writes @value, indented, and takes its reference. -ENOMEM if it is NULL. */

@@ -281,7 +281,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 	sender_close(&sender);
 	spool_close(push.spool);
 	vec_foreach (result, &push.results)
-		input_result_free(result);
+		recording_report_free(&result->recording);
 	vec_free(&push.results);
 	trace_set_free(&push.traces);
 	image_close(push.image);

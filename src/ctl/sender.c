@@ -133,12 +133,11 @@ struct text {
 	size_t length;
 };
 
-static int write_text(const void *context, struct channel *channel, struct writer *out,
-		      struct diag *diag)
+static int write_text(const void *context, struct channel *channel UNUSED, struct writer *out,
+		      struct diag *diag UNUSED)
 {
 	const struct text *text = context;
 
-	(void)channel, (void)diag;
 	writer_bytes(out, text->data, text->length);
 	return 0;
 }
@@ -158,13 +157,12 @@ struct batch {
 	size_t count;
 };
 
-static int write_batch(const void *context, struct channel *channel, struct writer *out,
-		       struct diag *diag)
+static int write_batch(const void *context, struct channel *channel UNUSED, struct writer *out,
+		       struct diag *diag UNUSED)
 {
 	const struct batch *batch = context;
 	const struct push_header *header = batch->header;
 
-	(void)channel, (void)diag;
 	writer_printf(out, "BEGIN binary=%s id=%s", batch->key->binary.text, batch->token);
 	if (batch->number)
 		writer_printf(out, "+%" PRIu64, batch->number);

@@ -1,11 +1,5 @@
 #include "export/options.h"
 
-#include <assert.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
-
 #include "base/quantity.h"
 #include "base/url.h"
 #include "base/when.h"
@@ -24,12 +18,11 @@ struct option_type {
 	bool parses_blank;
 };
 
-static int parse_switch(const struct option_row *row, const char *value, void *field,
+static int parse_switch(const struct option_row *row UNUSED, const char *value, void *field,
 			struct diag *diag)
 {
 	bool is_off = strcmp(value, "0") == 0 || strcmp(value, "false") == 0;
 
-	(void)row;
 	if (*value && !is_off && strcmp(value, "1") != 0 && strcmp(value, "true") != 0)
 		return diag_fail(diag, -EINVAL, "'%s' is not 1, 0, true or false", value);
 	*(bool *)field = !is_off;
@@ -98,19 +91,17 @@ static void write_real(const struct option_row *row, const void *field, struct w
 	url_add_parameter(url, row->name, text);
 }
 
-static int parse_count(const struct option_row *row, const char *value, void *field,
+static int parse_count(const struct option_row *row UNUSED, const char *value, void *field,
 		       struct diag *diag)
 {
-	(void)row;
 	return quantity_parse(QUANTITY_NUMBER, value, 0, COUNT_MAX, field, diag);
 }
 
-static int parse_block_size(const struct option_row *row, const char *value, void *field,
+static int parse_block_size(const struct option_row *row UNUSED, const char *value, void *field,
 			    struct diag *diag)
 {
 	int ret = quantity_parse(QUANTITY_SIZE, value, 4, GIB, field, diag);
 
-	(void)row;
 	if (ret < 0 || !powerof2(*(uint64_t *)field))
 		return diag_fail(diag, -EINVAL, "'%.40s' is not a power of two from 4 to 1024M",
 				 value);
@@ -123,10 +114,9 @@ static void write_count(const struct option_row *row, const void *field, struct 
 	writer_printf(url, "%" PRIu64, *(const uint64_t *)field);
 }
 
-static int parse_time(const struct option_row *row, const char *value, void *field,
+static int parse_time(const struct option_row *row UNUSED, const char *value, void *field,
 		      struct diag *diag)
 {
-	(void)row;
 	return when_parse(value, time(NULL), field, diag);
 }
 
@@ -146,10 +136,9 @@ static void write_time(const struct option_row *row, const void *field, struct w
 	url_add_parameter(url, row->name, when_format(*(const int64_t *)field).text);
 }
 
-static int parse_label(const struct option_row *row, const char *value, void *field,
+static int parse_label(const struct option_row *row UNUSED, const char *value, void *field,
 		       struct diag *diag)
 {
-	(void)row;
 	return labels_add_pair(field, value, diag);
 }
 

@@ -2,70 +2,70 @@
 
 #define MIN_FOLDED_LINES 12
 
-struct listing {
+struct code_table {
 	struct page *page;
 	const char *id;
 	const struct annotation *code;
 };
 
-static void write_text(const struct listing *listing, const struct annotated_line *line)
+static void write_text(const struct code_table *table, const struct annotated_line *line)
 {
-	struct page *page = listing->page;
+	struct page *page = table->page;
 	uint64_t target = line->insn.target;
 	bool is_link = insn_is_direct(line->insn.kind) && !page->is_report;
 
-	if (is_link && annotate_line_at(listing->code, target))
+	if (is_link && annotate_line_at(table->code, target))
 		markup(page->out, "<a href='#%" PRIx64 "'>%s</a>", target, line->text);
-	else if (is_link && binary_function_at(listing->code->binary, target) != FUNCTION_NONE)
+	else if (is_link && binary_function_at(table->code->binary, target) != FUNCTION_NONE)
 		markup(page->out, "<a href='%s'>%s</a>",
-		       page_function_href(page, listing->id, target), line->text);
+		       page_function_href(page, table->id, target), line->text);
 	else
 		markup(page->out, "<span>%s</span>", line->text);
 }
 
-static void write_line(const struct listing *listing, const struct annotated_line *line)
+static void write_line(const struct code_table *table, const struct annotated_line *line)
 {
-	struct writer *out = listing->page->out;
+	struct writer *out = table->page->out;
 
-	markup(out, "<p class='h%u%s'", heat_grade(line->count, listing->code->hottest),
+	markup(out, "<p class='h%u%s'", heat_grade(line->count, table->code->hottest),
 	       line->starts_block ? " block" : "");
-	if (!listing->page->is_report)
+	if (!table->page->is_report)
 		markup(out, " id='%" PRIx64 "'", line->address);
 	markup(out, "><b>%s</b><i>%" PRIx64 "</i>",
 	       line->count ? figure_count((double)line->count).text : "", line->address);
-	write_text(listing, line);
+	write_text(table, line);
 	if (*line->note)
 		markup(out, "<em>%s</em>", line->note);
 	markup(out, "</p>\n");
 }
 
-static void write_lines(const struct listing *listing, const struct annotated_line *lines,
+static void write_lines(const struct code_table *table, const struct annotated_line *lines,
 			size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		write_line(listing, &lines[i]);
+		write_line(table, &lines[i]);
 }
 
-static void write_part(const struct listing *listing, const struct annotated_part *part)
+static void write_part(const struct code_table *table, const struct annotated_part *part)
 {
-	const struct annotated_line *line = listing->code->lines.items + part->first_line;
+	const struct annotated_line *line = table->code->lines.items + part->first_line;
 	const struct annotated_line *end = line + part->line_count;
-	const char *words = listing->code->kind == TRACE_SAMPLES ? "have no samples" : "never ran";
-	struct writer *out = listing->page->out;
+	const char *words = table->code->kind == TRACE_SAMPLES ? "have no samples" : "never ran";
+	struct writer *out = table->page->out;
 
 	for (size_t idle; line < end; line += MAX(idle, 1)) {
 		for (idle = 0; line + idle < end && !line[idle].count && !line[idle].taken;)
 			idle++;
 		if (idle < MIN_FOLDED_LINES) {
-			write_lines(listing, line, MAX(idle, 1));
-		} else if (listing->page->is_report) {
+			write_lines(table, line, MAX(idle, 1));
+		} else if (table->page->is_report) {
 			markup(out, "<div class='fold'>%zu instructions that %s</div>\n", idle,
 			       words);
 		} else {
 			markup(out,
 			       "<details><summary class='fold'>%zu instructions that %s</summary>",
 			       idle, words);
-			write_lines(listing, line, idle);
+			write_lines(table, line, idle);
 			markup(out, "</details>\n");
 		}
 	}
@@ -73,7 +73,7 @@ static void write_part(const struct listing *listing, const struct annotated_par
 
 void function_page_write_code(struct page *page, const char *id, const struct annotation *code)
 {
-	struct listing listing = { page, id, code };
+	struct code_table table = { page, id, code };
 	struct demangle_buffer name;
 
 	markup(page->out, "<div class='code'>\n");
@@ -81,7 +81,7 @@ void function_page_write_code(struct page *page, const char *id, const struct an
 		if (part != code->parts.items)
 			markup(page->out, "<h3>%s</h3>\n",
 			       function_title(part->function, DEMANGLE_FULL, &name));
-		write_part(&listing, part);
+		write_part(&table, part);
 	}
 	markup(page->out, "</div>\n");
 }

@@ -209,13 +209,10 @@ static json_t *describe_row(const struct top *top, const struct top_row *row)
 		json_address(row->function->address), "size", json_count(top_row_size(row)),
 		"percent", percent_of((double)row->rank_value, top->totals[top->measure]));
 
-	for (enum measure each = 0; each < MEASURE_COUNT; each++) {
-		if (top_has(top, each) && json_object_set_new(object, measure_names[each],
-							      json_count(row->values[each])) < 0) {
-			json_decref(object);
-			return NULL;
-		}
-	}
+	for (enum measure each = 0; each < MEASURE_COUNT; each++)
+		if (top_has(top, each))
+			object = json_with(object, measure_names[each],
+					   json_count(row->values[each]));
 	return object;
 }
 

@@ -1,7 +1,5 @@
 #include "daemon/query/query.h"
 
-#include <inttypes.h>
-
 #include "base/when.h"
 #include "daemon/files/analysis_cache.h"
 #include "daemon/files/search.h"
@@ -314,10 +312,7 @@ out:
 /* Onto another build */
 
 /* A vec. */
-struct id_list {
-	struct id *items;
-	size_t count, capacity;
-};
+VEC_STRUCT(id_list, struct id);
 
 /* Adds the build-ids of BOLT's inputs among, or behind, the binaries that are called @name. */
 static int list_originals(struct store *store, const char *name, struct id_list *ids,

@@ -1,7 +1,5 @@
 #include "daemon/query/variants.h"
 
-#include <math.h>
-
 #include "profile/resolve.h"
 
 enum {
