@@ -26,7 +26,7 @@ unit_tests += %D%/unit/options
 unit_tests += %D%/unit/when
 %C%_unit_when_LDADD = $(UNIT_LIBS)
 
-# Python files that drive the built programs; see e2e/support/harness.py.
+# Python files that drive the built programs; see e2e/lib/harness.py.
 e2e_tests =
 e2e_tests += %D%/e2e/test_binaries.py
 e2e_tests += %D%/e2e/test_bolted.py
@@ -60,9 +60,9 @@ fuzzers += %D%/fuzz/request
 fuzzers += %D%/fuzz/elf %D%/fuzz/unwind %D%/fuzz/bat
 fuzzers += %D%/fuzz/recording
 
-# The daemon with faults on demand, for e2e/support/faults.py.
+# The daemon with faults on demand, for e2e/lib/faults.py.
 check_PROGRAMS += %D%/e2e/faulty-lbrd
-%C%_e2e_faulty_lbrd_SOURCES = $(lbrd_SOURCES) %D%/e2e/support/faults.c
+%C%_e2e_faulty_lbrd_SOURCES = $(lbrd_SOURCES) %D%/e2e/lib/faults.c
 %C%_e2e_faulty_lbrd_LDADD = $(LDADD) $(DAEMON_LIBS)
 %C%_e2e_faulty_lbrd_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
 	-Wl,--wrap=reallocarray,--wrap=strdup,--wrap=strndup,--wrap=write,--wrap=time

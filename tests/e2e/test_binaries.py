@@ -5,8 +5,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from support import bolt, fixtures, harness
-from support.harness import batch, lbrctl, run
+from lib import bolt, fixtures, harness
+from lib.harness import batch, lbrctl, run
 
 OTHER_LAYOUT = ("-reorder-blocks=reverse", "-reorder-functions=exec-count")
 

@@ -2,10 +2,10 @@
 import re
 import struct
 
-from support import bolt, fixtures, harness
-from support.bolt import Fdata, yaml_functions
-from support.fixtures import made_up
-from support.harness import convert, lbrctl, run
+from lib import bolt, fixtures, harness
+from lib.bolt import Fdata, yaml_functions
+from lib.fixtures import made_up
+from lib.harness import convert, lbrctl, run
 
 COLD_FIRST = (*bolt.OPTIMIZE, "-hot-functions-at-end", "-icf")
 

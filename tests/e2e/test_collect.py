@@ -8,11 +8,11 @@ import threading
 import time
 import unittest
 
-from support import bolt, fixtures, harness
-from support.bolt import Fdata
-from support.harness import lbrctl, run
-from support.perfdata import ADDR, Event, Recording
-from support.recorded import BIAS, OTHER_BIAS, PLAIN, Tiny, can_record, counted, forks
+from lib import bolt, fixtures, harness
+from lib.bolt import Fdata
+from lib.harness import lbrctl, run
+from lib.perfdata import ADDR, Event, Recording
+from lib.recorded import BIAS, OTHER_BIAS, PLAIN, Tiny, can_record, counted, forks
 
 AGENT = harness.SOURCE / "systemd/lbrd-collect"
 DAY_S = 24 * 3600

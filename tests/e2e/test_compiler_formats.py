@@ -2,8 +2,8 @@
 import re
 from collections import Counter
 
-from support import bolt, fixtures, harness
-from support.harness import lbrctl, run
+from lib import bolt, fixtures, harness
+from lib.harness import lbrctl, run
 
 SOURCES = [fixtures.PROGRAMS / name for name in ("machine.c", "numbers.c")]
 

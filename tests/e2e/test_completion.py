@@ -1,8 +1,8 @@
 """The Bash completion offers what lbrctl takes."""
 import re
 
-from support import harness
-from support.harness import lbrctl, run
+from lib import harness
+from lib.harness import lbrctl, run
 
 SCRIPT = """
 source "$1"

@@ -3,10 +3,10 @@ import random
 import re
 import struct
 
-from support import bolt, fixtures, harness
-from support.bolt import Fdata, Location
-from support.fixtures import made_up
-from support.harness import convert, run
+from lib import bolt, fixtures, harness
+from lib.bolt import Fdata, Location
+from lib.fixtures import made_up
+from lib.harness import convert, run
 
 
 def symbols(elf):

@@ -7,9 +7,9 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support import bolt, harness
-from support.bolt import Fdata, yaml_functions
-from support.harness import SOURCE, convert, lbrctl, run
+from lib import bolt, harness
+from lib.bolt import Fdata, yaml_functions
+from lib.harness import SOURCE, convert, lbrctl, run
 
 CORPUS = Path(os.environ["LBRD_CORPUS"])
 SAME_BYTES = ("lua.relocs", "index.relocs", "python.relocs", "sqlite", "sqlite-3.51", "clang", "sqlite-bat",

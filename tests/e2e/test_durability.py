@@ -16,10 +16,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support import faults, fixtures, harness
-from support.faults import ALLOCATIONS, CLOCK_OFFSET_S, SYNCS, WRITES
-from support.harness import batch
-from support.traffic import APP, LIB, counts, stored, upload
+from lib import faults, fixtures, harness
+from lib.faults import ALLOCATIONS, CLOCK_OFFSET_S, SYNCS, WRITES
+from lib.harness import batch
+from lib.traffic import APP, LIB, counts, stored, upload
 
 KILLS = int(os.environ.get("LBRD_KILLS", 12))
 SOAK_S = int(os.environ.get("LBRD_SOAK_SECONDS", 0))

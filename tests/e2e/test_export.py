@@ -9,8 +9,8 @@ import subprocess
 import threading
 import time
 
-from support import fixtures, harness
-from support.harness import LBRCTL, batch, lbrctl, run
+from lib import fixtures, harness
+from lib.harness import LBRCTL, batch, lbrctl, run
 
 HOUR = 3600
 

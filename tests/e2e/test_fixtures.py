@@ -1,5 +1,5 @@
 """The fixtures hold what other tests count on, and the judges notice a wrong profile."""
-from support import bolt, fixtures, harness
+from lib import bolt, fixtures, harness
 
 
 class Judges(harness.TestCase):

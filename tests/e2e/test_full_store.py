@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 
-from support import fixtures, harness
-from support.any_store import DAY
-from support.harness import batch, wait_until
-from support.traffic import APP, LIB, push, records, total
+from lib import fixtures, harness
+from lib.any_store import DAY
+from lib.harness import batch, wait_until
+from lib.traffic import APP, LIB, push, records, total
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 SKIPPED = 77

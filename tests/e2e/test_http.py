@@ -5,8 +5,8 @@ import os
 import re
 import socket
 
-from support import bolt, fixtures, harness
-from support.harness import batch, connect, run
+from lib import bolt, fixtures, harness
+from lib.harness import batch, connect, run
 
 
 def read_all(sock):

@@ -8,9 +8,9 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from support import bolt, fixtures, harness
-from support.harness import batch, run, wait_until
-from support.traffic import APP, LIB, converse, counts, stored, upload, words
+from lib import bolt, fixtures, harness
+from lib.harness import batch, run, wait_until
+from lib.traffic import APP, LIB, converse, counts, stored, upload, words
 
 
 class Batches(harness.TestCase):

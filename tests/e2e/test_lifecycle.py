@@ -5,9 +5,9 @@ import signal
 import socket
 import stat
 
-from support import harness
-from support.harness import LBRD, SOURCE, batch, run
-from support.traffic import APP, converse, stored, words
+from lib import harness
+from lib.harness import LBRD, SOURCE, batch, run
+from lib.traffic import APP, converse, stored, words
 
 
 def mode(path):

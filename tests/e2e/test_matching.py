@@ -2,8 +2,8 @@
 import random
 import re
 
-from support import bolt, fixtures, harness
-from support.harness import lbrctl, run
+from lib import bolt, fixtures, harness
+from lib.harness import lbrctl, run
 
 
 def release(*flags, compiler="gcc"):

@@ -6,7 +6,7 @@ import http.client
 import itertools
 import re
 
-from support import faults, fixtures, harness
+from lib import faults, fixtures, harness
 
 # What differs between two right pages.
 CHANGING = re.compile(rb"nonce(-|=')\w+|Report of [^<]*")

@@ -3,8 +3,8 @@ import socket
 from html.parser import HTMLParser
 from urllib.parse import quote
 
-from support import fixtures, harness
-from support.harness import run
+from lib import fixtures, harness
+from lib.harness import run
 
 LABEL = "'\"><script>document.title='owned'</script>&x=%41"
 TAGS = set("""a b body br button code details div em footer form h1 h2 h3 head header html i input label main meta nav p

@@ -8,10 +8,10 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from support import cluster, fixtures, harness
-from support.any_store import DAY, AnyStore
-from support.harness import batch, wait_until
-from support.traffic import APP, LIB, push, records, total
+from lib import cluster, fixtures, harness
+from lib.any_store import DAY, AnyStore
+from lib.harness import batch, wait_until
+from lib.traffic import APP, LIB, push, records, total
 
 # The number of times that the fleet loses a daemon; at every third it loses the database too.
 FAULTS = int(os.environ.get("LBRD_FLEET_FAULTS", 3))

@@ -7,13 +7,13 @@ import shutil
 import subprocess
 import unittest
 
-from support import bolt, fixtures, harness
-from support.bolt import Fdata, Location
-from support.harness import lbrctl, run
-from support.perfdata import (ADDR, BRANCH_ANY, BRANCH_ANY_CALL, BRANCH_CALL_STACK, BRANCH_HW_INDEX, BRANCH_STACK,
-                              CALLCHAIN, CPU, ID, IDENTIFIER, IP, KERNEL_ADDRESS, MISPREDICTED, PERIOD, RAW, READ,
-                              RETURN, STREAM_ID, TID, TIME, USER, Event, Recording, code_segments, record, words)
-from support.recorded import BIAS, OTHER_BIAS, PLAIN, Tiny, can_record, counted, forks
+from lib import bolt, fixtures, harness
+from lib.bolt import Fdata, Location
+from lib.harness import lbrctl, run
+from lib.perfdata import (ADDR, BRANCH_ANY, BRANCH_ANY_CALL, BRANCH_CALL_STACK, BRANCH_HW_INDEX, BRANCH_STACK,
+                          CALLCHAIN, CPU, ID, IDENTIFIER, IP, KERNEL_ADDRESS, MISPREDICTED, PERIOD, RAW, READ,
+                          RETURN, STREAM_ID, TID, TIME, USER, Event, Recording, code_segments, record, words)
+from lib.recorded import BIAS, OTHER_BIAS, PLAIN, Tiny, can_record, counted, forks
 
 SHOW = ("--show-mmap-events", "--show-task-events")
 

@@ -5,10 +5,10 @@ import signal
 import sqlite3
 import time
 
-from support import fixtures, harness
-from support.any_store import DAY, AnyStore, figure
-from support.harness import batch, wait_until
-from support.traffic import APP, push, records, total
+from lib import fixtures, harness
+from lib.any_store import DAY, AnyStore, figure
+from lib.harness import batch, wait_until
+from lib.traffic import APP, push, records, total
 
 
 def database(daemon):
@@ -128,7 +128,7 @@ class SQLite(AnyStore, harness.TestCase):
         (self.tmp / "binaries").mkdir()
         self.write("binaries/bb22.3da01070e2e3ed2c", "a file\n")
         with contextlib.closing(sqlite3.connect(self.tmp / "lbrd.db")) as db:
-            db.executescript((harness.SOURCE / "tests/e2e/support/store-format-1.sql").read_text())
+            db.executescript((harness.SOURCE / "tests/e2e/lib/store-format-1.sql").read_text())
         old = self.start_daemon("[store]\ntoken_lifetime = 0\n", directory=self.tmp)
         old.lbrctl("check")
         self.assertEqual(figure(old, "file_bytes"), 7)

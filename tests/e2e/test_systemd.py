@@ -2,8 +2,8 @@
 import os
 import re
 
-from support import harness
-from support.harness import run
+from lib import harness
+from lib.harness import run
 
 
 def make(target, destination):

@@ -5,8 +5,8 @@ import socket
 import ssl
 from pathlib import Path
 
-from support import fixtures, harness
-from support.harness import LBRD, Ingest, batch, lbrctl, run
+from lib import fixtures, harness
+from lib.harness import LBRD, Ingest, batch, lbrctl, run
 
 SERVER_NAMES = "subjectAltName=DNS:localhost"
 

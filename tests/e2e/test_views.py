@@ -9,8 +9,8 @@ import termios
 from collections import Counter
 from xml.etree import ElementTree
 
-from support import bolt, fixtures, harness
-from support.harness import run
+from lib import bolt, fixtures, harness
+from lib.harness import run
 
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 COLOR = re.compile(r"\x1b\[[0-9;]*m")

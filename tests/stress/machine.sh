@@ -100,7 +100,7 @@ machine_halt() {
 machine_test_service() {
   LBRD_FIXTURES=$work/fixtures PYTHONPATH=$checkout/tests/e2e python3 -B - "$work" <<'END'
 import shutil, sys
-from support import fixtures
+from lib import fixtures
 program = fixtures.sqlite()
 shutil.copy(program.elf, sys.argv[1])
 shutil.copy(program.sampled, sys.argv[1])

@@ -1,9 +1,9 @@
 """Small programs to record, and what tests of recordings share."""
 import re
 
-from support import fixtures
-from support.harness import run
-from support.perfdata import IP, PERIOD, TID, TIME, Event
+from lib import fixtures
+from lib.harness import run
+from lib.perfdata import IP, PERIOD, TID, TIME, Event
 
 PLAIN = Event("cpu-clock", IP | TID | TIME | PERIOD)
 BIAS, OTHER_BIAS = 0x555555400000, 0x7F0000200000

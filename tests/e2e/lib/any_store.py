@@ -2,9 +2,9 @@
 import threading
 import time
 
-from support import fixtures, harness
-from support.harness import batch, wait_until
-from support.traffic import APP, LIB, push, records, total
+from lib import fixtures, harness
+from lib.harness import batch, wait_until
+from lib.traffic import APP, LIB, push, records, total
 
 DAY = 86400
 

@@ -1,7 +1,7 @@
 """Starts faulty-lbrd, the daemon that fails calls and moves its clock on demand. See faults.c."""
 import mmap
 
-from support.harness import BUILD
+from lib.harness import BUILD
 
 # The members of struct control.
 WRITES, SYNCS, ALLOCATIONS, CLOCK_OFFSET_S = range(4)

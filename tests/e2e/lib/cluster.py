@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support import harness
+from lib import harness
 
 PASSWORD = "s3cret-Pa55"
 

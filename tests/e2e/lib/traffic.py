@@ -1,7 +1,7 @@
 """Sends made-up records to a daemon, and reads back what it has stored."""
 from collections import Counter
 
-from support.harness import as_bytes
+from lib.harness import as_bytes
 
 APP, LIB = "aa11", "bb22"
 

@@ -16,8 +16,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from support import bolt
-from support.harness import BUILD, SOURCE, as_bytes, run
+from lib import bolt
+from lib.harness import BUILD, SOURCE, as_bytes, run
 
 CACHE = Path(os.environ.get("LBRD_FIXTURES", BUILD / "tests/fixtures")).resolve()
 PROGRAMS = SOURCE / "tests/programs"
