@@ -138,8 +138,10 @@ static int next_chunk(struct response *response, struct diag *diag)
 	if (response->left || !response->is_chunked)
 		return 0;
 	ret = read_line(response, &line, diag);
+	if (ret < 0)
+		return ret;
 	/* The end of the chunk before. */
-	if (ret == 0 && !*line)
+	if (!*line)
 		ret = read_line(response, &line, diag);
 	if (ret < 0)
 		return ret;
@@ -325,8 +327,10 @@ int client_json(const struct endpoint *endpoint, enum service service, const cha
 	struct response response;
 	int ret = client_request(endpoint, service, method, target, &response, diag);
 
-	if (ret == 0)
-		ret = response_json(&response, out, diag);
+	if (ret < 0)
+		goto out;
+	ret = response_json(&response, out, diag);
+out:
 	response_close(&response);
 	return ret;
 }

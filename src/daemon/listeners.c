@@ -65,11 +65,10 @@ static int inherit_all(struct daemon *daemon, struct diag *diag)
 		errno = -count;
 		return diag_errno(diag, "cannot take systemd's sockets");
 	}
-	for (int i = 0; i < count; i++) {
-		if (ret == 0)
-			ret = inherit(daemon, SD_LISTEN_FDS_START + i, passed[i], diag);
+	for (int i = 0; ret == 0 && i < count; i++)
+		ret = inherit(daemon, SD_LISTEN_FDS_START + i, passed[i], diag);
+	for (int i = 0; i < count; i++)
 		free(passed[i]);
-	}
 	free((void *)passed);
 	return ret;
 }

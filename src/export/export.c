@@ -138,8 +138,11 @@ static int resolve_source(struct export_job *job, const struct export_source *so
 	if (!request.verdicts)
 		return -ENOMEM;
 	ret = source->binary ? resolve(&request, profile, fit) : 0;
-	if (ret == 0 && options->format->is_raw)
+	if (ret < 0)
+		goto out;
+	if (options->format->is_raw)
 		ret = keep_traces(job, traces, request.verdicts);
+out:
 	free(request.verdicts);
 	return ret;
 }

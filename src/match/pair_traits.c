@@ -148,7 +148,9 @@ static int survey_functions(void *context, size_t task, unsigned worker)
 	struct findings *findings = &survey->findings[worker];
 	size_t end = MIN((task + 1) * FUNCTIONS_PER_TASK, binary->functions.count);
 
-	if (!findings->memo && !(findings->memo = token_memo_new()))
+	if (!findings->memo)
+		findings->memo = token_memo_new();
+	if (!findings->memo)
 		return -ENOMEM;
 	for (uint32_t head = (uint32_t)(task * FUNCTIONS_PER_TASK); head < end; head++) {
 		uint32_t index = survey->outlines->index_of[survey->side][head];

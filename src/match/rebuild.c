@@ -45,7 +45,9 @@ static int start(struct match_worker *worker, uint32_t new_head, bool with_token
 {
 	graph_clear(&worker->graphs[OLD]);
 	graph_clear(&worker->graphs[NEW]);
-	if (with_tokens && !worker->memo && !(worker->memo = token_memo_new()))
+	if (with_tokens && !worker->memo)
+		worker->memo = token_memo_new();
+	if (with_tokens && !worker->memo)
 		return -ENOMEM;
 	return graph_add(&worker->graphs[NEW], &worker->match->pairing, NEW, new_head,
 			 with_tokens ? worker->memo : NULL);

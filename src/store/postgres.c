@@ -490,7 +490,10 @@ int sql_open_postgres(const char *conninfo, struct sql_db **out, struct diag *di
 	if (ret < 0)
 		return ret;
 	db = calloc(1, sizeof(*db));
-	if (!db || !(db->conninfo = strdup(conninfo))) {
+	if (!db)
+		return diag_nomem(diag);
+	db->conninfo = strdup(conninfo);
+	if (!db->conninfo) {
 		free(db);
 		return diag_nomem(diag);
 	}

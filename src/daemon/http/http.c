@@ -62,8 +62,10 @@ static int run_heavy(struct http *http, const struct route *route, struct exchan
 				limit);
 	else
 		ret = await_turn(http, &exchange->reply, diag);
-	if (ret == 0)
-		ret = route->handle(exchange, diag);
+	if (ret < 0)
+		goto out;
+	ret = route->handle(exchange, diag);
+out:
 	/* Requests that overlap use different malloc arenas, and each would keep its peak. */
 	if ((--http->heavy_requests || others) && others < limit)
 		malloc_trim(0);

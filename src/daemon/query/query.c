@@ -156,8 +156,10 @@ static int try_variants(struct query *query, const struct id *id, struct store_t
 	struct family family = { 0 };
 	int ret = read_family(store_of(query), id, &family, diag);
 
-	if (ret == 0)
-		ret = add_family(query, id, &family, unfit, diag);
+	if (ret < 0)
+		goto out;
+	ret = add_family(query, id, &family, unfit, diag);
+out:
 	vec_free(&family.variants);
 	return ret;
 }

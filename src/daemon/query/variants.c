@@ -85,8 +85,11 @@ static int measure_group(const struct binary *binary, const struct trace_group *
 	if (!request.verdicts)
 		return -ENOMEM;
 	ret = resolve(&request, &profile, &fit);
-	if (ret == 0 && leftovers)
+	if (ret < 0)
+		goto out;
+	if (leftovers)
 		ret = add_leftovers(&request, trace_set_group(leftovers, &group->key));
+out:
 	free(request.verdicts);
 	profile_free(&profile);
 	fit_add(sum, &fit);
@@ -233,8 +236,10 @@ static int may_be_mixed(const struct assignment *assignment, const struct store_
 	struct fit fit = { 0 };
 	int ret = measure_fit(best->binary, &part->traces, &fit, &leftovers);
 
-	if (ret == 0)
-		ret = rival_explains(assignment, best, &leftovers, fit.misfits);
+	if (ret < 0)
+		goto out;
+	ret = rival_explains(assignment, best, &leftovers, fit.misfits);
+out:
 	trace_set_free(&leftovers);
 	if (ret < 0)
 		return diag_nomem(diag);
@@ -328,8 +333,10 @@ int variants_assign(struct store *store, const struct store_selection *selection
 	struct store_timeline windows = { 0 };
 	int ret = store_list_windows(store, selection, &windows, diag);
 
-	if (ret == 0)
-		ret = assign_span(&assignment, windows.items, windows.count, diag);
+	if (ret < 0)
+		goto out;
+	ret = assign_span(&assignment, windows.items, windows.count, diag);
+out:
 	*unfit = assignment.unfit;
 	vec_free(&windows);
 	return ret;
