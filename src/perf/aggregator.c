@@ -15,6 +15,7 @@ void aggregator_free(struct aggregator *aggregator)
 	stack_counter_free(&aggregator->counter);
 	count_table_free(&aggregator->samples);
 	count_table_free(&aggregator->accesses);
+	hash_free(aggregator->periods, free);
 	vec_free(&aggregator->events);
 	tasks_free(&aggregator->tasks);
 	objects_free(&aggregator->objects);
@@ -201,11 +202,41 @@ static int add_stack(struct aggregator *aggregator, const struct sample *sample,
 	return stack_counter_add(&aggregator->counter, &stack) < 0 ? diag_nomem(diag) : 0;
 }
 
+/* The time since the sample before goes to the file in which this one struck. */
+static int count_period(struct aggregator *aggregator, const struct sample *sample,
+			const struct address_space *space, struct diag *diag)
+{
+	const struct mapping *mapping = space_find(space, sample->ip);
+	struct period_total *total;
+	uint64_t key;
+
+	if (!mapping)
+		return 0;
+	key = (uint64_t)location_object(sample->ip + mapping->to_location) * AGGREGATOR_MAX_EVENTS +
+	      sample->event;
+	HASH_FIND(hh, aggregator->periods, &key, sizeof(key), total);
+	if (!total) {
+		total = calloc(1, sizeof(*total));
+		if (!total)
+			return diag_nomem(diag);
+		total->key = key;
+		HASH_ADD(hh, aggregator->periods, key, sizeof(key), total);
+		if (!hash_holds(total)) {
+			free(total);
+			return diag_nomem(diag);
+		}
+	}
+	total->samples++;
+	total->periods = count_add(total->periods, MIN(sample->period, COUNT_MAX));
+	return 0;
+}
+
 int aggregator_sample(struct aggregator *aggregator, const struct sample *sample, struct diag *diag)
 {
 	enum recording_fate fate = FATE_KEPT;
 	uint32_t pid;
 	struct address_space *space = tasks_space(&aggregator->tasks, sample->task, &pid);
+	int ret;
 
 	aggregator->report->sample_count++;
 	if (!is_wanted(aggregator->options, pid))
@@ -214,9 +245,11 @@ int aggregator_sample(struct aggregator *aggregator, const struct sample *sample
 		fate = FATE_KERNEL;
 	else if (!space)
 		fate = FATE_UNKNOWN_PROCESS;
+	ret = fate == FATE_KEPT ? count_period(aggregator, sample, space, diag) : 0;
+	if (ret < 0)
+		return ret;
 	if (!sample->has_stack || sample->data_address) {
-		int ret = count_address(aggregator, sample, space, fate, diag);
-
+		ret = count_address(aggregator, sample, space, fate, diag);
 		if (ret < 0 || !sample->has_stack)
 			return ret;
 	}

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "base/hash.h"
 #include "perf/stack_counter.h"
 
 enum {
@@ -16,14 +17,23 @@ enum {
 };
 
 struct sampled_event {
-	char name[TRACE_EVENT_SIZE]; /* with a colon at its end, as perf script prints it */
+	char name[TRACE_EVENT_SIZE];   /* with a colon at its end, as perf script prints it */
+	uint64_t period, frequency_hz; /* what perf asked for: one of them, or neither if unknown */
 	bool has_stacks;
+};
+
+/* The samples of one event that struck in one object, with a stack or without. */
+struct period_total {
+	UT_hash_handle hh;
+	uint64_t key; /* the object's number times AGGREGATOR_MAX_EVENTS, plus the event's */
+	uint64_t samples, periods;
 };
 
 struct sample {
 	const void *stack; /* as the counter takes it */
 	uint64_t position; /* a byte offset in perf.data, a line number in text */
 	uint64_t ip, data_address;
+	uint64_t period; /* 0 if it does not say */
 	uint32_t stack_bytes;
 	uint32_t task; /* a process or a thread */
 	uint16_t event;
@@ -54,6 +64,7 @@ struct aggregator {
 	struct stack_counter counter;
 	struct count_table samples;  /* (event, location, 0) */
 	struct count_table accesses; /* (event, location, distance from there to the data) */
+	struct period_total *periods;
 };
 
 void aggregator_init(struct aggregator *aggregator, struct byte_stream *stream,

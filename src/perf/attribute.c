@@ -1,6 +1,7 @@
 #include "perf/attribute.h"
 
 #include "perf/identify.h"
+#include "perf/period.h"
 
 /* What became of an object. The one for number 0 stands for no file. */
 struct binding {
@@ -313,6 +314,34 @@ static int attribute_access(struct attribution *attribution, const struct count_
 	return group ? vec_push(&group->traces, trace) : -ENOMEM;
 }
 
+/* Gives each group of branches or samples the time that was spent in its binary. */
+static int attribute_time(struct attribution *attribution)
+{
+	const struct aggregator *aggregator = attribution->aggregator;
+
+	for (const struct period_total *total = aggregator->periods; total;
+	     total = total->hh.next) {
+		const struct binding *owner =
+			&attribution->bindings[total->key / AGGREGATOR_MAX_EVENTS];
+		const struct sampled_event *event =
+			&aggregator->events.items[total->key % AGGREGATOR_MAX_EVENTS];
+		struct trace_group *group;
+
+		if (!owner->image)
+			continue;
+		group = event->has_stacks
+				? group_of(attribution, owner, TRACE_BRANCHES, "")
+				: group_of(attribution, owner, TRACE_SAMPLES, event->name);
+		if (!group)
+			return -ENOMEM;
+		group->cpu.ns = count_add(group->cpu.ns,
+					  period_cpu_ns(event, total->samples, total->periods));
+	}
+	vec_foreach (group, attribution->traces)
+		(*group)->cpu.counts = (*group)->cpu.ns ? trace_list_total(&(*group)->traces) : 0;
+	return 0;
+}
+
 static int attribute_all(struct attribution *attribution)
 {
 	const struct aggregator *aggregator = attribution->aggregator;
@@ -331,6 +360,8 @@ static int attribute_all(struct attribution *attribution)
 	count_table_foreach (slot, &aggregator->accesses)
 		if (attribute_access(attribution, slot) < 0)
 			return -ENOMEM;
+	if (attribute_time(attribution) < 0)
+		return -ENOMEM;
 	return trace_set_normalize(attribution->traces);
 }
 

@@ -7,6 +7,7 @@ liblbrd_a_SOURCES += \
 	%D%/objects.c %D%/objects.h \
 	%D%/perf_data.c %D%/perf_data.h \
 	%D%/perf_script.c %D%/perf_script.h \
+	%D%/period.c %D%/period.h \
 	%D%/record_layout.c %D%/record_layout.h \
 	%D%/recording.c %D%/recording.h \
 	%D%/reorder.c %D%/reorder.h \

@@ -241,7 +241,7 @@ static int open_sample(struct reader *reader, const struct script_line *fields, 
 	if (!fields->task_count && !fields->has_landmark && !fields->address_count &&
 	    !fields->stack.at)
 		return diag_fail(diag, -EINVAL, "neither a sample nor an event of perf script");
-	reader->sample = (struct sample){ .ip = fields->last_address };
+	reader->sample = (struct sample){ .ip = fields->last_address, .period = fields->period };
 	if (fields->address_count > 1)
 		reader->sample.data_address = fields->first_address;
 	ret = choose_task(reader, fields, diag);
@@ -360,6 +360,7 @@ static int take_line(struct reader *reader, struct substring line, struct diag *
 	slice_skip_blanks(&rest);
 	if (rest.at == rest.end || is_comment(line))
 		return close_sample(reader, diag);
+	recording_report_note(reader->aggregator->report, line.at, slice_length(line));
 	script_line_split(line, &fields);
 	if (!continues_sample(reader, line, &fields)) {
 		ret = close_sample(reader, diag);

@@ -38,7 +38,7 @@ static void place_fields(struct record_layout *layout)
 	layout->id_at = place_field(layout, PERF_SAMPLE_ID);
 	place_field(layout, PERF_SAMPLE_STREAM_ID);
 	place_field(layout, PERF_SAMPLE_CPU);
-	place_field(layout, PERF_SAMPLE_PERIOD);
+	layout->period_at = place_field(layout, PERF_SAMPLE_PERIOD);
 	if (identifier_at)
 		layout->id_at = identifier_at;
 	if (layout->attr.sample_id_all && layout->time_at)
@@ -109,6 +109,8 @@ int record_layouts_add(struct record_layouts *layouts, struct aggregator *aggreg
 	     (!layout.id_at && layout.attr.sample_type != layouts->all.items[0].attr.sample_type)))
 		return diag_fail(diag, -EINVAL, "the samples of its events cannot be told apart");
 	named = event_from_attr(&layout.attr);
+	named.frequency_hz = layout.attr.freq ? layout.attr.sample_freq : 0;
+	named.period = layout.attr.freq ? 0 : layout.attr.sample_period;
 	ret = aggregator_add_event(aggregator, &named, diag);
 	if (ret < 0)
 		return ret;
@@ -213,6 +215,7 @@ int record_layouts_read_sample(const struct record_layouts *layouts, const uint8
 	*sample = (struct sample){
 		.ip = layout->ip_at ? load_u64(record + layout->ip_at) : 0,
 		.data_address = layout->address_at ? load_u64(record + layout->address_at) : 0,
+		.period = layout->period_at ? load_u64(record + layout->period_at) : 0,
 		.task = layout->pid_at ? load_u32(record + layout->pid_at) : UINT32_MAX,
 		.event = (uint16_t)event,
 		.is_filtered = is_filtered(layout->attr.branch_sample_type),

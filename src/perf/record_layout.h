@@ -12,7 +12,7 @@
 /* Offsets are from the start of a record, and 0 for a field that is absent. */
 struct record_layout {
 	struct perf_event_attr attr;
-	uint16_t ip_at, pid_at, time_at, address_at, id_at;
+	uint16_t ip_at, pid_at, time_at, address_at, id_at, period_at;
 	uint16_t fixed_bytes;	/* where the fields of variable size begin */
 	uint16_t time_from_end; /* in records that are not samples; 0 if they have no time */
 };

@@ -41,11 +41,15 @@ int recording_read(struct byte_stream *stream, enum recording_format format,
 		   const struct recording_options *options, struct trace_set *traces,
 		   struct recording_report *report, struct diag *diag)
 {
+	struct trace_set own = { 0 };
 	struct aggregator aggregator;
 	int ret;
 
 	aggregator_init(&aggregator, stream, options, report);
-	ret = read_all(&aggregator, format, traces, diag);
+	ret = read_all(&aggregator, format, &own, diag);
 	aggregator_free(&aggregator);
+	if (ret == 0 && trace_set_absorb(traces, &own) < 0)
+		ret = diag_nomem(diag);
+	trace_set_free(&own);
 	return ret;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/hash.h"
 #include "base/id.h"
 #include "base/vec.h"
 #include "base/writer.h"
@@ -47,9 +48,17 @@ struct recording_report {
 	struct recording_counts elsewhere;     /* what belongs to no binary */
 	uint64_t sample_count;		       /* with and without branch stacks */
 	uint64_t overrun_count;		       /* records that the kernel dropped */
+	uint64_t fingerprint;		       /* tells this recording from any other */
 	bool is_complete;		       /* all of it was read, and the counts add up */
 	struct diag cut;		       /* where the recording broke off; else empty */
 };
+
+/* Takes a sample into the fingerprint. Its process, time and address are at its start. */
+static inline void recording_report_note(struct recording_report *report, const void *sample,
+					 size_t length)
+{
+	report->fingerprint = hash_bytes(report->fingerprint, sample, MIN(length, 128));
+}
 
 bool recording_has_kept(const struct recording_report *report);
 void recording_counts_add(struct recording_counts *sum, const struct recording_counts *part);

@@ -190,13 +190,20 @@ static void note_word(struct script_line *fields, struct scan *scan, struct subs
 	scan->has_other_word |= follows_task && !is_number;
 }
 
+static uint64_t decimal_or_zero(struct substring word)
+{
+	uint64_t number;
+
+	return slice_take_decimal(&word, &number) && word.at == word.end ? number : 0;
+}
+
 void script_line_split(struct substring line, struct script_line *out)
 {
 	struct scan scan = { 0 };
-	struct substring word;
+	struct substring word, previous = { line.at, line.at };
 
 	*out = (struct script_line){ 0 };
-	for (const char *before = line.at; take_word(&line, &word); before = word.end) {
+	for (; take_word(&line, &word); previous = word) {
 		out->end_columns = 0;
 		if (starts_stack(word)) {
 			out->stack = (struct substring){ word.at, line.end };
@@ -216,9 +223,10 @@ void script_line_split(struct substring line, struct script_line *out)
 		} else if (!out->event.at && !scan.has_padded_address &&
 			   is_event(word, line, scan.has_time)) {
 			out->event = (struct substring){ word.at, word.end - 1 };
+			out->period = out->has_landmark ? decimal_or_zero(previous) : 0;
 			note_landmark(out, &scan, false);
 		} else {
-			note_word(out, &scan, word, (size_t)(word.end - before));
+			note_word(out, &scan, word, (size_t)(word.end - previous.end));
 		}
 	}
 }

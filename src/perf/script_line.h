@@ -22,6 +22,7 @@ struct script_line {
 	bool has_landmark;
 	bool is_at_time_zero;
 	struct substring event; /* without its last colon; empty if there is none */
+	uint64_t period;	/* the number between the time and the event, or 0 */
 	size_t address_count;
 	uint64_t first_address, last_address;
 	size_t end_columns; /* of the last word and its padding, if that is an address; else 0 */

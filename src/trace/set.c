@@ -61,6 +61,7 @@ static int absorb_group(struct trace_set *sum, struct trace_group *part)
 
 	if (!group)
 		return -ENOMEM;
+	cpu_time_add(&group->cpu, &part->cpu);
 	if (group->traces.count)
 		return trace_list_merge(&group->traces, &part->traces);
 	smaller = group->traces;

@@ -19,9 +19,23 @@ struct trace_key {
 	char event[TRACE_EVENT_SIZE]; /* empty unless the kind is TRACE_SAMPLES */
 };
 
+/* The CPU time that traces stand for, by which those of different kinds and rates can be weighed.
+ * Not all come with one: `counts` of their counts stand for `ns`, and the time of the others is not
+ * known. */
+struct cpu_time {
+	uint64_t ns, counts;
+};
+
+static inline void cpu_time_add(struct cpu_time *sum, const struct cpu_time *part)
+{
+	sum->ns = count_add(sum->ns, part->ns);
+	sum->counts = count_add(sum->counts, part->counts);
+}
+
 struct trace_group {
 	struct trace_key key;
 	struct trace_list traces;
+	struct cpu_time cpu;
 };
 
 /* A vec of groups with distinct keys. Threads: one at a time, or any number that only read. */

@@ -152,3 +152,12 @@ int trace_list_merge(struct trace_list *sum, const struct trace_list *part)
 	sum->count = left + total - out;
 	return 0;
 }
+
+uint64_t trace_list_total(const struct trace_list *list)
+{
+	uint64_t total = 0;
+
+	vec_foreach (trace, list)
+		total = count_add(total, trace->count);
+	return total;
+}

@@ -65,6 +65,9 @@ static inline void trace_add(struct trace *sum, const struct trace *part)
 	sum->is_return |= part->is_return;
 }
 
+/* The sum of its counts. */
+uint64_t trace_list_total(const struct trace_list *list);
+
 /* Sorts the list and sums equal keys. -ENOMEM loses nothing. */
 int trace_list_normalize(struct trace_list *list);
 

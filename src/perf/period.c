@@ -1,0 +1,51 @@
+#include "perf/period.h"
+
+#define NS_PER_S 1e9
+#define NOMINAL_GHZ 3.0
+#define SLOWEST_GHZ 0.4
+
+static bool is_clock(const char *name)
+{
+	return strstr(name, "cpu-clock") || strstr(name, "task-clock");
+}
+
+static bool counts_cycles(const char *name)
+{
+	return (strcasestr(name, "cycles") && !strcasestr(name, "stall")) ||
+	       strcasestr(name, "clk_unhalted");
+}
+
+/* How often the event happens in a nanosecond on a typical server; 0 if that cannot be said. */
+static double nominal_rate(const char *name)
+{
+	if (counts_cycles(name))
+		return NOMINAL_GHZ;
+	if (strcasestr(name, "mis"))
+		return 0;
+	if (strcasestr(name, "taken") || strcasestr(name, "tkn") || strcasestr(name, "brs"))
+		return NOMINAL_GHZ / 8;
+	if (strcasestr(name, "branch") || strcasestr(name, "br_"))
+		return NOMINAL_GHZ / 4;
+	return strcasestr(name, "inst") ? NOMINAL_GHZ * 1.25 : 0;
+}
+
+static double cpu_ns(const struct sampled_event *event, double samples, double periods)
+{
+	double rate = nominal_rate(event->name), ns;
+
+	if (periods > 0 && is_clock(event->name))
+		return periods;
+	if (!event->frequency_hz)
+		return rate > 0 ? periods / rate : 0;
+	ns = samples * NS_PER_S / (double)event->frequency_hz;
+	/* The kernel starts each task with a tiny period, so a short one has too many samples. */
+	return periods > 0 && counts_cycles(event->name) ? MIN(ns, periods / SLOWEST_GHZ) : ns;
+}
+
+uint64_t period_cpu_ns(const struct sampled_event *event, uint64_t samples, uint64_t periods)
+{
+	double ns = cpu_ns(event, (double)samples,
+			   (double)(periods ? periods : count_multiply(samples, event->period)));
+
+	return ns < (double)COUNT_MAX ? (uint64_t)(ns + 0.5) : COUNT_MAX;
+}
