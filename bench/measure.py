@@ -120,6 +120,7 @@ class Bench:
     build: Path
     corpus: Path
     scratch: Path
+    only_cases: Sequence[str] = ()
     disagreements: int = 0
 
     @property
@@ -135,6 +136,9 @@ class Bench:
                 yield daemon
             finally:
                 daemon.stop()
+
+    def wants(self, *cases: str) -> bool:
+        return not self.only_cases or any(case in self.only_cases for case in cases)
 
     def verdict(self, agrees: bool, words: str) -> str:
         self.disagreements += not agrees

@@ -10,6 +10,7 @@ from pathlib import Path
 import exports
 import formats
 import ingestion
+import quality
 import scaling
 from measure import Bench, run
 
@@ -29,20 +30,24 @@ def main() -> int:
         "ingest": ingestion.ingest,
         "remote": ingestion.remote,
         "scaling": scaling.scaling,
+        "quality": quality.everything,
     }
+    known = parts | quality.PARTS
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="the build directory")
     parser.add_argument("--corpus", type=Path, required=True, help="made there if it is missing")
     parser.add_argument("--elf", type=Path, action="append", help="an unstripped program to time with made-up traces")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
+    parser.add_argument("--case", action="append", default=[], help="score only this program of the corpus")
+    parser.add_argument("parts", nargs="*", metavar="PART",
+                        help=f"any of {', '.join(parts)}, by default all; or of quality's: {', '.join(quality.PARTS)}")
     args = parser.parse_args()
-    if unknown := set(args.parts) - set(parts):
+    if unknown := set(args.parts) - set(known):
         parser.error(f"there is no part {', '.join(unknown)}")
-    run(exports.TOOLS / "make-corpus", args.corpus, *CASES)
+    run("env", f"LBRCTL={args.build.resolve()}/lbrctl", exports.TOOLS / "make-corpus", args.corpus, *CASES)
     with tempfile.TemporaryDirectory(dir=args.corpus) as scratch:
-        bench = Bench(args.build.resolve(), args.corpus.resolve(), Path(scratch).resolve())
+        bench = Bench(args.build.resolve(), args.corpus.resolve(), Path(scratch).resolve(), args.case)
         for part in args.parts or parts:
-            parts[part](bench)
+            known[part](bench)
         return int(bench.disagreements > 0)
 
 
