@@ -25,6 +25,7 @@ include src/trace/module.mk
 include src/binary/module.mk
 include src/perf/module.mk
 include src/profile/module.mk
+include src/fdata/module.mk
 include src/infer/module.mk
 include src/match/module.mk
 include src/export/module.mk
@@ -38,6 +39,7 @@ include src/daemon/ingest/module.mk
 include src/daemon/query/module.mk
 include src/daemon/http/module.mk
 include src/ctl/module.mk
+include src/compat/module.mk
 include bench/module.mk
 include etc/module.mk
 include man/module.mk

@@ -84,6 +84,7 @@ struct command {
 	X(push) \
 	X(export) \
 	X(convert) \
+	X(merge) \
 	X(add) \
 	X(id) \
 	X(list) \

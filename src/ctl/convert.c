@@ -1,4 +1,6 @@
 /* convert.c - lbrctl convert: an export straight from files, with no daemon. */
+#include "ctl/convert.h"
+
 #include "base/outfile.h"
 #include "base/parallel.h"
 #include "ctl/input.h"
@@ -22,6 +24,9 @@ static const struct command_option options[] = {
 
 struct conversion {
 	const struct invocation *invocation;
+	const struct convert_rules *rules;
+	struct input input;
+	struct fdata_sums fdata;
 	struct image *image; /* for reading the profiles while the binary is being opened */
 	struct binary *binary, *original, *onto;
 	struct trace_set traces;
@@ -47,15 +52,16 @@ static int read_profiles(struct conversion *conversion, struct diag *diag)
 {
 	const struct invocation *invocation = conversion->invocation;
 	const struct settings *settings = invocation->settings;
-	struct input input = { .options = &invocation->input,
-			       .elf_path = invocation->operands[0],
-			       .image = conversion->image,
-			       .id = &conversion->source.id };
 
+	conversion->input = (struct input){ .options = &invocation->input,
+					    .elf_path = invocation->operands[0],
+					    .image = conversion->image,
+					    .id = &conversion->source.id,
+					    .fdata = &conversion->fdata };
 	conversion->source.id = image_id(conversion->image);
 	vec_foreach (path, &settings->profiles) {
 		struct input_result result = { 0 };
-		int ret = input_read(&input, *path, &conversion->traces, &result, diag);
+		int ret = input_read(&conversion->input, *path, &conversion->traces, &result, diag);
 
 		recording_report_free(&result.recording);
 		if (ret < 0)
@@ -110,6 +116,12 @@ static int read_inputs(struct conversion *conversion, struct diag *diag)
 			return steps[i].result;
 		}
 	}
+	ret = input_place_fdata(&conversion->input, conversion->binary, &conversion->traces, diag);
+	if (ret < 0)
+		return ret;
+	ret = conversion->rules->choose ? conversion->rules->choose(&conversion->traces, diag) : 0;
+	if (ret < 0)
+		return ret;
 	conversion->source.name = basename(path);
 	conversion->source.binary = conversion->binary;
 	conversion->source.original = conversion->original;
@@ -126,6 +138,10 @@ static int write_output(const struct conversion *conversion, const struct invoca
 	struct export_job *job = NULL;
 	int ret = export_prepare(&request, &job, diag);
 
+	if (ret == -ENODATA && conversion->rules->allows_empty) {
+		fprintf(stderr, "warning: %s\n", diag->text);
+		return outfile_commit(file, diag);
+	}
 	if (ret < 0)
 		return ret;
 	ret = export_write(job, &out, diag);
@@ -141,10 +157,11 @@ out:
 	return ret;
 }
 
-static int run(const struct invocation *invocation, struct diag *diag)
+int convert_files(const struct invocation *invocation, const struct convert_rules *rules,
+		  struct diag *diag)
 {
 	const struct settings *settings = invocation->settings;
-	struct conversion conversion = { .invocation = invocation };
+	struct conversion conversion = { .invocation = invocation, .rules = rules };
 	struct outfile file;
 	int ret;
 
@@ -158,6 +175,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 		goto out;
 	ret = write_output(&conversion, invocation, &file, diag);
 out:
+	input_free_fdata(&conversion.fdata);
 	trace_set_free(&conversion.traces);
 	binary_close(conversion.onto);
 	binary_close(conversion.original);
@@ -165,6 +183,11 @@ out:
 	image_close(conversion.image);
 	outfile_close(&file);
 	return ret;
+}
+
+static int run(const struct invocation *invocation, struct diag *diag)
+{
+	return convert_files(invocation, &(struct convert_rules){ 0 }, diag);
 }
 
 const struct command command_convert = {

@@ -1,6 +1,9 @@
 #include "ctl/input.h"
 
 #include "base/clock.h"
+#include "base/text.h"
+#include "ctl/infile.h"
+#include "ctl/local.h"
 
 enum {
 	MAX_PIDS = 1024,
@@ -103,75 +106,125 @@ static int read_recording(const struct input *input, struct byte_stream *stream,
 	return ret;
 }
 
-static int read_text(const struct input *input, const struct byte_stream *stream,
-		     struct trace_set *traces, struct preagg_totals *totals, struct diag *diag)
+static int read_text(const struct input *input, const struct infile *file, struct trace_set *traces,
+		     struct preagg_totals *totals, struct diag *diag)
 {
-	struct preagg_source text = { .fd = stream->fd, .binary = input->id };
+	struct fdata_source unread = infile_unread(file);
+	struct preagg_source text = { unread.fd, unread.head, unread.head_length, input->id };
 
-	if (input->options->pids.count)
-		return diag_fail(diag, -EINVAL, "--pid cannot apply to pre-aggregated text");
-	/* Mapping a file reads nothing from its descriptor. */
-	if (!stream->is_mapped) {
-		text.head = stream->data;
-		text.head_length = stream->length;
-	}
 	return preagg_read(&text, traces, totals, diag);
 }
 
-/* Names the files that are given by mistake, which would fail as bad text. */
-static int refuse_other_formats(const struct byte_stream *stream, struct diag *diag)
+/* NULL when out of memory. */
+static struct fdata_sum *sum_for(struct fdata_sums *sums, const struct fdata_header *header)
 {
-	static const struct {
-		const char *magic, *advice;
-	} formats[] = {
-		{ "\177ELF", "is an ELF file, not a recording" },
-		{ "\x1f\x8b", "is compressed; pipe it through zcat" },
-		{ "\x28\xb5\x2f\xfd", "is compressed; pipe it through zstdcat" },
-		{ "\3757zXZ", "is compressed; pipe it through xzcat" },
-	};
+	struct fdata_sum *sum;
 
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		size_t length = strlen(formats[i].magic);
+	vec_foreach (known, sums)
+		if (memcmp(fdata_sum_header(*known), header, sizeof(*header)) == 0)
+			return *known;
+	if (vec_reserve(sums, 1) < 0)
+		return NULL;
+	sum = fdata_sum_new(header);
+	if (sum)
+		sums->items[sums->count++] = sum;
+	return sum;
+}
 
-		if (stream->length >= length && memcmp(stream->data, formats[i].magic, length) == 0)
-			return diag_fail(diag, -EINVAL, "this %s", formats[i].advice);
+static int read_fdata(const struct input *input, const struct infile *file,
+		      const struct fdata_header *header, struct diag *diag)
+{
+	struct fdata_source source = infile_unread(file);
+	struct fdata_sum *sum;
+
+	if (!input->image || !input->fdata)
+		return diag_fail(diag, -EUSAGE,
+				 "%s is fdata, whose names need the ELF file; give --binary ELF",
+				 file->name);
+	if (input->image->is_bolted)
+		return diag_fail(
+			diag, -EINVAL,
+			"fdata describes the file that llvm-bolt reads, and %s is one that "
+			"it wrote; name the original",
+			input->elf_path);
+	sum = sum_for(input->fdata, header);
+	return sum ? fdata_sum_read(sum, 0, &source, diag) : diag_nomem(diag);
+}
+
+static int read_content(const struct input *input, struct infile *file, struct trace_set *traces,
+			struct input_result *result, struct diag *diag)
+{
+	struct byte_stream *stream = &file->stream;
+	enum recording_format format = recording_probe(stream->data, stream->length);
+	struct fdata_header header;
+	bool is_fdata;
+
+	result->is_empty = !stream->length;
+	if (result->is_empty)
+		fprintf(stderr, "warning: %s is empty\n", file->name);
+	if (format != RECORDING_NONE) {
+		file->may_be_cut = input->options->keeps_partial;
+		return read_recording(input, stream, format, file->name, traces, &result->recording,
+				      diag);
 	}
-	return 0;
+	is_fdata = fdata_probe(stream->data, stream->length, &header);
+	if (input->options->pids.count)
+		return diag_fail(diag, -EINVAL, "--pid cannot apply to %s",
+				 is_fdata ? "fdata" : "pre-aggregated text");
+	if (is_fdata)
+		return read_fdata(input, file, &header, diag);
+	return read_text(input, file, traces, &result->text, diag);
 }
 
 int input_read(const struct input *input, const char *path, struct trace_set *traces,
 	       struct input_result *result, struct diag *diag)
 {
-	bool is_stdin = strcmp(path, "-") == 0;
-	const char *name = is_stdin ? "standard input" : path;
-	int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
-	enum recording_format format;
-	struct byte_stream stream;
+	struct infile file;
+	int ret = infile_open(&file, path, diag);
+
+	if (ret == 0)
+		ret = read_content(input, &file, traces, result, diag);
+	return infile_close(&file, ret, diag);
+}
+
+static int place_sums(const struct input *input, const struct binary *binary,
+		      struct trace_set *traces, struct diag *diag)
+{
+	struct retrace_totals totals = { 0 };
+
+	vec_foreach (sum, input->fdata)
+		if (fdata_retrace(*sum, binary, input->id, traces, &totals) < 0)
+			return diag_nomem(diag);
+	if (totals.misfits <= 0)
+		return 0;
+	fprintf(stderr, "warning: %.3g%% of the fdata's counts do not fit the binary",
+		percent_of(totals.misfits, totals.total));
+	text_sanitize(totals.missing_name);
+	if (*totals.missing_name)
+		fprintf(stderr, ", which has no function '%s'", totals.missing_name);
+	fputc('\n', stderr);
+	return 0;
+}
+
+int input_place_fdata(const struct input *input, const struct binary *binary,
+		      struct trace_set *traces, struct diag *diag)
+{
+	struct binary *opened = NULL;
 	int ret;
 
-	if (fd < 0)
-		return diag_errno(diag, "cannot open %s", path);
-	ret = byte_stream_open(&stream, fd, diag);
+	if (!input->fdata->count)
+		return 0;
+	ret = binary ? 0 : local_open(input->elf_path, NULL, &opened, diag);
 	if (ret < 0)
-		goto out;
-	ret = byte_stream_fill(&stream, RECORDING_PROBE_BYTES, diag);
-	if (ret < 0)
-		goto out;
-	ret = refuse_other_formats(&stream, diag);
-	if (ret < 0)
-		goto out;
-	result->is_empty = !stream.length;
-	if (result->is_empty)
-		fprintf(stderr, "warning: %s is empty\n", name);
-	format = recording_probe(stream.data, stream.length);
-	if (format == RECORDING_NONE)
-		ret = read_text(input, &stream, traces, &result->text, diag);
-	else
-		ret = read_recording(input, &stream, format, name, traces, &result->recording,
-				     diag);
-out:
-	byte_stream_close(&stream);
-	if (!is_stdin)
-		close(fd);
-	return ret < 0 && ret != -EUSAGE ? diag_wrap(diag, ret, "%s", name) : ret;
+		return ret;
+	ret = place_sums(input, binary ? binary : opened, traces, diag);
+	binary_close(opened);
+	return ret;
+}
+
+void input_free_fdata(struct fdata_sums *sums)
+{
+	vec_foreach (sum, sums)
+		fdata_sum_free(*sum);
+	vec_free(sums);
 }

@@ -1,9 +1,18 @@
-/* input.h - reads a FILE of convert or push: pre-aggregated text, perf.data or perf script text. */
+/* input.h - reads a FILE of convert or push: pre-aggregated text, perf.data, perf script text or
+ * fdata.
+ *
+ * fdata names functions, so only the binary's symbols can make traces of it. Its files are summed
+ * as they are read, and input_place_fdata() takes that step once for all of them.
+ */
 #pragma once
 
 #include "ctl/command.h"
+#include "fdata/retrace.h"
 #include "perf/recording.h"
 #include "trace/preagg.h"
+
+/* One sum for each header. */
+VEC_STRUCT(fdata_sums, struct fdata_sum *);
 
 /* What the file is about. With neither an ELF file nor an id: whatever it names. */
 struct input {
@@ -11,11 +20,12 @@ struct input {
 	const char *elf_path;
 	const struct image *image; /* of elf_path */
 	const struct id *id;
+	struct fdata_sums *fdata; /* receives fdata; free it with input_free_fdata() */
 };
 
 struct input_result {
-	struct recording_report recording; /* empty for pre-aggregated text */
-	struct preagg_totals text;	   /* zero for a recording */
+	struct recording_report recording; /* empty unless it is a recording */
+	struct preagg_totals text;	   /* zero unless it is pre-aggregated text */
 	bool is_empty;
 };
 
@@ -26,3 +36,10 @@ struct input_result {
  */
 int input_read(const struct input *input, const char *path, struct trace_set *traces,
 	       struct input_result *result, struct diag *diag);
+
+/* Adds the traces of all fdata that was read, if there was any. @binary is the input's ELF file, or
+ * NULL if the caller has not opened it. */
+int input_place_fdata(const struct input *input, const struct binary *binary,
+		      struct trace_set *traces, struct diag *diag);
+
+void input_free_fdata(struct fdata_sums *sums);

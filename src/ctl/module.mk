@@ -1,5 +1,11 @@
 bin_PROGRAMS += lbrctl
-lbrctl_SOURCES = \
+lbrctl_SOURCES = %D%/main.c
+lbrctl_LDADD = $(CTL_LIBS)
+
+# What lbrctl shares with the stand-ins.
+CTL_LIBS = libctl.a $(LDADD) -lz
+noinst_LIBRARIES += libctl.a
+libctl_a_SOURCES = \
 	%D%/add.c \
 	%D%/annotate.c \
 	%D%/arguments.c %D%/arguments.h \
@@ -9,17 +15,18 @@ lbrctl_SOURCES = \
 	%D%/check.c \
 	%D%/client.c %D%/client.h \
 	%D%/command.h \
-	%D%/convert.c \
+	%D%/convert.c %D%/convert.h \
 	%D%/diff.c \
 	%D%/endpoint.c %D%/endpoint.h \
 	%D%/export.c \
 	%D%/forget.c \
 	%D%/heatmap.c \
 	%D%/id.c \
+	%D%/infile.c %D%/infile.h \
 	%D%/input.c %D%/input.h \
 	%D%/list.c \
 	%D%/local.c %D%/local.h \
-	%D%/main.c \
+	%D%/merge.c %D%/merge.h \
 	%D%/spool.c %D%/spool.h \
 	%D%/push.c \
 	%D%/query.c %D%/query.h \

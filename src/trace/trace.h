@@ -8,6 +8,8 @@
 #define TRACE_NONE UINT64_MAX		       /* as branch: a run alone; as to: a branch alone */
 #define TRACE_EXTERNAL (UINT64_MAX - 1)	       /* as branch: a run entered from elsewhere */
 #define TRACE_EXTERNAL_RETURN (UINT64_MAX - 2) /* as branch: a run entered by a return */
+/* As branch, or as a sample: fdata named a place that the binary does not have. */
+#define TRACE_MISFIT (UINT64_MAX - 3)
 
 /* Traces of different kinds are never summed or kept in one list. */
 enum trace_kind {

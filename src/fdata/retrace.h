@@ -1,0 +1,33 @@
+/* retrace.h - turns fdata back into traces, so that it is stored and exported like any recording.
+ *
+ * fdata counts the edges between blocks, and traces count taken branches with the straight runs
+ * after them. Many sets of traces give the same edges, and this finds one.
+ *
+ * First each record is placed in the binary. As in llvm-bolt, a record within a function stands for
+ * the edge between the blocks that hold its two ends, since neither instrumentation nor BAT always
+ * names the instruction that branched. That edge is either a step into the next block, or a branch
+ * that some instruction takes.
+ *
+ * Then the blocks of each function are walked in order of address. A branch into a block opens
+ * runs there, a branch out of it ends as many, and exactly the step's count stay open for the next
+ * block. Where the counts of a block do not balance, runs begin or end without a branch. So an
+ * export gives the edges back, and every block is covered as often as it ran, which is what the
+ * views and the compiler formats count. fdata has no returns, so a run goes on over a call.
+ *
+ * A record that the binary cannot explain is kept as a count at TRACE_MISFIT.
+ */
+#pragma once
+
+#include "binary/binary.h"
+#include "fdata/sum.h"
+
+/* Weighted by count. Memory samples are in neither. */
+struct retrace_totals {
+	double total, misfits;
+	char missing_name[128]; /* of the hottest record with a name that the binary lacks; or "" */
+};
+
+/* Adds the records of @sum to the groups of @id in @set, whose lists are normal before and after.
+ * @binary is what llvm-bolt would be given with them, and so is not BOLTed. 0 or -ENOMEM. */
+int fdata_retrace(const struct fdata_sum *sum, const struct binary *binary, const struct id *id,
+		  struct trace_set *set, struct retrace_totals *totals);
