@@ -202,7 +202,7 @@ int infile_open(struct infile *file, const char *path, struct diag *diag)
 		ret = start_decompressor(file, diag);
 	if (ret < 0)
 		return ret;
-	ret = byte_stream_fill(&file->stream, RECORDING_PROBE_BYTES, diag);
+	ret = recording_fill_probe(&file->stream, diag);
 	return ret < 0 ? ret : refuse_other_formats(&file->stream, diag);
 }
 

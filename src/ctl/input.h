@@ -20,7 +20,8 @@ struct input {
 	const char *elf_path;
 	const struct image *image; /* of elf_path */
 	const struct id *id;
-	struct fdata_sums *fdata; /* receives fdata; free it with input_free_fdata() */
+	struct cgroup_labels *cgroups; /* as in struct recording_options */
+	struct fdata_sums *fdata;      /* receives fdata; free it with input_free_fdata() */
 };
 
 struct input_result {

@@ -17,6 +17,7 @@ void aggregator_free(struct aggregator *aggregator)
 	count_table_free(&aggregator->accesses);
 	hash_free(aggregator->periods, free);
 	vec_free(&aggregator->events);
+	cgroups_free(&aggregator->cgroups);
 	tasks_free(&aggregator->tasks);
 	objects_free(&aggregator->objects);
 }
@@ -93,6 +94,7 @@ int aggregator_mmap(struct aggregator *aggregator, const struct mmap_event *even
 		object->pid = event->pid;
 		object->start = event->start;
 		object->end = end;
+		object->has_doubtful_id |= event->is_made_up && event->identity.build_id.text[0];
 	}
 	ret = tasks_map(&aggregator->tasks, event->pid, event->start, event->size, event->offset,
 			object, diag);
@@ -152,7 +154,8 @@ static int count_access(struct aggregator *aggregator, const struct sample *samp
 	uint64_t distance = sample->data_address - sample->ip;
 
 	if (!object->memory_span)
-		object->memory_span = identify_memory_span(object, aggregator->options->target);
+		object->memory_span = identify_memory_span(
+			object->original ? object->original : object, aggregator->options->target);
 	if (MIN(distance, -distance) >= object->memory_span)
 		return 0;
 	return add_one(&aggregator->accesses, sample->event, location, distance, diag);
@@ -179,6 +182,8 @@ static int count_address(struct aggregator *aggregator, const struct sample *sam
 		fate = sample->ip ? FATE_UNMAPPED : FATE_NO_ADDRESS;
 	if (fate != FATE_OTHER_PROCESS && is_kernel_address(sample->ip))
 		fate = FATE_KERNEL;
+	if (fate == FATE_UNMAPPED && space->program)
+		aggregator->objects.all.items[space->program - 1]->unmapped_samples++;
 	aggregator->report->elsewhere.samples[fate]++;
 	return 0;
 }
@@ -231,6 +236,16 @@ static int count_period(struct aggregator *aggregator, const struct sample *samp
 	return 0;
 }
 
+static int follow_cgroup(struct aggregator *aggregator, const struct sample *sample, uint32_t pid,
+			 struct address_space **space, struct diag *diag)
+{
+	struct labelled_traces *set = cgroups_find(&aggregator->cgroups, sample->cgroup);
+
+	if ((*space)->labelled == set && !(*space)->is_mixed)
+		return 0;
+	return cgroups_relabel(&aggregator->tasks, &aggregator->objects, pid, set, space, diag);
+}
+
 int aggregator_sample(struct aggregator *aggregator, const struct sample *sample, struct diag *diag)
 {
 	enum recording_fate fate = FATE_KEPT;
@@ -245,6 +260,9 @@ int aggregator_sample(struct aggregator *aggregator, const struct sample *sample
 		fate = FATE_KERNEL;
 	else if (!space)
 		fate = FATE_UNKNOWN_PROCESS;
+	ret = fate == FATE_KEPT ? follow_cgroup(aggregator, sample, pid, &space, diag) : 0;
+	if (ret < 0)
+		return ret;
 	ret = fate == FATE_KEPT ? count_period(aggregator, sample, space, diag) : 0;
 	if (ret < 0)
 		return ret;

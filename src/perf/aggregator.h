@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "perf/cgroups.h"
 #include "perf/stack_counter.h"
 
 enum {
@@ -34,6 +35,7 @@ struct sample {
 	uint64_t position; /* a byte offset in perf.data, a line number in text */
 	uint64_t ip, data_address;
 	uint64_t period; /* 0 if it does not say */
+	uint64_t cgroup; /* its id, or 0 */
 	uint32_t stack_bytes;
 	uint32_t task; /* a process or a thread */
 	uint16_t event;
@@ -45,6 +47,7 @@ struct mmap_event {
 	uint64_t start, size, offset;
 	struct file_identity identity;
 	const char *path;
+	bool is_made_up; /* by perf, for a process that was running already */
 };
 
 enum cpu_kind {
@@ -59,6 +62,7 @@ struct aggregator {
 	struct byte_stream *stream;
 	struct objects objects;
 	struct tasks tasks;
+	struct cgroups cgroups;
 	VEC(struct sampled_event) events;
 	enum cpu_kind cpu;
 	struct stack_counter counter;

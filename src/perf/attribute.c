@@ -7,6 +7,7 @@
 struct binding {
 	const struct object *object;
 	bool has_run;
+	bool is_needed; /* it or one of its copies has run */
 	enum target_match match;
 	enum recording_fate fate;
 	struct found_file found;
@@ -47,6 +48,13 @@ static void mark_running(struct attribution *attribution)
 	vec_foreach (event, &aggregator->events)
 		attribution->has_other_events |= event->has_stacks;
 	attribution->bindings[0].has_run = false;
+	for (size_t i = 1; i < attribution->binding_count; i++) {
+		const struct object *object = aggregator->objects.all.items[i - 1];
+
+		attribution->bindings[i].object = object;
+		attribution->bindings[object->original ? object->original->number : i].is_needed |=
+			attribution->bindings[i].has_run;
+	}
 }
 
 static int bind_to_disk(const struct aggregator *aggregator, struct binding *binding)
@@ -137,8 +145,7 @@ static int bind_objects(struct attribution *attribution, struct diag *diag)
 		struct binding *binding = &attribution->bindings[i];
 		int ret;
 
-		binding->object = aggregator->objects.all.items[i - 1];
-		if (!binding->has_run)
+		if (!binding->is_needed)
 			continue;
 		ret = target ? identify_as_target(binding->object, aggregator->stream->modified,
 						  target)
@@ -152,6 +159,20 @@ static int bind_objects(struct attribution *attribution, struct diag *diag)
 			return diag_nomem(diag);
 	}
 	return target ? bind_to_target(attribution, diag) : 0;
+}
+
+/* A copy for a label set is the same binary as its original, and borrows that one's file. */
+static void bind_copies(struct attribution *attribution)
+{
+	for (size_t i = 1; i < attribution->binding_count; i++) {
+		struct binding *binding = &attribution->bindings[i], copy = *binding;
+
+		if (!copy.object->original)
+			continue;
+		*binding = attribution->bindings[copy.object->original->number];
+		binding->object = copy.object;
+		binding->has_run = copy.has_run;
+	}
 }
 
 /* Segments may share a page of the file but never a byte, so the offset decides. */
@@ -195,9 +216,10 @@ static struct trace_group *group_of(struct attribution *attribution, const struc
 				    enum trace_kind kind, const char *event)
 {
 	struct trace_key key = { .binary = binding->traces_id, .kind = (uint8_t)kind };
+	struct labelled_traces *labelled = binding->object->labelled;
 
 	memcpy(key.event, event, strlen(event));
-	return trace_set_group(attribution->traces, &key);
+	return trace_set_group(labelled ? &labelled->recorded : attribution->traces, &key);
 }
 
 /* Adds the trace as @owner's binary sees it. Returns its fate there, or -ENOMEM. */
@@ -337,9 +359,14 @@ static int attribute_time(struct attribution *attribution)
 		group->cpu.ns = count_add(group->cpu.ns,
 					  period_cpu_ns(event, total->samples, total->periods));
 	}
-	vec_foreach (group, attribution->traces)
-		(*group)->cpu.counts = (*group)->cpu.ns ? trace_list_total(&(*group)->traces) : 0;
 	return 0;
+}
+
+static int finish_traces(struct trace_set *traces)
+{
+	vec_foreach (group, traces)
+		(*group)->cpu.counts = (*group)->cpu.ns ? trace_list_total(&(*group)->traces) : 0;
+	return trace_set_normalize(traces);
 }
 
 static int attribute_all(struct attribution *attribution)
@@ -362,7 +389,16 @@ static int attribute_all(struct attribution *attribution)
 			return -ENOMEM;
 	if (attribute_time(attribution) < 0)
 		return -ENOMEM;
-	return trace_set_normalize(attribution->traces);
+	if (aggregator->options->cgroups)
+		vec_foreach (set, &aggregator->options->cgroups->sets)
+			if (finish_traces(&(*set)->recorded) < 0)
+				return -ENOMEM;
+	return finish_traces(attribution->traces);
+}
+
+static const char *labels_text(const struct object *object)
+{
+	return object->labelled ? object->labelled->labels.text : "";
 }
 
 static int compare_bindings(const void *left, const void *right)
@@ -372,7 +408,9 @@ static int compare_bindings(const void *left, const void *right)
 
 	if (!order)
 		order = id_compare(&a->traces_id, &b->traces_id);
-	return order ? order : id_compare(&a->id, &b->id);
+	if (!order)
+		order = id_compare(&a->id, &b->id);
+	return order ? order : strcmp(labels_text(a->object), labels_text(b->object));
 }
 
 static int add_row(struct attribution *attribution, const struct binding *binding)
@@ -382,16 +420,33 @@ static int add_row(struct attribution *attribution, const struct binding *bindin
 	struct recording_binary row = { .path = strdup(binding->object->path),
 					.id = binding->id,
 					.traces_id = binding->traces_id };
+	const struct object *original =
+		binding->object->original ? binding->object->original : binding->object;
 
+	if (binding->object->labelled)
+		row.labels = &binding->object->labelled->labels;
 	if (binding->image) {
 		row.file = strdup(target ? target->path : binding->found.file);
-		row.is_unproven = !target && !binding->found.is_proven;
+		row.is_unproven =
+			original->has_doubtful_id || (!target && !binding->found.is_proven);
 	}
 	if (row.path && (row.file || !binding->image) && vec_push(&report->binaries, row) == 0)
 		return 0;
 	free(row.path);
 	free(row.file);
 	return -ENOMEM;
+}
+
+/* perf adds a dummy event to follow the mappings of a whole host. */
+static void name_events(const struct aggregator *aggregator, struct recording_report *report)
+{
+	vec_foreach (event, &aggregator->events) {
+		size_t used = strlen(report->events), length = strlen(event->name);
+
+		if (length > 1 && !starts_with(event->name, "dummy"))
+			snprintf(report->events + used, sizeof(report->events) - used, "%s%.*s",
+				 used ? " " : "", (int)length - 1, event->name);
+	}
 }
 
 /* Sorts the bindings, so that those of one binary share a row. */
@@ -413,8 +468,11 @@ static int fill_report(struct attribution *attribution)
 			return -ENOMEM;
 		recording_counts_add(&report->binaries.items[report->binaries.count - 1].counts,
 				     &binding->counts);
+		report->binaries.items[report->binaries.count - 1].unmapped_samples +=
+			binding->object->unmapped_samples;
 		previous = binding;
 	}
+	name_events(attribution->aggregator, report);
 	report->is_complete = true;
 	return 0;
 }
@@ -431,6 +489,7 @@ int attribute_counts(struct aggregator *aggregator, struct trace_set *traces, st
 		return diag_nomem(diag);
 	mark_running(&attribution);
 	ret = bind_objects(&attribution, diag);
+	bind_copies(&attribution);
 	/* When the target did not run, the report shows what did. */
 	if (ret < 0 && ret != -ENODATA)
 		goto out;
@@ -438,7 +497,8 @@ int attribute_counts(struct aggregator *aggregator, struct trace_set *traces, st
 		ret = diag_nomem(diag);
 out:
 	for (size_t i = 0; i < attribution.binding_count; i++)
-		found_file_free(&attribution.bindings[i].found);
+		if (!attribution.bindings[i].object || !attribution.bindings[i].object->original)
+			found_file_free(&attribution.bindings[i].found);
 	free(attribution.bindings);
 	return ret;
 }

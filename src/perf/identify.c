@@ -1,8 +1,10 @@
 #include "perf/identify.h"
 
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 enum {
 	PERF_ID_DIGITS = 40
@@ -43,17 +45,25 @@ static bool is_other_generation(const char *file, uint64_t recorded)
 	return differs;
 }
 
-/* On btrfs and overlayfs, stat() makes up device numbers that differ from the recorded ones. */
-static bool is_same_device(const struct file_identity *identity, const struct stat *status)
+/* On btrfs, overlayfs and their like, stat() makes up device numbers that differ from the recorded
+ * ones. A tmpfs has such a number too, but its own, and each counts its inodes from 1. */
+static bool is_same_device(const struct file_identity *identity, const char *file,
+			   const struct stat *status)
 {
-	return status->st_dev == identity->device || major(status->st_dev) == 0;
+	struct statfs system;
+
+	if (status->st_dev == identity->device)
+		return true;
+	return major(status->st_dev) == 0 && statfs(file, &system) == 0 &&
+	       system.f_type != TMPFS_MAGIC;
 }
 
-static bool is_same_inode(const struct file_identity *identity, const char *file,
-			  const struct stat *status)
+bool identify_same_inode(const struct file_identity *identity, const char *file,
+			 const struct stat *status)
 {
 	return identity->inode && status->st_ino == identity->inode &&
-	       is_same_device(identity, status) && !is_other_generation(file, identity->generation);
+	       is_same_device(identity, file, status) &&
+	       !is_other_generation(file, identity->generation);
 }
 
 /* `cp -p` over a file keeps its inode and brings an old mtime, so only the ctime shows it. That of
@@ -75,7 +85,12 @@ static enum proof weigh(const struct object *object, const char *file, const str
 
 	if (recorded && !has_build_id(image, recorded))
 		return PROOF_AGAINST;
-	if (is_same_inode(&object->identity, file, status)) {
+	if (strcmp(file, object->held.path) == 0)
+		return is_after(status->st_mtim, object->held.modified) ||
+				       is_after(object->held.modified, status->st_mtim)
+			       ? PROOF_AGAINST
+			       : PROOF_FOR;
+	if (identify_same_inode(&object->identity, file, status)) {
 		if (is_rewritten && !id_settles)
 			return PROOF_AGAINST;
 		return may_be_other_variant(object, file, status, image, ended) ? PROOF_NONE
@@ -143,9 +158,12 @@ static bool other_place(const struct object *object, unsigned attempt, char *fil
 
 int identify_file(const struct object *object, struct timespec ended, struct found_file *out)
 {
-	int fate = try_file(object, object->path, ended, out);
 	char file[2 * PATH_MAX];
+	int fate;
 
+	if (object->held.path[0])
+		return try_file(object, object->held.path, ended, out);
+	fate = try_file(object, object->path, ended, out);
 	for (unsigned attempt = 0;
 	     fate > FATE_KEPT && other_place(object, attempt, file, sizeof(file)); attempt++) {
 		int ret = try_file(object, file, ended, out);

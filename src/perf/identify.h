@@ -16,12 +16,17 @@ struct found_file {
 };
 
 /*
- * Looks for the object at its path, in its process's root and mappings, and in perf's cache.
+ * Takes the file that is held for the object. If there is none, it looks at its path, in its
+ * process's root and mappings, and in perf's cache.
  * @ended is when the recording was last written, or 0. Returns FATE_KEPT and fills *out, or the
  * reason why not, or -ENOMEM.
  */
 int identify_file(const struct object *object, struct timespec ended, struct found_file *out);
 void found_file_free(struct found_file *found);
+
+/* Whether @file, a regular file with this @status, is the inode that was recorded. */
+bool identify_same_inode(const struct file_identity *identity, const char *file,
+			 const struct stat *status);
 
 /* How sure it is that an object is the target, in rising order. */
 enum target_match {

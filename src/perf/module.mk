@@ -2,7 +2,10 @@ liblbrd_a_SOURCES += \
 	%D%/aggregator.c %D%/aggregator.h \
 	%D%/attribute.c %D%/attribute.h \
 	%D%/byte_stream.c %D%/byte_stream.h \
+	%D%/cgroup_labels.c %D%/cgroup_labels.h \
+	%D%/cgroups.c %D%/cgroups.h \
 	%D%/count_table.c %D%/count_table.h \
+	%D%/hold.c %D%/hold.h \
 	%D%/identify.c %D%/identify.h \
 	%D%/objects.c %D%/objects.h \
 	%D%/perf_data.c %D%/perf_data.h \

@@ -14,6 +14,7 @@ struct path_entry {
 struct object_key {
 	const struct path_entry *path;
 	struct file_identity identity;
+	const struct labelled_traces *labelled;
 };
 
 struct object_entry {
@@ -60,12 +61,19 @@ static void free_entry(struct object_entry *entry)
 	free(entry);
 }
 
-static struct object_entry *add_entry(struct objects *objects, const struct object_key *key)
+size_t object_path_length(const char *path, size_t length)
 {
 	static const char mark[] = " (deleted)";
+	size_t kept = length - MIN(length, strlen(mark));
+
+	return length >= strlen(mark) && memcmp(path + kept, mark, strlen(mark)) == 0 ? kept
+										      : length;
+}
+
+static struct object_entry *add_entry(struct objects *objects, const struct object_key *key)
+{
 	const char *path = key->path->path;
-	size_t length = strlen(path), kept = length - MIN(length, strlen(mark));
-	bool is_deleted = strcmp(path + kept, mark) == 0;
+	size_t length = object_path_length(path, strlen(path));
 	struct object_entry *entry = calloc(1, sizeof(*entry));
 
 	if (!entry)
@@ -73,8 +81,8 @@ static struct object_entry *add_entry(struct objects *objects, const struct obje
 	memcpy(&entry->key, key, sizeof(*key));
 	entry->object = (struct object){ .number = (uint32_t)objects->all.count + 1,
 					 .identity = key->identity,
-					 .path = strndup(path, is_deleted ? kept : length),
-					 .is_deleted = is_deleted };
+					 .path = strndup(path, length),
+					 .is_deleted = path[length] };
 	if (entry->object.path && vec_reserve(&objects->all, 1) == 0)
 		HASH_ADD(hh, objects->by_key, key, sizeof(*key), entry);
 	if (!hash_holds(entry)) {
@@ -85,10 +93,25 @@ static struct object_entry *add_entry(struct objects *objects, const struct obje
 	return entry;
 }
 
+static int intern_key(struct objects *objects, const struct object_key *key, struct object **out,
+		      struct diag *diag)
+{
+	struct object_entry *entry;
+
+	HASH_FIND(hh, objects->by_key, key, sizeof(*key), entry);
+	if (!entry && objects->all.count == OBJECTS_MAX)
+		return too_many(diag);
+	if (!entry)
+		entry = add_entry(objects, key);
+	if (!entry)
+		return diag_nomem(diag);
+	*out = &entry->object;
+	return 0;
+}
+
 int objects_intern(struct objects *objects, const char *path, const struct file_identity *identity,
 		   struct object **out, struct diag *diag)
 {
-	struct object_entry *entry;
 	struct path_entry *known;
 	struct object_key key;
 	int ret = intern_path(objects, path, &known, diag);
@@ -105,14 +128,23 @@ int objects_intern(struct objects *objects, const char *path, const struct file_
 	key.identity.inode = identity->inode;
 	key.identity.generation = identity->generation;
 	key.identity.build_id = identity->build_id;
-	HASH_FIND(hh, objects->by_key, &key, sizeof(key), entry);
-	if (!entry && objects->all.count == OBJECTS_MAX)
-		return too_many(diag);
-	if (!entry)
-		entry = add_entry(objects, &key);
-	if (!entry)
-		return diag_nomem(diag);
-	*out = &entry->object;
+	return intern_key(objects, &key, out, diag);
+}
+
+int objects_copy(struct objects *objects, struct object *object, struct labelled_traces *set,
+		 struct object **out, struct diag *diag)
+{
+	struct object *original = object->original ? object->original : object;
+	struct object_key key;
+	int ret;
+
+	memcpy(&key, &((struct object_entry *)original)->key, sizeof(key));
+	key.labelled = set;
+	ret = intern_key(objects, &key, out, diag);
+	if (ret < 0 || !set)
+		return ret;
+	(*out)->original = original;
+	(*out)->labelled = set;
 	return 0;
 }
 

@@ -24,6 +24,12 @@ struct file_identity {
 	struct id build_id;
 };
 
+/* A file that hold.h keeps open. */
+struct held_file {
+	char path[32]; /* of its descriptor, under /proc; empty if it is not held */
+	struct timespec modified;
+};
+
 struct object {
 	uint32_t number; /* from 1 */
 	struct file_identity identity;
@@ -33,6 +39,12 @@ struct object {
 	uint32_t pid;
 	uint64_t start, end;
 	uint64_t memory_span; /* bytes from its first segment to its last; 0 until it is needed */
+	struct held_file held;
+	bool has_doubtful_id; /* perf looked its build-id up by the path */
+	/* Of a copy for one label set, as cgroups.h makes them; else NULL. */
+	struct object *original;
+	struct labelled_traces *labelled;
+	uint64_t unmapped_samples; /* in no file, of the processes whose program it is */
 };
 
 struct objects {
@@ -54,6 +66,13 @@ static inline uint64_t location_offset(uint64_t location)
 /* The one object with this path and identity, added if it is new. */
 int objects_intern(struct objects *objects, const char *path, const struct file_identity *identity,
 		   struct object **out, struct diag *diag);
+
+/* The one copy of @object's file for @set, added if it is new. That for NULL is the original. */
+int objects_copy(struct objects *objects, struct object *object, struct labelled_traces *set,
+		 struct object **out, struct diag *diag);
+
+/* The length of a recorded path without the mark of a deleted file. */
+size_t object_path_length(const char *path, size_t length);
 
 /* Takes one row of the table of build-ids, which may come before or after the mappings. */
 int objects_list_id(struct objects *objects, const char *path, const struct id *id,

@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "base/cursor.h"
+#include "perf/hold.h"
 #include "perf/record_layout.h"
 
 enum {
@@ -54,9 +55,11 @@ struct reader {
 	struct aggregator *aggregator;
 	struct record_layouts layouts;
 	bool is_pipe_mode;
+	bool is_live;	   /* perf may still be recording */
 	uint64_t data_end; /* UINT64_MAX in pipe mode, and if perf did not finish the file */
 	uint64_t features; /* the first 64 bits of the set */
 	struct reorder order;
+	struct holder holder;
 	ZSTD_DCtx *zstd;
 	ZSTD_outBuffer unpacked; /* between compressed records, the start of a record */
 	bool has_auxtrace;
@@ -278,6 +281,7 @@ static int read_header(struct reader *reader, struct diag *diag)
 	if (load_u64(bytes + offsetof(struct file_header, size)) != PIPE_HEADER_BYTES)
 		return read_file_header(reader, diag);
 	reader->is_pipe_mode = true;
+	reader->is_live = !stream->is_mapped;
 	reader->data_end = UINT64_MAX;
 	byte_stream_consume(stream, PIPE_HEADER_BYTES);
 	return 0;
@@ -355,8 +359,8 @@ static struct file_identity read_identity(const uint8_t *bytes, uint16_t misc)
 	return identity;
 }
 
-static int apply_mmap(struct aggregator *aggregator, struct perf_event_header header,
-		      struct cursor *body, struct diag *diag)
+/* Returns false unless it is a sound record of user code. */
+static bool read_mmap(struct perf_event_header header, struct cursor *body, struct mmap_event *out)
 {
 	unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	bool is_code = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
@@ -377,8 +381,20 @@ static int apply_mmap(struct aggregator *aggregator, struct perf_event_header he
 		is_code &= !protection || protection & PROT_EXEC;
 	}
 	event.path = cursor_string(body);
-	if (body->failed || !is_code || (mode && mode != PERF_RECORD_MISC_USER))
+	*out = event;
+	return !body->failed && is_code && (!mode || mode == PERF_RECORD_MISC_USER);
+}
+
+static int apply_mmap(struct aggregator *aggregator, struct perf_event_header header,
+		      struct cursor *body, bool is_made_up, struct diag *diag)
+{
+	struct mmap_event event;
+
+	if (!read_mmap(header, body, &event))
 		return 0;
+	if (is_made_up && event.identity.build_id.text[0])
+		holder_correct_identity(&event);
+	event.is_made_up = is_made_up;
 	return aggregator_mmap(aggregator, &event, diag);
 }
 
@@ -405,9 +421,11 @@ static int apply_comm(struct aggregator *aggregator, struct perf_event_header he
 }
 
 /* Takes the records that take_record() queues besides samples. */
-static int apply_record(struct aggregator *aggregator, const uint8_t *record, uint64_t offset,
+static int apply_record(struct aggregator *aggregator, const struct queued_record *queued,
 			struct diag *diag)
 {
+	const uint8_t *record = queued->sample.stack;
+	uint64_t offset = queued->sample.position;
 	struct perf_event_header header = record_header(record);
 	struct cursor body = cursor_over(record + HEADER_BYTES, header.size - HEADER_BYTES);
 	int ret;
@@ -417,10 +435,41 @@ static int apply_record(struct aggregator *aggregator, const uint8_t *record, ui
 	else if (header.type == PERF_RECORD_FORK || header.type == PERF_RECORD_EXIT)
 		ret = apply_task(aggregator, header, &body, diag);
 	else
-		ret = apply_mmap(aggregator, header, &body, diag);
+		ret = apply_mmap(aggregator, header, &body, !queued->time, diag);
 	if (body.failed)
 		return damaged(offset, "a record is too short for its type", diag);
 	return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, offset) : 0;
+}
+
+/* Shows the holder a record that is about to be queued. apply_record() reports any damage. */
+static int preview_record(struct holder *holder, const uint8_t *record, struct diag *diag)
+{
+	struct perf_event_header header = record_header(record);
+	struct cursor body = cursor_over(record + HEADER_BYTES, header.size - HEADER_BYTES);
+	struct mmap_event event;
+	uint64_t pids;
+
+	if (header.type == PERF_RECORD_MMAP2 && read_mmap(header, &body, &event))
+		return holder_mmap(holder, &event, diag);
+	if (header.type != PERF_RECORD_FORK)
+		return 0;
+	pids = cursor_uint(&body, sizeof(pids));
+	return holder_fork(holder, (uint32_t)pids, (uint32_t)(pids >> 32), diag);
+}
+
+/* An id is never used again, so this need not wait for its turn. */
+static int take_cgroup(struct aggregator *aggregator, const uint8_t *record, size_t bytes,
+		       struct diag *diag)
+{
+	struct cursor body = cursor_over(record + HEADER_BYTES, bytes - HEADER_BYTES);
+	uint64_t id = cursor_uint(&body, sizeof(id));
+	const char *path = cursor_string(&body);
+
+	if (body.failed)
+		return malformed("the path of a cgroup", diag);
+	if (!aggregator->options->cgroups)
+		return 0;
+	return cgroups_add(&aggregator->cgroups, aggregator->options->cgroups, id, path, diag);
 }
 
 /* @bytes_last says that the record stays in memory to the end. */
@@ -452,19 +501,24 @@ static int take_record(struct reader *reader, const uint8_t *record, bool bytes_
 	case PERF_RECORD_COMM:
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
+		ret = reader->is_live ? preview_record(&reader->holder, record, diag) : 0;
+		if (ret < 0)
+			return ret;
 		queued = (struct queued_record){ .time = record_layouts_read_time(layouts, record,
 										  header.size),
 						 .sample = { .stack = record,
 							     .stack_bytes = header.size,
 							     .position = offset } };
 		return reorder_push(&reader->order, &queued, bytes_last, diag);
+	case PERF_RECORD_CGROUP:
+		return take_cgroup(reader->aggregator, record, header.size, diag);
 	case PERF_RECORD_LOST:
 		if (header.size >= HEADER_BYTES + 16)
 			report->overrun_count += load_u64(record + HEADER_BYTES + 8);
 		return 0;
 	case RECORD_FINISHED_ROUND:
 		reorder_mark_round(&reader->order);
-		return 0;
+		return holder_end_round(&reader->holder, diag);
 	default:
 		ret = take_description(reader, record, header.size, diag);
 		return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, offset) : 0;
@@ -545,7 +599,8 @@ static int read_record(struct reader *reader, struct diag *diag)
 	struct byte_stream *stream = reader->aggregator->stream;
 	struct perf_event_header header;
 	uint64_t trailing;
-	int ret = stream->length < UINT16_MAX ? byte_stream_fill(stream, UINT16_MAX, diag) : 0;
+	/* On a pipe, waiting for more than this record would keep it from the holder. */
+	int ret = stream->length < HEADER_BYTES ? byte_stream_fill(stream, HEADER_BYTES, diag) : 0;
 
 	if (ret < 0)
 		return ret;
@@ -554,6 +609,9 @@ static int read_record(struct reader *reader, struct diag *diag)
 	header = record_header(stream->data);
 	if (!is_sound(header) || header.size > reader->data_end - stream->offset)
 		return -EILSEQ;
+	ret = stream->length < header.size ? byte_stream_fill(stream, header.size, diag) : 0;
+	if (ret < 0)
+		return ret;
 	if (stream->length < header.size)
 		return -ENODATA;
 	/* Each header leads to the next, but most records are as long as the one before. */
@@ -650,11 +708,13 @@ static int read_all(struct reader *reader, struct diag *diag)
 int perf_data_read(struct aggregator *aggregator, struct diag *diag)
 {
 	struct reader reader = { .aggregator = aggregator,
+				 .holder.aggregator = aggregator,
 				 .order = { .aggregator = aggregator, .apply = apply_record } };
 	int ret = read_all(&reader, diag);
 
 	ZSTD_freeDCtx(reader.zstd);
 	free(reader.unpacked.dst);
+	holder_free(&reader.holder);
 	reorder_free(&reader.order);
 	record_layouts_free(&reader.layouts);
 	return ret;

@@ -27,6 +27,7 @@ static void place_fields(struct record_layout *layout)
 	uint64_t type = layout->attr.sample_type;
 	uint64_t after_time =
 		PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+	uint64_t after_cgroup = PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE;
 	uint16_t identifier_at;
 
 	layout->fixed_bytes = sizeof(struct perf_event_header);
@@ -44,6 +45,9 @@ static void place_fields(struct record_layout *layout)
 	if (layout->attr.sample_id_all && layout->time_at)
 		layout->time_from_end =
 			(uint16_t)(WORD * (1 + __builtin_popcountll(type & after_time)));
+	if (type & PERF_SAMPLE_CGROUP && !(type & PERF_SAMPLE_AUX))
+		layout->cgroup_from_end =
+			(uint16_t)(WORD * (1 + __builtin_popcountll(type & after_cgroup)));
 }
 
 /* Spells an event as perf does when the recording does not name it. */
@@ -208,7 +212,8 @@ int record_layouts_read_sample(const struct record_layouts *layouts, const uint8
 	if (event < 0)
 		return event;
 	layout += event;
-	if (!cursor_take(&cursor, layout->fixed_bytes))
+	if (!cursor_take(&cursor, layout->fixed_bytes) ||
+	    cursor_left(&cursor) < layout->cgroup_from_end)
 		return -EINVAL;
 	out->is_sample = true;
 	out->time = layout->time_from_end ? load_u64(record + layout->time_at) : 0;
@@ -216,6 +221,9 @@ int record_layouts_read_sample(const struct record_layouts *layouts, const uint8
 		.ip = layout->ip_at ? load_u64(record + layout->ip_at) : 0,
 		.data_address = layout->address_at ? load_u64(record + layout->address_at) : 0,
 		.period = layout->period_at ? load_u64(record + layout->period_at) : 0,
+		.cgroup = layout->cgroup_from_end
+				  ? load_u64(record + bytes - layout->cgroup_from_end)
+				  : 0,
 		.task = layout->pid_at ? load_u32(record + layout->pid_at) : UINT32_MAX,
 		.event = (uint16_t)event,
 		.is_filtered = is_filtered(layout->attr.branch_sample_type),

@@ -13,8 +13,9 @@
 struct record_layout {
 	struct perf_event_attr attr;
 	uint16_t ip_at, pid_at, time_at, address_at, id_at, period_at;
-	uint16_t fixed_bytes;	/* where the fields of variable size begin */
-	uint16_t time_from_end; /* in records that are not samples; 0 if they have no time */
+	uint16_t fixed_bytes;	  /* where the fields of variable size begin */
+	uint16_t time_from_end;	  /* in records that are not samples; 0 if they have no time */
+	uint16_t cgroup_from_end; /* in samples; 0 if they have no cgroup that can be found so */
 };
 
 /* The layout at index N is that of the aggregator's event N. A zeroed one is empty. */

@@ -4,6 +4,15 @@
 #include "perf/perf_data.h"
 #include "perf/perf_script.h"
 
+int recording_fill_probe(struct byte_stream *stream, struct diag *diag)
+{
+	int ret = byte_stream_fill(stream, sizeof(uint64_t), diag);
+
+	if (ret < 0 || perf_data_probe(stream->data, stream->length))
+		return ret;
+	return byte_stream_fill(stream, RECORDING_PROBE_BYTES, diag);
+}
+
 enum recording_format recording_probe(const uint8_t *data, size_t length)
 {
 	if (perf_data_probe(data, length))
@@ -49,6 +58,8 @@ int recording_read(struct byte_stream *stream, enum recording_format format,
 	ret = read_all(&aggregator, format, &own, diag);
 	aggregator_free(&aggregator);
 	if (ret == 0 && trace_set_absorb(traces, &own) < 0)
+		ret = diag_nomem(diag);
+	if (ret == 0 && options->cgroups && cgroup_labels_absorb(options->cgroups) < 0)
 		ret = diag_nomem(diag);
 	trace_set_free(&own);
 	return ret;

@@ -10,6 +10,7 @@
 
 #include "binary/image.h"
 #include "perf/byte_stream.h"
+#include "perf/cgroup_labels.h"
 #include "perf/report.h"
 #include "trace/set.h"
 
@@ -38,11 +39,15 @@ struct recording_options {
 	const uint32_t *pids;		       /* only these processes, if there are any */
 	size_t pid_count;
 	bool keeps_partial; /* a cut ends the recording instead of failing it */
+	/* If set, it takes the traces of the cgroups that have labels of their own. */
+	struct cgroup_labels *cgroups;
 	/* May be NULL. @total_bytes is 0 if it is not known. */
 	void (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes);
 	void *context;
 };
 
+/* Reads enough for recording_probe(). That is little of perf.data, whose mappings must not wait. */
+int recording_fill_probe(struct byte_stream *stream, struct diag *diag);
 enum recording_format recording_probe(const uint8_t *data, size_t length);
 
 /*

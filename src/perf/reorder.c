@@ -102,8 +102,7 @@ static int deliver(struct reorder *order, uint64_t time, struct diag *diag)
 		if (record->time > time)
 			continue;
 		ret = record->is_sample ? aggregator_sample(order->aggregator, sample, diag)
-					: order->apply(order->aggregator, sample->stack,
-						       sample->position, diag);
+					: order->apply(order->aggregator, record, diag);
 		if (ret < 0)
 			break;
 	}

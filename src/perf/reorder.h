@@ -37,7 +37,7 @@ struct reorder_chunk {
 struct reorder {
 	struct aggregator *aggregator;
 	/* Hands a record that is no sample to the aggregator. */
-	int (*apply)(struct aggregator *aggregator, const uint8_t *record, uint64_t offset,
+	int (*apply)(struct aggregator *aggregator, const struct queued_record *record,
 		     struct diag *diag);
 	VEC(struct queued_record) queue;
 	VEC(struct reorder_chunk) chunks;

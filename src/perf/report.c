@@ -19,6 +19,25 @@ static const char *const fate_texts[FATE_COUNT] = {
 	[FATE_SKYLAKE] = "lost: Skylake may have recorded them twice",
 };
 
+static const char *const loss_names[FATE_COUNT] = {
+	[FATE_KERNEL] = "kernel",
+	[FATE_UNMAPPED] = "no-file",
+	[FATE_UNKNOWN_PROCESS] = "unknown-process",
+	[FATE_OTHER_BUILD] = "other-build",
+	[FATE_NO_STACK] = "empty-stack",
+	[FATE_NO_ADDRESS] = "no-address",
+	[FATE_UNKNOWN_EVENT] = "unknown-event",
+	[FATE_FILE_MISSING] = "file-missing",
+	[FATE_FILE_UNUSABLE] = "file-unusable",
+	[FATE_FILE_CHANGED] = "file-changed",
+	[FATE_OUTSIDE_CODE] = "outside-code",
+};
+
+const char *recording_loss_name(enum recording_fate fate)
+{
+	return loss_names[fate];
+}
+
 bool recording_has_kept(const struct recording_report *report)
 {
 	vec_foreach (binary, &report->binaries)
@@ -42,6 +61,9 @@ void recording_report_free(struct recording_report *report)
 		free(binary->file);
 	}
 	vec_free(&report->binaries);
+	vec_foreach (fd, &report->descriptors)
+		close(*fd);
+	vec_free(&report->descriptors);
 }
 
 static uint64_t sum(const uint64_t *counts)
@@ -82,6 +104,8 @@ static void write_binary(const struct recording_binary *binary, struct writer *o
 		writer_printf(out, " (%s%s)", binary->id.text,
 			      binary->is_unproven ? "; the recording cannot confirm this file"
 						  : "");
+	if (binary->labels)
+		writer_printf(out, " %s", binary->labels->text);
 	writer_text(out, "\n");
 	write_counts(&binary->counts, out);
 }
@@ -97,6 +121,8 @@ void recording_report_write(const struct recording_report *report, const char *n
 	writer_printable(out, name);
 	writer_printf(out, ": %" PRIu64 " samples with %" PRIu64 " branches\n",
 		      report->sample_count, sum(total.branches));
+	if (report->events[0])
+		writer_printf(out, "  recorded with %s\n", report->events);
 	vec_foreach (binary, &report->binaries) {
 		if (has_kept && is_only_other(&binary->counts))
 			recording_counts_add(&rest, &binary->counts);

@@ -8,6 +8,8 @@
 #include "base/id.h"
 #include "base/vec.h"
 #include "base/writer.h"
+#include "trace/labels.h"
+#include "trace/set.h"
 
 enum recording_fate {
 	FATE_KEPT,
@@ -40,7 +42,9 @@ struct recording_binary {
 	struct id id;	     /* of that file */
 	struct id traces_id; /* the bare build-id, if the BOLTed variant that ran is not proven */
 	bool is_unproven;    /* nothing in the recording confirms that this file ran */
+	const struct labels *labels; /* of its cgroups, if they have their own; not owned */
 	struct recording_counts counts;
+	uint64_t unmapped_samples; /* its processes' part of those that belong to no binary */
 };
 
 struct recording_report {
@@ -49,8 +53,10 @@ struct recording_report {
 	uint64_t sample_count;		       /* with and without branch stacks */
 	uint64_t overrun_count;		       /* records that the kernel dropped */
 	uint64_t fingerprint;		       /* tells this recording from any other */
-	bool is_complete;		       /* all of it was read, and the counts add up */
-	struct diag cut;		       /* where the recording broke off; else empty */
+	char events[TRACE_EVENT_SIZE]; /* the names of the first few, with spaces between them */
+	VEC(int) descriptors;	       /* through which the binaries' files can be read */
+	bool is_complete;	       /* all of it was read, and the counts add up */
+	struct diag cut;	       /* where the recording broke off; else empty */
 };
 
 /* Takes a sample into the fingerprint. Its process, time and address are at its start. */
@@ -59,6 +65,9 @@ static inline void recording_report_note(struct recording_report *report, const 
 {
 	report->fingerprint = hash_bytes(report->fingerprint, sample, MIN(length, 128));
 }
+
+/* A word for the fate, such as "file-missing"; NULL if it is no loss. */
+const char *recording_loss_name(enum recording_fate fate);
 
 bool recording_has_kept(const struct recording_report *report);
 void recording_counts_add(struct recording_counts *sum, const struct recording_counts *part);

@@ -280,10 +280,31 @@ int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, 
 	if (!space)
 		return diag_nomem(diag);
 	space->holders = 1;
+	space->labelled = old->labelled;
+	space->is_mixed = old->labelled;
 	space->program = old->program ? old->program : number;
 	overlay(space, old, &added, !object);
 	tasks->mapping_count += space->count;
 	tasks_release(tasks, task->space);
 	task->space = space;
+	return 0;
+}
+
+int tasks_unshare(struct tasks *tasks, uint32_t pid, struct address_space **out, struct diag *diag)
+{
+	struct task *task = find_task(tasks, pid);
+	size_t bytes = sizeof(**out) + task->space->count * sizeof(struct mapping);
+	struct address_space *space;
+
+	if (tasks->mapping_count >= TASKS_MAX_MAPPINGS)
+		return diag_fail(diag, -E2BIG, "over %d mappings in all", TASKS_MAX_MAPPINGS);
+	space = malloc(bytes);
+	if (!space)
+		return diag_nomem(diag);
+	memcpy(space, task->space, bytes);
+	space->holders = 1;
+	tasks->mapping_count += space->count;
+	tasks_release(tasks, task->space);
+	*out = task->space = space;
 	return 0;
 }

@@ -22,7 +22,9 @@ struct mapping {
 
 struct address_space {
 	size_t holders;
-	uint32_t program; /* the number of the first object that was mapped */
+	uint32_t program;		  /* the number of the first object that was mapped */
+	struct labelled_traces *labelled; /* whose copies of the objects it maps; see cgroups.h */
+	bool is_mixed;			  /* it maps other objects too */
 	size_t count;
 	struct mapping mappings[]; /* of code, by address, disjoint */
 };
@@ -44,6 +46,10 @@ struct address_space *tasks_space(struct tasks *tasks, uint32_t id, uint32_t *pi
 /* @object is NULL for memory that no file backs. */
 int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, uint64_t offset,
 	      const struct object *object, struct diag *diag);
+
+/* Replaces the space that the process @pid has by a copy, which the caller may change before
+ * anything else holds it. */
+int tasks_unshare(struct tasks *tasks, uint32_t pid, struct address_space **out, struct diag *diag);
 
 /* Starts the process @pid afresh, with the mappings of @parent if that is not NULL. */
 int tasks_start(struct tasks *tasks, uint32_t pid, const uint32_t *parent, struct diag *diag);
