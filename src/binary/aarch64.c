@@ -83,6 +83,44 @@ static bool is_nop(const uint8_t *code)
 	return load_u32(code) == NOP;
 }
 
+static enum comparison comparison_of(uint32_t word)
+{
+	enum comparison zero = word >> 31 ? COMPARISON_NULL : COMPARISON_ZERO;
+
+	if ((word & 0x7e000000) == 0x34000000) /* cbz */
+		return zero;
+	if ((word & 0x7e000000) == 0x36000000 || (word & 0x7f80001f) == 0x7200001f ||
+	    (word & 0x7f00001f) == 0x6a00001f) /* tbz, tst */
+		return COMPARISON_MASK;
+	if ((word & 0x3f80001f) == 0x3100001f) /* cmp or cmn, with an immediate */
+		return word & 0x003ffc00 ? COMPARISON_CONSTANT : zero;
+	return (word & 0x3f00001f) == 0x2b00001f ? COMPARISON_VALUE : COMPARISON_NONE;
+}
+
+static enum operation operation_of(uint32_t word)
+{
+	if ((word & 0xfffff01f) == NOP) /* any hint */
+		return OPERATION_NOP;
+	if ((word & 0x3f000000) == 0x08000000 || (word & 0x3f200c00) == 0x38200000 ||
+	    (word & 0x7fe0f800) == 0x1ac00800) /* exclusive, atomic, division */
+		return OPERATION_SLOW;
+	if ((word & 0x0a000000) == 0x08000000) { /* a load or a store */
+		if ((word >> 5 & 31) == 31)
+			return OPERATION_STACK;
+		return word >> 22 & 1 ? OPERATION_LOAD : OPERATION_STORE;
+	}
+	if ((word & 0x0e000000) == 0x0e000000)
+		return OPERATION_VECTOR;
+	if ((word & 0x1f800000) == 0x12800000 || (word & 0x7fe0ffe0) == 0x2a0003e0)
+		return OPERATION_MOVE;
+	return comparison_of(word) ? OPERATION_COMPARE : OPERATION_COMPUTE;
+}
+
+static struct work classify(const uint8_t *code)
+{
+	return (struct work){ operation_of(load_u32(code)), comparison_of(load_u32(code)) };
+}
+
 /* Where the loader relocates a pointer too, BOLT heeds only that; and not at all if it is packed.
  */
 static bool is_pointer(uint32_t type, bool is_fixed)
@@ -218,6 +256,7 @@ const struct arch arch_aarch64 = {
 	.decode = decode,
 	.scan = scan,
 	.is_nop = is_nop,
+	.classify = classify,
 	.has_mapping_symbols = true,
 	.relative_relocation = R_AARCH64_RELATIVE,
 	.irelative_relocation = R_AARCH64_IRELATIVE,

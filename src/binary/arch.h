@@ -46,6 +46,8 @@ struct arch {
 	/* Call insn_scan_with() here, so that the decoder is inlined into its loop. */
 	size_t (*scan)(struct insn_scan *scan, struct insn_found found[INSN_SCAN_BATCH]);
 	bool (*is_nop)(const uint8_t *code);
+	/* For an instruction that is no branch, and for the comparison in one that is. */
+	struct work (*classify)(const uint8_t *code);
 
 	/* Symbols and relocations. */
 	bool has_mapping_symbols; /* $x and $d say where code and data start */

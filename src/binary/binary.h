@@ -85,6 +85,19 @@ static inline uint32_t routine_next(const struct binary *binary, uint32_t first,
 	for (uint32_t member = (first); (member) != FUNCTION_NONE; \
 	     (member) = routine_next(binary, first, member))
 
+/* The head of the routine that @function belongs to: the member that is no fragment. */
+static inline uint32_t routine_of(const struct binary *binary, uint32_t function)
+{
+	uint32_t lowest = function;
+
+	routine_foreach (member, binary, function) {
+		if (binary->functions.items[member].parent == FUNCTION_NONE)
+			return member;
+		lowest = MIN(lowest, member);
+	}
+	return lowest;
+}
+
 static inline uint64_t routine_bytes(const struct binary *binary, uint32_t first)
 {
 	uint64_t bytes = 0;

@@ -25,6 +25,39 @@ struct insn {
 	uint8_t kind;	/* enum insn_kind */
 };
 
+/* What an instruction does, as far as that decides how long it takes. */
+enum operation {
+	OPERATION_COMPUTE,
+	OPERATION_NOP,
+	OPERATION_MOVE,	 /* to a register, of a register or a constant */
+	OPERATION_STACK, /* a push, pop, spill or reload */
+	OPERATION_LOAD,
+	OPERATION_STORE,
+	OPERATION_COMPARE,
+	OPERATION_VECTOR, /* or floating point */
+	OPERATION_SLOW,	  /* a division, a string instruction or an atomic */
+	OPERATION_CALL,
+	OPERATION_CONDITIONAL,
+	OPERATION_JUMP, /* or a return */
+	OPERATION_COUNT
+};
+
+/* What a value is compared with. */
+enum comparison {
+	COMPARISON_NONE,
+	COMPARISON_ZERO,
+	COMPARISON_NULL, /* zero, and the value is as wide as a pointer */
+	COMPARISON_MASK,
+	COMPARISON_CONSTANT,
+	COMPARISON_VALUE,
+	COMPARISON_COUNT
+};
+
+struct work {
+	uint8_t operation;  /* enum operation */
+	uint8_t comparison; /* enum comparison */
+};
+
 static inline bool insn_is_direct(enum insn_kind kind)
 {
 	return kind >= INSN_CALL && kind <= INSN_JUMP;

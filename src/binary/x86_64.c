@@ -35,6 +35,8 @@ enum {
 	MIN_FIXED_ADDRESS = 0x10000,
 };
 
+#define ENDBR64 0xfa1e0ff3U
+
 /* Rows of kinds. */
 enum {
 	ROW_PLAIN,
@@ -285,6 +287,81 @@ static bool is_nop(const uint8_t *code)
 	return code[at] == 0x90 || (code[at] == 0x0f && code[at + 1] == 0x1f);
 }
 
+/* @code is at an opcode of the first map, and its immediate takes the last of @length bytes. */
+static enum comparison comparison_of(const uint8_t *code, unsigned length, bool is_wide)
+{
+	unsigned extension = code[1] >> 3 & 7;
+	enum comparison zero = is_wide ? COMPARISON_NULL : COMPARISON_ZERO;
+
+	if ((code[0] & 0xfe) == 0x84)
+		return code[1] == 0xc0 + 9 * extension ? zero : COMPARISON_MASK;
+	if ((code[0] & 0xfe) == 0xa8 || ((code[0] & 0xfe) == 0xf6 && extension == 0))
+		return COMPARISON_MASK;
+	if ((code[0] & 0xfc) == 0x80 && extension == 7)
+		return code[0] == 0x81 || code[length - 1] ? COMPARISON_CONSTANT : zero;
+	if ((code[0] & 0xfe) == 0x3c)
+		return COMPARISON_CONSTANT;
+	return (code[0] & 0xfc) == 0x38 ? COMPARISON_VALUE : COMPARISON_NONE;
+}
+
+/* @modrm is that of an instruction with an operand in memory. */
+static enum operation memory_operation(const uint8_t *modrm, bool is_store)
+{
+	if ((modrm[0] & 7) == 4 && modrm[1] == 0x24) /* off rsp */
+		return OPERATION_STACK;
+	return is_store ? OPERATION_STORE : OPERATION_LOAD;
+}
+
+/* @code is at an opcode of the first map. */
+static enum operation plain_operation(const uint8_t *code, bool is_comparison)
+{
+	uint8_t byte = code[0];
+	bool is_move = (byte & 0xfc) == 0x88 || (byte & 0xfe) == 0xc6;
+
+	if ((byte & 0xf0) == 0x50)
+		return OPERATION_STACK;
+	if (((byte & 0xfe) == 0xf6 && (code[1] & 0x30) == 0x30) ||
+	    (byte >= 0xa4 && byte <= 0xaf && !is_comparison))
+		return OPERATION_SLOW;
+	if (opcodes[byte].modrm_mask && code[1] < 0xc0 && byte != 0x8d)
+		return memory_operation(code + 1, is_move && byte != 0x8a && byte != 0x8b);
+	if (is_comparison)
+		return OPERATION_COMPARE;
+	return is_move || (byte & 0xf0) == 0xb0 ? OPERATION_MOVE : OPERATION_COMPUTE;
+}
+
+static struct work classify(const uint8_t *code)
+{
+	unsigned first = 0, last;
+	struct opcode opcode;
+	enum comparison comparison;
+	uint8_t byte;
+
+	if (is_nop(code) || load_u32(code) == ENDBR64)
+		return (struct work){ OPERATION_NOP, COMPARISON_NONE };
+	if (code[0] == LOCK)
+		return (struct work){ OPERATION_SLOW, COMPARISON_NONE };
+	while (first < MAX_LENGTH - 5 && (is_prefix(code[first]) || is_rex(code[first])))
+		first++;
+	last = first;
+	opcode = find_opcode(code, &last);
+	byte = code[last];
+	if (last == first) {
+		comparison =
+			comparison_of(code + first, MAX(decode(code, 0).length, first + 1) - first,
+				      first && (code[first - 1] & 0xf8) == 0x48);
+		return (struct work){ plain_operation(code + first, comparison), comparison };
+	}
+	if (opcode.modrm_mask && code[last + 1] < 0xc0)
+		return (struct work){ memory_operation(code + last + 1,
+						       byte == 0x11 || byte == 0x29 ||
+							       byte == 0x7f || byte == 0xd6),
+				      COMPARISON_NONE };
+	if (last == first + 1 && ((byte & 0xf0) == 0x40 || (byte >= 0x90 && byte <= 0xcf)))
+		return (struct work){ OPERATION_COMPUTE, COMPARISON_NONE };
+	return (struct work){ OPERATION_VECTOR, COMPARISON_NONE };
+}
+
 static bool is_pointer(uint32_t type, bool is_fixed UNUSED)
 {
 	return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
@@ -295,7 +372,7 @@ static unsigned plt_slot_bytes(const struct section *section)
 {
 	if (!starts_with(section->name, ".plt."))
 		return 16;
-	return section->size >= 4 && load_u32(section->bytes) == 0xfa1e0ff3 ? 16 : 8;
+	return section->size >= 4 && load_u32(section->bytes) == ENDBR64 ? 16 : 8;
 }
 
 static uint64_t read_plt_slot(const struct section *section, uint64_t start, uint64_t *word)
@@ -570,6 +647,7 @@ const struct arch arch_x86_64 = {
 	.decode = decode,
 	.scan = scan,
 	.is_nop = is_nop,
+	.classify = classify,
 	.relative_relocation = R_X86_64_RELATIVE,
 	.irelative_relocation = R_X86_64_IRELATIVE,
 	.is_pointer = is_pointer,

@@ -1,2 +1,14 @@
 liblbrd_a_SOURCES += \
-	%D%/flow.c %D%/flow.h
+	%D%/flow.c %D%/flow.h \
+	%D%/flow_graph.c %D%/flow_graph.h \
+	%D%/infer.h \
+	%D%/markov.c %D%/markov.h \
+	%D%/model.c %D%/model.h \
+	%D%/program.c %D%/program.h \
+	%D%/review.c \
+	%D%/solver.c %D%/solver.h \
+	%D%/traces.c \
+	%D%/weights.c
+
+# For tools/fit-inference. It is built with the tests, so that it cannot rot.
+check_PROGRAMS += tools/inference-facts

@@ -44,18 +44,6 @@ struct place code_place(const struct binary *binary, uint64_t address)
 			       (uint32_t)(address - binary->functions.items[function].address) };
 }
 
-uint32_t routine_of(const struct binary *binary, uint32_t function)
-{
-	uint32_t lowest = function;
-
-	routine_foreach (member, binary, function) {
-		if (binary->functions.items[member].parent == FUNCTION_NONE)
-			return member;
-		lowest = MIN(lowest, member);
-	}
-	return lowest;
-}
-
 /* Where @address lies in the routine, as if its members followed each other; or UINT64_MAX. */
 static uint64_t routine_offset(const struct binary *binary, uint32_t head, uint64_t address)
 {

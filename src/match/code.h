@@ -20,8 +20,6 @@ bool code_next(struct walk *walk, struct instruction *out);
 
 struct place code_place(const struct binary *binary, uint64_t address);
 
-uint32_t routine_of(const struct binary *binary, uint32_t function);
-
 /* Equal for routines that differ only in the addresses of other things. */
 uint64_t routine_hash(const struct binary *binary, uint32_t head);
 

@@ -1,0 +1,203 @@
+/* traces.c - a routine's counts as the traces that a branch recorder would have seen. */
+#include "infer/program.h"
+
+static uint64_t count_of_runs(double runs)
+{
+	double count = ceil(runs * INFER_INSNS_PER_SAMPLE);
+
+	return count >= (double)COUNT_MAX ? COUNT_MAX : (uint64_t)count;
+}
+
+/* While rounding, a block's arrivals say whether it is kept. */
+static void keep(struct flow_block *block)
+{
+	block->flags |= FLOW_IS_KEPT;
+}
+
+/* Keeps the likeliest way to each block that is kept. A block's successors have their turn before
+ * it, and an edge that brings over half of a block's count is sure to be that way. */
+static void keep_ways_in(struct solver *solver)
+{
+	struct flow_graph *graph = &solver->graph;
+
+	vec_foreach (row, &solver->markov.rows) {
+		struct flow_block *block = &graph->blocks.items[row->block];
+
+		if ((block->flags & FLOW_IS_KEPT) && !row->is_root)
+			keep(&graph->blocks.items[graph->edges.items[row->way_in].from]);
+	}
+}
+
+static void find_ways_in(struct solver *solver)
+{
+	const struct flow_edge *edges = solver->graph.edges.items;
+	struct markov *markov = &solver->markov;
+
+	vec_foreach (row, &markov->rows)
+		row->way_in = FLOW_OUTSIDE;
+	vec_foreach (row, &markov->rows) {
+		flow_edge_foreach (edge, &solver->graph, &solver->graph.blocks.items[row->block]) {
+			uint32_t to = markov_target(markov, edge), *best;
+
+			if (to >= markov->row_of[edge->from])
+				continue;
+			best = &markov->rows.items[to].way_in;
+			if (*best == FLOW_OUTSIDE || edge->count > edges[*best].count)
+				*best = (uint32_t)(edge - edges);
+		}
+	}
+}
+
+/* Keeps the likeliest way on from each block that is kept, and any other that is busy enough. */
+static void keep_ways_out(struct solver *solver)
+{
+	struct flow_graph *graph = &solver->graph;
+
+	for (size_t i = solver->markov.rows.count; i--;) {
+		const struct flow_block *block =
+			&graph->blocks.items[solver->markov.rows.items[i].block];
+		double most = 0;
+
+		if (!(block->flags & FLOW_IS_KEPT))
+			continue;
+		flow_edge_foreach (edge, graph, block)
+			most = MAX(most, edge->count);
+		flow_edge_foreach (edge, graph, block)
+			if (edge->to != FLOW_OUTSIDE &&
+			    (edge->count == most ||
+			     (edge->count >= 0.003 && edge->count >= 0.05 * most)))
+				keep(&graph->blocks.items[edge->to]);
+	}
+}
+
+void routine_round(struct routine *routine)
+{
+	struct solver *solver = &routine->solver;
+	struct flow_graph *graph = &solver->graph;
+
+	keep(graph->blocks.items);
+	for (size_t i = 0; i < routine->own_observations; i++)
+		if (solver->observations.items[i].seen > 0)
+			keep(&graph->blocks.items[solver->observations.items[i].block]);
+	find_ways_in(solver);
+	keep_ways_in(solver);
+	keep_ways_out(solver);
+	vec_foreach (block, &graph->blocks)
+		if (!(block->flags & FLOW_IS_KEPT))
+			block->count = 0;
+	vec_foreach (edge, &graph->edges)
+		if (graph->blocks.items[edge->from].count == 0 ||
+		    (edge->to != FLOW_OUTSIDE && graph->blocks.items[edge->to].count == 0))
+			edge->count = 0;
+}
+
+struct tracer {
+	struct routine *routine;
+	const struct flow_graph *graph;
+	VEC(struct trace) open; /* the runs that have reached the block at hand, by their start */
+	bool is_out_of_memory;
+};
+
+static void add_trace(struct tracer *tracer, uint64_t branch, uint64_t from, uint64_t to,
+		      uint64_t count)
+{
+	struct trace trace = { .branch = branch, .from = from, .to = to, .count = count };
+
+	if (count)
+		tracer->is_out_of_memory |= vec_push(&tracer->routine->traces, trace) < 0;
+}
+
+/* Ends @count of the open runs at @address, the latest first. */
+static void end_runs(struct tracer *tracer, uint64_t address, uint64_t count)
+{
+	while (count && tracer->open.count) {
+		struct trace *run = &tracer->open.items[tracer->open.count - 1];
+		uint64_t part = MIN(count, run->count);
+
+		add_trace(tracer, TRACE_NONE, run->from, address, part);
+		count -= part;
+		run->count -= part;
+		tracer->open.count -= !run->count;
+	}
+}
+
+/* The jumps to one dispatch block share its cases alike. */
+static void write_cases(struct tracer *tracer, uint64_t jump, const struct flow_edge *edge)
+{
+	const struct flow_graph *graph = tracer->graph;
+	const struct flow_block *dispatch = &graph->blocks.items[edge->to];
+
+	flow_edge_foreach (onward, graph, dispatch) {
+		double runs = onward->count * edge->count / dispatch->count;
+		const struct flow_block *to;
+
+		if (onward->kind != FLOW_CASE ||
+		    (runs < 0.003 && edge->count < dispatch->count / 8))
+			continue;
+		to = &graph->blocks.items[onward->to];
+		add_trace(tracer, jump, flow_address(graph, to, to->start), TRACE_NONE,
+			  count_of_runs(runs));
+	}
+}
+
+/* Returns how often execution falls through to the next block, where it @fell_in to this one. */
+static uint64_t write_block(struct tracer *tracer, const struct flow_block *block, uint64_t fell_in)
+{
+	const struct flow_graph *graph = tracer->graph;
+	uint64_t last = flow_address(graph, block, block->last), count = 0, falls = 0;
+	struct trace run = { .from = flow_address(graph, block, block->start) };
+
+	flow_edge_foreach (edge, graph, block)
+		count = count_add(count, count_of_runs(edge->count));
+	count = MAX(MAX(count, fell_in), count_of_runs(block->count));
+	run.count = count - fell_in;
+	if (run.count && vec_push(&tracer->open, run) < 0)
+		tracer->is_out_of_memory = true;
+	flow_edge_foreach (edge, graph, block) {
+		uint64_t branch = flow_address(graph, block, edge->offset);
+		uint64_t taken = MIN(count_of_runs(edge->count), count);
+
+		count -= taken;
+		if (edge->kind == FLOW_FALL_THROUGH) {
+			falls = taken;
+			continue;
+		}
+		end_runs(tracer, branch, taken);
+		if (taken && edge->kind == FLOW_DISPATCH) {
+			write_cases(tracer, branch, edge);
+		} else if (taken && edge->to != FLOW_OUTSIDE) {
+			const struct flow_block *to = &graph->blocks.items[edge->to];
+
+			add_trace(tracer, branch, flow_address(graph, to, to->start), TRACE_NONE,
+				  taken);
+		}
+	}
+	end_runs(tracer, last, count);
+	if (block->arrivals > 0 && (block->flags & FLOW_IS_ENTERED))
+		add_trace(tracer, TRACE_UNKNOWN, run.from, TRACE_NONE,
+			  count_of_runs(block->arrivals));
+	return falls;
+}
+
+int routine_write(struct routine *routine)
+{
+	const struct flow_graph *graph = &routine->solver.graph;
+	struct tracer tracer = { .routine = routine, .graph = graph };
+	uint64_t falls = 0;
+
+	/* llvm-bolt takes a function's count from the edges into it, so calls through pointers and
+	 * from code without samples come from outside. */
+	if (routine->entries > 2 * routine->calls)
+		add_trace(&tracer, TRACE_UNKNOWN,
+			  graph->binary->functions.items[routine->head].address, TRACE_NONE,
+			  count_of_runs(routine->entries - routine->calls));
+	vec_foreach (block, &graph->blocks)
+		if (block->count > 0 && !(block->flags & FLOW_HAS_NO_CODE))
+			falls = write_block(&tracer, block, falls);
+	vec_foreach (call, &graph->calls)
+		add_trace(&tracer,
+			  flow_address(graph, &graph->blocks.items[call->block], call->offset),
+			  call->target, TRACE_NONE, count_of_runs(flow_call_count(graph, call)));
+	vec_free(&tracer.open);
+	return tracer.is_out_of_memory ? -ENOMEM : 0;
+}
