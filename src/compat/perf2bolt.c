@@ -121,6 +121,7 @@ static int convert(const struct settings *settings, const char *elf, struct diag
 	words[count++] = "--";
 	words[count++] = elf;
 	ret = arguments_parse(&arguments, count, (char **)words, diag);
+	arguments.invocation.input.ignores_stacks = settings->wants_samples;
 	if (ret == 0)
 		ret = convert_files(&arguments.invocation, &rules, diag);
 	arguments_free(&arguments);

@@ -48,6 +48,7 @@ enum command_takes {
 struct input_options {
 	struct text_list pids;
 	bool keeps_partial, ignores_build_id;
+	bool ignores_stacks; /* as under perf2bolt's -ba; lbrctl has no such option */
 };
 
 struct invocation {

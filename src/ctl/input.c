@@ -89,6 +89,7 @@ static int read_recording(const struct input *input, struct byte_stream *stream,
 					     .only_id = input->id,
 					     .pids = pids.items,
 					     .keeps_partial = input->options->keeps_partial,
+					     .ignores_stacks = input->options->ignores_stacks,
 					     .cgroups = input->cgroups,
 					     .progress = progress_show,
 					     .context = &progress };

@@ -161,6 +161,11 @@ static int count_access(struct aggregator *aggregator, const struct sample *samp
 	return add_one(&aggregator->accesses, sample->event, location, distance, diag);
 }
 
+static bool uses_stack(const struct aggregator *aggregator, const struct sample *sample)
+{
+	return sample->has_stack && !aggregator->options->ignores_stacks;
+}
+
 static int count_address(struct aggregator *aggregator, const struct sample *sample,
 			 const struct address_space *space, enum recording_fate fate,
 			 struct diag *diag)
@@ -174,7 +179,7 @@ static int count_address(struct aggregator *aggregator, const struct sample *sam
 		if (ret < 0)
 			return ret;
 	}
-	if (sample->has_stack)
+	if (uses_stack(aggregator, sample))
 		return 0;
 	if (mapping)
 		return add_one(&aggregator->samples, sample->event, location, 0, diag);
@@ -266,9 +271,9 @@ int aggregator_sample(struct aggregator *aggregator, const struct sample *sample
 	ret = fate == FATE_KEPT ? count_period(aggregator, sample, space, diag) : 0;
 	if (ret < 0)
 		return ret;
-	if (!sample->has_stack || sample->data_address) {
+	if (!uses_stack(aggregator, sample) || sample->data_address) {
 		ret = count_address(aggregator, sample, space, fate, diag);
-		if (ret < 0 || !sample->has_stack)
+		if (ret < 0 || !uses_stack(aggregator, sample))
 			return ret;
 	}
 	return add_stack(aggregator, sample, space, fate, diag);
