@@ -10,6 +10,7 @@ from pathlib import Path
 import exports
 import formats
 import ingestion
+import pipelines
 import quality
 import scaling
 from measure import Bench, run
@@ -27,6 +28,7 @@ def main() -> int:
         "onto": exports.carrying,
         "peers": formats.with_peers,
         "commands": formats.formats,
+        "merge": pipelines.merging,
         "ingest": ingestion.ingest,
         "remote": ingestion.remote,
         "scaling": scaling.scaling,

@@ -42,6 +42,7 @@ e2e_tests += %D%/e2e/test_http.py
 e2e_tests += %D%/e2e/test_ingest.py
 e2e_tests += %D%/e2e/test_lifecycle.py
 e2e_tests += %D%/e2e/test_matching.py
+e2e_tests += %D%/e2e/test_merge.py
 e2e_tests += %D%/e2e/test_out_of_memory.py
 e2e_tests += %D%/e2e/test_pages.py
 e2e_tests += %D%/e2e/test_postgres.py
@@ -58,7 +59,7 @@ fuzzers += %D%/fuzz/protocol %D%/fuzz/segment
 fuzzers += %D%/fuzz/request
 %C%_fuzz_request_LDADD = $(LDADD) $(STORE_LIBS) $(EVENT_LIBS)
 fuzzers += %D%/fuzz/elf %D%/fuzz/unwind %D%/fuzz/bat
-fuzzers += %D%/fuzz/recording
+fuzzers += %D%/fuzz/fdata %D%/fuzz/recording
 
 # The daemon with faults on demand, for e2e/lib/faults.py.
 check_PROGRAMS += %D%/e2e/faulty-lbrd
