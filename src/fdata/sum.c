@@ -351,6 +351,22 @@ static ssize_t read_block(struct fdata_source *source, char *buffer)
 	return (ssize_t)length;
 }
 
+/* @rest is what follows the file's last line feed. */
+static int check_end(struct word rest, uint64_t number, struct diag *diag)
+{
+	rest = word_trim(rest);
+	if (memchr(rest.text, '\r', rest.length))
+		return diag_fail(diag, -EINVAL,
+				 "line %" PRIu64 ": lines must end in LF, not CR alone", number);
+	if (word_take(&rest).length)
+		return diag_fail(diag, -EINVAL,
+				 "line %" PRIu64
+				 ": the file is cut off before a line feed; add one "
+				 "if the line is whole, or else remove the line",
+				 number);
+	return 0;
+}
+
 int fdata_sum_read(struct fdata_sum *sum, unsigned worker, const struct fdata_source *source,
 		   struct diag *diag)
 {
@@ -369,13 +385,8 @@ int fdata_sum_read(struct fdata_sum *sum, unsigned worker, const struct fdata_so
 
 		if (got < 0)
 			return diag_errno(diag, "cannot read");
-		if (!got && !word_take(&rest).length)
-			return 0;
 		if (!got)
-			return diag_fail(diag, -EINVAL,
-					 "line %" PRIu64 ": the file is cut off, since its last "
-					 "line has no line feed",
-					 tally->lines + 1);
+			return check_end(rest, tally->lines + 1, diag);
 		fresh[got] = '\0';
 		rest.length += (size_t)got;
 		feed = memrchr(fresh, '\n', (size_t)got);
