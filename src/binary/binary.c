@@ -2,6 +2,7 @@
 
 #include "binary/bat.h"
 #include "binary/cfg.h"
+#include "binary/parts.h"
 #include "binary/state.h"
 
 /* How many symbols back a data object may start, with labels and members inside it. */
@@ -24,17 +25,43 @@ static int open_images(struct binary *binary, const char *path, const char *comp
 	return image_check_companion(binary->image, binary->companion, diag);
 }
 
-/* Picks the file that each part comes from. A BOLTed file's symbols go with its BAT. */
+/* Takes the fullest table. Of two equals, a BOLTed file's is the one that goes with its BAT. */
+static int choose_symbols(struct binary *binary, struct diag *diag)
+{
+	struct binary_state *state = binary->state;
+	const struct image *companion = binary->companion;
+	bool has_choice = companion && companion->symbol_table;
+	int ret;
+
+	state->symbol_image = binary->image;
+	if (has_choice && (!binary->image->has_symbols ||
+			   image_symbol_count(companion) >= contents_symbol_count(binary->image))) {
+		state->symbol_image = companion;
+		return 0;
+	}
+	if (binary->image->symbol_table)
+		return 0;
+	ret = minidebug_open(binary->image->minidebug || !companion ? binary->image : companion,
+			     &state->minidebug, diag);
+	if (ret < 0)
+		return ret;
+	state->symbol_image = state->minidebug.image;
+	if (!state->symbol_image)
+		return diag_fail(diag, -ENODATA,
+				 "it is stripped; its unstripped or debug file is needed too");
+	return 0;
+}
+
+/* Picks the file that each part comes from. */
 static int choose_parts(struct binary *binary, struct diag *diag)
 {
 	const struct image *image = binary->image;
 	const struct image *companion = binary->companion ? binary->companion : image;
+	int ret = choose_symbols(binary, diag);
 
-	binary->state->symbol_image = companion->has_symbols ? companion : image;
+	if (ret < 0)
+		return ret;
 	binary->has_relocations = image->has_relocations || companion->has_relocations;
-	if (!binary->state->symbol_image->has_symbols)
-		return diag_fail(diag, -ENODATA,
-				 "it is stripped; its unstripped or debug file is needed too");
 	if (image->is_bolted && !image->has_bat && !companion->has_bat)
 		return diag_fail(diag, -ENODATA,
 				 "it is BOLTed but has no address translation; run llvm-bolt with "
@@ -88,6 +115,8 @@ static int load(struct binary *binary, const char *path, const char *companion_p
 	state->paddings = calloc(binary->functions.count + 1, sizeof(*state->paddings));
 	if (!state->cfgs || !state->paddings || fragments_link(binary) < 0)
 		return diag_nomem(diag);
+	if (binary->image->is_kernel && patch_sites_read(binary, &state->patch_sites) < 0)
+		return diag_nomem(diag);
 	return binary->image->is_bolted ? read_bat(binary, diag) : 0;
 }
 
@@ -125,6 +154,8 @@ void binary_close(struct binary *binary)
 	pthread_mutex_destroy(&state->references_lock);
 	free(state->functions_below);
 	vec_free(&state->islands);
+	vec_free(&state->patch_sites);
+	minidebug_close(&state->minidebug);
 	vec_free(&state->entry_symbols);
 	vec_free(&state->plt_slots);
 	vec_free(&state->symbols_by_name);
@@ -141,6 +172,7 @@ size_t binary_memory_bytes(const struct binary *binary)
 {
 	const struct bat *bat = binary->bat;
 	size_t bytes = binary->state->analysis_bytes + binary->state->names.total_bytes +
+		       binary->state->patch_sites.count * sizeof(struct patch_site) +
 		       binary->symbols.count * (sizeof(struct symbol) + sizeof(struct sort_pair)) +
 		       binary->functions.count * (sizeof(struct function) + 2 * sizeof(uint64_t));
 

@@ -278,7 +278,14 @@ static int survey_sections(struct image *image, struct diag *diag)
 		if (!section->bytes)
 			continue;
 		image->has_code |= section_is_code(section);
-		image->has_symbols |= section->type == SHT_SYMTAB;
+		image->is_kernel |= section_is_code(section) &&
+				    is_kernel_address(section->address) &&
+				    strcmp(section->name, ".text") == 0;
+		if (section->type == SHT_SYMTAB && !image->symbol_table)
+			image->symbol_table = section;
+		if (strcmp(section->name, ".gnu_debugdata") == 0)
+			image->minidebug = section;
+		image->has_symbols = image->symbol_table || image->minidebug;
 		image->has_relocations |= strcmp(section->name, ".rela.text") == 0;
 		image->has_bat |= strcmp(section->name, ".note.bolt_bat") == 0;
 		if (section->type == SHT_DYNAMIC)
@@ -309,29 +316,33 @@ static int read_image(struct image *image, int fd, struct diag *diag)
 	return survey_sections(image, diag);
 }
 
-int image_open(const char *path, struct image **out, struct diag *diag)
+int image_open_fd(int fd, struct image **out, struct diag *diag)
 {
-	/* O_NONBLOCK, or a FIFO would hang here instead of being refused. */
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	struct image *image;
+	struct image *image = calloc(1, sizeof(*image) + sizeof(*image->file));
 	int ret;
 
-	if (fd < 0)
-		return diag_errno(diag, "cannot open the file");
-	image = calloc(1, sizeof(*image) + sizeof(*image->file));
-	if (!image) {
-		close(fd);
+	if (!image)
 		return diag_nomem(diag);
-	}
 	image->file = (struct image_file *)(image + 1);
 	ret = read_image(image, fd, diag);
-	close(fd);
 	if (ret < 0) {
 		image_close(image);
 		return ret;
 	}
 	*out = image;
 	return 0;
+}
+
+int image_open(const char *path, struct image **out, struct diag *diag)
+{
+	/* O_NONBLOCK, or a FIFO would hang here instead of being refused. */
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), ret;
+
+	if (fd < 0)
+		return diag_errno(diag, "cannot open the file");
+	ret = image_open_fd(fd, out, diag);
+	close(fd);
+	return ret;
 }
 
 void image_close(struct image *image)
@@ -366,19 +377,45 @@ static int hash_piece(void *context, size_t index, unsigned worker UNUSED)
 	return 0;
 }
 
-/* The sum of the hashes of all pieces of code and data, each seeded with its address. Tables that
- * hold section numbers are left out, since stripping renumbers sections. */
-static uint64_t hash_content(const struct image *image)
+/* The sum of the hashes of all pieces of the sections with @flags, each seeded with its address.
+ * Tables that hold section numbers are left out, since stripping renumbers sections. */
+static uint64_t hash_content(const struct image *image, uint64_t flags)
 {
 	struct hashing hashing = { 0 };
 
 	vec_foreach (section, &image->sections) {
-		if (section->type != SHT_PROGBITS || !(section->flags & SHF_ALLOC))
+		if (section->type != SHT_PROGBITS || (section->flags & flags) != flags)
 			continue;
 		hashing.section = section;
 		parallel_for(howmany(section->size, HASH_PIECE_BYTES), hash_piece, &hashing);
 	}
 	return hashing.sum;
+}
+
+uint64_t image_code_hash(const struct image *image)
+{
+	return image->has_code ? MAX(hash_content(image, SHF_ALLOC | SHF_EXECINSTR), 1) : 0;
+}
+
+uint32_t image_symbol_count(const struct image *image)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < symbol_table_count(image->symbol_table); i++) {
+		Elf64_Sym entry = symbol_table_entry(image->symbol_table, i);
+
+		count += symbol_is_defined(&entry);
+	}
+	return count;
+}
+
+bool image_has_local_symbols(const struct image *image)
+{
+	for (uint32_t i = 0; i < symbol_table_count(image->symbol_table); i++)
+		if (symbol_table_entry(image->symbol_table, i).st_info ==
+		    ELF64_ST_INFO(STB_LOCAL, STT_FUNC))
+			return true;
+	return false;
 }
 
 struct id image_id(const struct image *image)
@@ -387,28 +424,25 @@ struct id image_id(const struct image *image)
 
 	if (!image->has_code || (image->build_id.text[0] && !image->is_bolted))
 		return image->build_id;
-	hash = hash_content(image);
+	hash = hash_content(image, SHF_ALLOC);
 	if (image->build_id.text[0])
 		return id_of_variant(&image->build_id, hash);
 	return id_from_build_id((const uint8_t *)&hash, sizeof(hash));
 }
 
-int image_check_companion(const struct image *image, const struct image *companion,
-			  struct diag *diag)
+int image_check_layout(const struct image *image, const struct image *other, struct diag *diag)
 {
-	if (image->arch != companion->arch)
+	if (image->arch != other->arch)
 		return diag_fail(diag, -ESTALE, "the symbols are for %s, the code for %s",
-				 companion->arch->name, image->arch->name);
-	if (!id_equal(&image->build_id, &companion->build_id))
-		return diag_fail(diag, -ESTALE,
-				 "the symbols are of build-id '%s', the code of '%s'",
-				 companion->build_id.text, image->build_id.text);
+				 other->arch->name, image->arch->name);
 	vec_foreach (ours, &image->sections) {
 		const struct section *theirs;
 
-		if (ours->type != SHT_PROGBITS || !takes_addresses(ours))
+		/* patchelf moves the name of the loader. */
+		if (ours->type != SHT_PROGBITS || !takes_addresses(ours) ||
+		    strcmp(ours->name, ".interp") == 0)
 			continue;
-		theirs = image_section_at(companion, ours->address);
+		theirs = image_section_at(other, ours->address);
 		if (!theirs || theirs->address != ours->address || theirs->size != ours->size)
 			return diag_fail(diag, -ESTALE,
 					 "the symbols are of another variant: %s lies elsewhere",
@@ -420,4 +454,14 @@ int image_check_companion(const struct image *image, const struct image *compani
 					 ours->name);
 	}
 	return 0;
+}
+
+int image_check_companion(const struct image *image, const struct image *companion,
+			  struct diag *diag)
+{
+	if (image->arch == companion->arch && !id_equal(&image->build_id, &companion->build_id))
+		return diag_fail(diag, -ESTALE,
+				 "the symbols are of build-id '%s', the code of '%s'",
+				 companion->build_id.text, image->build_id.text);
+	return image_check_layout(image, companion, diag);
 }

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <elf.h>
+
 #include "base/id.h"
 #include "base/vec.h"
 #include "binary/arch.h"
@@ -33,8 +35,9 @@ struct image {
 	const struct arch *arch;
 	bool is_fixed; /* not position-independent */
 	bool is_bolted;
-	bool has_code; /* false for a separate debug file */
-	bool has_symbols;
+	bool is_kernel;	      /* its code is linked for the upper half of the addresses */
+	bool has_code;	      /* false for a separate debug file */
+	bool has_symbols;     /* in either of the two sections below */
 	bool has_relocations; /* linked with --emit-relocs */
 	bool has_bat;
 	size_t file_size;
@@ -42,17 +45,33 @@ struct image {
 	const char *soname;	      /* or NULL */
 	VEC(struct section) sections; /* in the file's order, from its null section on */
 	VEC(struct elf_segment) segments;
+	const struct section *symbol_table, *minidebug; /* or NULL */
 	struct image_file *file;
 };
 
 /* Takes 64-bit little-endian executables, shared objects and their debug files. -ENOEXEC for
  * anything else. The description of a failure does not name the path. */
 int image_open(const char *path, struct image **out, struct diag *diag);
+int image_open_fd(int fd, struct image **out, struct diag *diag); /* does not own @fd */
 void image_close(struct image *image);
 
 /* The id of base/id.h. Reads all code and data if the file is BOLTed or has no build-id. The
  * debug file of such a binary cannot tell its id, and gives the bare build-id or an empty one. */
 struct id image_id(const struct image *image);
+
+/* Stands for the instructions and their addresses, which no stripping or patchelf changes. A
+ * build-id only claims that: a linker can be told which to write. 0 for a debug file only. */
+uint64_t image_code_hash(const struct image *image);
+
+/* How many things its own symbol table names. The fewer, the more of it was stripped. */
+uint32_t image_symbol_count(const struct image *image);
+
+/* Whether the table names a static function, as it does unless `strip -x` has been at it. */
+bool image_has_local_symbols(const struct image *image);
+
+/* 0 if @other has the code and data of @image at the same addresses, and the same instructions if
+ * it holds any; else -ESTALE. */
+int image_check_layout(const struct image *image, const struct image *other, struct diag *diag);
 
 /* 0 if @companion, a debug file or a less stripped copy, describes the code in @image. */
 int image_check_companion(const struct image *image, const struct image *companion,
@@ -73,3 +92,27 @@ void image_release(const uint8_t *bytes, size_t size);
 
 bool section_is_code(const struct section *section);
 bool section_is_plt(const struct section *section);
+
+static inline bool is_kernel_address(uint64_t address)
+{
+	return address >> 63;
+}
+
+/* Accepts NULL. */
+static inline uint32_t symbol_table_count(const struct section *table)
+{
+	return table ? (uint32_t)MIN(table->size / sizeof(Elf64_Sym), INT32_MAX) : 0;
+}
+
+static inline Elf64_Sym symbol_table_entry(const struct section *table, size_t index)
+{
+	Elf64_Sym entry;
+
+	memcpy(&entry, table->bytes + index * sizeof(entry), sizeof(entry));
+	return entry;
+}
+
+static inline bool symbol_is_defined(const Elf64_Sym *entry)
+{
+	return entry->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(entry->st_info) != STT_SECTION;
+}

@@ -34,6 +34,35 @@ size_t listing_scan(const struct binary *binary, const struct function *function
 	return count;
 }
 
+DEFINE_RISING_ORDER(compare_offsets, struct insn_found, offset)
+
+/* Whether the file has a nop or a jump at a kernel's static key, the code can go either way. */
+static int add_static_keys(struct listing *listing, const struct binary *binary)
+{
+	const struct patch_sites *sites = &binary->state->patch_sites;
+	const struct function *function = listing->function;
+	size_t known = listing->branches.count;
+
+	for (size_t i = count_up_to(sites->items, sites->count, address, function->address - 1);
+	     i < sites->count && function_holds(function, sites->items[i].address); i++) {
+		const struct patch_site *site = &sites->items[i];
+		struct insn_found key = { site->target,
+					  (uint32_t)(site->address - function->address),
+					  (uint8_t)site->length, INSN_CONDITIONAL };
+		size_t below = count_up_to(listing->branches.items, known, offset, key.offset);
+
+		if (site->kind != PATCH_STATIC_KEY || !bitmap_has(listing->starts, key.offset))
+			continue;
+		if (below && listing->branches.items[below - 1].offset == key.offset)
+			listing->branches.items[below - 1] = key;
+		else if (vec_push(&listing->branches, key) < 0)
+			return -ENOMEM;
+	}
+	if (listing->branches.count > known)
+		vec_sort(&listing->branches, compare_offsets);
+	return 0;
+}
+
 int listing_read(struct listing *listing, const struct binary *binary,
 		 const struct function *function)
 {
@@ -60,7 +89,7 @@ int listing_read(struct listing *listing, const struct binary *binary,
 	while (scan.offset < function->size && !function->code[scan.offset])
 		scan.offset++;
 	listing->is_whole = scan.offset == function->size;
-	return 0;
+	return add_static_keys(listing, binary);
 }
 
 void listing_free(struct listing *listing)

@@ -2,7 +2,6 @@
 
 #include <fts.h>
 
-#include "binary/binary.h"
 #include "binary/parts.h"
 
 /* Each step gives 0 to go on, 1 when it is done, or an error. */
@@ -18,8 +17,9 @@ struct search {
 	/* In a search for a companion. */
 	const char *code_path;
 	struct image *code;
-	unsigned missing; /* a mask of enum part */
-	char *companion_path;
+	unsigned missing;      /* a mask of enum part */
+	uint32_t symbol_count; /* to be beaten */
+	char *companion_path;  /* the best so far */
 };
 
 static int try_file(struct search *search, const char *path)
@@ -173,20 +173,32 @@ out:
 	return ret;
 }
 
+bool locate_is_partly_stripped(const struct binary *binary)
+{
+	return !image_has_local_symbols(binary->image) &&
+	       !(binary->companion && image_has_local_symbols(binary->companion));
+}
+
 static int consider_companion(struct search *search, const char *path, const struct image *image)
 {
 	bool is_linked = search->link_name && strcmp(basename(path), search->link_name) == 0;
+	uint32_t symbol_count;
 	int ret;
 
 	if (!id_equal(&image->build_id, &search->build_id) ||
 	    (!*image->build_id.text && !image->has_code && !is_linked) ||
 	    (search->missing & ~parts_of(image)))
 		return 0;
+	symbol_count = contents_symbol_count(image);
+	if (symbol_count <= search->symbol_count && (search->companion_path || !search->missing))
+		return 0;
 	ret = check_pair(search->code_path, search->code, path, image, search->diag);
 	if (ret < 0)
 		return ret == -ESTALE ? 0 : ret;
+	free(search->companion_path);
 	search->companion_path = strdup(path);
-	return search->companion_path ? 1 : diag_nomem(search->diag);
+	search->symbol_count = symbol_count;
+	return search->companion_path ? image_has_local_symbols(image) : diag_nomem(search->diag);
 }
 
 /* A name that could lead out of a folder is no name: anyone who may push can choose it. */
@@ -213,11 +225,15 @@ int locate_companion(const char *folders, const char *code_path, char **out, str
 	search.link_name = debug_link(search.code);
 	search.missing =
 		(PART_SYMBOLS | (search.code->is_bolted ? PART_BAT : 0)) & ~parts_of(search.code);
+	search.symbol_count = contents_symbol_count(search.code);
 	ret = run_search(&search, folders);
 	image_close(search.code);
-	if (ret == 0)
+	if (ret < 0) {
+		free(search.companion_path);
+		return ret;
+	}
+	if (!search.companion_path)
 		return diag_fail(diag, -ENOENT, "no debug file for it was found");
-	if (ret > 0)
-		*out = search.companion_path;
-	return MIN(ret, 0);
+	*out = search.companion_path;
+	return 0;
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "binary/image.h"
+#include "binary/binary.h"
 
 enum {
 	LOCATE_MAX_DEPTH = 16,
@@ -20,8 +20,12 @@ int locate_code(const char *folders, const struct id *id,
 			     struct diag *diag),
 		void *context, struct diag *diag);
 
+/* Whether a binary that did open may have a fuller symbol table elsewhere. */
+bool locate_is_partly_stripped(const struct binary *binary);
+
 /* Finds a file with the symbols, and for a BOLTed binary the BAT, that the one at @code_path
- * lacks, by build-id or .gnu_debuglink. The caller frees *out. -ENOENT if there is none. */
+ * lacks, by build-id or .gnu_debuglink. One that is partly stripped is taken only if no fuller one
+ * turns up. The caller frees *out. -ENOENT if there is none. */
 int locate_companion(const char *folders, const char *code_path, char **out, struct diag *diag);
 
 /* 0 if the second file describes the code in the first, -ESTALE if not, or another failure. */

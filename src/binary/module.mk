@@ -12,9 +12,11 @@ liblbrd_a_SOURCES += \
 	%D%/jump_tables.c %D%/jump_tables.h \
 	%D%/listing.c %D%/listing.h \
 	%D%/locate.c %D%/locate.h \
+	%D%/minidebug.c %D%/minidebug.h \
 	%D%/names.c %D%/names.h \
 	%D%/operands.h \
 	%D%/parts.c %D%/parts.h \
+	%D%/patch_sites.c %D%/patch_sites.h \
 	%D%/plt.c \
 	%D%/references.c %D%/references.h \
 	%D%/relocation.h \

@@ -1,5 +1,7 @@
 #include "binary/parts.h"
 
+#include "binary/minidebug.h"
+
 /* By bit number. */
 static const char *const names[] = { "code", "relocations", "bat", "symbols" };
 
@@ -7,6 +9,24 @@ unsigned parts_of(const struct image *image)
 {
 	return (image->has_code ? PART_CODE : 0) | (image->has_relocations ? PART_RELOCATIONS : 0) |
 	       (image->has_bat ? PART_BAT : 0) | (image->has_symbols ? PART_SYMBOLS : 0);
+}
+
+uint32_t contents_symbol_count(const struct image *image)
+{
+	struct minidebug minidebug = { 0 };
+	struct diag ignored;
+	uint32_t count;
+
+	minidebug_open(image, &minidebug, &ignored);
+	count = image_symbol_count(image) + minidebug_symbol_count(&minidebug);
+	minidebug_close(&minidebug);
+	return count;
+}
+
+struct contents contents_of(const struct image *image)
+{
+	return (struct contents){ parts_of(image), contents_symbol_count(image),
+				  image_code_hash(image) };
 }
 
 struct parts_text parts_format(unsigned parts)

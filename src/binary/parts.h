@@ -1,7 +1,8 @@
 /* parts.h - what one file contributes to a binary.
  *
  * Stripping changes no id, so an id does not tell whether a file would add to what is known.
- * Its parts do. Of two masks, the larger is the more useful companion.
+ * Its parts do, and the number of its symbols. Of two masks, the larger is the more useful
+ * companion. Nor does a build-id prove that two files have the same code, which a hash does.
  */
 #pragma once
 
@@ -17,6 +18,19 @@ enum part {
 
 /* A mask of enum part. */
 unsigned parts_of(const struct image *image);
+
+/* All that tells two files of one id apart. What is not known is 0. */
+struct contents {
+	unsigned parts;
+	uint32_t symbol_count;
+	uint64_t code_hash;
+};
+
+/* Reads all code and symbols. */
+struct contents contents_of(const struct image *image);
+
+/* image_symbol_count(), or that of its MiniDebugInfo. */
+uint32_t contents_symbol_count(const struct image *image);
 
 struct parts_text {
 	char text[40];

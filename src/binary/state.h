@@ -1,8 +1,8 @@
 /* state.h - what the files of this folder share of a binary, and the steps that build one. */
 #pragma once
 
-#include <elf.h>
-
+#include "binary/minidebug.h"
+#include "binary/patch_sites.h"
 #include "binary/references.h"
 #include "binary/unwind.h"
 
@@ -21,6 +21,8 @@ enum padding {
 struct binary_state {
 	/* Fixed once the binary is open. */
 	const struct image *symbol_image; /* the one that `symbols` come from */
+	struct minidebug minidebug;
+	struct patch_sites patch_sites;
 	struct arena names;
 	/* The hash of each name, and the index, plus scope << 32 where the hash is shared. */
 	VEC(struct sort_pair) symbols_by_name;

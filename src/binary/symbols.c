@@ -19,19 +19,19 @@ static uint64_t hash_name(const char *name, size_t length)
 	return (uint32_t)XXH3_64bits(name, length);
 }
 
-static Elf64_Sym table_entry(const struct section *table, size_t index)
+/* The sort key drops the top bits. The order stays if they are all 0, or all 1 as in a kernel. */
+static bool is_sortable(uint64_t address)
 {
-	Elf64_Sym entry;
+	uint64_t top = address >> (63 - RANK_BITS);
 
-	memcpy(&entry, table->bytes + index * sizeof(entry), sizeof(entry));
-	return entry;
+	return top == 0 || top == UINT64_MAX >> (63 - RANK_BITS);
 }
 
 static bool is_in_memory(const struct image *image, const Elf64_Sym *entry)
 {
 	const struct section *section;
 
-	if (!entry->st_value || entry->st_value >> (64 - RANK_BITS) ||
+	if (!entry->st_value || !is_sortable(entry->st_value) ||
 	    ELF64_ST_TYPE(entry->st_info) == STT_FILE)
 		return false;
 	if (entry->st_shndx >= MIN(image->sections.count, SHN_LORESERVE))
@@ -79,7 +79,7 @@ static int note_marker(struct binary_state *state, const struct symbol *marker)
 static struct symbol make_symbol(const struct image *image, const struct section *table,
 				 const struct sort_pair *place)
 {
-	Elf64_Sym entry = table_entry(table, (uint32_t)place->value);
+	Elf64_Sym entry = symbol_table_entry(table, (uint32_t)place->value);
 	struct symbol symbol = {
 		.address = entry.st_value,
 		.size = entry.st_size,
@@ -96,35 +96,59 @@ static struct symbol make_symbol(const struct image *image, const struct section
 	symbol.number = 1;
 	symbol.unit = (uint32_t)(place->value >> 32);
 	if (symbol.unit)
-		symbol.file =
-			image_string(image, table->link, table_entry(table, symbol.unit).st_name);
+		symbol.file = image_string(image, table->link,
+					   symbol_table_entry(table, symbol.unit).st_name);
 	if (symbol.file && !*symbol.file)
 		symbol.file = NULL;
 	symbol.file_number = symbol.file && symbol.type == STT_FUNC;
 	return symbol;
 }
 
-static int read_sorted(struct binary *binary, const struct section *table)
+/* Like make_symbol(), for one of the dynamic symbols that complete MiniDebugInfo. */
+static struct symbol make_dynamic_symbol(const struct binary *binary, uint32_t index)
+{
+	const struct minidebug *minidebug = &binary->state->minidebug;
+	struct symbol symbol = make_symbol(minidebug->outer, minidebug->dynamic_table,
+					   &(struct sort_pair){ .value = index });
+	const struct section *section = image_section_at(minidebug->image, symbol.address);
+
+	symbol.section = section ? (uint16_t)(section - minidebug->image->sections.items) : SHN_ABS;
+	return symbol;
+}
+
+static int read_sorted(struct binary *binary)
 {
 	const struct image *image = binary->state->symbol_image;
-	size_t total = MIN(table->size / sizeof(Elf64_Sym), UINT32_MAX), count = 0;
-	struct sort_pair *order = reallocarray(NULL, total + 1, sizeof(*order));
+	const struct minidebug *minidebug = &binary->state->minidebug;
+	const struct section *table = image->symbol_table;
+	size_t total = symbol_table_count(table), count = 0;
+	struct sort_pair *order =
+		reallocarray(NULL, total + minidebug->dynamic_symbols.count + 1, sizeof(*order));
 	int ret = -ENOMEM;
 
 	if (!order)
 		return -ENOMEM;
 	for (uint64_t i = 1, unit = 0; i < total; i++) {
-		Elf64_Sym entry = table_entry(table, i);
+		Elf64_Sym entry = symbol_table_entry(table, i);
 
 		if (ELF64_ST_TYPE(entry.st_info) == STT_FILE)
 			unit = i;
 		if (is_in_memory(image, &entry))
 			order[count++] = (struct sort_pair){ sort_key(&entry), unit << 32 | i };
 	}
+	/* These are numbered on from the end of the table. */
+	vec_foreach (index, &minidebug->dynamic_symbols) {
+		Elf64_Sym entry = symbol_table_entry(minidebug->dynamic_table, *index);
+
+		if (is_in_memory(minidebug->outer, &entry))
+			order[count++] = (struct sort_pair){ sort_key(&entry), total + *index };
+	}
 	if (sort_pairs(order, count) < 0 || vec_reserve(&binary->symbols, count) < 0)
 		goto out;
 	for (size_t i = 0; i < count; i++) {
-		struct symbol symbol = make_symbol(image, table, &order[i]);
+		uint32_t index = (uint32_t)order[i].value;
+		struct symbol symbol = index < total ? make_symbol(image, table, &order[i])
+						     : make_dynamic_symbol(binary, index - total);
 
 		/* Reading the name of every symbol here would cost a cache miss each. */
 		if (is_marker(image, &symbol)) {
@@ -249,14 +273,12 @@ static void order_by_scope(struct binary *binary)
 int symbols_read(struct binary *binary, struct diag *diag)
 {
 	struct binary_state *state = binary->state;
-	const struct section *table = state->symbol_image->sections.items;
-	struct name_hashing hashing = { binary, (int64_t)state->symbol_image->file_size *
-							MAX_NAME_BYTES_PER_FILE_BYTE };
+	size_t file_size = state->symbol_image->file_size +
+			   (state->minidebug.image ? binary->image->file_size : 0);
+	struct name_hashing hashing = { binary, (int64_t)file_size * MAX_NAME_BYTES_PER_FILE_BYTE };
 	size_t count;
 
-	while (table->type != SHT_SYMTAB || !table->bytes) /* the image has_symbols */
-		table++;
-	if (read_sorted(binary, table) < 0)
+	if (read_sorted(binary) < 0)
 		return diag_nomem(diag);
 	count = binary->symbols.count;
 	if (vec_reserve(&state->symbols_by_name, count) < 0)

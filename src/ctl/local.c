@@ -5,12 +5,20 @@
 static int open_with_folder(const char *path, const char *folder, struct binary **out,
 			    struct diag *diag)
 {
-	int ret = binary_open(path, NULL, out, diag);
-	char *found;
+	struct binary *alone = NULL;
+	int ret = binary_open(path, NULL, &alone, diag);
+	char *found = NULL;
 
-	if (ret != -ENODATA)
+	if (ret < 0 && ret != -ENODATA)
 		return ret;
-	ret = locate_companion(folder, path, &found, diag);
+	ret = !alone || locate_is_partly_stripped(alone)
+		      ? locate_companion(folder, path, &found, diag)
+		      : -ENOENT;
+	if (ret == -ENOENT && alone) {
+		*out = alone;
+		return 0;
+	}
+	binary_close(alone);
 	if (ret < 0)
 		return ret;
 	ret = binary_open(path, found, out, diag);

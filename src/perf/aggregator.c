@@ -64,40 +64,77 @@ void aggregator_set_cpu(struct aggregator *aggregator, const char *cpuid)
 			aggregator->cpu = CPU_SKYLAKE;
 }
 
+void aggregator_set_host(struct aggregator *aggregator, const char *name)
+{
+	char own[HOST_NAME_MAX + 1] = "";
+
+	gethostname(own, sizeof(own) - 1);
+	if (!name[0] || (strcmp(name, own) == 0 && starts_with(name, "localhost")))
+		aggregator->host = HOST_UNKNOWN;
+	else
+		aggregator->host = strcmp(name, own) == 0 ? HOST_THIS : HOST_OTHER;
+}
+
+/* A memfd may hold a whole ELF file. */
 static bool names_a_file(const char *path)
 {
-	static const char *const anonymous[] = { "[", "//anon", "/anon_hugepage", "/dev/zero",
-						 "/SYSV" };
+	return path[0] && path[0] != '[' &&
+	       (!moved_text_may_be(path) || starts_with(path, "/memfd:"));
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(anonymous); i++)
-		if (starts_with(path, anonymous[i]))
-			return false;
-	/* libhugetlbfs copies text into a file of this name, wherever hugetlbfs is mounted. */
-	return path[0] && !strstr(path, "/libhugetlbfs.tmp.");
+static int map_code(struct aggregator *aggregator, const struct mmap_event *event,
+		    struct diag *diag)
+{
+	struct mapped_range range = { event->start, event->size, event->offset };
+	struct object *object = NULL;
+
+	if (names_a_file(event->path) && event->offset < LOCATION_OFFSET_LIMIT &&
+	    event->size <= LOCATION_OFFSET_LIMIT - event->offset) {
+		int ret = objects_intern(&aggregator->objects, event->path, &event->identity,
+					 &object, diag);
+
+		if (ret < 0)
+			return ret;
+		if (object_add_range(object, range) < 0)
+			return diag_nomem(diag);
+		object->pid = event->pid;
+		object->start = event->start;
+		object->end = event->start + event->size;
+		object->has_doubtful_id |= event->is_made_up && event->identity.build_id.text[0];
+	}
+	return tasks_map(&aggregator->tasks, event->pid, event->start, event->size, event->offset,
+			 object, diag);
+}
+
+static int map_user_code(struct aggregator *aggregator, struct mmap_event event, struct diag *diag)
+{
+	uint32_t pid;
+	const struct address_space *space = tasks_space(&aggregator->tasks, event.pid, &pid);
+	bool may_be_copy = moved_text_may_be(event.path);
+
+	if (may_be_copy && moved_text_replaces(space, &aggregator->objects, &event))
+		return 0;
+	if (may_be_copy && !(space && space->has_run))
+		moved_text_claim(&aggregator->moved, space, &aggregator->objects,
+				 aggregator->options->target, &event);
+	else if (!may_be_copy)
+		moved_text_extend(&aggregator->moved, &event);
+	return map_code(aggregator, &event, diag);
 }
 
 int aggregator_mmap(struct aggregator *aggregator, const struct mmap_event *event,
 		    struct diag *diag)
 {
+	const struct recording_target *target = aggregator->options->target;
 	uint64_t end = event->start + event->size;
-	struct object *object = NULL;
 	int ret;
 
+	if (event->pid == UINT32_MAX && (!target || target->image->is_kernel))
+		return kernel_map(&aggregator->objects, event->path, event->offset,
+				  &event->identity, &aggregator->kernel, diag);
 	if (event->pid == UINT32_MAX || end <= event->start || is_kernel_address(end))
 		return 0;
-	if (names_a_file(event->path) && event->offset < LOCATION_OFFSET_LIMIT &&
-	    event->size <= LOCATION_OFFSET_LIMIT - event->offset) {
-		ret = objects_intern(&aggregator->objects, event->path, &event->identity, &object,
-				     diag);
-		if (ret < 0)
-			return ret;
-		object->pid = event->pid;
-		object->start = event->start;
-		object->end = end;
-		object->has_doubtful_id |= event->is_made_up && event->identity.build_id.text[0];
-	}
-	ret = tasks_map(&aggregator->tasks, event->pid, event->start, event->size, event->offset,
-			object, diag);
+	ret = map_user_code(aggregator, *event, diag);
 	return ret < 0 ? ret : tasks_join(&aggregator->tasks, event->pid, event->tid, diag);
 }
 
@@ -111,8 +148,10 @@ int aggregator_fork(struct aggregator *aggregator, uint32_t pid, uint32_t tid, u
 }
 
 int aggregator_comm(struct aggregator *aggregator, uint32_t pid, uint32_t tid, bool is_exec,
-		    struct diag *diag)
+		    const char *command, size_t length, struct diag *diag)
 {
+	if (pid == tid)
+		moved_text_name(&aggregator->moved, pid, command, length);
 	return is_exec ? tasks_start(&aggregator->tasks, pid, NULL, diag)
 		       : tasks_join(&aggregator->tasks, pid, tid, diag);
 }
@@ -166,14 +205,32 @@ static bool uses_stack(const struct aggregator *aggregator, const struct sample 
 	return sample->has_stack && !aggregator->options->ignores_stacks;
 }
 
+/* The kernel is the same in every process, known or not. */
+static bool keeps_kernel(const struct aggregator *aggregator, const struct sample *sample,
+			 enum recording_fate fate)
+{
+	return aggregator->kernel.address && fate != FATE_OTHER_PROCESS && !sample->is_guest;
+}
+
+/* Where the sample struck, or 0. */
+static uint64_t sampled_location(const struct aggregator *aggregator, const struct sample *sample,
+				 const struct address_space *space, enum recording_fate fate)
+{
+	const struct mapping *mapping;
+
+	if (is_kernel_address(sample->ip) && keeps_kernel(aggregator, sample, fate))
+		return kernel_location(aggregator->kernel, sample->ip);
+	mapping = fate == FATE_KEPT ? space_find(space, sample->ip) : NULL;
+	return mapping ? sample->ip + mapping->to_location : 0;
+}
+
 static int count_address(struct aggregator *aggregator, const struct sample *sample,
 			 const struct address_space *space, enum recording_fate fate,
 			 struct diag *diag)
 {
-	const struct mapping *mapping = fate == FATE_KEPT ? space_find(space, sample->ip) : NULL;
-	uint64_t location = mapping ? sample->ip + mapping->to_location : 0;
+	uint64_t location = sampled_location(aggregator, sample, space, fate);
 
-	if (mapping && sample->data_address) {
+	if (location && sample->data_address && !is_kernel_address(sample->ip)) {
 		int ret = count_access(aggregator, sample, location, diag);
 
 		if (ret < 0)
@@ -181,7 +238,7 @@ static int count_address(struct aggregator *aggregator, const struct sample *sam
 	}
 	if (uses_stack(aggregator, sample))
 		return 0;
-	if (mapping)
+	if (location)
 		return add_one(&aggregator->samples, sample->event, location, 0, diag);
 	if (fate == FATE_KEPT)
 		fate = sample->ip ? FATE_UNMAPPED : FATE_NO_ADDRESS;
@@ -204,6 +261,8 @@ static int add_stack(struct aggregator *aggregator, const struct sample *sample,
 				       .may_be_skylake = aggregator->cpu != CPU_OTHER,
 				       .fate = (uint8_t)fate };
 
+	if (keeps_kernel(aggregator, sample, fate))
+		stack.kernel = aggregator->kernel;
 	if (!stack.bytes) {
 		aggregator->report->elsewhere.samples[FATE_NO_STACK]++;
 		return 0;
@@ -214,16 +273,14 @@ static int add_stack(struct aggregator *aggregator, const struct sample *sample,
 
 /* The time since the sample before goes to the file in which this one struck. */
 static int count_period(struct aggregator *aggregator, const struct sample *sample,
-			const struct address_space *space, struct diag *diag)
+			uint64_t location, struct diag *diag)
 {
-	const struct mapping *mapping = space_find(space, sample->ip);
 	struct period_total *total;
 	uint64_t key;
 
-	if (!mapping)
+	if (!location)
 		return 0;
-	key = (uint64_t)location_object(sample->ip + mapping->to_location) * AGGREGATOR_MAX_EVENTS +
-	      sample->event;
+	key = (uint64_t)location_object(location) * AGGREGATOR_MAX_EVENTS + sample->event;
 	HASH_FIND(hh, aggregator->periods, &key, sizeof(key), total);
 	if (!total) {
 		total = calloc(1, sizeof(*total));
@@ -268,7 +325,10 @@ int aggregator_sample(struct aggregator *aggregator, const struct sample *sample
 	ret = fate == FATE_KEPT ? follow_cgroup(aggregator, sample, pid, &space, diag) : 0;
 	if (ret < 0)
 		return ret;
-	ret = fate == FATE_KEPT ? count_period(aggregator, sample, space, diag) : 0;
+	if (space)
+		space->has_run = true;
+	ret = count_period(aggregator, sample, sampled_location(aggregator, sample, space, fate),
+			   diag);
 	if (ret < 0)
 		return ret;
 	if (!uses_stack(aggregator, sample) || sample->data_address) {

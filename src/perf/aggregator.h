@@ -11,6 +11,7 @@
 
 #include "base/hash.h"
 #include "perf/cgroups.h"
+#include "perf/moved_text.h"
 #include "perf/stack_counter.h"
 
 enum {
@@ -42,14 +43,6 @@ struct sample {
 	bool has_stack, is_filtered, is_guest;
 };
 
-struct mmap_event {
-	uint32_t pid, tid;
-	uint64_t start, size, offset;
-	struct file_identity identity;
-	const char *path;
-	bool is_made_up; /* by perf, for a process that was running already */
-};
-
 enum cpu_kind {
 	CPU_UNKNOWN,
 	CPU_SKYLAKE,
@@ -65,6 +58,9 @@ struct aggregator {
 	struct cgroups cgroups;
 	VEC(struct sampled_event) events;
 	enum cpu_kind cpu;
+	enum host host;
+	struct kernel_mapping kernel;
+	struct moved_text moved;
 	struct stack_counter counter;
 	struct count_table samples;  /* (event, location, 0) */
 	struct count_table accesses; /* (event, location, distance from there to the data) */
@@ -84,7 +80,10 @@ bool sampled_event_is_memory(const struct sampled_event *event);
 /* Takes perf's "vendor,family,model,stepping". */
 void aggregator_set_cpu(struct aggregator *aggregator, const char *cpuid);
 
-/* Takes executable mappings only. */
+/* Takes the name of the machine that was recorded. */
+void aggregator_set_host(struct aggregator *aggregator, const char *name);
+
+/* Takes executable mappings only, and the kernel's under the PID -1. */
 int aggregator_mmap(struct aggregator *aggregator, const struct mmap_event *event,
 		    struct diag *diag);
 
@@ -92,7 +91,7 @@ int aggregator_mmap(struct aggregator *aggregator, const struct mmap_event *even
 int aggregator_fork(struct aggregator *aggregator, uint32_t pid, uint32_t tid, uint32_t parent,
 		    bool is_real, struct diag *diag);
 int aggregator_comm(struct aggregator *aggregator, uint32_t pid, uint32_t tid, bool is_exec,
-		    struct diag *diag);
+		    const char *command, size_t length, struct diag *diag);
 int aggregator_sample(struct aggregator *aggregator, const struct sample *sample,
 		      struct diag *diag);
 

@@ -12,6 +12,7 @@ struct binding {
 	enum recording_fate fate;
 	struct found_file found;
 	const struct image *image; /* NULL unless the fate is FATE_KEPT */
+	struct layout layout;	   /* of that image, or of the file that was found */
 	struct id id, traces_id;
 	struct trace_group *branches;
 	struct recording_counts counts;
@@ -49,18 +50,39 @@ static void mark_running(struct attribution *attribution)
 		attribution->has_other_events |= event->has_stacks;
 	attribution->bindings[0].has_run = false;
 	for (size_t i = 1; i < attribution->binding_count; i++) {
-		const struct object *object = aggregator->objects.all.items[i - 1];
+		struct object *object = aggregator->objects.all.items[i - 1];
 
+		object->host = (uint8_t)aggregator->host;
 		attribution->bindings[i].object = object;
 		attribution->bindings[object->original ? object->original->number : i].is_needed |=
 			attribution->bindings[i].has_run;
 	}
 }
 
+/* Takes the layout of the file that ran, or else works it out from @copy. */
+static bool find_layout(struct binding *binding, const struct image *copy)
+{
+	if (binding->object->kind != OBJECT_FILE)
+		return kernel_layout(binding->object, copy, &binding->layout);
+	if (!binding->found.is_original)
+		return layout_from_copy(binding->object, copy, &binding->layout);
+	binding->layout = (struct layout){ binding->found.image, 0 };
+	return true;
+}
+
+static void keep_as(struct binding *binding, const struct image *image)
+{
+	binding->fate = find_layout(binding, image) ? FATE_KEPT : FATE_OTHER_LAYOUT;
+	binding->image = binding->fate == FATE_KEPT ? image : NULL;
+}
+
 static int bind_to_disk(const struct aggregator *aggregator, struct binding *binding)
 {
 	const struct id *only = aggregator->options->only_id;
-	int fate = identify_file(binding->object, aggregator->stream->modified, &binding->found);
+	int fate = binding->object->kind == OBJECT_FILE
+			   ? identify_file(binding->object, aggregator->stream->modified,
+					   &binding->found)
+			   : kernel_find(binding->object, &binding->found);
 
 	if (fate < 0)
 		return fate;
@@ -73,7 +95,7 @@ static int bind_to_disk(const struct aggregator *aggregator, struct binding *bin
 	    !id_equal(only, &binding->found.image->build_id))
 		binding->fate = FATE_OTHER_BINARY;
 	else
-		binding->image = binding->found.image;
+		keep_as(binding, binding->found.image);
 	return 0;
 }
 
@@ -95,11 +117,13 @@ static int no_target(const struct recording_target *target, const struct binding
 			target->path);
 	recorded = object_build_id(nearest->object);
 	if (recorded && id_equal(recorded, &target->image->build_id))
-		return diag_fail(
-			diag, -ESTALE,
-			"this is a recording of another build: %s is another BOLTed variant than %s; "
-			"if that file was replaced since, use --ignore-build-id",
-			nearest->object->path, target->path);
+		return diag_fail(diag, -ESTALE,
+				 "this is a recording of another build: %s %s than %s; "
+				 "if that file was replaced since, use --ignore-build-id",
+				 nearest->object->path,
+				 target->image->is_bolted ? "is another BOLTed variant"
+							  : "has the same build-id but other code",
+				 target->path);
 	return diag_fail(diag, -ESTALE,
 			 "this is a recording of another build: %s had %s%s, and %s is %s; "
 			 "if their code is the same, use --ignore-build-id",
@@ -128,8 +152,7 @@ static int bind_to_target(struct attribution *attribution, struct diag *diag)
 				diag, -ESTALE,
 				"%s could be either of two recorded files, %s and %s; choose with --pid",
 				target->path, best->object->path, binding->object->path);
-		binding->fate = FATE_KEPT;
-		binding->image = target->image;
+		keep_as(binding, target->image);
 		binding->id = binding->traces_id = target->id;
 	}
 	return best->match > TARGET_OTHER_BUILD ? 0 : no_target(target, best, diag);
@@ -148,15 +171,18 @@ static int bind_objects(struct attribution *attribution, struct diag *diag)
 		if (!binding->is_needed)
 			continue;
 		ret = target ? identify_as_target(binding->object, aggregator->stream->modified,
-						  target)
+						  target, &binding->found)
 			     : bind_to_disk(aggregator, binding);
 		binding->match = MAX(ret, 0);
 		/* holds_return() reads the code of the binaries that return into a BOLTed one. */
-		if (ret == TARGET_NONE && target && target->image->is_bolted)
+		if (ret == TARGET_NONE && target && target->image->is_bolted &&
+		    !binding->found.image)
 			ret = identify_file(binding->object, aggregator->stream->modified,
 					    &binding->found);
 		if (ret < 0)
 			return diag_nomem(diag);
+		if (binding->found.image)
+			find_layout(binding, binding->found.image);
 	}
 	return target ? bind_to_target(attribution, diag) : 0;
 }
@@ -175,15 +201,14 @@ static void bind_copies(struct attribution *attribution)
 	}
 }
 
-/* Segments may share a page of the file but never a byte, so the offset decides. */
-static uint64_t link_address(const struct image *image, uint64_t location)
+static uint64_t link_address(const struct binding *binding, uint64_t location)
 {
-	uint64_t offset = location_offset(location);
+	return layout_address(&binding->layout, location_offset(location));
+}
 
-	vec_foreach (segment, &image->segments)
-		if (segment->is_executable && offset - segment->offset < segment->file_size)
-			return segment->address + (offset - segment->offset);
-	return TRACE_UNKNOWN;
+static enum recording_fate outside_fate(const struct binding *binding)
+{
+	return binding->object->kind == OBJECT_FILE ? FATE_OUTSIDE_CODE : FATE_MODULE;
 }
 
 static bool is_same_binary(const struct binding *a, const struct binding *b)
@@ -197,14 +222,14 @@ static uint64_t address_in(const struct attribution *attribution, const struct b
 {
 	const struct binding *binding = binding_of(attribution, location);
 
-	return is_same_binary(binding, owner) ? link_address(binding->image, location)
-					      : TRACE_UNKNOWN;
+	return is_same_binary(binding, owner) ? link_address(binding, location) : TRACE_UNKNOWN;
 }
 
 static bool holds_return(const struct attribution *attribution, uint64_t location)
 {
-	const struct image *image = binding_of(attribution, location)->found.image;
-	uint64_t address = image ? link_address(image, location) : TRACE_UNKNOWN;
+	const struct binding *binding = binding_of(attribution, location);
+	const struct image *image = binding->layout.image;
+	uint64_t address = image ? link_address(binding, location) : TRACE_UNKNOWN;
 	const struct section *section = address ? image_section_at(image, address) : NULL;
 
 	return section && section_is_code(section) && section->bytes &&
@@ -238,7 +263,7 @@ static int attribute_branch(struct attribution *attribution, struct binding *own
 	trace.branch = address_in(attribution, owner, trace.branch);
 	trace.from = address_in(attribution, owner, trace.from);
 	if (trace.branch == TRACE_UNKNOWN && trace.from == TRACE_UNKNOWN)
-		return FATE_OUTSIDE_CODE;
+		return outside_fate(owner);
 	if (trace.from == TRACE_UNKNOWN)
 		trace.to = TRACE_NONE;
 	if (trace.to != TRACE_NONE)
@@ -264,7 +289,7 @@ static int attribute_branch(struct attribution *attribution, struct binding *own
 }
 
 /* A branch between two binaries gives a trace to each. The report has it once: with its target,
- * unless only its source has a use for it or is a file at attribution. */
+ * unless only its source has a use for it or is a file at all. */
 static int attribute_branches(struct attribution *attribution, const struct stack_counts *counts)
 {
 	for (size_t fate = 0; fate < FATE_COUNT; fate++)
@@ -303,7 +328,7 @@ static int attribute_sample(struct attribution *attribution, struct binding *own
 	if (event->has_stacks)
 		return FATE_NO_STACK;
 	if (trace.from == TRACE_UNKNOWN)
-		return FATE_OUTSIDE_CODE;
+		return outside_fate(owner);
 	/* Loads are a poor measure of where time goes, so they serve as one only when alone. */
 	if (sampled_event_is_memory(event) && attribution->has_other_events)
 		return FATE_KEPT;
@@ -417,7 +442,9 @@ static int add_row(struct attribution *attribution, const struct binding *bindin
 {
 	const struct recording_target *target = attribution->aggregator->options->target;
 	struct recording_report *report = attribution->aggregator->report;
-	struct recording_binary row = { .path = strdup(binding->object->path),
+	struct recording_binary row = { .path = strdup(binding->object->kind == OBJECT_FILE
+							       ? binding->object->path
+							       : "vmlinux"),
 					.id = binding->id,
 					.traces_id = binding->traces_id };
 	const struct object *original =
@@ -463,6 +490,10 @@ static int fill_report(struct attribution *attribution)
 
 		if (!binding->has_run)
 			continue;
+		if (binding->fate == FATE_KERNEL) {
+			recording_counts_add(&report->elsewhere, &binding->counts);
+			continue;
+		}
 		if ((!previous || compare_bindings(previous, binding)) &&
 		    add_row(attribution, binding) < 0)
 			return -ENOMEM;

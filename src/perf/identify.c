@@ -12,8 +12,10 @@ enum {
 
 enum proof {
 	PROOF_AGAINST,
+	PROOF_PATH_ONLY,
 	PROOF_NONE,
 	PROOF_FOR,
+	PROOF_ORIGINAL,
 };
 
 static bool is_after(struct timespec time, struct timespec ended)
@@ -24,8 +26,7 @@ static bool is_after(struct timespec time, struct timespec ended)
 					   : time.tv_nsec > ended.tv_nsec;
 }
 
-/* perf keeps only the first 20 bytes of a longer id. */
-static bool has_build_id(const struct image *image, const struct id *recorded)
+bool identify_has_build_id(const struct image *image, const struct id *recorded)
 {
 	return strncmp(image->build_id.text, recorded->text, PERF_ID_DIGITS) == 0;
 }
@@ -81,24 +82,28 @@ static enum proof weigh(const struct object *object, const char *file, const str
 {
 	const struct id *recorded = object_build_id(object);
 	bool id_settles = recorded && !image->is_bolted;
+	bool has_inode = object->identity.inode && object->host != HOST_OTHER;
 	bool is_rewritten = is_after(status->st_mtim, ended);
 
-	if (recorded && !has_build_id(image, recorded))
+	if (recorded && !identify_has_build_id(image, recorded))
 		return PROOF_AGAINST;
 	if (strcmp(file, object->held.path) == 0)
 		return is_after(status->st_mtim, object->held.modified) ||
 				       is_after(object->held.modified, status->st_mtim)
 			       ? PROOF_AGAINST
-			       : PROOF_FOR;
-	if (identify_same_inode(&object->identity, file, status)) {
-		if (is_rewritten && !id_settles)
-			return PROOF_AGAINST;
-		return may_be_other_variant(object, file, status, image, ended) ? PROOF_NONE
-										: PROOF_FOR;
+			       : PROOF_ORIGINAL;
+	if (has_inode && identify_same_inode(&object->identity, file, status)) {
+		if (is_rewritten)
+			return id_settles ? PROOF_FOR : PROOF_AGAINST;
+		if (may_be_other_variant(object, file, status, image, ended))
+			return PROOF_NONE;
+		return is_after(status->st_ctim, ended) ? PROOF_FOR : PROOF_ORIGINAL;
 	}
-	if (!object->identity.inode) {
+	if (!has_inode) {
 		if (id_settles)
 			return PROOF_FOR;
+		if (!recorded && object->host != HOST_THIS)
+			return PROOF_PATH_ONLY;
 		return is_rewritten || object->is_deleted ? PROOF_AGAINST : PROOF_NONE;
 	}
 	/* perf lists the id of whatever is at the path when it ends. So the id vouches for a copy
@@ -124,11 +129,12 @@ static int try_file(const struct object *object, const char *file, struct timesp
 	if (ret < 0)
 		return ret == -ENOMEM ? ret : FATE_FILE_UNUSABLE;
 	proof = image->has_code ? weigh(object, file, &status, image, ended) : PROOF_AGAINST;
-	if (proof == PROOF_AGAINST) {
+	if (proof < PROOF_NONE) {
 		image_close(image);
-		return FATE_FILE_CHANGED;
+		return proof == PROOF_AGAINST ? FATE_FILE_CHANGED : FATE_FILE_UNPROVEN;
 	}
-	*out = (struct found_file){ image, strdup(file), proof == PROOF_FOR };
+	*out = (struct found_file){ image, strdup(file), proof >= PROOF_FOR,
+				    proof == PROOF_ORIGINAL };
 	if (out->file)
 		return FATE_KEPT;
 	found_file_free(out);
@@ -199,43 +205,55 @@ static enum target_match match_by_name(const struct object *object,
 
 /* Asks the file that the object was, if it is still there. */
 static int prove_target(const struct object *object, struct timespec ended,
-			const struct recording_target *target)
+			const struct recording_target *target, struct found_file *found)
 {
-	struct found_file found = { 0 };
-	int ret = try_file(object, target->path, ended, &found);
-	bool is_target = ret == FATE_KEPT && found.is_proven;
-	enum proof proof = PROOF_NONE;
+	int ret = try_file(object, target->path, ended, found);
+	bool is_vouched = ret == FATE_KEPT && found->is_proven;
+	struct diag ignored;
+	struct id id;
 
-	found_file_free(&found);
+	if (ret < 0 || found->is_original)
+		return ret < 0 ? ret : PROOF_FOR;
+	found_file_free(found);
+	ret = identify_file(object, ended, found);
 	if (ret < 0)
 		return ret;
-	if (is_target)
+	if (found->is_original && image_check_layout(found->image, target->image, &ignored) < 0)
+		return PROOF_AGAINST;
+	if (is_vouched || ret != FATE_KEPT)
+		return is_vouched ? PROOF_FOR : PROOF_NONE;
+	id = image_id(found->image);
+	if (id_equal(&id, &target->id))
 		return PROOF_FOR;
-	ret = identify_file(object, ended, &found);
-	if (ret == FATE_KEPT) {
-		struct id id = image_id(found.image);
+	return found->is_proven || object_build_id(object) ? PROOF_AGAINST : PROOF_NONE;
+}
 
-		if (id_equal(&id, &target->id))
-			proof = PROOF_FOR;
-		else if (found.is_proven || object_build_id(object))
-			proof = PROOF_AGAINST;
-	}
-	found_file_free(&found);
-	return ret < 0 ? ret : (int)proof;
+/* The kernel is no file, so only its build-id can speak against a vmlinux. */
+static enum target_match match_kernel(const struct object *object,
+				      const struct recording_target *target)
+{
+	const struct id *recorded = object_build_id(object);
+
+	if (!recorded || target->ignores_build_id || identify_has_build_id(target->image, recorded))
+		return TARGET_SAME;
+	return TARGET_OTHER_BUILD;
 }
 
 int identify_as_target(const struct object *object, struct timespec ended,
-		       const struct recording_target *target)
+		       const struct recording_target *target, struct found_file *found)
 {
 	const struct id *recorded = object_build_id(object);
-	bool has_id = recorded && has_build_id(target->image, recorded);
+	bool has_id = recorded && identify_has_build_id(target->image, recorded);
 	enum target_match by_name = match_by_name(object, target);
 	int proof = PROOF_AGAINST;
 
-	if (has_id && !target->image->is_bolted)
-		return TARGET_SAME;
+	if (target->image->is_kernel)
+		return object->kind == OBJECT_FILE ? TARGET_NONE
+						   : (int)match_kernel(object, target);
 	if (has_id || !recorded)
-		proof = prove_target(object, ended, target);
+		proof = prove_target(object, ended, target, found);
+	if (proof == PROOF_NONE && has_id && !target->image->is_bolted)
+		return TARGET_SAME;
 	if (proof < 0)
 		return proof;
 	if (proof == PROOF_FOR)

@@ -1,8 +1,9 @@
 /* identify.h - decides which ELF file on disk a recorded object was.
  *
- * A path proves nothing: the file may have been replaced, or have been in a container. A build-id
- * proves the code, except that all BOLTed variants of one input share one. Device and inode prove
- * the file, unless it was written to since.
+ * A path proves nothing: the file may have been replaced, or have been in a container or on another
+ * machine. A build-id vouches for the code, except that all BOLTed variants of one input share one.
+ * Device and inode prove the file, on the machine that was recorded, unless it was written to
+ * since.
  */
 #pragma once
 
@@ -12,7 +13,8 @@
 struct found_file {
 	struct image *image;
 	char *file;
-	bool is_proven; /* else the recording only fails to contradict it */
+	bool is_proven;	  /* else the recording only fails to contradict it */
+	bool is_original; /* the very file that ran, and no copy */
 };
 
 /*
@@ -28,6 +30,9 @@ void found_file_free(struct found_file *found);
 bool identify_same_inode(const struct file_identity *identity, const char *file,
 			 const struct stat *status);
 
+/* perf keeps only the first 20 bytes of a longer id. */
+bool identify_has_build_id(const struct image *image, const struct id *recorded);
+
 /* How sure it is that an object is the target, in rising order. */
 enum target_match {
 	TARGET_NONE,
@@ -39,9 +44,10 @@ enum target_match {
 	TARGET_SAME,
 };
 
-/* Returns an enum target_match, or -ENOMEM. */
+/* Returns an enum target_match, or -ENOMEM. Leaves in *found, which starts zeroed, the file that
+ * the object was, if it had to look for that and found it. */
 int identify_as_target(const struct object *object, struct timespec ended,
-		       const struct recording_target *target);
+		       const struct recording_target *target, struct found_file *found);
 
 /* No address of the object is this far from another. Never 0. @target may be NULL. */
 uint64_t identify_memory_span(const struct object *object, const struct recording_target *target);

@@ -7,6 +7,9 @@ liblbrd_a_SOURCES += \
 	%D%/count_table.c %D%/count_table.h \
 	%D%/hold.c %D%/hold.h \
 	%D%/identify.c %D%/identify.h \
+	%D%/kernel.c %D%/kernel.h \
+	%D%/layout.c %D%/layout.h \
+	%D%/moved_text.c %D%/moved_text.h \
 	%D%/objects.c %D%/objects.h \
 	%D%/perf_data.c %D%/perf_data.h \
 	%D%/perf_script.c %D%/perf_script.h \

@@ -57,6 +57,7 @@ static int intern_path(struct objects *objects, const char *path, struct path_en
 
 static void free_entry(struct object_entry *entry)
 {
+	vec_free(&entry->object.ranges);
 	free(entry->object.path);
 	free(entry);
 }
@@ -146,6 +147,14 @@ int objects_copy(struct objects *objects, struct object *object, struct labelled
 	(*out)->original = original;
 	(*out)->labelled = set;
 	return 0;
+}
+
+int object_add_range(struct object *object, struct mapped_range range)
+{
+	vec_foreach (known, &object->ranges)
+		if (known->offset == range.offset && known->size == range.size)
+			return 0;
+	return object->ranges.count < OBJECT_MAX_RANGES ? vec_push(&object->ranges, range) : 0;
 }
 
 int objects_list_id(struct objects *objects, const char *path, const struct id *id,

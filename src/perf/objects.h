@@ -13,6 +13,7 @@ enum {
 	LOCATION_BITS = 60, /* the bits above are free for flags */
 	OBJECTS_MAX = (1 << (LOCATION_BITS - LOCATION_OFFSET_BITS)) - 1,
 	OBJECT_MAX_PATH_BYTES = 4096 + 16,
+	OBJECT_MAX_RANGES = 32,
 };
 
 #define LOCATION_MASK ((UINT64_C(1) << LOCATION_BITS) - 1)
@@ -30,11 +31,32 @@ struct held_file {
 	struct timespec modified;
 };
 
+/* What one mmap event maps. */
+struct mapped_range {
+	uint64_t start, size, offset;
+};
+
+enum object_kind {
+	OBJECT_FILE,
+	OBJECT_KERNEL, /* offsets are from its symbol _text; see kernel.h */
+	OBJECT_KERNEL_FROM_STEXT,
+};
+
+/* Where a recording was made. */
+enum host {
+	HOST_UNKNOWN,
+	HOST_THIS,
+	HOST_OTHER,
+};
+
 struct object {
 	uint32_t number; /* from 1 */
 	struct file_identity identity;
 	char *path; /* without the mark of a deleted file */
 	bool is_deleted;
+	uint8_t kind;			 /* enum object_kind */
+	uint8_t host;			 /* enum host; known once the recording has been read */
+	VEC(struct mapped_range) ranges; /* the first that were mapped; see layout.h */
 	/* Its latest mapping, through which /proc may still reach it. */
 	uint32_t pid;
 	uint64_t start, end;
@@ -70,6 +92,9 @@ int objects_intern(struct objects *objects, const char *path, const struct file_
 /* The one copy of @object's file for @set, added if it is new. That for NULL is the original. */
 int objects_copy(struct objects *objects, struct object *object, struct labelled_traces *set,
 		 struct object **out, struct diag *diag);
+
+/* Notes a mapping, unless one of that part of the file is known. 0 or -ENOMEM. */
+int object_add_range(struct object *object, struct mapped_range range);
 
 /* The length of a recorded path without the mark of a deleted file. */
 size_t object_path_length(const char *path, size_t length);

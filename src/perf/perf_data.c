@@ -15,6 +15,8 @@ enum {
 	PIPE_HEADER_BYTES = 16,
 	BUILD_ID_FIELD_BYTES = 24,
 	BUILD_ID_MAX_BYTES = 20,
+	/* perf 6.12 to 6.12.5 write this many more bytes for each row than its size says. */
+	BUILD_ID_EXCESS_BYTES = 36,
 	MISC_BUILD_ID_SIZE = 1 << 15,
 	EVENT_UPDATE_NAME = 2,
 };
@@ -35,6 +37,7 @@ enum {
 
 enum feature {
 	FEATURE_BUILD_ID = 2,
+	FEATURE_HOSTNAME = 3,
 	FEATURE_CPUID = 9,
 	FEATURE_EVENT_DESC = 12,
 	FEATURE_DIR_FORMAT = 24,
@@ -99,23 +102,46 @@ static void take_build_id_row(struct cursor *rows, struct id *id, const char **p
 		length = MIN(bytes[BUILD_ID_MAX_BYTES], BUILD_ID_MAX_BYTES);
 	if (length && (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_GUEST_USER)
 		*id = id_from_build_id(bytes, length);
+	/* perf lists the kernel under the path of its vmlinux, if it found that. */
+	if ((misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL &&
+	    starts_with(basename(*path), "vmlinux"))
+		*path = KERNEL_PATH;
 }
 
+static bool are_whole_rows(struct cursor rows, size_t excess_bytes)
+{
+	while (cursor_left(&rows)) {
+		const char *path;
+		struct id id;
+
+		take_build_id_row(&rows, &id, &path);
+		cursor_take(&rows, excess_bytes);
+	}
+	return !rows.failed;
+}
+
+/* No row of a damaged table is trusted, but the files can still be known by their inodes. */
 static int read_build_ids(struct reader *reader, struct cursor *rows, struct diag *diag)
 {
+	size_t excess_bytes = are_whole_rows(*rows, 0) ? 0 : BUILD_ID_EXCESS_BYTES;
+
+	if (!are_whole_rows(*rows, excess_bytes)) {
+		reader->aggregator->report->has_damaged_ids = true;
+		return 0;
+	}
 	while (cursor_left(rows)) {
 		const char *path;
 		struct id id;
 		int ret;
 
 		take_build_id_row(rows, &id, &path);
-		if (!id.text[0])
-			continue;
-		ret = objects_list_id(&reader->aggregator->objects, path, &id, diag);
+		cursor_take(rows, excess_bytes);
+		ret = id.text[0] ? objects_list_id(&reader->aggregator->objects, path, &id, diag)
+				 : 0;
 		if (ret < 0)
 			return ret;
 	}
-	return rows->failed ? malformed("the table of build-ids", diag) : 0;
+	return 0;
 }
 
 static const char *take_sized_string(struct cursor *cursor)
@@ -156,6 +182,9 @@ static int read_feature(struct reader *reader, uint64_t feature, struct cursor *
 	switch (feature) {
 	case FEATURE_BUILD_ID:
 		return read_build_ids(reader, cursor, diag);
+	case FEATURE_HOSTNAME:
+		aggregator_set_host(reader->aggregator, take_sized_string(cursor));
+		return 0;
 	case FEATURE_CPUID:
 		aggregator_set_cpu(reader->aggregator, take_sized_string(cursor));
 		return 0;
@@ -359,7 +388,7 @@ static struct file_identity read_identity(const uint8_t *bytes, uint16_t misc)
 	return identity;
 }
 
-/* Returns false unless it is a sound record of user code. */
+/* Returns false unless it is a sound record of user code or the kernel's. */
 static bool read_mmap(struct perf_event_header header, struct cursor *body, struct mmap_event *out)
 {
 	unsigned mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
@@ -382,7 +411,9 @@ static bool read_mmap(struct perf_event_header header, struct cursor *body, stru
 	}
 	event.path = cursor_string(body);
 	*out = event;
-	return !body->failed && is_code && (!mode || mode == PERF_RECORD_MISC_USER);
+	return !body->failed && is_code &&
+	       (!mode || mode == (event.pid == UINT32_MAX ? PERF_RECORD_MISC_KERNEL
+							  : PERF_RECORD_MISC_USER));
 }
 
 static int apply_mmap(struct aggregator *aggregator, struct perf_event_header header,
@@ -415,9 +446,10 @@ static int apply_comm(struct aggregator *aggregator, struct perf_event_header he
 		      struct cursor *body, struct diag *diag)
 {
 	uint32_t pid = (uint32_t)cursor_uint(body, 4), tid = (uint32_t)cursor_uint(body, 4);
+	const char *command = (const char *)body->at;
 
 	return aggregator_comm(aggregator, pid, tid, header.misc & PERF_RECORD_MISC_COMM_EXEC,
-			       diag);
+			       command, cursor_left(body), diag);
 }
 
 /* Takes the records that take_record() queues besides samples. */
@@ -449,7 +481,8 @@ static int preview_record(struct holder *holder, const uint8_t *record, struct d
 	struct mmap_event event;
 	uint64_t pids;
 
-	if (header.type == PERF_RECORD_MMAP2 && read_mmap(header, &body, &event))
+	if (header.type == PERF_RECORD_MMAP2 && read_mmap(header, &body, &event) &&
+	    event.pid != UINT32_MAX)
 		return holder_mmap(holder, &event, diag);
 	if (header.type != PERF_RECORD_FORK)
 		return 0;

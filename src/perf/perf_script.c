@@ -127,9 +127,11 @@ static int take_mmap(struct reader *reader, struct substring slice, struct diag 
 	if (!blank)
 		return 0;
 	is_code = memchr(slice.at, 'x', (size_t)(blank - slice.at));
-	if (!is_code || event.pid == UINT32_MAX)
+	if (!is_code)
 		return 0;
 	snprintf(path, sizeof(path), "%.*s", (int)(slice.end - blank - 1), blank + 1);
+	if (event.pid == UINT32_MAX)
+		return aggregator_mmap(reader->aggregator, &event, diag);
 	if (!reader->mapped_count || reader->mapped_pid != event.pid)
 		reader->mapped_count = MIN(reader->mapped_count + 1, 2);
 	reader->mapped_pid = event.pid;
@@ -142,10 +144,15 @@ static int take_comm(struct reader *reader, struct substring slice, struct diag 
 	const char *colon = memrchr(slice.at, ':', slice_length(slice));
 	struct substring ids = { colon ? colon + 1 : slice.end, slice.end };
 	uint32_t pid, tid;
+	bool is_exec;
 
 	if (!take_pid_and_tid(&ids, "/", &pid, &tid))
 		return malformed("the comm event", diag);
-	return aggregator_comm(reader->aggregator, pid, tid, slice_take(&slice, " exec"), diag);
+	slice.end = colon;
+	is_exec = slice_take(&slice, " exec");
+	slice_take(&slice, ": ");
+	return aggregator_comm(reader->aggregator, pid, tid, is_exec, slice.at, slice_length(slice),
+			       diag);
 }
 
 static int take_record(struct reader *reader, const struct script_line *fields, struct diag *diag)
@@ -340,6 +347,18 @@ static bool continues_sample(const struct reader *reader, struct substring line,
 	       ((reader->has_frame && fields->stack.at == rest.at) || is_source_line(line, fields));
 }
 
+/* Hands the value to @set, if this is the line of --header that starts with @key. */
+static void take_header(struct reader *reader, struct substring line, const char *key,
+			void (*set)(struct aggregator *aggregator, const char *value))
+{
+	char value[HOST_NAME_MAX + 1];
+
+	if (!slice_take(&line, key))
+		return;
+	snprintf(value, sizeof(value), "%.*s", (int)slice_length(line), line.at);
+	set(reader->aggregator, value);
+}
+
 static int take_line(struct reader *reader, struct substring line, struct diag *diag)
 {
 	struct substring rest = line;
@@ -351,12 +370,8 @@ static int take_line(struct reader *reader, struct substring line, struct diag *
 		take_frame(reader, line, number);
 		return 0;
 	}
-	if (slice_take(&rest, "# cpuid : ")) {
-		char cpuid[64];
-
-		snprintf(cpuid, sizeof(cpuid), "%.*s", (int)slice_length(rest), rest.at);
-		aggregator_set_cpu(reader->aggregator, cpuid);
-	}
+	take_header(reader, line, "# cpuid : ", aggregator_set_cpu);
+	take_header(reader, line, "# hostname : ", aggregator_set_host);
 	slice_skip_blanks(&rest);
 	if (rest.at == rest.end || is_comment(line))
 		return close_sample(reader, diag);

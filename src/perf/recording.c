@@ -25,6 +25,7 @@ enum recording_format recording_probe(const uint8_t *data, size_t length)
 static int read_all(struct aggregator *aggregator, enum recording_format format,
 		    struct trace_set *traces, struct diag *diag)
 {
+	const struct recording_target *target = aggregator->options->target;
 	int ret = format == RECORDING_DATA ? perf_data_read(aggregator, diag)
 					   : perf_script_read(aggregator, diag);
 
@@ -32,6 +33,11 @@ static int read_all(struct aggregator *aggregator, enum recording_format format,
 		return ret;
 	if (!aggregator->report->sample_count)
 		return diag_fail(diag, -ENODATA, "the recording holds no samples");
+	if (target && target->image->is_kernel && !aggregator->kernel.address)
+		return diag_fail(
+			diag, -ENODATA,
+			"the recording does not say where the kernel was loaded; record with "
+			"kernel.kptr_restrict=0, and give perf script --show-mmap-events");
 	if (!aggregator->objects.all.count)
 		return diag_fail(
 			diag, -ENODATA, "the recording holds no mmap events%s",

@@ -2,9 +2,11 @@
 
 static const char *const fate_texts[FATE_COUNT] = {
 	[FATE_KEPT] = "kept",
-	[FATE_KERNEL] = "lost: in the kernel or a guest",
+	[FATE_KERNEL] = "lost: in the kernel or a guest; --binary vmlinux keeps the kernel's",
+	[FATE_MODULE] = "left out: in kernel modules or BPF programs",
+	[FATE_WRONG_PATH] = "left out: on a wrong speculative path",
 	[FATE_PADDING] = "lost: 0x0/0x0 padding",
-	[FATE_UNMAPPED] = "lost: in no mapped file (JIT code, the vDSO, anonymous huge pages)",
+	[FATE_UNMAPPED] = "lost: in no mapped file (JIT code, the vDSO)",
 	[FATE_UNKNOWN_PROCESS] = "lost: no mmap or fork event tells of the process",
 	[FATE_OTHER_PROCESS] = "left out: in other processes",
 	[FATE_OTHER_BINARY] = "left out: in other binaries",
@@ -15,6 +17,9 @@ static const char *const fate_texts[FATE_COUNT] = {
 	[FATE_FILE_MISSING] = "lost: the file is missing or deleted; name a copy with --binary",
 	[FATE_FILE_UNUSABLE] = "lost: the file is no readable ELF file of a supported architecture",
 	[FATE_FILE_CHANGED] = "lost: the file on disk is not the one recorded",
+	[FATE_FILE_UNPROVEN] =
+		"lost: nothing shows that the file at this path ran; name it with --binary",
+	[FATE_OTHER_LAYOUT] = "lost: the file that ran was laid out otherwise; name that very file",
 	[FATE_OUTSIDE_CODE] = "lost: outside the file's executable segments",
 	[FATE_SKYLAKE] = "lost: Skylake may have recorded them twice",
 };
@@ -30,6 +35,8 @@ static const char *const loss_names[FATE_COUNT] = {
 	[FATE_FILE_MISSING] = "file-missing",
 	[FATE_FILE_UNUSABLE] = "file-unusable",
 	[FATE_FILE_CHANGED] = "file-changed",
+	[FATE_FILE_UNPROVEN] = "file-unproven",
+	[FATE_OTHER_LAYOUT] = "other-layout",
 	[FATE_OUTSIDE_CODE] = "outside-code",
 };
 
@@ -134,6 +141,8 @@ void recording_report_write(const struct recording_report *report, const char *n
 	write_counts(&rest, out);
 	write_count(report->overrun_count, "record", "records",
 		    "lost: perf's buffers were full; raise its -m or lower its -F", out);
+	if (report->has_damaged_ids)
+		writer_text(out, "  its table of build-ids is damaged, and was not used\n");
 	if (report->cut.text[0])
 		writer_printf(out, "  kept up to %s\n", report->cut.text);
 }

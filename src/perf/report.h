@@ -14,7 +14,9 @@
 enum recording_fate {
 	FATE_KEPT,
 	FATE_KERNEL,
+	FATE_MODULE,
 	FATE_PADDING,
+	FATE_WRONG_PATH,
 	FATE_UNMAPPED,
 	FATE_UNKNOWN_PROCESS,
 	FATE_OTHER_PROCESS,
@@ -26,6 +28,8 @@ enum recording_fate {
 	FATE_FILE_MISSING,
 	FATE_FILE_UNUSABLE,
 	FATE_FILE_CHANGED,
+	FATE_FILE_UNPROVEN,
+	FATE_OTHER_LAYOUT,
 	FATE_OUTSIDE_CODE,
 	FATE_SKYLAKE,
 	FATE_COUNT,
@@ -55,6 +59,7 @@ struct recording_report {
 	uint64_t fingerprint;		       /* tells this recording from any other */
 	char events[TRACE_EVENT_SIZE]; /* the names of the first few, with spaces between them */
 	VEC(int) descriptors;	       /* through which the binaries' files can be read */
+	bool has_damaged_ids;	       /* its table of build-ids was passed over */
 	bool is_complete;	       /* all of it was read, and the counts add up */
 	struct diag cut;	       /* where the recording broke off; else empty */
 };

@@ -266,6 +266,8 @@ static bool take_flags(struct substring *slice, uint64_t *out)
 	enum {
 		SHORTEST = sizeof("P/-/-/0") - 1
 	};
+	static const char wrong_path[] = "/SPEC_WRONG_PATH";
+	const char *type;
 	uint64_t cycles;
 	char prediction;
 
@@ -280,10 +282,14 @@ static bool take_flags(struct substring *slice, uint64_t *out)
 	slice->at += SHORTEST - 1;
 	if (!slice_take_decimal(slice, &cycles))
 		return false;
+	type = slice->at;
 	if (slice_take(slice, "/RET"))
 		*out |= (uint64_t)PERF_BR_RET << BRANCH_TYPE_SHIFT;
 	while (slice->at < slice->end && !is_blank(*slice->at))
 		slice->at++;
+	if ((size_t)(slice->at - type) >= strlen(wrong_path) &&
+	    memcmp(slice->at - strlen(wrong_path), wrong_path, strlen(wrong_path)) == 0)
+		*out |= BRANCH_WRONG_PATH;
 	return true;
 }
 

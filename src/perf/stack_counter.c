@@ -51,6 +51,18 @@ static uint64_t age_mark(size_t newer_count)
 	       << AGE_SHIFT;
 }
 
+static bool is_wrong_path(uint64_t flags)
+{
+	return (flags & BRANCH_SPECULATION_MASK) == BRANCH_WRONG_PATH;
+}
+
+static inline void count_branch(struct count_table *table, uint64_t source, uint64_t target,
+				uint64_t flags, uint64_t run_end)
+{
+	count_table_add(table, source | flags << PREDICTION_SHIFT,
+			target | flags >> BRANCH_TYPE_SHIFT << TYPE_SHIFT, run_end, 1);
+}
+
 /* Inlined for each value of @marks_age, so that the usual loop has no test for it. */
 static inline __attribute__((always_inline)) void count_branches(struct stack_counts *counts,
 								 const struct waiting_stack *stack,
@@ -66,6 +78,11 @@ static inline __attribute__((always_inline)) void count_branches(struct stack_co
 	for (; branch < end; branch++) {
 		uint64_t source = branch->from, target = branch->to, flags = branch->flags, age;
 
+		/* The run went past it. */
+		if (unlikely(is_wrong_path(flags))) {
+			counts->lost[FATE_WRONG_PATH]++;
+			continue;
+		}
 		if (likely(source - recent.start < recent.size &&
 			   target - recent.start < recent.size)) {
 			source += recent.to_location;
@@ -83,11 +100,43 @@ static inline __attribute__((always_inline)) void count_branches(struct stack_co
 			source = location_of(stack->space, source, &recent);
 		}
 		age = marks_age ? age_mark(newer_count++) : 0;
-		count_table_add(&table, source | age | flags << PREDICTION_SHIFT,
-				target | flags >> BRANCH_TYPE_SHIFT << TYPE_SHIFT, run_end, 1);
+		count_branch(&table, source | age, target, flags, run_end);
 		run_end = source | no_runs;
 	}
 	counts->table.room = table.room;
+}
+
+/* A stack of user code alone may still show where interrupts entered and left the kernel. */
+static bool has_kernel_code(const struct branch_entry *branches, size_t depth)
+{
+	for (size_t i = 0; i < depth; i++)
+		if (is_kernel_address(branches[i].from & branches[i].to))
+			return true;
+	return false;
+}
+
+/* Counts the entries that the pass over user code has given up as the kernel's. */
+static void count_kernel_branches(struct stack_counts *counts, const struct waiting_stack *stack,
+				  const struct branch_entry *branches, size_t depth)
+{
+	uint64_t run_end = TRACE_NONE;
+
+	for (const struct branch_entry *branch = branches; branch < branches + depth; branch++) {
+		uint64_t source = is_kernel_address(branch->from)
+					  ? kernel_location(stack->kernel, branch->from)
+					  : 0;
+		uint64_t target = is_kernel_address(branch->to)
+					  ? kernel_location(stack->kernel, branch->to)
+					  : 0;
+
+		if (is_wrong_path(branch->flags))
+			continue;
+		if (source || target) {
+			counts->lost[FATE_KERNEL]--;
+			count_branch(&counts->table, source, target, branch->flags, run_end);
+		}
+		run_end = source && !stack->is_filtered ? source : TRACE_NONE;
+	}
 }
 
 bool stack_trace(const struct count_slot *slot, bool fixes_skylake, struct trace *out)
@@ -135,7 +184,10 @@ static void lose_branches(uint64_t *lost, const struct branch_entry *branches, s
 	for (size_t i = 0; i < depth; i++) {
 		uint64_t both = branches[i].from | branches[i].to;
 
-		lost[is_kernel_address(both) ? FATE_KERNEL : both ? fate : FATE_PADDING]++;
+		if (is_wrong_path(branches[i].flags))
+			lost[FATE_WRONG_PATH]++;
+		else
+			lost[is_kernel_address(both) ? FATE_KERNEL : both ? fate : FATE_PADDING]++;
 	}
 }
 
@@ -151,7 +203,7 @@ static int count_stack(const struct stack_counter *counter, struct stack_counts 
 		counts->malformed_line = stack->line;
 		return depth;
 	}
-	ret = stack->fate == FATE_KEPT ? count_table_reserve(&counts->table, (size_t)depth) : 0;
+	ret = count_table_reserve(&counts->table, (size_t)depth);
 	if (ret < 0)
 		return ret;
 	if (stack->fate == FATE_OTHER_PROCESS)
@@ -162,6 +214,8 @@ static int count_stack(const struct stack_counter *counter, struct stack_counts 
 		count_branches(counts, stack, branches, SKYLAKE_DEPTH, true);
 	else
 		count_branches(counts, stack, branches, (size_t)depth, false);
+	if (stack->kernel.address && has_kernel_code(branches, (size_t)depth))
+		count_kernel_branches(counts, stack, branches, (size_t)depth);
 	return 0;
 }
 

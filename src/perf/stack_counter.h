@@ -12,7 +12,7 @@
 
 #include "base/thread.h"
 #include "perf/count_table.h"
-#include "perf/recording.h"
+#include "perf/kernel.h"
 #include "perf/tasks.h"
 
 enum {
@@ -29,12 +29,15 @@ enum {
 	BRANCH_MISPREDICTED = 1 << 0,
 	BRANCH_PREDICTED = 1 << 1,
 	BRANCH_TYPE_SHIFT = 20,
+	BRANCH_SPECULATION_MASK = 3 << 24,
+	BRANCH_WRONG_PATH = 1 << 24, /* AMD records what it began to run and took back */
 };
 
 struct waiting_stack {
 	const void *data; /* struct branch_entry, or what parse() takes */
 	struct address_space *space;
-	uint64_t line; /* for parse() */
+	struct kernel_mapping kernel; /* zeroed unless its branches are wanted */
+	uint64_t line;		      /* for parse() */
 	uint32_t bytes;
 	bool is_filtered, may_be_skylake;
 	uint8_t fate; /* FATE_KEPT unless it is only to be counted as lost */
@@ -77,8 +80,3 @@ void stack_counter_free(struct stack_counter *counter);
 /* The trace in a slot of the table, with locations as its addresses. Returns false for one that
  * @fixes_skylake drops. */
 bool stack_trace(const struct count_slot *slot, bool fixes_skylake, struct trace *out);
-
-static inline bool is_kernel_address(uint64_t address)
-{
-	return address >> 63;
-}

@@ -5,7 +5,6 @@
 enum {
 	/* Samples trail an exit, so this many finished tasks are remembered. */
 	EXITED_KEPT = 4096,
-	HUGE_PAGE_BYTES = 2 << 20,
 };
 
 /* A thread, or with id == pid a process. */
@@ -194,22 +193,19 @@ static size_t first_above(const struct address_space *space, uint64_t address)
 	return low;
 }
 
-const struct mapping *space_find(const struct address_space *space, uint64_t address)
+const struct mapping *space_overlap(const struct address_space *space, uint64_t start,
+				    uint64_t size)
 {
-	size_t index = first_above(space, address);
+	size_t index = first_above(space, start);
 
-	if (index == space->count || space->mappings[index].start > address)
+	if (index == space->count || space->mappings[index].start > start + (size - 1))
 		return NULL;
 	return &space->mappings[index];
 }
 
-/* Programs copy their text onto anonymous huge pages at the same address. Only for the program
- * itself is that certain: a library may have been unloaded, which leaves no event. */
-static bool is_moved_text(const struct address_space *space, const struct mapping *old,
-			  const struct mapping *anonymous)
+const struct mapping *space_find(const struct address_space *space, uint64_t address)
 {
-	return (anonymous->start | anonymous->size) % HUGE_PAGE_BYTES == 0 &&
-	       location_object(old->start + old->to_location) == space->program;
+	return space_overlap(space, address, 1);
 }
 
 /* Fills @space with the mappings of @old, and @added over them. It adds at most two. */
@@ -225,10 +221,6 @@ static void overlay(struct address_space *space, const struct address_space *old
 		const struct mapping *under = &old->mappings[i];
 		bool overlaps = i < old->count && under->start < end;
 
-		if (overlaps && is_anonymous && is_moved_text(old, under, added)) {
-			space->mappings[space->count++] = *under;
-			continue;
-		}
 		if (overlaps && under->start < added->start)
 			space->mappings[space->count++] =
 				(struct mapping){ under->start, added->start - under->start,
@@ -248,13 +240,6 @@ static void overlay(struct address_space *space, const struct address_space *old
 	space->count += old->count - i;
 }
 
-static bool overlaps_any(const struct address_space *space, const struct mapping *range)
-{
-	size_t index = first_above(space, range->start);
-
-	return index < space->count && space->mappings[index].start < range->start + range->size;
-}
-
 int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, uint64_t offset,
 	      const struct object *object, struct diag *diag)
 {
@@ -271,7 +256,7 @@ int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, 
 		return ret;
 	leave_process(tasks, task);
 	old = task->space ? task->space : &empty;
-	if (!object && !overlaps_any(old, &added))
+	if (!object && !space_overlap(old, start, size))
 		return 0;
 	if (old->count >= TASKS_MAX_PROCESS_MAPPINGS || tasks->mapping_count >= TASKS_MAX_MAPPINGS)
 		return diag_fail(diag, -E2BIG, "over %d mappings in a process, or %d in all",
@@ -280,6 +265,7 @@ int tasks_map(struct tasks *tasks, uint32_t pid, uint64_t start, uint64_t size, 
 	if (!space)
 		return diag_nomem(diag);
 	space->holders = 1;
+	space->has_run = old->has_run;
 	space->labelled = old->labelled;
 	space->is_mixed = old->labelled;
 	space->program = old->program ? old->program : number;

@@ -15,6 +15,14 @@ enum {
 	TASKS_MAX_MAPPINGS = 1 << 25,
 };
 
+struct mmap_event {
+	uint32_t pid, tid;
+	uint64_t start, size, offset;
+	struct file_identity identity;
+	const char *path;
+	bool is_made_up; /* by perf, for a process that was running already */
+};
+
 /* The location of an address in it is address + to_location. */
 struct mapping {
 	uint64_t start, size, to_location;
@@ -25,6 +33,7 @@ struct address_space {
 	uint32_t program;		  /* the number of the first object that was mapped */
 	struct labelled_traces *labelled; /* whose copies of the objects it maps; see cgroups.h */
 	bool is_mixed;			  /* it maps other objects too */
+	bool has_run; /* a sample has struck in it, or in one that it replaces */
 	size_t count;
 	struct mapping mappings[]; /* of code, by address, disjoint */
 };
@@ -67,6 +76,10 @@ static inline struct address_space *space_hold(struct address_space *space)
 }
 
 void tasks_release(struct tasks *tasks, struct address_space *space);
+
+/* The first mapping in that range, or NULL. */
+const struct mapping *space_overlap(const struct address_space *space, uint64_t start,
+				    uint64_t size);
 
 /* The mapping that holds @address, or NULL. */
 const struct mapping *space_find(const struct address_space *space, uint64_t address);

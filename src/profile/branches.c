@@ -2,6 +2,7 @@
  *
  * One impossible edge makes llvm-bolt discard the profile of a whole function, so none is kept.
  */
+#include "binary/patch_sites.h"
 #include "profile/passes.h"
 
 /* What all traces with one `branch` share. */
@@ -9,6 +10,7 @@ struct source {
 	struct location location;
 	struct insn insn; /* zeroed unless one starts at the location */
 	struct place place;
+	const struct patch_site *site; /* or NULL */
 	bool is_return;
 	bool is_branch; /* there is an edge to write, unless it is a return */
 };
@@ -62,17 +64,28 @@ static bool is_possible(struct resolve_task *task, const struct source *source,
 	return target->function != source->location.function || reaches_block(task, source, target);
 }
 
+/* A kernel's patched call still calls, if not what the file says. */
+static bool is_redirected_call(const struct source *source, const struct location *target)
+{
+	return source->site && insn_is_branch(source->insn.kind) && target->function &&
+	       !target->offset;
+}
+
 static void find_source(struct resolve_task *task, struct source *source,
 			const struct trace *traces, size_t count)
 {
 	uint64_t branch = traces->branch;
 
 	source->insn = (struct insn){ 0 };
+	source->site = patch_site_at(task->binary, branch);
 	source->is_return = branch == TRACE_EXTERNAL_RETURN;
 	source->is_branch = branch < TRACE_EXTERNAL_RETURN;
 	if (location_move(task, &source->location, branch)) {
 		if (location_starts_instruction(task, &source->location))
 			source->insn = location_decode(task, &source->location);
+		if (source->site && source->site->kind == PATCH_STATIC_KEY && source->insn.length)
+			source->insn = (struct insn){ source->site->target, source->insn.length,
+						      INSN_CONDITIONAL };
 		source->is_return = source->insn.kind == INSN_RETURN;
 	} else if (source->is_branch) {
 		/* With no code to look at, one R record speaks for the address. */
@@ -86,7 +99,9 @@ static uint8_t judge(struct resolve_task *task, const struct source *source,
 		     const struct trace *trace)
 {
 	bool is_inside = source->location.function;
-	bool is_written = source->is_branch && !source->is_return;
+	bool is_return = source->is_return || (source->site && source->site->kind == PATCH_RETURN &&
+					       trace->from != source->insn.target);
+	bool is_written = source->is_branch && !is_return;
 	double count = (double)trace->count;
 	struct location target = source->location;
 
@@ -96,7 +111,11 @@ static uint8_t judge(struct resolve_task *task, const struct source *source,
 	task->fit.branches += is_inside ? count : 0;
 	if (!is_inside && !target.function) {
 		task->fit.outside += count;
-	} else if (is_inside && !is_possible(task, source, trace, &target)) {
+	} else if (is_inside && !is_possible(task, source, trace, &target) &&
+		   !is_redirected_call(source, &target)) {
+		/* These happened, but the file has no such edge. */
+		if (source->site || binary_is_entry_code(task->binary, trace->from))
+			return is_return ? VERDICT_RETURN : 0;
 		task->fit.impossible_branches += count;
 		task->fit.misfits += count;
 		return VERDICT_IMPOSSIBLE;
@@ -105,7 +124,7 @@ static uint8_t judge(struct resolve_task *task, const struct source *source,
 			      &(struct edge){ source->place, location_place(task, &target, false),
 					      trace->count, trace->mispreds });
 	}
-	return source->is_return ? VERDICT_RETURN : 0;
+	return is_return ? VERDICT_RETURN : 0;
 }
 
 void branches_resolve(struct resolve_task *task, const struct trace *traces, size_t first,

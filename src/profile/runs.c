@@ -1,4 +1,5 @@
 /* runs.c - the straight run of each trace, as steps from one block to the next. */
+#include "binary/patch_sites.h"
 #include "profile/passes.h"
 
 /* A longer run that leaves its function is a fault of the hardware's. */
@@ -44,7 +45,7 @@ static void flush_steps(struct resolve_task *task, struct steps *steps)
 		edge.from.function = edge.to.function = location_owner(task, location);
 		edge.to.offset = entry ? entry->input_offset : steps->cfg->blocks[i].start;
 		edge.count = (uint64_t)MIN(step >> RUN_COUNT_BITS, COUNT_MAX);
-		if (step)
+		if (step && (entry || steps->cfg->blocks[i - 1].flags & BLOCK_FALLS_THROUGH))
 			task_add_edge(task, &edge);
 		/* BAT does not know a block's last instruction, so a step starts at its first. */
 		edge.from.offset = entry ? entry->input_offset : steps->cfg->blocks[i].last;
@@ -110,7 +111,19 @@ static bool continues_call(const struct steps *steps, const struct trace *trace,
 	       (is_return || !(block->flags & (BLOCK_ENTRY | BLOCK_LANDING_PAD)));
 }
 
-static bool step_through_blocks(struct steps *steps, const struct trace *trace, bool is_return)
+/* A jump that a kernel has patched away lets a run pass, though that step gets no edge. */
+static bool can_run_past(const struct binary *binary, uint64_t function, const struct block *block)
+{
+	const struct patch_site *site;
+
+	if (block->flags & BLOCK_FALLS_THROUGH)
+		return true;
+	site = patch_site_at(binary, function + block->last);
+	return site && site->kind != PATCH_RETURN;
+}
+
+static bool step_through_blocks(const struct binary *binary, struct steps *steps,
+				const struct trace *trace, bool is_return)
 {
 	const struct cfg *cfg = steps->cfg;
 	uint64_t address = steps->location.function->address, to = trace->to - address;
@@ -123,7 +136,7 @@ static bool step_through_blocks(struct steps *steps, const struct trace *trace, 
 	next = steps->block + 1;
 	steps->reach = MAX(steps->reach, next);
 	for (; steps->reach < cfg->block_count && blocks[steps->reach].start <= to; steps->reach++)
-		if (!(blocks[steps->reach - 1].flags & BLOCK_FALLS_THROUGH))
+		if (!can_run_past(binary, address, &blocks[steps->reach - 1]))
 			return false;
 	end = next + (uint32_t)count_up_to(blocks + next, steps->reach - next, start, to);
 	add_steps(steps, next - continues_call(steps, trace, is_return, steps->block), end,
@@ -132,12 +145,14 @@ static bool step_through_blocks(struct steps *steps, const struct trace *trace, 
 }
 
 /* Judges a stretch of code by its first instructions, where there are no blocks to judge it by. */
-static bool runs_straight(const struct binary *binary, const uint8_t *code, uint64_t bytes)
+static bool runs_straight(const struct binary *binary, const struct function *function,
+			  uint64_t offset, uint64_t bytes)
 {
 	for (uint64_t at = 0; at < MIN(bytes, MAX_DECODED_BYTES);) {
-		struct insn insn = insn_decode(binary->image->arch, code + at, 0);
+		struct insn insn =
+			insn_decode(binary->image->arch, function->code + offset + at, 0);
 
-		if (!insn.length)
+		if (!insn.length || patch_site_at(binary, function->address + offset + at))
 			return true;
 		at += insn.length;
 		if (insn_is_barrier(insn.kind) && at <= bytes)
@@ -165,9 +180,8 @@ static bool step_through_entries(const struct resolve_task *task, struct steps *
 		const struct bat_entry *entry = &entries[steps->reach];
 		uint32_t at = steps->reach > next ? entry[-1].output_offset : start;
 
-		if (!entry->is_branch &&
-		    !runs_straight(task->binary, steps->location.function->code + at,
-				   entry->output_offset - at))
+		if (!entry->is_branch && !runs_straight(task->binary, steps->location.function, at,
+							entry->output_offset - at))
 			return false;
 	}
 	end = next + (uint32_t)count_up_to(entries + next, steps->reach - next, output_offset, to);
@@ -198,9 +212,11 @@ static double *follow_run(struct resolve_task *task, struct steps *steps, const 
 		return step_through_entries(task, steps, trace, is_return) ? NULL
 									   : &fit->impossible_runs;
 	if (steps->cfg && function_holds(function, trace->to))
-		return step_through_blocks(steps, trace, is_return) ? NULL : &fit->impossible_runs;
+		return step_through_blocks(task->binary, steps, trace, is_return)
+			       ? NULL
+			       : &fit->impossible_runs;
 	if (image_section_at(image, trace->from) != image_section_at(image, trace->to) ||
-	    !runs_straight(task->binary, function->code + (trace->from - function->address),
+	    !runs_straight(task->binary, function, trace->from - function->address,
 			   trace->to - trace->from))
 		return &fit->impossible_runs;
 	return function_is_plt(function) ? NULL : &fit->unanalysed_runs;

@@ -1,4 +1,5 @@
 /* samples.c - plain samples and memory samples. */
+#include "binary/patch_sites.h"
 #include "profile/passes.h"
 
 /* For density, a block under BAT is followed over this many calls in each direction. */
@@ -46,7 +47,8 @@ void samples_resolve(struct resolve_task *task, const struct trace *traces, size
 			continue;
 		}
 		/* Evidence of another build, but harmless: llvm-bolt only asks for the block. */
-		if (!location_starts_instruction(task, &location))
+		if (!location_starts_instruction(task, &location) &&
+		    !patch_site_at(task->binary, trace->from))
 			task->fit.misfits += count;
 		task_add_edge(task, &(struct edge){ location_place(task, &location, false),
 						    { PLACE_EXTERNAL, 0 },

@@ -233,12 +233,12 @@ class MadeToOrder(harness.TestCase):
             recording = self.start()
             recording.mmap(10, path, BIAS, 2**21)
             recording.sample(10, self.tiny.loop())
-            recording.mmap(20, path, BIAS, 2**21)  # moved before perf started
+            recording.mmap(20, path, BIAS, 2**21)  # where this process has no text
             recording.load(20, self.tiny.elf, OTHER_BIAS)
             recording.sample(20, self.tiny.loop())
             recording.mmap(10, path, BIAS, 2**16)
             recording.sample(10, self.tiny.loop())
-            self.assertEqual(counted(self.check(recording, self.tiny.turns(1)), "in no mapped file"), 6)
+            self.assertEqual(counted(self.check(recording, self.tiny.turns(2)), "in no mapped file"), 3)
 
     def test_the_given_file_stands_for_one_that_is_gone(self):
         for path, build_id in (("/gone/with spaces (1)/tiny (deleted)", None), ("/gone/renamed", self.tiny.build_id)):

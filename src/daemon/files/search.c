@@ -179,7 +179,7 @@ out:
 }
 
 static int find_companion(const struct requester *requester, const struct store_binary *stored,
-			  struct diag *diag)
+			  bool is_needed, struct diag *diag)
 {
 	int ret = find_waiting_companion(requester->daemon->store, &stored->id, diag);
 
@@ -190,7 +190,7 @@ static int find_companion(const struct requester *requester, const struct store_
 		return ret;
 	ret = download_file(requester, &stored->id, STORE_COMPANION, diag);
 	/* To a server, an unstripped file without DWARF is only an executable. */
-	return ret ? ret : download_file(requester, &stored->id, STORE_CODE, diag);
+	return ret || !is_needed ? ret : download_file(requester, &stored->id, STORE_CODE, diag);
 }
 
 /* Another request may have stored the file first, so look again whatever a search gave. */
@@ -206,7 +206,6 @@ static int require_code(const struct requester *requester, struct store_binary *
 			struct diag *diag)
 {
 	struct store *store = requester->daemon->store;
-	/* While the traces were read, a richer companion may have taken the old one's place. */
 	int ret = refresh(store, stored, diag);
 
 	if (ret < 0 || stored->files[STORE_CODE].bytes)
@@ -223,22 +222,44 @@ static int require_code(const struct requester *requester, struct store_binary *
 			 stored->id.text);
 }
 
+/* An upload may replace the companion, and have the old one deleted, before that is opened. */
+static int open_latest(struct daemon *daemon, struct store_binary *stored,
+		       const struct binary **out, struct diag *diag)
+{
+	for (;;) {
+		uint64_t tried = stored->files[STORE_COMPANION].hash;
+		int ret = analysis_cache_acquire(daemon->cache, stored, out, diag);
+		struct diag ignored;
+
+		if (ret != -ENOENT || refresh(daemon->store, stored, &ignored) < 0 ||
+		    !stored->files[STORE_CODE].bytes ||
+		    stored->files[STORE_COMPANION].hash == tried)
+			return ret;
+	}
+}
+
 static int open_with_symbols(const struct requester *requester, struct store_binary *stored,
 			     const struct binary **out, struct diag *diag)
 {
 	struct daemon *daemon = requester->daemon;
-	int ret = analysis_cache_acquire(daemon->cache, stored, out, diag);
+	const struct binary *binary = NULL;
+	int ret = open_latest(daemon, stored, &binary, diag);
 	struct diag cause;
 
-	if (ret != -ENODATA)
+	if (ret == 0 && !locate_is_partly_stripped(binary)) {
+		*out = binary;
+		return 0;
+	}
+	analysis_cache_release(daemon->cache, binary);
+	if (ret < 0 && ret != -ENODATA)
 		return ret;
-	ret = find_companion(requester, stored, diag);
+	ret = find_companion(requester, stored, ret < 0, diag);
 	if (ret < 0)
 		return ret;
 	ret = refresh(daemon->store, stored, diag);
 	if (ret < 0)
 		return ret;
-	ret = analysis_cache_acquire(daemon->cache, stored, out, diag);
+	ret = open_latest(daemon, stored, out, diag);
 	if (ret != -ENODATA)
 		return ret;
 	cause = *diag;

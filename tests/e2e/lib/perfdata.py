@@ -9,8 +9,8 @@ from lib.harness import run
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCH_STACK = (1 << bit for bit in range(12))
 IDENTIFIER = 1 << 16
 BRANCH_ANY, BRANCH_ANY_CALL, BRANCH_CALL_STACK, BRANCH_HW_INDEX = 1 << 3, 1 << 4, 1 << 11, 1 << 17
-MISPREDICTED, PREDICTED, RETURN = 1, 2, 6 << 20
-USER = 2
+MISPREDICTED, PREDICTED, RETURN, WRONG_PATH = 1, 2, 6 << 20, 1 << 24
+KERNEL, USER = 1, 2
 KERNEL_ADDRESS = 0xFFFFFFFF81000000
 
 
@@ -55,9 +55,10 @@ def code_segments(elf):
 class Recording:
     """Records are kept in the order of the calls. Each is later than the last, unless it is given a time."""
 
-    def __init__(self, *events, cpuid="AuthenticAMD,25,1,1"):
+    def __init__(self, *events, cpuid="AuthenticAMD,25,1,1", host=os.uname().nodename):
         self.events = events or (Event(),)
         self.cpuid = cpuid
+        self.host = host
         self.records = []
         self.build_ids = {}
         self.now = 10**9
@@ -85,6 +86,11 @@ class Recording:
                       identity=identity if inode else bytes(24), time=time)
         if build_id:
             self.build_ids[str(path or elf)] = bytes.fromhex(build_id)
+
+    def kernel(self, address, build_id, symbol="_text"):
+        """Says that the kernel's `symbol` is at `address`."""
+        self.mmap(2**32 - 1, f"[kernel.kallsyms]{symbol}", address, 2**24, address, misc=KERNEL)
+        self.build_ids["[kernel.kallsyms]"] = bytes.fromhex(build_id)
 
     def exec(self, pid, name="program", time=None):
         self.add(3, struct.pack("<II", pid, pid) + padded(name), USER | 1 << 13, pid, time)
@@ -120,7 +126,7 @@ class Recording:
     def features(self):
         described = (event.attr() + struct.pack("<I", 1) + sized(event.name) + words(number)
                      for number, event in enumerate(self.events, 1))
-        return {9: sized(self.cpuid),
+        return {**({3: sized(self.host)} if self.host else {}), 9: sized(self.cpuid),
                 12: struct.pack("<II", len(self.events), self.events[0].attr_bytes) + b"".join(described)}
 
     def build_id_rows(self):
