@@ -82,6 +82,23 @@ static uint64_t sum(const uint64_t *counts)
 	return total;
 }
 
+static struct recording_counts total_counts(const struct recording_report *report)
+{
+	struct recording_counts total = report->elsewhere;
+
+	vec_foreach (binary, &report->binaries)
+		recording_counts_add(&total, &binary->counts);
+	return total;
+}
+
+double recording_samples_per_branch(const struct recording_report *report)
+{
+	struct recording_counts total = total_counts(report);
+	uint64_t stacks = report->sample_count - MIN(sum(total.samples), report->sample_count);
+
+	return sum(total.branches) ? (double)stacks / (double)sum(total.branches) : 0;
+}
+
 static void write_count(uint64_t count, const char *one, const char *many, const char *fate,
 			struct writer *out)
 {
@@ -120,11 +137,9 @@ static void write_binary(const struct recording_binary *binary, struct writer *o
 void recording_report_write(const struct recording_report *report, const char *name,
 			    struct writer *out)
 {
-	struct recording_counts rest = report->elsewhere, total = report->elsewhere;
+	struct recording_counts rest = report->elsewhere, total = total_counts(report);
 	bool has_kept = recording_has_kept(report);
 
-	vec_foreach (binary, &report->binaries)
-		recording_counts_add(&total, &binary->counts);
 	writer_printable(out, name);
 	writer_printf(out, ": %" PRIu64 " samples with %" PRIu64 " branches\n",
 		      report->sample_count, sum(total.branches));

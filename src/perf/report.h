@@ -74,6 +74,15 @@ static inline void recording_report_note(struct recording_report *report, const 
 /* A word for the fate, such as "file-missing"; NULL if it is no loss. */
 const char *recording_loss_name(enum recording_fate fate);
 
+/* What one branch counts for among the samples of a complete report. */
+double recording_samples_per_branch(const struct recording_report *report);
+
+static inline double recording_samples(const struct recording_counts *counts,
+				       enum recording_fate fate, double per_branch)
+{
+	return (double)counts->samples[fate] + (double)counts->branches[fate] * per_branch;
+}
+
 bool recording_has_kept(const struct recording_report *report);
 void recording_counts_add(struct recording_counts *sum, const struct recording_counts *part);
 void recording_report_free(struct recording_report *report);
