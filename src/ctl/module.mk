@@ -3,7 +3,7 @@ lbrctl_SOURCES = %D%/main.c
 lbrctl_LDADD = $(CTL_LIBS)
 
 # What lbrctl shares with the stand-ins.
-CTL_LIBS = libctl.a $(LDADD) -lz
+CTL_LIBS = libctl.a $(LDADD)
 noinst_LIBRARIES += libctl.a
 libctl_a_SOURCES = \
 	%D%/add.c \

@@ -95,6 +95,13 @@ static void find_source(struct resolve_task *task, struct source *source,
 	source->place = location_place(task, &source->location, true);
 }
 
+static uint8_t count_impossible(struct resolve_task *task, double count)
+{
+	task->fit.impossible_branches += count;
+	task->fit.misfits += count;
+	return VERDICT_IMPOSSIBLE;
+}
+
 static uint8_t judge(struct resolve_task *task, const struct source *source,
 		     const struct trace *trace)
 {
@@ -108,6 +115,10 @@ static uint8_t judge(struct resolve_task *task, const struct source *source,
 	if (is_written || !is_inside)
 		location_move(task, &target, trace->from);
 	task->fit.total += count;
+	if (trace->branch == TRACE_MISFIT) {
+		task->fit.branches += count;
+		return count_impossible(task, count);
+	}
 	task->fit.branches += is_inside ? count : 0;
 	if (!is_inside && !target.function) {
 		task->fit.outside += count;
@@ -116,9 +127,7 @@ static uint8_t judge(struct resolve_task *task, const struct source *source,
 		/* These happened, but the file has no such edge. */
 		if (source->site || binary_is_entry_code(task->binary, trace->from))
 			return is_return ? VERDICT_RETURN : 0;
-		task->fit.impossible_branches += count;
-		task->fit.misfits += count;
-		return VERDICT_IMPOSSIBLE;
+		return count_impossible(task, count);
 	} else if (is_written) {
 		task_add_edge(task,
 			      &(struct edge){ source->place, location_place(task, &target, false),

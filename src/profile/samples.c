@@ -42,6 +42,11 @@ void samples_resolve(struct resolve_task *task, const struct trace *traces, size
 		double count = (double)trace->count;
 
 		task->fit.total += count;
+		if (trace->from == TRACE_MISFIT) {
+			task->fit.misfits += count;
+			task->verdicts[trace - traces] = VERDICT_IMPOSSIBLE;
+			continue;
+		}
 		if (!location_move(task, &location, trace->from)) {
 			task->fit.outside += count;
 			continue;
