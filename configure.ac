@@ -14,7 +14,7 @@ AC_PATH_PROG([PYTHON], [python3], [python3])
 
 # capstone 6 renames its AArch64 interface.
 PKG_CHECK_MODULES([CORE],
-	[libelf capstone >= 4 capstone < 6 liblbfgs liblzma libxxhash >= 0.8 libzstd jansson
+	[libelf libdw zlib capstone >= 4 capstone < 6 liblbfgs liblzma libxxhash >= 0.8 libzstd jansson
 	 openssl >= 3 zlib])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [CORE_LIBS="$CORE_LIBS -liberty"],
 	[AC_MSG_ERROR([libiberty is needed, to demangle names])])

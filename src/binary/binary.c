@@ -2,6 +2,7 @@
 
 #include "binary/bat.h"
 #include "binary/cfg.h"
+#include "binary/debug_info.h"
 #include "binary/parts.h"
 #include "binary/state.h"
 
@@ -113,7 +114,8 @@ static int load(struct binary *binary, const char *path, const char *companion_p
 		return ret;
 	state->cfgs = calloc(binary->functions.count + 1, sizeof(*state->cfgs));
 	state->paddings = calloc(binary->functions.count + 1, sizeof(*state->paddings));
-	if (!state->cfgs || !state->paddings || fragments_link(binary) < 0)
+	state->debug_info = debug_info_new();
+	if (!state->cfgs || !state->paddings || !state->debug_info || fragments_link(binary) < 0)
 		return diag_nomem(diag);
 	if (binary->image->is_kernel && patch_sites_read(binary, &state->patch_sites) < 0)
 		return diag_nomem(diag);
@@ -150,6 +152,7 @@ void binary_close(struct binary *binary)
 		free(state->cfgs[i]);
 	free(state->cfgs);
 	free(state->paddings);
+	debug_info_free(state->debug_info);
 	vec_free(&state->references);
 	pthread_mutex_destroy(&state->references_lock);
 	free(state->functions_below);

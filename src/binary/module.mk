@@ -4,12 +4,15 @@ liblbrd_a_SOURCES += \
 	%D%/bat.c %D%/bat.h \
 	%D%/binary.c %D%/binary.h \
 	%D%/cfg.c %D%/cfg.h \
+	%D%/debug_info.c %D%/debug_info.h \
+	%D%/debug_sections.c %D%/debug_sections.h \
 	%D%/disasm.c %D%/disasm.h \
 	%D%/fragments.c \
 	%D%/functions.c \
 	%D%/image.c %D%/image.h \
 	%D%/insn.h \
 	%D%/jump_tables.c %D%/jump_tables.h \
+	%D%/line_table.c %D%/line_table.h \
 	%D%/listing.c %D%/listing.h \
 	%D%/locate.c %D%/locate.h \
 	%D%/minidebug.c %D%/minidebug.h \
@@ -18,8 +21,10 @@ liblbrd_a_SOURCES += \
 	%D%/parts.c %D%/parts.h \
 	%D%/patch_sites.c %D%/patch_sites.h \
 	%D%/plt.c \
+	%D%/probes.c %D%/probes.h \
 	%D%/references.c %D%/references.h \
 	%D%/relocation.h \
+	%D%/scopes.c %D%/scopes.h \
 	%D%/state.h \
 	%D%/symbols.c \
 	%D%/unwind.c %D%/unwind.h \

@@ -40,6 +40,7 @@ struct binary_state {
 	struct references references;
 	_Atomic(struct cfg *) *cfgs; /* by function */
 	_Atomic uint8_t *paddings;   /* likewise; enum padding */
+	struct debug_info *debug_info;
 	atomic_size_t analysis_bytes;
 };
 

@@ -1,15 +1,18 @@
 #include "formats/address_counts.h"
 
+#include "formats/bat_counts.h"
+
+static int check_original(const struct export_source *source, struct diag *diag)
+{
+	if (source->binary->bat && !source->original)
+		return diag_fail(diag, -ENODATA, "%s is BOLTed, and its profile needs the original",
+				 source->name);
+	return 0;
+}
+
 int address_counts_check(struct export_job *job, struct diag *diag)
 {
-	const struct export_source *source = job->request.sources;
-
-	if (source->binary->image->is_bolted)
-		return diag_fail(diag, -EINVAL,
-				 "%s holds addresses in the compiler's code, but %s is BOLTed; "
-				 "profile the file that BOLT was given",
-				 job->request.options.format->name, source->name);
-	return 0;
+	return check_original(job->request.sources, diag);
 }
 
 /* *@last is the section that was found before, which is nearly always the one again. */
@@ -32,14 +35,14 @@ static int add(struct trace_list *list, uint64_t from, uint64_t to, uint64_t cou
 	return vec_push(list, (struct trace){ .from = from, .to = to, .count = count });
 }
 
-static int add_trace(struct address_counts *counts, const struct export_job *job,
-		     const struct trace *trace, const struct section **last)
+static int add_trace(struct address_counts *counts, enum trace_kind kind, const struct trace *trace,
+		     const struct section **last)
 {
-	const struct image *image = job->request.sources->binary->image;
+	const struct image *image = counts->binary->image;
 
 	if (!trace->count || !is_own_code(image, trace->from, last))
 		return 0;
-	if (job->kind == TRACE_SAMPLES)
+	if (kind == TRACE_SAMPLES)
 		return add(&counts->samples, trace->from, trace->from, trace->count);
 	if (trace->from <= trace->to && is_own_code(image, trace->to, last) &&
 	    add(&counts->runs, trace->from, trace->to, trace->count) < 0)
@@ -51,21 +54,54 @@ static int add_trace(struct address_counts *counts, const struct export_job *job
 		   trace->from, trace->count);
 }
 
-int address_counts_make(struct address_counts *counts, const struct export_job *job,
-			struct diag *diag)
+static int finish(struct address_counts *counts)
+{
+	if (trace_list_normalize(&counts->runs) < 0 ||
+	    trace_list_normalize(&counts->branches) < 0 ||
+	    trace_list_normalize(&counts->samples) < 0)
+		return -ENOMEM;
+	return executions_make(&counts->executions,
+			       counts->runs.count ? &counts->runs : &counts->samples);
+}
+
+static int split_traces(struct address_counts *counts, enum trace_kind kind,
+			const struct trace_list *traces)
 {
 	const struct section *last = NULL;
 
-	vec_foreach (trace, &job->traces)
-		if (add_trace(counts, job, trace, &last) < 0)
-			return diag_nomem(diag);
-	if (trace_list_normalize(&counts->runs) < 0 || trace_list_normalize(&counts->branches) < 0)
+	vec_foreach (trace, traces)
+		if (add_trace(counts, kind, trace, &last) < 0)
+			return -ENOMEM;
+	return finish(counts);
+}
+
+static int move_to_original(struct address_counts *counts, const struct binary *original)
+{
+	struct address_counts bolted = *counts;
+	int ret;
+
+	*counts = (struct address_counts){ .binary = original };
+	ret = bat_counts_translate(&bolted, counts);
+	address_counts_free(&bolted);
+	return ret < 0 ? ret : finish(counts);
+}
+
+int address_counts_make(struct address_counts *counts, const struct export_source *source,
+			enum trace_kind kind, const struct trace_list *traces, struct diag *diag)
+{
+	int ret = check_original(source, diag);
+
+	if (ret < 0)
+		return ret;
+	counts->binary = source->binary;
+	if (split_traces(counts, kind, traces) < 0)
 		return diag_nomem(diag);
 	if (!counts->runs.count && !counts->samples.count)
 		return diag_fail(diag, -ENODATA,
-				 "%s would be empty: it is made from runs, and there are none; "
-				 "send T or F records as well as B",
-				 job->request.options.format->name);
+				 "the profile would be empty: it is made from runs, and there are "
+				 "none; send T or F records as well as B");
+	if (source->binary->bat && move_to_original(counts, source->original) < 0)
+		return diag_nomem(diag);
 	return 0;
 }
 
@@ -74,6 +110,33 @@ void address_counts_free(struct address_counts *counts)
 	vec_free(&counts->runs);
 	vec_free(&counts->branches);
 	vec_free(&counts->samples);
+	vec_free(&counts->executions);
+}
+
+static void mark_routine(const struct binary *binary, uint32_t first, bool *is_marked)
+{
+	if (first == FUNCTION_NONE || is_marked[first])
+		return;
+	routine_foreach (member, binary, first)
+		is_marked[member] = true;
+}
+
+bool *address_counts_mark_functions(const struct address_counts *counts)
+{
+	const struct binary *binary = counts->binary;
+	bool *is_marked = calloc(binary->functions.count + 1, sizeof(*is_marked));
+
+	if (!is_marked)
+		return NULL;
+	vec_foreach (branch, &counts->branches) {
+		mark_routine(binary, binary_function_at(binary, branch->from), is_marked);
+		mark_routine(binary, binary_function_at(binary, branch->to), is_marked);
+	}
+	vec_foreach (function, &binary->functions)
+		if (executions_within(&counts->executions, function->address,
+				      function->address + function->size))
+			mark_routine(binary, function_index(binary, function), is_marked);
+	return is_marked;
 }
 
 void address_counts_write(const struct trace_list *list, const char *separator, struct writer *out)

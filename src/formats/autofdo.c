@@ -38,7 +38,9 @@ static bool is_loaded_as_stored(const struct image *image)
 
 static int check_autofdo(struct export_job *job, struct diag *diag)
 {
-	if (!is_loaded_as_stored(job->request.sources->binary->image))
+	const struct export_source *source = job->request.sources;
+
+	if (!is_loaded_as_stored((source->original ? source->original : source->binary)->image))
 		writer_text(&job->summary, "AutoFDO 0.19 finds no function in a file laid out like "
 					   "this one; for it, link with -z separate-code\n");
 	if (job->kind == TRACE_SAMPLES)
@@ -49,15 +51,14 @@ static int check_autofdo(struct export_job *job, struct diag *diag)
 
 static int write_autofdo(const struct export_job *job, struct writer *out, struct diag *diag)
 {
-	const struct image *image = job->request.sources->binary->image;
 	struct address_counts counts = { 0 };
-	int ret = address_counts_make(&counts, job, diag);
+	int ret = address_counts_make(&counts, job->request.sources, job->kind, &job->traces, diag);
 
 	if (ret < 0)
 		goto out;
-	write_offsets(&counts.runs, "-", image, out);
-	write_offsets(&counts.samples, NULL, image, out);
-	write_offsets(&counts.branches, "->", image, out);
+	write_offsets(&counts.runs, "-", counts.binary->image, out);
+	write_offsets(&counts.samples, NULL, counts.binary->image, out);
+	write_offsets(&counts.branches, "->", counts.binary->image, out);
 out:
 	address_counts_free(&counts);
 	return ret;

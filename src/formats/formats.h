@@ -9,6 +9,9 @@
 	X(fdata) \
 	X(preagg) \
 	X(yaml) \
+	X(llvm) \
+	X(llvm_text) \
+	X(gcc) \
 	X(llvm_profgen) \
 	X(autofdo) \
 	X(call_graph) \

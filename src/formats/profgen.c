@@ -5,7 +5,7 @@
 static int write_profgen(const struct export_job *job, struct writer *out, struct diag *diag)
 {
 	struct address_counts counts = { 0 };
-	int ret = address_counts_make(&counts, job, diag);
+	int ret = address_counts_make(&counts, job->request.sources, job->kind, &job->traces, diag);
 
 	if (ret < 0)
 		goto out;

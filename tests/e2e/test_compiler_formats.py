@@ -77,7 +77,7 @@ class Compilers(harness.TestCase):
         self.assertEqual(convert(program, "llvm-profgen", profile).text.split(),
                          ["1", f"{start}-{end}:5", "1", f"{branch}->{start}:3"])
 
-    def test_addresses_of_a_bolted_binary_are_refused(self):
+    def test_a_bolted_binary_needs_its_original(self):
         for format in ("llvm-profgen", "autofdo"):
             self.assertIn("is BOLTed", convert(fixtures.machine().bolted(), format, status=1).stderr)
 
