@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lib.harness import run
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCH_STACK = (1 << bit for bit in range(12))
-IDENTIFIER = 1 << 16
+IDENTIFIER, CGROUP = 1 << 16, 1 << 21
 BRANCH_ANY, BRANCH_ANY_CALL, BRANCH_CALL_STACK, BRANCH_HW_INDEX = 1 << 3, 1 << 4, 1 << 11, 1 << 17
 MISPREDICTED, PREDICTED, RETURN, WRONG_PATH = 1, 2, 6 << 20, 1 << 24
 KERNEL, USER = 1, 2
@@ -105,10 +105,13 @@ class Recording:
     def exit(self, pid, tid=None):
         self.task(4, pid, tid or pid, 1, None)
 
+    def cgroup(self, number, path):
+        self.add(19, words(number) + padded(path), 0, 0, None)
+
     def round(self):
         self.records.append(record(68))
 
-    def sample(self, pid, stack=(), ip=0, address=0, event=0, tid=None, time=None):
+    def sample(self, pid, stack=(), ip=0, address=0, event=0, tid=None, time=None, cgroup=0):
         """`stack` has (from, to) or (from, to, flags), newest first."""
         ip = ip or (stack[0][1] if stack else 0)
         has_index = self.events[event].branch_types & BRANCH_HW_INDEX
@@ -118,7 +121,7 @@ class Recording:
             TIME: words(self.stamp(time)), ADDR: words(address), ID: words(event + 1), STREAM_ID: words(1),
             CPU: words(0), PERIOD: words(1), READ: words(1, 99, self.now, event + 1),
             CALLCHAIN: words(2, 2**64 - 512, ip), RAW: struct.pack("<I12x", 12),
-            BRANCH_STACK: words(len(stack), *([7] if has_index else [])) + entries,
+            BRANCH_STACK: words(len(stack), *([7] if has_index else [])) + entries, CGROUP: words(cgroup),
         }
         fields = self.events[event].fields
         self.records.append(record(9, b"".join(part for field, part in parts.items() if fields & field), USER))
