@@ -34,7 +34,7 @@ class Completion(harness.TestCase):
         for command, option in (("export", "--format"), ("heatmap", "--format"), ("top", "--sort")):
             refusal = lbrctl(command, option, "?", status=2).stderr
             self.assertEqual(complete(command, option, ""), re.search("one of (.*)", refusal)[1].split(", "))
-        self.assertEqual(complete("export", "--format", "=", "ll"), ["llvm-profgen"])
+        self.assertEqual(complete("export", "--format", "=", "llvm-p"), ["llvm-profgen"])
 
     def test_files_are_left_to_bash(self):
         self.assertEqual(complete("export", ""), [])
