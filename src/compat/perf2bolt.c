@@ -104,7 +104,7 @@ static int convert(const struct settings *settings, const char *elf, struct diag
 				  settings->profile, "-o",	settings->output,   "--format",
 				  settings->format };
 	struct convert_rules rules = { settings->wants_samples ? choose_samples : choose_branches,
-				       .allows_empty = true };
+				       .ignores_rates = true, .allows_empty = true };
 	struct arguments arguments = { .commands = commands };
 	int count = 0, ret;
 
@@ -121,6 +121,7 @@ static int convert(const struct settings *settings, const char *elf, struct diag
 	words[count++] = "--";
 	words[count++] = elf;
 	ret = arguments_parse(&arguments, count, (char **)words, diag);
+	arguments.invocation.options.export.no_infer = true;
 	arguments.invocation.input.ignores_stacks = settings->wants_samples;
 	if (ret == 0)
 		ret = convert_files(&arguments.invocation, &rules, diag);

@@ -33,6 +33,9 @@ static const struct {
 	{ TAKES_OUTPUT,
 	  { "output", 'o', "OUT", "write to OUT, whole or not at all (default: standard output)",
 	    option_text, IN_INVOCATION(output) } },
+	{ TAKES_SUMMARY,
+	  { "summary", 0, "FILE", "write what was used and left out to FILE, as JSON", option_text,
+	    IN_INVOCATION(summary) } },
 	{ TAKES_JSON, { "json", 0, NULL, "print JSON", option_switch, IN_INVOCATION(json) } },
 	{ 0,
 	  { "dir", 0, "DIR",
@@ -62,6 +65,7 @@ struct option_set {
 		struct command_option option;
 		void *field;		      /* that `option` is parsed into */
 		const struct option_row *row; /* instead, for an option of export/options.h */
+		const char *value;	      /* as it was given; or NULL */
 	} entries[MAX_OPTIONS];
 	size_t count;
 };
@@ -141,12 +145,23 @@ static void collect_options(const struct arguments *arguments, struct option_set
 			add_option(set, &shared_options[i].option, arguments);
 }
 
-static int apply_option(struct arguments *arguments, const struct option_entry *entry,
-			const char *value, struct diag *diag)
+/* Help says so of every option whose values add up. */
+static bool may_be_repeated(const struct option_entry *entry)
 {
-	int ret = entry->row ? options_set(&arguments->invocation.options, entry->row, value, diag)
-			     : entry->option.parse(value, entry->field, diag);
+	return entry->option.parse == option_list || strstr(entry->option.help, "may be repeated");
+}
 
+static int apply_option(struct arguments *arguments, struct option_entry *entry, const char *value,
+			struct diag *diag)
+{
+	int ret;
+
+	if (entry->value && strcmp(entry->value, value) != 0 && !may_be_repeated(entry))
+		return diag_fail(diag, -EUSAGE, "--%s is given twice, as '%.80s' and as '%.80s'",
+				 entry->name, entry->value, value);
+	entry->value = value;
+	ret = entry->row ? options_set(&arguments->invocation.options, entry->row, value, diag)
+			 : entry->option.parse(value, entry->field, diag);
 	return ret < 0 ? diag_wrap(diag, -EUSAGE, "--%s", entry->name) : 0;
 }
 
@@ -204,7 +219,7 @@ static int read_options(struct arguments *arguments, int argc, char **argv, stru
 		entry = option_by_code(&set, code);
 		if (!entry)
 			return refuse_option(&set, argv[optind - 1], diag);
-		if (apply_option(arguments, entry, optarg, diag) < 0)
+		if (apply_option(arguments, &set.entries[entry - set.entries], optarg, diag) < 0)
 			return -EUSAGE;
 	}
 }

@@ -92,6 +92,7 @@ static int take_header(struct response *response, const char *line, struct diag 
 	const char *coding = header_value(line, "Content-Encoding");
 	const char *length = header_value(line, "Content-Length");
 	const char *summary = header_value(line, "Lbrd-Summary");
+	const char *summary_bytes = header_value(line, "Lbrd-Summary-Bytes");
 
 	if (coding)
 		return expect_zstd(response, coding, diag);
@@ -101,6 +102,8 @@ static int take_header(struct response *response, const char *line, struct diag 
 		response->asks_to_retry = true;
 	} else if (length) {
 		response->left = strtoull(length, NULL, 10);
+	} else if (summary_bytes) {
+		response->summary_bytes = strtoull(summary_bytes, NULL, 10);
 	} else if (summary) {
 		writer_printable(&response->summary, summary);
 		writer_text(&response->summary, "\n");
@@ -206,6 +209,24 @@ static ssize_t read_body(struct response *response, char *data, size_t size, str
 		response->is_mid_frame = wanted > 0;
 	}
 	return (ssize_t)out.pos;
+}
+
+int response_copy_summary(struct response *response, struct outfile *out, struct diag *diag)
+{
+	char block[4096];
+	int ret = response->summary_bytes ? 0 : malformed(diag);
+
+	while (ret == 0 && response->summary_bytes) {
+		size_t wanted = MIN(response->summary_bytes, sizeof(block));
+		ssize_t got = read_body(response, block, wanted, diag);
+
+		if (got < 0)
+			return (int)got;
+		ret = (size_t)got < wanted ? malformed(diag)
+					   : outfile_write(out, block, wanted, diag);
+		response->summary_bytes -= wanted;
+	}
+	return ret;
 }
 
 int response_copy(struct response *response, struct outfile *out, struct diag *diag)

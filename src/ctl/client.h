@@ -13,7 +13,8 @@
 
 /* Zeroed, it may be closed. */
 struct response {
-	struct writer summary; /* the lines of the Lbrd-Summary headers */
+	struct writer summary;	/* the lines of the Lbrd-Summary headers */
+	uint64_t summary_bytes; /* of the JSON that the body begins with, if that was asked for */
 
 	struct channel channel;
 	char *buffer;	   /* NULL unless there is a connection */
@@ -32,6 +33,9 @@ struct response {
  * limit it tries again, for up to a minute. Call response_close() either way. */
 int client_request(const struct endpoint *endpoint, enum service service, const char *method,
 		   struct writer *target, struct response *response, struct diag *diag);
+
+/* Reads the JSON that the body begins with. -EPROTO if it has none. */
+int response_copy_summary(struct response *response, struct outfile *out, struct diag *diag);
 
 /* Reads the whole body, and fails if it was cut short. */
 int response_copy(struct response *response, struct outfile *out, struct diag *diag);

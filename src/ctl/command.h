@@ -39,9 +39,10 @@ int option_when(const char *value, void *field, struct diag *diag);	/* struct op
 
 /* Options that several commands share, besides those of export/options.h. */
 enum command_takes {
-	TAKES_OUTPUT = TAKES_LOCAL << 0, /* -o */
-	TAKES_JSON = TAKES_LOCAL << 1,	 /* --json */
-	TAKES_INPUT = TAKES_LOCAL << 2,	 /* --pid, --keep-partial, --ignore-build-id */
+	TAKES_OUTPUT = TAKES_LOCAL << 0,  /* -o */
+	TAKES_JSON = TAKES_LOCAL << 1,	  /* --json */
+	TAKES_INPUT = TAKES_LOCAL << 2,	  /* --pid, --keep-partial, --ignore-build-id */
+	TAKES_SUMMARY = TAKES_LOCAL << 3, /* --summary */
 };
 
 /* How recordings are read; see ctl/input.h. */
@@ -61,6 +62,7 @@ struct invocation {
 	struct options options; /* `binary` is the first operand */
 	struct input_options input;
 	const char *output;
+	const char *summary; /* a path; or NULL */
 	bool json;
 };
 

@@ -48,6 +48,18 @@ static int open_binaries(struct conversion *conversion, struct diag *diag)
 	return local_open(invocation->options.onto, NULL, &conversion->onto, diag);
 }
 
+static int read_profile(struct conversion *conversion, const char *path, struct diag *diag)
+{
+	struct input_result result = { 0 };
+	struct trace_set traces = { 0 };
+	int ret = input_read(&conversion->input, path, &traces, &result, diag);
+
+	recording_report_free(&result.recording);
+	if (trace_set_absorb(&conversion->traces, &traces) < 0 && ret == 0)
+		return diag_nomem(diag);
+	return ret;
+}
+
 static int read_profiles(struct conversion *conversion, struct diag *diag)
 {
 	const struct invocation *invocation = conversion->invocation;
@@ -60,10 +72,8 @@ static int read_profiles(struct conversion *conversion, struct diag *diag)
 					    .fdata = &conversion->fdata };
 	conversion->source.id = image_id(conversion->image);
 	vec_foreach (path, &settings->profiles) {
-		struct input_result result = { 0 };
-		int ret = input_read(&conversion->input, *path, &conversion->traces, &result, diag);
+		int ret = read_profile(conversion, *path, diag);
 
-		recording_report_free(&result.recording);
 		if (ret < 0)
 			return ret;
 	}
@@ -125,15 +135,39 @@ static int read_inputs(struct conversion *conversion, struct diag *diag)
 	conversion->source.name = basename(path);
 	conversion->source.binary = conversion->binary;
 	conversion->source.original = conversion->original;
-	conversion->source.traces = &conversion->traces;
-	return 0;
+	return export_source_add_set(&conversion->source, &conversion->traces) < 0
+		       ? diag_nomem(diag)
+		       : 0;
+}
+
+static int write_summary(const struct export_job *job, const char *path, struct diag *diag)
+{
+	struct outfile file;
+	struct writer out = writer_to_fd(&file.fd);
+	int ret = outfile_open(&file, path, diag);
+
+	if (ret < 0)
+		goto out;
+	ret = export_write_summary(job, &out, diag);
+	if (ret < 0)
+		goto out;
+	ret = writer_finish(&out, diag);
+	if (ret < 0)
+		goto out;
+	ret = outfile_commit(&file, diag);
+out:
+	writer_free(&out);
+	outfile_close(&file);
+	return ret;
 }
 
 static int write_output(const struct conversion *conversion, const struct invocation *invocation,
 			struct outfile *file, struct diag *diag)
 {
-	struct export_request request = { invocation->options.export, &conversion->source, 1,
-					  conversion->onto };
+	struct export_request request = { .options = invocation->options.export,
+					  .sources = &conversion->source,
+					  .source_count = 1,
+					  .onto = conversion->onto };
 	struct writer out = writer_to_fd(&file->fd);
 	struct export_job *job = NULL;
 	int ret = export_prepare(&request, &job, diag);
@@ -145,6 +179,9 @@ static int write_output(const struct conversion *conversion, const struct invoca
 	if (ret < 0)
 		return ret;
 	ret = export_write(job, &out, diag);
+	if (ret < 0)
+		goto out;
+	ret = invocation->summary ? write_summary(job, invocation->summary, diag) : 0;
 	if (ret < 0)
 		goto out;
 	ret = outfile_commit(file, diag);
@@ -176,6 +213,7 @@ int convert_files(const struct invocation *invocation, const struct convert_rule
 	ret = write_output(&conversion, invocation, &file, diag);
 out:
 	input_free_fdata(&conversion.fdata);
+	vec_free(&conversion.source.series);
 	trace_set_free(&conversion.traces);
 	binary_close(conversion.onto);
 	binary_close(conversion.original);
@@ -197,7 +235,7 @@ const struct command command_convert = {
 	.max_operands = 1,
 	.summary = "turn recordings into a profile, with no daemon",
 	.example = "convert ./app -p perf.data -o app.fdata",
-	.takes = TAKES_INPUT | TAKES_CONVERT | TAKES_OUTPUT,
+	.takes = TAKES_INPUT | TAKES_CONVERT | TAKES_OUTPUT | TAKES_SUMMARY,
 	.options = options,
 	.settings_bytes = sizeof(struct settings),
 	.run = run,

@@ -11,6 +11,6 @@ const struct command command_export = {
 	.max_operands = 1,
 	.summary = "write the stored profile of a binary, named by path, id or file name",
 	.example = "export ./server --since 7d -l service=web -o server.fdata",
-	.takes = TAKES_EXPORT | TAKES_SELECTORS | TAKES_OUTPUT,
+	.takes = TAKES_EXPORT | TAKES_SELECTORS | TAKES_OUTPUT | TAKES_SUMMARY,
 	.run = run,
 };

@@ -131,14 +131,16 @@ int query_fetch(const struct invocation *invocation, const char *view, struct op
 	adapt_to_terminal(invocation, &options);
 	if (invocation->json)
 		options.format = VIEW_JSON;
+	options.with_summary = invocation->summary;
 	write_target(&target, &options, invocation->takes, view);
 	ret = query_download(invocation, SERVICE_QUERY, &target, diag);
 	writer_free(&target);
 	return ret;
 }
 
-int query_download(const struct invocation *invocation, enum service service, struct writer *target,
-		   struct diag *diag)
+/* @summary is NULL unless one was asked for. */
+static int download(const struct invocation *invocation, enum service service,
+		    struct writer *target, struct outfile *summary, struct diag *diag)
 {
 	struct response response = { 0 };
 	struct outfile out;
@@ -147,6 +149,9 @@ int query_download(const struct invocation *invocation, enum service service, st
 	if (ret < 0)
 		goto out;
 	ret = client_request(&invocation->endpoint, service, "GET", target, &response, diag);
+	if (ret < 0)
+		goto out;
+	ret = summary ? response_copy_summary(&response, summary, diag) : 0;
 	if (ret < 0)
 		goto out;
 	ret = response_copy(&response, &out, diag);
@@ -158,6 +163,26 @@ int query_download(const struct invocation *invocation, enum service service, st
 out:
 	response_close(&response);
 	outfile_close(&out);
+	return ret;
+}
+
+int query_download(const struct invocation *invocation, enum service service, struct writer *target,
+		   struct diag *diag)
+{
+	struct outfile summary;
+	int ret;
+
+	if (!invocation->summary)
+		return download(invocation, service, target, NULL, diag);
+	ret = outfile_open(&summary, invocation->summary, diag);
+	if (ret < 0)
+		goto out;
+	ret = download(invocation, service, target, &summary, diag);
+	if (ret < 0)
+		goto out;
+	ret = outfile_commit(&summary, diag);
+out:
+	outfile_close(&summary);
 	return ret;
 }
 

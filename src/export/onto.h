@@ -1,23 +1,28 @@
-/* onto.h - the part of an export that serves --onto.
+/* onto.h - carries a source's profile onto another build.
  *
  * A release is usually optimised with a profile of earlier builds. src/match translates one
- * profile; this module finds the binary that each source's offsets refer to, which for a BOLTed
- * source is BOLT's input, and decides whether enough of the profile matched to be used.
+ * profile; this module finds the binary that a source's offsets refer to, which for a BOLTed source
+ * is BOLT's input, and decides whether that is the same program at all.
  */
 #pragma once
 
 #include "export/export.h"
+#include "match/match.h"
 
 /* Refuses, before any work is done, a request with `onto` that cannot be served. */
 int onto_check(const struct export_request *request, struct diag *diag);
 
 /*
- * Replaces @profile, which is @source's, and adds the report to the job's summary. If too little
- * of it matches, a lone source fails with -ERANGE. One of several is emptied instead: unrelated
- * programs may share a file name.
+ * Whether @source can be carried onto @target. Two programs that are mostly one library match well,
+ * so with @checks_program their own code must match too: what `main` calls.
+ *
+ *   -ERANGE            it is of another program or architecture
+ *   -ENODATA, -EINVAL  it is BOLTed, and its original is missing or wrong
  */
-int onto_carry(struct export_job *job, const struct export_source *source, struct profile *profile,
-	       struct diag *diag);
+int onto_check_source(const struct binary *target, const struct export_source *source,
+		      bool checks_program, struct diag *diag);
 
-/* After the last source: -ERANGE if all of several were left out. */
-int onto_finish(const struct export_job *job, struct diag *diag);
+/* Replaces @profile, which is that of a checked @source. -ERANGE if too little of it matches. */
+int onto_carry(const struct binary *target, const struct export_options *options,
+	       const struct export_source *source, struct profile *profile,
+	       struct match_report *report, struct diag *diag);

@@ -1,5 +1,7 @@
 #include "export/options.h"
 
+#include <float.h>
+
 #include "base/quantity.h"
 #include "base/url.h"
 #include "base/when.h"
@@ -14,6 +16,7 @@ struct option_type {
 	const char *unit;	    /* which may follow a number */
 	/* A URL has a parameter NAME.KEY=VALUE for each KEY=VALUE, and may have many. */
 	bool has_keys;
+	bool repeats;
 	/* An empty value is not left out but parsed, and so may be refused. */
 	bool parses_blank;
 };
@@ -83,6 +86,16 @@ static int parse_real(const struct option_row *row, const char *value, void *fie
 	return 0;
 }
 
+/* In its field 0 stands for the default, so a limit of 0 is kept as the next number. */
+static int parse_limit(const struct option_row *row, const char *value, void *field,
+		       struct diag *diag)
+{
+	int ret = parse_real(row, value, field, diag);
+
+	*(double *)field = MAX(*(double *)field, DBL_MIN);
+	return ret;
+}
+
 static void write_real(const struct option_row *row, const void *field, struct writer *url)
 {
 	char text[32];
@@ -139,7 +152,7 @@ static void write_time(const struct option_row *row, const void *field, struct w
 static int parse_label(const struct option_row *row UNUSED, const char *value, void *field,
 		       struct diag *diag)
 {
-	return labels_add_pair(field, value, diag);
+	return labels_select(field, value, diag);
 }
 
 static void write_labels(const struct option_row *row, const void *field, struct writer *url)
@@ -151,6 +164,88 @@ static void write_labels(const struct option_row *row, const void *field, struct
 
 		snprintf(name, sizeof(name), "%s.%s", row->name, label.key);
 		url_add_parameter(url, name, label.value);
+	}
+}
+
+static int parse_half_life(const struct option_row *row UNUSED, const char *value, void *field,
+			   struct diag *diag)
+{
+	*(uint64_t *)field = 0;
+	if (strcmp(value, "off") == 0)
+		return 0;
+	return quantity_parse(QUANTITY_SPAN, value, 1, WHEN_MAX, field, diag);
+}
+
+static void write_half_life(const struct option_row *row, const void *field, struct writer *url)
+{
+	char text[32] = "off";
+
+	if (*(const uint64_t *)field)
+		snprintf(text, sizeof(text), "%" PRIu64 "s", *(const uint64_t *)field);
+	url_add_parameter(url, row->name, text);
+}
+
+double shares_rest_percent(const struct shares *shares)
+{
+	double rest = 100;
+
+	for (size_t i = 0; i < shares->count; i++)
+		rest -= shares->items[i].percent;
+	/* Decimal fractions that make a hundred do not quite do so in binary. */
+	return fabs(rest) < 1e-9 ? 0 : rest;
+}
+
+size_t shares_group_of(const struct shares *shares, const char *labels)
+{
+	struct labels stored = labels_from_stored(labels);
+	struct label label;
+
+	for (size_t i = 0; i < shares->count; i++)
+		for (size_t position = 0; labels_next(&stored, &position, &label);)
+			if (label_equal(&label, &shares->items[i].label))
+				return i + 1;
+	return 0;
+}
+
+static int parse_share(const struct option_row *row, const char *value, void *field,
+		       struct diag *diag)
+{
+	struct shares *shares = field;
+	struct share *share = &shares->items[shares->count];
+	const char *colon = strrchr(value, ':');
+	char pair[LABELS_TEXT_SIZE];
+	struct labels labels = { 0 };
+	size_t position = 0;
+
+	if (shares->count == SHARES_MAX)
+		return diag_fail(diag, -EINVAL, "there are more than %d", SHARES_MAX);
+	if (!colon)
+		return diag_fail(diag, -EINVAL, "'%.80s' is not KEY=VALUE:PERCENT", value);
+	snprintf(pair, sizeof(pair), "%.*s", (int)(colon - value), value);
+	if (labels_add_pair(&labels, pair, diag) < 0 ||
+	    parse_real(row, colon + 1, &share->percent, diag) < 0)
+		return -EINVAL;
+	labels_next(&labels, &position, &share->label);
+	for (const struct share *earlier = shares->items; earlier < share; earlier++)
+		if (label_equal(&earlier->label, &share->label))
+			return diag_fail(diag, -EINVAL, "%s has two shares", pair);
+	shares->count++;
+	if (shares_rest_percent(shares) < 0)
+		return diag_fail(diag, -EINVAL, "the shares come to more than 100%%");
+	return 0;
+}
+
+static void write_shares(const struct option_row *row, const void *field, struct writer *url)
+{
+	const struct shares *shares = field;
+
+	for (size_t i = 0; i < shares->count; i++) {
+		const struct share *share = &shares->items[i];
+		char text[sizeof(share->label) + 32];
+
+		snprintf(text, sizeof(text), "%s=%s:%.17g", share->label.key, share->label.value,
+			 share->percent);
+		url_add_parameter(url, row->name, text);
 	}
 }
 
@@ -166,12 +261,16 @@ static const struct option_type
 	a_text = { .parse = parse_text, .write = write_text },
 	a_binary = { parse_text, write_text, .parses_blank = true },
 	a_percent = { parse_real, write_real, .max = 100, .unit = "%" },
+	a_limit = { parse_limit, write_real, .max = 100, .unit = "%" },
 	a_density = { parse_real, write_real, .max = (double)COUNT_MAX, .unit = "" },
 	a_count = { .parse = parse_count, .write = write_count },
 	a_block_size = { .parse = parse_block_size, .write = write_count },
 	a_time = { .parse = parse_time, .write = write_time },
 	an_end_time = { .parse = parse_end_time, .write = write_time },
-	a_label = { parse_label, write_labels, .has_keys = true, .parses_blank = true },
+	a_label = { parse_label, write_labels, .has_keys = true, .repeats = true,
+		    .parses_blank = true },
+	a_share = { parse_share, write_shares, .max = 100, .unit = "%", .repeats = true },
+	a_half_life = { .parse = parse_half_life, .write = write_half_life },
 	a_measure = CHOICE(measure_names, MEASURE_MISPREDICTS),
 	a_color_mode = CHOICE(color_names, COLOR_AUTO),
 	a_list_format = CHOICE(view_format_names, VIEW_JSON),
@@ -209,23 +308,37 @@ const struct option_row option_table[] = {
 	  .help = "fail if more of the counts do not fit the binary" },
 	{ "min-density", "DENSITY", "0", PROFILES, FIELD(a_density, export.min_density),
 	  .help = "fail if the profile is thinner; BOLT advises 60" },
+	{ "max-unseen", "PERCENT", NULL, PROFILES, FIELD(a_limit, export.max_unseen_percent),
+	  .help = "fail if more of the work is unseen (default: 2 with --min-density)" },
+	{ "summary", NULL, NULL, TAKES_EXPORT, FIELD(a_switch, with_summary),
+	  .help = NULL },
+	{ "program", "NAME", NULL, TAKES_EXPORT, FIELD(a_binary, program),
+	  .help = "use the builds of this program" },
+	{ "half-life", "SPAN", "7d", TAKES_EXPORT, FIELD(a_half_life, export.half_life_s),
+	  .help = "of an older build's weight, or off" },
+	{ "share", "KEY=VALUE:PERCENT", NULL, TAKES_EXPORT, FIELD(a_share, export.shares),
+	  .help = "give this label so much of the weight; may be repeated" },
 	{ "onto", "ELF", NULL, PROFILES, FIELD(a_binary, onto),
 	  .help = "carry the profile onto this other build" },
 	{ "min-match", "PERCENT", "25", PROFILES, FIELD(a_percent, export.min_match_percent),
 	  .help = "with --onto, fail if less of the profile matches" },
 	{ "impute", NULL, NULL, PROFILES, FIELD(a_switch, export.impute),
 	  .help = "estimate the run after each branch that has none" },
+	{ "no-infer", NULL, NULL, TRACE_READERS, FIELD(a_switch, export.no_infer),
+	  .help = "leave plain samples as they are, and infer no branches" },
+	{ "branches", NULL, NULL, TRACE_READERS, FIELD(a_switch, export.branches),
+	  .help = "use only recorded branches" },
 	{ "samples", NULL, NULL, TRACE_READERS, FIELD(a_switch, export.samples),
-	  .help = "use plain samples although there are branches" },
+	  .help = "use only plain samples" },
 	{ "event", "NAME", NULL, TRACE_READERS, FIELD(a_text, export.event),
-	  .help = "use the plain samples of this event" },
+	  .help = "use only the plain samples of this event" },
 
 	{ "since", "WHEN", NULL, TAKES_SELECTORS, FIELD(a_time, selection.since),
 	  .help = "from this time on: 90m, 24h, 7d, 2026-03-01 or Unix seconds" },
 	{ "until", "WHEN", NULL, TAKES_SELECTORS, FIELD(an_end_time, selection.until),
 	  .help = "up to this time" },
 	{ "label", "KEY=VALUE", NULL, TAKES_SELECTORS, FIELD(a_label, selection.labels),
-	  .help = "only what was pushed with this label; may be repeated", .letter = 'l' },
+	  .help = "only with this label, or with KEY!=VALUE without; may be repeated", .letter = 'l' },
 	{ "base", "BINARY", NULL, TAKES_DIFF, FIELD(a_binary, base_binary),
 	  .help = NULL },
 	{ "base.since", "WHEN", NULL, TAKES_DIFF, FIELD(a_time, base.since),
@@ -309,7 +422,7 @@ int options_set_parameter(struct options *options, unsigned takes, const char *p
 				 parameter);
 	if (row->type->has_keys)
 		ret = set_pair(options, row, parameter + strlen(row->name) + 1, value, diag);
-	else if (options_has(options, row))
+	else if (options_has(options, row) && !row->type->repeats)
 		return diag_fail(diag, -EINVAL, "'%s' is given twice", parameter);
 	else if (*value || row->type->parses_blank)
 		ret = options_set(options, row, value, diag);
@@ -331,6 +444,8 @@ int options_finish(struct options *options, struct diag *diag)
 	options->color = options->color_mode == COLOR_ALWAYS;
 	if (!options->limit)
 		options->limit = COUNT_MAX;
+	if (options->export.branches && (options->export.samples || options->export.event))
+		return diag_fail(diag, -EINVAL, "branches excludes samples and event");
 	if (check_span(&options->selection, diag) < 0)
 		return -EINVAL;
 	if (check_span(&options->base, diag) < 0)

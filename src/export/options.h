@@ -14,9 +14,29 @@
 
 /* Which of the stored traces are meant. */
 struct selection {
-	struct labels labels;
+	struct labels labels; /* a selector */
 	int64_t since, until; /* 0 where there is no bound */
 };
+
+enum {
+	SHARES_MAX = 16
+};
+
+/* The parts of the result that groups of hosts are to have. Traces belong to the first that fits.
+ */
+struct shares {
+	struct share {
+		struct label label;
+		double percent;
+	} items[SHARES_MAX];
+	size_t count;
+};
+
+/* What they leave for all other traces. */
+double shares_rest_percent(const struct shares *shares);
+
+/* 1 + the index of the first share that the stored label set @labels belongs to; 0 if none. */
+size_t shares_group_of(const struct shares *shares, const char *labels);
 
 /* The options that decide how traces become a profile. */
 struct export_options {
@@ -24,9 +44,14 @@ struct export_options {
 	double max_misfit_percent;
 	double min_density;
 	double min_match_percent;
+	double max_unseen_percent; /* 0 leaves it to `min_density` */
+	uint64_t half_life_s;	   /* 0 if builds do not fade */
+	struct shares shares;
 	bool impute;
-	bool samples;	   /* use plain samples although there are branches */
-	const char *event; /* use this event's plain samples; or NULL */
+	bool no_infer;
+	bool branches;	   /* use only branches */
+	bool samples;	   /* use only plain samples */
+	const char *event; /* use only this event's plain samples; or NULL */
 };
 
 enum view_format {
@@ -59,10 +84,12 @@ enum color_mode {
 struct options {
 	/* Binaries as the user named them; each may be NULL. */
 	const char *binary, *onto, *base_binary;
+	const char *program; /* or NULL */
 	struct selection selection;
 	struct selection base; /* what diff compares with */
 
 	const char *format_name;
+	bool with_summary; /* the reply begins with the summary as JSON */
 	struct export_options export;
 
 	enum view_format format;
@@ -115,8 +142,7 @@ const struct option_row *options_find(unsigned takes, const char *parameter);
 
 bool options_has(const struct options *options, const struct option_row *row);
 
-/* Sets an option as a command line does. @value is NULL for a switch. A second value replaces the
- * first, except that labels add up. -EINVAL for a bad value. */
+/* Sets an option as a command line does. @value is NULL for a switch. -EINVAL for a bad value. */
 int options_set(struct options *options, const struct option_row *row, const char *value,
 		struct diag *diag);
 

@@ -357,7 +357,8 @@ static int place_all(struct retracer *retracer, const struct fdata_sum *sum, con
 		     struct trace_set *set)
 {
 	const struct fdata_header *header = fdata_sum_header(sum);
-	struct trace_key key = { *id, header->has_samples ? TRACE_SAMPLES : TRACE_BRANCHES, "" };
+	struct trace_key key = { .binary = *id,
+				 .kind = header->has_samples ? TRACE_SAMPLES : TRACE_BRANCHES };
 	struct trace_group *group;
 	bool has_memory = false;
 
@@ -378,7 +379,8 @@ static int place_all(struct retracer *retracer, const struct fdata_sum *sum, con
 	if (runs_rebuild(retracer->binary, &retracer->edges, retracer->traces) < 0)
 		return -ENOMEM;
 	if (has_memory) {
-		group = trace_set_group(set, &(struct trace_key){ *id, TRACE_MEMORY, "" });
+		group = trace_set_group(set,
+					&(struct trace_key){ .binary = *id, .kind = TRACE_MEMORY });
 		if (!group)
 			return -ENOMEM;
 		place_memory(retracer, sum, &group->traces);

@@ -16,6 +16,7 @@ const struct format format_preagg = {
 	.name = "preagg",
 	.media_type = "text/plain",
 	.is_raw = true,
+	.is_recorded = true,
 	.binary_is_optional = true,
 	.write = write_preagg,
 };

@@ -35,12 +35,14 @@ static void write_verdict(struct writer *out, const struct export_job *job)
 	if (misfit > options_default().export.max_misfit_percent) {
 		write_card(out, "bad", "Profile", "Does not fit");
 		markup(out, "Was it taken on another build?");
-	} else if (job->density >= DENSITY_ADVISED) {
+	} else if (job->readiness.is_ready) {
 		write_card(out, "good", "Profile", "Ready for BOLT");
 		markup(out, "There is enough, and it fits.");
-	} else if (job->density > 0) {
+	} else if (job->readiness.times_more > 1) {
 		write_card(out, "poor", "Profile", "Needs more data");
-		markup(out, "About %.1f times as much.", DENSITY_ADVISED / job->density);
+		markup(out, "About %.1f times as much; %s of the work is unseen.",
+		       job->readiness.times_more,
+		       figure_share(job->readiness.unseen_percent, 100).text);
 	} else {
 		write_card(out, "poor", "Profile", "Has no runs");
 		markup(out, "Branches alone have no density.");
@@ -57,11 +59,15 @@ static void write_cards(const struct subject *subject, const struct page_binary 
 	write_verdict(out, job);
 	write_card(out, "", "Fit", figure_share(100 - fit_misfit_percent(&job->fit), 100).text);
 	markup(out, "of counts match the code</div>");
-	write_card(out, "", "Density", figure_count(job->density).text);
+	write_card(out, "", "Density", figure_count(job->readiness.density).text);
 	markup(out, "BOLT advises %g</div>", DENSITY_ADVISED);
-	write_card(out, "", job->kind == TRACE_SAMPLES ? "Samples" : "Branches",
+	write_card(out, "", export_is_sampled(job) ? "Samples" : "Branches",
 		   figure_count(job->fit.total).text);
-	markup(out, "in %zu functions</div>", job->profile.functions.count);
+	markup(out, "in %zu functions", job->profile.functions.count);
+	if (job->inferred_percent > 0)
+		markup(out, "; %s of the profile is inferred",
+		       figure_share(job->inferred_percent, 100).text);
+	markup(out, "</div>");
 	write_card(out, "", "Batches", figure_count((double)binary->totals.batches).text);
 	if (binary->series.count)
 		markup(out, "up to %s", page_time(binary->totals.last_time).text);
@@ -190,7 +196,9 @@ static void write_heading(const struct subject *subject, enum measure measure)
 	struct page *page = subject->page;
 
 	link_to_self(subject, measure);
-	if (measure == subject->top.measure)
+	if (measure == MEASURE_CALLS && subject->top.is_sampled)
+		markup(page->out, "<th class='n quiet'>inferred calls");
+	else if (measure == subject->top.measure)
 		markup(page->out, "<th class='n sorted'>%s", measure_names[measure]);
 	else if (page->is_report)
 		markup(page->out, "<th class='n'>%s", measure_names[measure]);
@@ -337,7 +345,7 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 {
 	const struct export_job *job = subject->job;
 	struct page *page = subject->page;
-	enum measure sort = job->kind == TRACE_SAMPLES ? MEASURE_BYTES : page->options->sort;
+	enum measure sort = export_is_sampled(job) ? MEASURE_BYTES : page->options->sort;
 	struct diag diag;
 
 	if (top_make(&subject->top, job, sort, &diag) < 0)

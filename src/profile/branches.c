@@ -122,6 +122,7 @@ static uint8_t judge(struct resolve_task *task, const struct source *source,
 	task->fit.branches += is_inside ? count : 0;
 	if (!is_inside && !target.function) {
 		task->fit.outside += count;
+		task->fit.strays += trace_is_address(trace->from) ? count : 0;
 	} else if (is_inside && !is_possible(task, source, trace, &target) &&
 		   !is_redirected_call(source, &target)) {
 		/* These happened, but the file has no such edge. */

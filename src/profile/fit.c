@@ -5,24 +5,41 @@
 /* The share of the counts that the density speaks for. */
 #define DENSITY_CUTOFF 0.99
 
+static void add_scaled(struct fit *sum, const struct fit *part, double factor)
+{
+	sum->total += factor * part->total;
+	sum->misfits += factor * part->misfits;
+	sum->outside += factor * part->outside;
+	sum->strays += factor * part->strays;
+	sum->branches += factor * part->branches;
+	sum->impossible_branches += factor * part->impossible_branches;
+	sum->runs += factor * part->runs;
+	sum->outside_runs += factor * part->outside_runs;
+	sum->reversed_runs += factor * part->reversed_runs;
+	sum->overlong_runs += factor * part->overlong_runs;
+	sum->unanalysed_runs += factor * part->unanalysed_runs;
+	sum->impossible_runs += factor * part->impossible_runs;
+}
+
 void fit_add(struct fit *sum, const struct fit *part)
 {
-	sum->total += part->total;
-	sum->misfits += part->misfits;
-	sum->outside += part->outside;
-	sum->branches += part->branches;
-	sum->impossible_branches += part->impossible_branches;
-	sum->runs += part->runs;
-	sum->outside_runs += part->outside_runs;
-	sum->reversed_runs += part->reversed_runs;
-	sum->overlong_runs += part->overlong_runs;
-	sum->unanalysed_runs += part->unanalysed_runs;
-	sum->impossible_runs += part->impossible_runs;
+	add_scaled(sum, part, 1);
+}
+
+void fit_scale(struct fit *fit, double factor)
+{
+	struct fit scaled = { 0 };
+
+	add_scaled(&scaled, fit, factor);
+	*fit = scaled;
 }
 
 double fit_misfit_percent(const struct fit *fit)
 {
-	return percent_of(fit->misfits, fit->total - fit->outside);
+	double inside = fit->total - fit->outside;
+	double strays = fit->strays > inside ? fit->strays : 0;
+
+	return percent_of(fit->misfits + strays, inside + strays);
 }
 
 static void describe_losses(const struct fit *fit, struct writer *out)

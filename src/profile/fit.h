@@ -9,6 +9,7 @@ struct fit {
 	double total;	/* every trace or sample */
 	double misfits; /* those that speak of other code than this binary's */
 	double outside; /* those with no address in a function */
+	double strays;	/* those of them that have an address nonetheless */
 
 	double branches;	    /* taken branches and returns that start in a function */
 	double impossible_branches; /* the code at the source cannot go there */
@@ -22,8 +23,10 @@ struct fit {
 };
 
 void fit_add(struct fit *sum, const struct fit *part);
+void fit_scale(struct fit *fit, double factor);
 
-/* The share that an export's limit applies to: misfits among the counts inside the binary. */
+/* The share that an export's limit applies to: misfits among the counts inside the binary. Some
+ * strays are normal, but where they outnumber the counts inside, they are misfits too. */
 double fit_misfit_percent(const struct fit *fit);
 
 /* Whole lines, for people. */

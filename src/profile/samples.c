@@ -49,6 +49,7 @@ void samples_resolve(struct resolve_task *task, const struct trace *traces, size
 		}
 		if (!location_move(task, &location, trace->from)) {
 			task->fit.outside += count;
+			task->fit.strays += trace_is_address(trace->from) ? count : 0;
 			continue;
 		}
 		/* Evidence of another build, but harmless: llvm-bolt only asks for the block. */

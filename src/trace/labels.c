@@ -103,11 +103,13 @@ static void unescape(char *out, size_t size, const char *at, const char *end)
 	*out = '\0';
 }
 
-static int insert(struct labels *labels, const char *pair, struct diag *diag)
+static int insert(struct labels *labels, const char *pair, bool is_selector, struct diag *diag)
 {
 	const char *place = seek(labels, pair), *at = labels->text;
 	struct labels result = { 0 };
 
+	while (is_selector && *place && compare_keys(place, pair) == 0 && !same_pair(place, pair))
+		place = next_pair(place);
 	if (same_pair(place, pair))
 		return 0;
 	if (*place && compare_keys(place, pair) == 0)
@@ -126,42 +128,61 @@ static int insert(struct labels *labels, const char *pair, struct diag *diag)
 	return 0;
 }
 
-int labels_add(struct labels *labels, const char *key, const char *value, struct diag *diag)
+enum spelling {
+	IS_ESCAPED = 1,
+	IS_SELECTOR = 2,
+};
+
+static int add(struct labels *labels, const char *key, const char *equals, const char *value,
+	       bool is_selector, struct diag *diag)
 {
 	char pair[LABEL_KEY_SIZE + 3 * LABEL_VALUE_SIZE];
 	int ret = check_pair(key, value, diag);
 
 	if (ret < 0)
 		return ret;
-	escape(stpcpy(stpcpy(pair, key), "="), value);
-	return insert(labels, pair, diag);
+	escape(stpcpy(stpcpy(pair, key), equals), value);
+	return insert(labels, pair, is_selector, diag);
 }
 
-static int add_split(struct labels *labels, const char *pair, size_t length, bool is_escaped,
+int labels_add(struct labels *labels, const char *key, const char *value, struct diag *diag)
+{
+	return add(labels, key, "=", value, false, diag);
+}
+
+static int add_split(struct labels *labels, const char *pair, size_t length, unsigned spelling,
 		     struct diag *diag)
 {
 	/* One byte more than a valid pair needs, so that one that is cut off here is refused. */
 	char key[LABEL_KEY_SIZE + 1], value[LABEL_VALUE_SIZE + 1];
 	const char *equals = memchr(pair, '=', length);
+	bool is_selector = spelling & IS_SELECTOR, excludes;
 
 	if (!equals || memchr(pair, '\0', length))
 		return diag_fail(diag, -EINVAL, "label '%.*s' is not KEY=VALUE",
 				 (int)MIN(length, 80), pair);
-	snprintf(key, sizeof(key), "%.*s", (int)MIN(equals - pair, LABEL_KEY_SIZE), pair);
-	if (!is_escaped)
-		return labels_add(labels, key, equals + 1, diag);
-	unescape(value, sizeof(value), equals + 1, pair + length);
-	return labels_add(labels, key, value, diag);
+	excludes = is_selector && equals > pair && equals[-1] == '!';
+	snprintf(key, sizeof(key), "%.*s", (int)MIN(equals - excludes - pair, LABEL_KEY_SIZE),
+		 pair);
+	if (spelling & IS_ESCAPED)
+		unescape(value, sizeof(value), equals + 1, pair + length);
+	return add(labels, key, excludes ? "!=" : "=", spelling & IS_ESCAPED ? value : equals + 1,
+		   is_selector, diag);
 }
 
 int labels_add_pair(struct labels *labels, const char *pair, struct diag *diag)
 {
-	return add_split(labels, pair, strlen(pair), false, diag);
+	return add_split(labels, pair, strlen(pair), 0, diag);
 }
 
 int labels_add_escaped(struct labels *labels, const char *pair, size_t length, struct diag *diag)
 {
-	return add_split(labels, pair, length, true, diag);
+	return add_split(labels, pair, length, IS_ESCAPED, diag);
+}
+
+int labels_select(struct labels *selector, const char *pair, struct diag *diag)
+{
+	return add_split(selector, pair, strlen(pair), IS_SELECTOR, diag);
 }
 
 int labels_parse(const char *text, struct labels *out, struct diag *diag)
@@ -169,7 +190,8 @@ int labels_parse(const char *text, struct labels *out, struct diag *diag)
 	struct labels labels = { 0 };
 
 	for (; *text; text = next_pair(text)) {
-		int ret = labels_add_escaped(&labels, text, pair_length(text), diag);
+		int ret =
+			add_split(&labels, text, pair_length(text), IS_ESCAPED | IS_SELECTOR, diag);
 
 		if (ret < 0)
 			return ret;
@@ -199,11 +221,27 @@ bool labels_next(const struct labels *labels, size_t *position, struct label *ou
 	return true;
 }
 
+/* Whether @labels has the key and value of a selector's @term, be it KEY=VALUE or KEY!=VALUE. */
+static bool has_pair(const struct labels *labels, const char *term, bool excludes)
+{
+	size_t length = key_length(term) - excludes;
+
+	for (const char *pair = labels->text; *pair; pair = next_pair(pair))
+		if (key_length(pair) == length && memcmp(pair, term, length) == 0)
+			return same_pair(pair + length, term + length + excludes);
+	return false;
+}
+
 bool labels_match(const struct labels *labels, const struct labels *wanted)
 {
-	for (const char *pair = wanted->text; *pair; pair = next_pair(pair))
-		if (!same_pair(seek(labels, pair), pair))
+	for (const char *term = wanted->text, *first; *term;) {
+		bool excludes = term[key_length(term) - 1] == '!', has_any = false;
+
+		for (first = term; *term && compare_keys(first, term) == 0; term = next_pair(term))
+			has_any |= has_pair(labels, term, excludes);
+		if (has_any == excludes)
 			return false;
+	}
 	return true;
 }
 

@@ -24,9 +24,14 @@ struct labels {
 
 /* One pair, as the user wrote it. */
 struct label {
-	char key[LABEL_KEY_SIZE];
+	char key[LABEL_KEY_SIZE + 1]; /* with room for a selector's "!" */
 	char value[LABEL_VALUE_SIZE];
 };
+
+static inline bool label_equal(const struct label *a, const struct label *b)
+{
+	return strcmp(a->key, b->key) == 0 && strcmp(a->value, b->value) == 0;
+}
 
 /* Each is -EINVAL for a bad pair, a second value for a key, or too large a set. */
 int labels_add(struct labels *labels, const char *key, const char *value, struct diag *diag);
@@ -35,7 +40,14 @@ int labels_add_pair(struct labels *labels, const char *pair, struct diag *diag);
 /* Adds KEY=VALUE with the escapes of the set's own spelling. */
 int labels_add_escaped(struct labels *labels, const char *pair, size_t length, struct diag *diag);
 
-/* Reads a set's own spelling back. */
+/*
+ * A selector is spelled like a set. It may give a key several values, which means any of them, and
+ * may hold KEY!=VALUE, which labels_next() yields with the "!" at the key's end. This adds either
+ * form from a command line.
+ */
+int labels_select(struct labels *selector, const char *pair, struct diag *diag);
+
+/* Reads a set's or a selector's own spelling back. */
 int labels_parse(const char *text, struct labels *out, struct diag *diag);
 
 /* Like labels_parse() for text that a set has spelled, which is taken as it is. */
@@ -44,7 +56,8 @@ struct labels labels_from_stored(const char *text);
 /* Yields the pairs in order. *position starts at 0. */
 bool labels_next(const struct labels *labels, size_t *position, struct label *out);
 
-/* Whether @labels has every pair of @wanted. */
+/* Whether @labels has one of the values that the selector @wanted gives each key, and none of those
+ * that it excludes. */
 bool labels_match(const struct labels *labels, const struct labels *wanted);
 
 /* Removes the pairs whose keys are listed in @keys, between spaces or commas. */

@@ -4,6 +4,7 @@
 #include "binary/bat.h"
 #include "binary/cfg.h"
 #include "binary/disasm.h"
+#include "infer/infer.h"
 #include "profile/resolve.h"
 #include "views/terminal.h"
 
@@ -225,7 +226,7 @@ static void sum_runs(struct annotation *code, const struct ends *ends)
 		line->count = (uint64_t)MIN(running, COUNT_MAX);
 		running -= ends->ended;
 		ends++;
-		if (line->insn.kind == INSN_CONDITIONAL)
+		if (line->insn.kind == INSN_CONDITIONAL && code->kind == TRACE_BRANCHES)
 			line->not_taken =
 				count_add(line->not_taken, (uint64_t)MIN(running, COUNT_MAX));
 		code->hottest = MAX(code->hottest, line->count);
@@ -317,7 +318,7 @@ static void write_note(const struct annotation *code, const struct annotated_lin
 	if (line->insn.kind == INSN_CALL ||
 	    (insn_is_direct(line->insn.kind) && !function_holds(part->function, line->insn.target)))
 		write_place(code, line->insn.target, note);
-	if (line->insn.kind == INSN_CONDITIONAL && outcomes > 0 && code->kind == TRACE_BRANCHES)
+	if (line->insn.kind == INSN_CONDITIONAL && outcomes > 0)
 		write_odds(line, next_clause(note));
 	for (size_t i = 0; i < MIN(line->target_count, MAX_TARGETS_NOTED); i++) {
 		const struct annotated_target *target =
@@ -329,6 +330,9 @@ static void write_note(const struct annotation *code, const struct annotated_lin
 	}
 	if (line->target_count > MAX_TARGETS_NOTED)
 		writer_printf(note, " and %zu more", line->target_count - MAX_TARGETS_NOTED);
+	if (code->is_inferred &&
+	    (line->target_count || (line->insn.kind == INSN_CONDITIONAL && outcomes > 0)))
+		writer_text(note, " (inferred)");
 	if (line->mispredicts)
 		writer_printf(next_clause(note), "%s mispredicted",
 			      figure_share((double)line->mispredicts, outcomes).text);
@@ -351,13 +355,71 @@ static int add_notes(struct annotation *code, struct writer *note)
 
 /* The model */
 
+/* Gives the lines the branches that their samples suggest, and leaves their counts to the samples.
+ */
+static int infer_odds(struct annotation *code, const struct trace_list *samples)
+{
+	struct trace_list inferred = { 0 }, own = { 0 };
+	int ret = -ENOMEM;
+
+	code->kind = TRACE_BRANCHES;
+	code->is_inferred = true;
+	if (infer_branches(code->binary, samples, &inferred) == 0 &&
+	    select_traces(code, &inferred, &own) == 0)
+		ret = count_traces(code, &own);
+	code->kind = TRACE_SAMPLES;
+	code->fit = (struct fit){ 0 };
+	code->hottest = 0;
+	vec_free(&inferred);
+	vec_free(&own);
+	return ret;
+}
+
+/* Takes the function's traces of one kind, and sets *weight to theirs. */
+static int select_kind(struct annotation *code, struct weights *weights,
+		       const struct export_source *source, enum trace_kind kind,
+		       struct trace_list *own, double *weight)
+{
+	struct weighted_traces all = { 0 };
+	int ret = weights_sum(weights, source, kind, SUM_FINEST, &all);
+
+	code->kind = kind;
+	if (ret == 0)
+		ret = select_traces(code, &all.traces, own);
+	*weight = own->count ? all.unit * (double)trace_list_total(own) : 0;
+	weighted_traces_free(&all);
+	return ret;
+}
+
+/* A line has one count, so it shows the kind that stands for more of this function's time. */
+static int count_source(struct annotation *code, struct weights *weights,
+			const struct export_source *source)
+{
+	struct trace_list own[2] = { 0 };
+	double weight[2];
+	int ret = -ENOMEM;
+
+	for (enum trace_kind kind = TRACE_BRANCHES; kind <= TRACE_SAMPLES; kind++)
+		if (select_kind(code, weights, source, kind, &own[kind], &weight[kind]) < 0)
+			goto out;
+	if (weights->takes[TRACE_BRANCHES] && weight[TRACE_BRANCHES] >= weight[TRACE_SAMPLES])
+		code->kind = TRACE_BRANCHES;
+	else if (weights->infers && own[TRACE_SAMPLES].count &&
+		 infer_odds(code, &own[TRACE_SAMPLES]) < 0)
+		goto out;
+	ret = count_traces(code, &own[code->kind]);
+out:
+	vec_free(&own[TRACE_BRANCHES]);
+	vec_free(&own[TRACE_SAMPLES]);
+	return ret;
+}
+
 int annotate_make(struct annotation *code, const struct export_request *request,
 		  const struct function *function, struct diag *diag)
 {
-	const struct trace_list *all;
-	struct trace_list own = { 0 };
 	struct writer note = { 0 };
-	int ret = view_choose_traces(request, &all, &code->kind, diag);
+	struct weights weights;
+	int ret = view_weigh(request, &weights, diag);
 
 	if (ret < 0)
 		return ret;
@@ -365,11 +427,9 @@ int annotate_make(struct annotation *code, const struct export_request *request,
 	routine_foreach (member, code->binary, function_index(code->binary, function))
 		if (add_part(code, member) < 0)
 			return diag_nomem(diag);
-	if (select_traces(code, all, &own) < 0 || count_traces(code, &own) < 0 ||
-	    add_notes(code, &note) < 0)
+	if (count_source(code, &weights, request->sources) < 0 || add_notes(code, &note) < 0)
 		ret = diag_nomem(diag);
 	writer_free(&note);
-	vec_free(&own);
 	return ret;
 }
 

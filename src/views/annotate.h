@@ -34,6 +34,7 @@ struct annotated_part {
 struct annotation {
 	const struct binary *binary;
 	enum trace_kind kind;
+	bool is_inferred; /* the lines count samples, and their branches are inferred from those */
 	VEC(struct annotated_part) parts; /* the function itself comes first */
 	VEC(struct annotated_line) lines;
 	VEC(struct annotated_target) targets;

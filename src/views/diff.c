@@ -81,7 +81,7 @@ int diff_make(struct diff *diff, const struct top *before, const struct top *aft
 {
 	bool is_one_build;
 
-	if (top_has(before, MEASURE_SAMPLES) != top_has(after, MEASURE_SAMPLES))
+	if (before->measure != after->measure && (before->is_sampled || after->is_sampled))
 		return diag_fail(diag, -EINVAL,
 				 "branches cannot be compared with plain samples; if both sides "
 				 "have samples, give --samples");

@@ -207,12 +207,30 @@ static int summarize(struct heatmap *map)
 	return 0;
 }
 
+/* Plain samples alone are shown as they are. Beside branches they become runs too. */
+static int fill_from_source(struct heatmap *map, struct weights *weights,
+			    const struct export_source *source, struct diag *diag)
+{
+	enum trace_kind kind = weights->takes[TRACE_BRANCHES] ? TRACE_BRANCHES : TRACE_SAMPLES;
+	struct weighted_traces sum = { 0 }, inferred = { 0 };
+	int ret = weights_sum(weights, source, kind, SUM_FINEST, &sum);
+
+	if (ret == 0 && kind == TRACE_BRANCHES && weights->infers)
+		ret = weights_infer(weights, source, &inferred);
+	if (ret < 0 || weights_mix(&sum, &inferred) < 0)
+		ret = diag_nomem(diag);
+	else
+		ret = fill_buckets(map, &sum.traces, kind, diag);
+	weighted_traces_free(&inferred);
+	weighted_traces_free(&sum);
+	return ret;
+}
+
 int heatmap_make(struct heatmap *map, const struct export_request *request, uint64_t block_bytes,
 		 struct diag *diag)
 {
-	const struct trace_list *traces;
-	enum trace_kind kind;
-	int ret = view_choose_traces(request, &traces, &kind, diag);
+	struct weights weights;
+	int ret = view_weigh(request, &weights, diag);
 
 	if (ret < 0)
 		return ret;
@@ -221,7 +239,7 @@ int heatmap_make(struct heatmap *map, const struct export_request *request, uint
 	map->buckets.bucket_bytes = block_bytes ? block_bytes : units->unit_bytes;
 	if (list_sections(map) < 0)
 		return diag_nomem(diag);
-	ret = fill_buckets(map, traces, kind, diag);
+	ret = fill_from_source(map, &weights, request->sources, diag);
 	if (ret < 0)
 		return ret;
 	if (!map->buckets.count)

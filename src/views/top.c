@@ -120,17 +120,19 @@ static void start_rows(const struct profile *profile, struct top_row *rows)
 		};
 }
 
-static int rank_profile(struct top *top, const struct profile *profile)
+static int rank_job(struct top *top, const struct export_job *job)
 {
-	size_t count = profile->functions.count;
+	size_t edged = job->profile.functions.count, count = edged + job->samples.functions.count;
 	struct top_row *rows = calloc(count + 1, sizeof(*rows));
 	struct sort_pair *order = calloc(count + 1, sizeof(*order));
 	int ret = -ENOMEM;
 
 	if (!rows || !order)
 		goto out;
-	start_rows(profile, rows);
-	count_edges(profile, rows);
+	start_rows(&job->profile, rows);
+	count_edges(&job->profile, rows);
+	start_rows(&job->samples, rows + edged);
+	count_edges(&job->samples, rows + edged);
 	if (merge_parts(rows, count, order) < 0)
 		goto out;
 	ret = rank_rows(top, rows, count, order);
@@ -142,14 +144,17 @@ out:
 
 int top_make(struct top *top, const struct export_job *job, enum measure measure, struct diag *diag)
 {
-	if (job->kind == TRACE_SAMPLES && measure != MEASURE_BYTES)
+	top->is_sampled = export_is_sampled(job);
+	top->inferred_percent = job->inferred_percent;
+	top->measure = top->is_sampled && measure == MEASURE_BYTES ? MEASURE_SAMPLES : measure;
+	if (!top_has(top, top->measure))
 		return diag_fail(diag, -EINVAL, "plain samples do not show %s",
 				 measure_names[measure]);
-	top->measure = job->kind == TRACE_SAMPLES ? MEASURE_SAMPLES : measure;
-	top->lacks_runs = top->measure == MEASURE_BYTES && job->fit.runs <= 0;
+	top->lacks_runs =
+		top->measure == MEASURE_BYTES && job->fit.runs <= 0 && job->inferred_percent <= 0;
 	if (top->lacks_runs)
 		top->measure = MEASURE_CALLS;
-	return rank_profile(top, &job->profile) < 0 ? diag_nomem(diag) : 0;
+	return rank_job(top, job) < 0 ? diag_nomem(diag) : 0;
 }
 
 void top_free(struct top *top)
@@ -170,12 +175,13 @@ const char *top_unit(const struct top *top)
 static void write_text(const struct top *top, const struct options *options, struct writer *out)
 {
 	double total = top->totals[top->measure], reached = 0;
-	bool is_sampled = top->measure == MEASURE_SAMPLES;
+	const char *columns = !top->is_sampled		  ? "   BYTES   CALLS MISPRED"
+			      : top->inferred_percent > 0 ? "  ~CALLS SAMPLES"
+							  : " SAMPLES";
 	struct demangle_buffer name;
 
 	terminal_ink(options, INK_BOLD, out);
-	writer_printf(out, " SHARE   CUMUL%s    SIZE  ",
-		      is_sampled ? " SAMPLES" : "   BYTES   CALLS MISPRED");
+	writer_printf(out, " SHARE   CUMUL%s    SIZE  ", columns);
 	terminal_end_line(options, 0, "FUNCTION", out);
 	for (size_t i = 0; i < MIN(top->rows.count, options->limit); i++) {
 		const struct top_row *row = &top->rows.items[i];
@@ -191,13 +197,19 @@ static void write_text(const struct top *top, const struct options *options, str
 				writer_printf(out, "%8s",
 					      figure_count((double)row->values[each]).text);
 		writer_printf(out, "%8s  ", figure_count((double)top_row_size(row)).text);
-		terminal_end_line(options, (size_t)NUMBER_COLUMNS * (is_sampled ? 4 : 6),
+		terminal_end_line(options, (size_t)NUMBER_COLUMNS * 3 + strlen(columns),
 				  function_title(row->function, DEMANGLE_FULL, &name), out);
 	}
 	if (!top->rows.count)
 		writer_printf(out, "\nNo %s were recorded.\n", top_unit(top));
 	else if (top->lacks_runs)
 		writer_text(out, "\nRanked by calls: branches without runs do not show bytes.\n");
+	else if (top->inferred_percent > 0 && top->is_sampled)
+		writer_text(out,
+			    "\n~ Inferred from the samples, and only relative to each other.\n");
+	else if (top->inferred_percent > 0)
+		writer_printf(out, "\n%s of these counts are inferred from plain samples.\n",
+			      figure_share(top->inferred_percent, 100).text);
 }
 
 static json_t *describe_row(const struct top *top, const struct top_row *row)
@@ -213,6 +225,8 @@ static json_t *describe_row(const struct top *top, const struct top_row *row)
 		if (top_has(top, each))
 			object = json_with(object, measure_names[each],
 					   json_count(row->values[each]));
+	if (top->inferred_percent > 0)
+		object = json_with(object, "is_inferred", json_true());
 	return object;
 }
 

@@ -1,7 +1,8 @@
 /* top.h - the functions of a profile, ranked by bytes executed, calls, mispredictions or samples.
  *
  * The figures are summed from the edges that an export would write, so the two agree. A function
- * includes its cold parts. A branch to a function's start is a call, unless it closes a loop there.
+ * includes its cold parts. Where there are only plain samples, those rank it, and only its calls
+ * are inferred. A branch to a function's start is a call, unless it closes a loop there.
  */
 #pragma once
 
@@ -17,7 +18,9 @@ struct top_row {
 struct top {
 	VEC(struct top_row) rows; /* highest first; none has 0 */
 	enum measure measure;
-	bool lacks_runs; /* so it is ranked by calls, although bytes were asked for */
+	bool is_sampled;	 /* it has samples in the place of bytes and mispredictions */
+	bool lacks_runs;	 /* so it is ranked by calls, although bytes were asked for */
+	double inferred_percent; /* of the weight behind its calls, and its bytes if it has any */
 	double totals[MEASURE_COUNT];
 };
 
@@ -30,7 +33,9 @@ void top_free(struct top *top);
 /* Whether its kind of profile tells @measure. */
 static inline bool top_has(const struct top *top, enum measure measure)
 {
-	return (measure == MEASURE_SAMPLES) == (top->measure == MEASURE_SAMPLES);
+	if (measure == MEASURE_CALLS && top->inferred_percent > 0)
+		return true;
+	return (measure == MEASURE_SAMPLES) == top->is_sampled;
 }
 
 /* The size of the function's code, in all of its parts. */

@@ -23,26 +23,19 @@ const char *view_media_type(enum view_format format)
 
 int view_check_one_file(const struct export_request *request, struct diag *diag)
 {
-	if (request->source_count > 1)
+	if (export_usable_sources(request) > 1)
 		return diag_fail(diag, -ENOTUNIQ,
 				 "this view shows one file, but the traces are of %zu BOLTed "
 				 "variants; name one, such as %s",
-				 request->source_count, request->sources->id.text);
+				 export_usable_sources(request), request->sources->id.text);
 	return 0;
 }
 
-int view_choose_traces(const struct export_request *request, const struct trace_list **traces,
-		       enum trace_kind *kind, struct diag *diag)
+int view_weigh(const struct export_request *request, struct weights *weights, struct diag *diag)
 {
-	struct trace_choice choice;
+	struct export_options options = request->options;
 	int ret = view_check_one_file(request, diag);
 
-	if (ret < 0)
-		return ret;
-	ret = export_choose_traces(request, &choice, diag);
-	if (ret < 0)
-		return ret;
-	*traces = export_find_traces(request->sources, choice.kind, choice.event);
-	*kind = choice.kind;
-	return 0;
+	options.no_infer |= !request->sources->binary;
+	return ret < 0 ? ret : weights_init(weights, &options, request->sources, 1, diag);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "export/export.h"
+#include "export/weights.h"
 
 /* What a view needs of its sources, in the place of an export's format. */
 extern const struct format view_of_functions; /* sums BOLTed variants, as an export does */
@@ -17,6 +18,5 @@ const char *view_media_type(enum view_format format);
 /* -ENOTUNIQ if the request has several sources. */
 int view_check_one_file(const struct export_request *request, struct diag *diag);
 
-/* For a view of one file: chooses its traces as an export would, and resolves none. */
-int view_choose_traces(const struct export_request *request, const struct trace_list **traces,
-		       enum trace_kind *kind, struct diag *diag);
+/* For a view of one file: weighs its series as an export would, and resolves none. */
+int view_weigh(const struct export_request *request, struct weights *weights, struct diag *diag);

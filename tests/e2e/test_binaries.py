@@ -1,5 +1,6 @@
 """Stored binaries: uploads in any order, files found in folders and by debuginfod, BOLTed variants."""
 import http.client
+import re
 import shutil
 import subprocess
 import time
@@ -224,7 +225,9 @@ class Variants(Case):
         self.daemon.lbrctl("export", self.original.elf, "--format", "preagg", status=1)
 
         self.push(self.daemon, self.original)
-        self.assertIn("do not mix", self.assertExports(self.daemon, self.original))
+        blended = self.daemon.lbrctl("export", self.original.elf)
+        self.assertEqual(len(re.findall("^used ", blended.stderr, re.M)), 3)
+        self.assertEqual(bolt.llvm_bolt(self.original.elf, blended.stdout, *bolt.OPTIMIZE).stale, 0)
 
     def test_traces_under_the_bare_build_id_go_to_the_variant_that_they_fit(self):
         now = int(time.time())
@@ -234,9 +237,9 @@ class Variants(Case):
             self.push(daemon, self.b, second, binary_id=self.bare)
             self.assertIn("lbrctl add", daemon.lbrctl("export", self.original.elf, status=1).stderr)
             daemon.lbrctl("add", self.a.elf)
-            self.assertRegex(self.assertExports(daemon, self.a), "left out 1 batch .* no BOLTed file")
+            self.assertRegex(self.assertExports(daemon, self.a), "left out .* 1 batch .* no BOLTed file")
             daemon.lbrctl("add", self.b.elf)
-            self.assertRegex(self.assertExports(daemon, self.b), f"left out 1 batch .* {id_of(self.a.elf)}")
+            self.assertRegex(self.assertExports(daemon, self.b), f"left out .* 1 batch .* {id_of(self.a.elf)}")
             self.assertIsSumOfVariants(daemon.lbrctl("export", self.original.elf).stdout)
             self.assertIsSumOfVariants(daemon.lbrctl("export", self.bare).stdout)
 
@@ -250,7 +253,7 @@ class Variants(Case):
             self.daemon.lbrctl("add", added.elf)
             result = self.daemon.lbrctl("export", self.a.elf)
             self.assertEqual({edge: each.count for edge, each in bolt.Fdata(result.stdout).branches.items()}, want)
-            self.assertIn("left out 1 batch", result.stderr)
+            self.assertRegex(result.stderr, "left out .* 1 batch")
         self.assertExports(self.daemon, self.b)
         self.assertNotIn("left out", self.daemon.lbrctl("export", self.a.elf, "--since", "40h").stderr)
 
@@ -277,7 +280,7 @@ class Variants(Case):
         self.daemon.lbrctl("push", "--binary", self.b.elf, "-l", "service=test", self.b.exact)
         self.daemon.lbrctl("add", self.original.elf)
         summary = self.daemon.lbrctl("export", "--onto", target.elf, "-l", "service=web").stderr
-        used = {line.split()[1].strip("():") for line in summary.splitlines() if "1 batch from" in line}
+        used = {line.split()[3].strip("():") for line in summary.splitlines() if line.startswith("used ")}
         self.assertEqual(used, {id_of(self.a.elf), older.build_id})
         self.assertRegex(summary, f"left out .*{foreign.build_id}")
 

@@ -64,7 +64,7 @@ class Translation(harness.TestCase):
         program = original.bolted()
         maps = lbrctl("bat", program.elf).text
         address, name, offset = re.search(r"^0x(\w+) cold (\S+)\n  0x0 -> 0x(\w+)", maps, re.M).groups()
-        profile = convert(program.elf, f"S {address} 4\n").stdout
+        profile = convert(program.elf, f"S {address} 4\n", "--no-infer").stdout
         self.assertEqual(profile.decode(), f"no_lbr\nboltedcollection\n1 {name} {offset} 4\n")
         self.assertIn(f"-> {name}+0x{offset} ", lbrctl("bat", program.elf, address).text)
         self.assertIn("sample", bolt.llvm_bolt(original.elf, profile).log)

@@ -124,7 +124,7 @@ class Push(Case):
             recording.sample(process.pid, ip=BIAS + main)
             os.remove(path)
             self.push(recording)
-        self.assertEqual(self.daemon.lbrctl("export", "waits").text, "no_lbr cpu-clock:\n1 main 0 1\n")
+        self.assertEqual(self.daemon.lbrctl("export", "waits", "--no-infer").text, "no_lbr cpu-clock:\n1 main 0 1\n")
 
     def test_the_empty_output_of_a_perf_that_failed_is_no_success(self):
         self.assertIn("standard input is empty", self.daemon.lbrctl("push", "-", status=1).stderr)
@@ -232,7 +232,7 @@ class Agent(Case):
         self.daemon.start()
         want += collect()
         self.collect("-s")
-        self.assertEqual(Fdata(self.daemon.lbrctl("export", "forks", "-l", "zone=a b").stdout).samples,
+        self.assertEqual(Fdata(self.daemon.lbrctl("export", "forks", "-l", "zone=a b", "--no-infer").stdout).samples,
                          Fdata(want).samples)
 
     def test_it_finds_an_event_and_records_for_its_share(self):

@@ -8,8 +8,8 @@ from lib.harness import lbrctl, run
 SOURCES = [fixtures.PROGRAMS / name for name in ("machine.c", "numbers.c")]
 
 
-def convert(program, format, profile=None, **options):
-    return lbrctl("convert", program.elf, "-p", profile or program.exact, "--format", format, **options)
+def convert(program, format, profile=None, *more, **options):
+    return lbrctl("convert", program.elf, "-p", profile or program.exact, "--format", format, *more, **options)
 
 
 def symbols(elf):
@@ -35,7 +35,8 @@ class Compilers(harness.TestCase):
         return self.profgen(program, f"--unsymbolized-profile={export}", "--use-offset=0")
 
     def autofdo(self, program, profile=None, *flags):
-        export, output = self.write("export", convert(program, "autofdo", profile).stdout), self.tmp / "profile"
+        raw = ["--no-infer"] if "--use_lbr=false" in flags else []
+        export, output = self.write("export", convert(program, "autofdo", profile, *raw).stdout), self.tmp / "profile"
         run("create_llvm_prof", f"--binary={program.elf}", "--profiler=text", f"--profile={export}",
             "--format=text", f"--out={output}", *flags)
         return {name: int(total) for name, total in re.findall(r"^(\S+):(\d+):\d+$", output.read_text(), re.M)}
@@ -63,6 +64,7 @@ class Compilers(harness.TestCase):
                 hottest = convert(program, "symbol-order").text.split()[0]
                 self.assertGreater(self.autofdo(program)[hottest], 0)
                 samples = self.write("samples", as_samples(program))
+                self.assertGreater(self.autofdo(program, samples)[hottest], 0)
                 self.assertGreater(self.autofdo(program, samples, "--use_lbr=false")[hottest], 0)
 
     def test_autofdo_warns_of_a_layout_that_its_old_releases_misread(self):
@@ -134,12 +136,13 @@ class Linkers(harness.TestCase):
         addresses = dict(symbols(self.program.elf))
         for order in (["main", "interpret", "fibonacci"], ["fibonacci", "interpret", "main"]):
             samples = self.write("samples", "".join(f"S {addresses[n]:x} {1000 - i}\n" for i, n in enumerate(order)))
-            self.assertEqual(convert(self.program, "symbol-order", samples).text.split(), order)
+            self.assertEqual(convert(self.program, "symbol-order", samples, "--no-infer").text.split(), order)
 
-    def test_plain_samples_give_an_order_but_no_graph(self):
+    def test_plain_samples_give_an_order_and_an_inferred_graph(self):
         samples = self.write("samples", as_samples(self.program))
         self.assertIn("main", convert(self.program, "symbol-order", samples).text.split())
-        self.assertIn("symbol-order", convert(self.program, "call-graph", samples, status=1).stderr)
+        self.assertIn("main interpret", convert(self.program, "call-graph", samples).text)
+        self.assertIn("symbol-order", convert(self.program, "call-graph", samples, "--no-infer", status=1).stderr)
 
 
 if __name__ == "__main__":

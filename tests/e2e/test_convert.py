@@ -61,7 +61,7 @@ class SameBytes(harness.TestCase):
         program = fixtures.machine()
         records = [line.split() for line in program.exact.read_text().splitlines()]
         profile = self.write("s", "E cycles\n" + "".join(f"S {r[2]} {r[4]}\n" for r in records if r[0] == "T"))
-        got = convert(program.elf, profile).stdout.splitlines()
+        got = convert(program.elf, profile, "--no-infer").stdout.splitlines()
         want = program.answer(profile, "-ba").splitlines()
         self.assertEqual(got[0], b"no_lbr cycles")
         self.assertEqual(sorted(got), sorted(want))

@@ -97,7 +97,7 @@ class Corpus(harness.TestCase):
             ends = re.findall(r"^T \w+ \w+ (\w+) (\d+)", beside(name, "sampled.preagg").read_text(), re.M)
             profile = self.write("s", "E cycles\n" + "".join(
                 f"S {at} {count}\n" for at, count in ends if not cold or int(at, 16) < int(cold[1], 16)))
-            got = Fdata(convert(binary(name), profile).stdout)
+            got = Fdata(convert(binary(name), profile, "--no-infer").stdout)
             want = Fdata(bolt.perf2bolt(binary(name), profile, "-ba"))
             self.assertEqual((sorted(got.headers), got.samples), (sorted(want.headers), want.samples))
 

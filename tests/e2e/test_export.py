@@ -54,12 +54,12 @@ class Exports(harness.TestCase):
         self.push(self.program.exact)
         addresses = re.findall(r"^T ([0-9a-f]+) ", self.program.exact.read_text(), re.M)
         self.push(self.write("samples", "".join(f"S {address} 7\n" for address in addresses)))
-        self.daemon.lbrctl("add", self.program.elf)
+        self.answer = self.export(self.program.elf).stdout
         self.assertEqual(self.daemon.get("/v1/top?event=").status, 200)
-        for number, query in enumerate(["event=", "", "max-misfit=5.0%25&impute=0", "format=fdata&min-match="], 1):
+        for number, query in enumerate(["event=", "", "max-misfit=5.0%25&impute=0", "format=fdata&min-match="], 2):
             self.assertSameLines(self.daemon.get(f"/v1/profile?{query}").body, self.answer)
             self.assertEqual(self.daemon.metric("lbrd_exports_reused_total"), number)
-        self.assertIn("no_lbr", self.daemon.get("/v1/profile?samples").text)
+        self.assertIn("no_lbr", self.daemon.get("/v1/profile?samples&no-infer").text)
 
     def test_a_name_that_two_builds_have_is_refused(self):
         other = fixtures.machine("gcc", "-O1")
@@ -91,7 +91,7 @@ class Exports(harness.TestCase):
 
     def test_raw_traces_need_no_binary(self):
         self.push(self.program.exact)
-        raw = self.write("raw", self.export(self.id, "--format", "yaml", "--format", "preagg").stdout)
+        raw = self.write("raw", self.export(self.id, "--format", "preagg").stdout)
         self.assertSameLines(lbrctl("convert", self.program.elf, "-p", raw).stdout, self.answer)
 
     def test_a_full_cache_drops_binaries_and_exports_go_on(self):
@@ -181,7 +181,8 @@ class WithoutDaemon(harness.TestCase):
 
     def test_wrong_usage(self):
         for args in ([], ["frob"], ["export", "--frob"], ["export", "a", "b"], ["export", "--since", "soon"],
-                     ["export", "-o"], ["export", "--format", "frob"], ["export", "-l", "novalue"], ["id"],
+                     ["export", "-o"], ["export", "--format=yaml", "--format=preagg"], ["export", "-oa", "-ob"],
+                     ["export", "--format", "frob"], ["export", "-l", "novalue"], ["id"],
                      ["export", "--since", "1h", "--until", "2h"], ["status", "--json=1"], ["status", "--since=1h"]):
             self.assertIn("--help", lbrctl("--dir", self.tmp, *args, status=2).stderr)
         self.assertIn("no lbrd is listening", lbrctl("--dir", self.tmp, "status", status=1).stderr)

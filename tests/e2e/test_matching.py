@@ -116,7 +116,7 @@ class Releases(harness.TestCase):
 
         address = symbol(self.old, "edited")[0] + call_of(self.old, "unchanged").offset
         samples = self.write("samples", f"S {address:x} 40\nS {symbol(self.old, 'first_name')[0]:x} 2\n")
-        carried = bolt.Fdata(carry(self.old, self.new, profile=samples).stdout)
+        carried = bolt.Fdata(carry(self.old, self.new, "--no-infer", profile=samples).stdout)
         block = max(
             target
             for source, target in self.fresh.branches
@@ -201,7 +201,7 @@ class Pairs(harness.TestCase):
         counts = records(fresh(old), "right_twin")
         source, _ = max(counts, key=counts.get)
         samples = self.write("samples", f"S {symbol(old, 'right_twin')[0] + source.offset:x} 1000\n")
-        carried = bolt.Fdata(carry(old, new, "--min-match=0", profile=samples).stdout)
+        carried = bolt.Fdata(carry(old, new, "--min-match=0", "--no-infer", profile=samples).stdout)
         self.assertEqual({place.name for place in carried.samples}, {"right_twin"})
         self.assertEqual(sum(carried.samples.values()), 1000)
 
@@ -316,7 +316,7 @@ class Sources(harness.TestCase):
         result = daemon.lbrctl("export", "--onto", self.new.elf)
         parts = [bolt.Fdata(carry(program, self.new).stdout) for program in builds]
         self.assertEqual(bolt.Fdata(result.stdout).total(), sum(part.total() for part in parts))
-        self.assertEqual(result.stderr.count("left out: "), 1)
+        self.assertEqual(result.stderr.count("left out "), 1)
         alone = daemon.lbrctl("export", self.old.elf, "--onto", self.new.elf)
         self.assertSameLines(alone.stdout, carry(self.old, self.new).stdout)
 

@@ -66,7 +66,7 @@ class RealPerf(harness.TestCase):
         for options in ((), ("-z",), ("-o", "-"), ("-z", "-o", "-"), ("--buildid-mmap", "-d")):
             with self.subTest(options):
                 data = self.record(*options)
-                got = Fdata(lbrctl("convert", forks(), "-p", "-", input=data.read_bytes()).stdout)
+                got = Fdata(lbrctl("convert", forks(), "-p", "-", "--no-infer", input=data.read_bytes()).stdout)
                 self.assertEqual(got.headers, ["no_lbr cpu-clock:u:"])
                 in_spin = sum(count for place, count in got.samples.items() if place.name == "spin/1")
                 self.assertEqual(in_spin, script(data, "-F", "ip,sym").count(b" spin\n"))
@@ -286,7 +286,8 @@ class MadeToOrder(harness.TestCase):
         recording = self.start(*(Event(name, PLAIN.fields | ID) for name in ("cycles:u", "cache-misses:u")))
         recording.sample(10, ip=BIAS + self.tiny.main)
         recording.sample(10, ip=BIAS + self.tiny.leaf, event=1)
-        self.assertIn("--event", self.convert(recording.file(), status=1).stderr)
+        self.assertRegex(self.convert(recording.file()).stderr, "left out .*cache-misses.*--event")
+        self.check(recording, {"E cycles:u:", f"S {self.tiny.main:x} 1"})
         self.check(recording, {"E cache-misses:u:", f"S {self.tiny.leaf:x} 1"}, "--event", "cache-misses:u")
 
     def test_memory_samples_are_rebased_into_data_objects(self):
@@ -296,11 +297,12 @@ class MadeToOrder(harness.TestCase):
         for address in (BIAS + self.tiny.counter + 0x8000, BIAS + self.tiny.counter + 0x8000, 0x7FFC00000000):
             recording.sample(10, ip=BIAS + self.tiny.load, address=address, event=1)
         want = f"no_lbr cycles:u:\n1 main 0 1\n4 main {self.tiny.load - self.tiny.main:x} 4 counter 8000 2\n"
-        self.assertEqual(self.convert(recording.file()).text, want)
-        self.assertEqual(self.convert(recording.file(), "--onto", self.tiny.elf).text, want)
+        self.assertEqual(self.convert(recording.file(), "--no-infer").text, want)
+        self.assertEqual(self.convert(recording.file(), "--no-infer", "--onto", self.tiny.elf).text, want)
+        self.assertEqual(self.convert(recording.file()).text.splitlines()[-1], want.splitlines()[-1])
         for fields in ("pid,event,addr,ip", "+addr"):
             text = script(self.tmp / "perf.data", *SHOW, "-F", fields)
-            self.assertEqual(lbrctl("convert", self.tiny.elf, "-p", "-", input=text).text, want)
+            self.assertEqual(lbrctl("convert", self.tiny.elf, "-p", "-", "--no-infer", input=text).text, want)
 
     def test_a_cut_is_an_error_with_its_offset_unless_asked_for(self):
         recording = self.start()

@@ -77,8 +77,9 @@ class Top(Views):
             .size spin, . - spin
             .section .note.GNU-stack, ""
         """}))
-        for each in (program, self.push(program.bolted())):
-            self.assertEqual(self.top(each)["spin/1"]["calls"], 1)
+        self.assertEqual(self.top(program)["spin/1"]["calls"], 1)
+        self.assertEqual(self.top(self.push(program.bolted()))["spin/1"]["calls"], 1)
+        self.assertEqual(self.top(program)["spin/1"]["calls"], 2)
 
     def test_names_are_demangled(self):
         self.push(fixtures.shapes())
@@ -240,7 +241,11 @@ class Diff(Views):
         self.assertEqual([(row["name"], row["samples"]) for row in self.show("top")], [("main", 3), ("interpret", 1)])
         self.assertEqual([line["count"] for line in self.show("annotate", "main")["instructions"][:2]], [3, 0])
         self.assertEqual(self.show("heatmap")["buckets"], 2)
-        self.assertIn("do not show calls", self.daemon.lbrctl("top", "--sort", "calls", status=1).stderr)
+        self.assertTrue(all(row["is_inferred"] for row in self.show("top", "--sort", "calls")))
+        self.assertRegex(self.daemon.lbrctl("top").text, "(?s)~CALLS SAMPLES.*~ Inferred")
+        self.assertRegex(self.daemon.lbrctl("annotate", "main").text, r"% taken \(inferred\)")
+        self.assertNotIn("inferred", self.daemon.lbrctl("annotate", "main", "--no-infer").text)
+        self.assertIn("do not show calls", self.daemon.lbrctl("top", "--sort=calls", "--no-infer", status=1).stderr)
 
 
 class Extremes(Views):

@@ -38,10 +38,10 @@ static void export_all(const struct binary *binary, const struct format *format)
 {
 	struct trace_set set = { 0 };
 	struct trace_group *group = trace_set_group(&set, &(struct trace_key){ 0 });
-	struct export_source source = { .name = "fuzz", .binary = binary, .traces = &set };
-	struct export_request request = {
-		{ .format = format, .max_misfit_percent = 100 }, &source, 1, NULL
-	};
+	struct export_source source = { .name = "fuzz", .binary = binary };
+	struct export_request request = { { .format = format, .max_misfit_percent = 100 },
+					  .sources = &source,
+					  .source_count = 1 };
 	struct export_job *job = NULL;
 	struct writer out = { 0 };
 	struct diag diag;
@@ -49,10 +49,12 @@ static void export_all(const struct binary *binary, const struct format *format)
 	for (uint32_t i = 0; i < binary->functions.count; i++)
 		add_traces(&binary->functions.items[i], binary_cfg(binary, i), &group->traces);
 	assert(trace_set_normalize(&set) == 0);
+	assert(export_source_add_set(&source, &set) == 0);
 	if (export_prepare(&request, &job, &diag) == 0)
 		assert(export_write(job, &out, &diag) == 0);
 	writer_free(&out);
 	export_free(job);
+	vec_free(&source.series);
 	trace_set_free(&set);
 }
 

@@ -3,12 +3,6 @@
 #include "base/when.h"
 #include "formats/formats.h"
 
-enum {
-	/* Some clients take no more than 100 headers. */
-	MAX_NOTE_LINES = 30,
-	MAX_SUMMARY_LINES = 50,
-};
-
 int exchange_parse_options(struct exchange *exchange, struct diag *diag)
 {
 	struct options *options = &exchange->options;
@@ -53,16 +47,12 @@ struct query exchange_query(struct exchange *exchange, const struct format *need
 	return query;
 }
 
-static void add_summary(struct reply *reply, const struct writer *text, unsigned max_lines)
+static void add_summary(struct reply *reply, const struct writer *text)
 {
-	for (size_t at = 0; at < text->length; max_lines--) {
+	for (size_t at = 0; at < text->length;) {
 		const char *line = text->data + at, *end = memchr(line, '\n', text->length - at);
 		size_t length = end ? (size_t)(end - line) : text->length - at;
 
-		if (!max_lines) {
-			reply_header(reply, "Lbrd-Summary", "...");
-			return;
-		}
 		reply_header(reply, "Lbrd-Summary", "%.*s", (int)length, line);
 		at += length + 1;
 	}
@@ -72,12 +62,14 @@ void exchange_describe(struct exchange *exchange, const struct query *query)
 {
 	struct reply *reply = &exchange->reply;
 
-	reply_header(reply, "Lbrd-Since", "%s", when_format(query->totals.since).text);
-	reply_header(reply, "Lbrd-Until", "%s", when_format(query->totals.until).text);
-	add_summary(reply, &query->notes, MAX_NOTE_LINES);
-	if (!query->cached)
+	reply_header(reply, "Lbrd-Since", "%s", when_format(query->span.since).text);
+	reply_header(reply, "Lbrd-Until", "%s", when_format(query->span.until).text);
+	if (!query->cached) {
+		add_summary(reply, &query->notes);
 		return;
+	}
 	reply_header(reply, "Lbrd-Misfit-Percent", "%.3f", fit_misfit_percent(&query->job.fit));
-	reply_header(reply, "Lbrd-Density", "%.1f", query->job.density);
-	add_summary(reply, &query->job.summary, MAX_SUMMARY_LINES);
+	reply_header(reply, "Lbrd-Density", "%.1f", query->job.readiness.density);
+	reply_header(reply, "Lbrd-Unseen-Percent", "%.3f", query->job.readiness.unseen_percent);
+	add_summary(reply, &query->job.summary);
 }

@@ -42,6 +42,7 @@ int route_forget(struct exchange *exchange, struct diag *diag)
 	ret = store_forget(store, &doomed, &deleted, diag);
 	if (ret < 0)
 		return ret;
+	export_cache_clear(exchange->daemon->export_cache);
 	log_info("forgot %" PRIu64 " batches and %" PRIu64 " files of %s, labels {%s}",
 		 deleted.traces.batches, deleted.files, doomed.binary ? id.text : "any binary",
 		 selection->labels.text);

@@ -85,8 +85,9 @@ static int take_inventory(struct visit *visit, struct diag *diag)
 {
 	struct store *store = visit->exchange->daemon->store;
 	const char *subject = visit->exchange->subject;
+	struct options options = exchange_query(visit->exchange, &view_of_code).options;
 	struct id id;
-	int ret = subject ? selection_find_binary(store, subject, &id, diag) : 0;
+	int ret = subject ? history_find_binary(store, &options, subject, &id, diag) : 0;
 
 	if (ret < 0)
 		return ret;

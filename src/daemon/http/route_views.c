@@ -36,7 +36,7 @@ static void describe_side(struct query *both, const char *name, const struct que
 {
 	const char *text = side->notes.data, *end = text + side->notes.length;
 
-	store_totals_add(&both->totals, &side->totals);
+	batch_span_add(&both->span, &side->span);
 	for (const char *next; text < end; text = next) {
 		next = (const char *)rawmemchr(text, '\n') + 1;
 		writer_text(&both->notes, name);

@@ -53,11 +53,18 @@ static XXH128_hash_t mix_source(XXH128_hash_t key, struct daemon *daemon,
 	key = mix(key, source->id.text, strlen(source->id.text));
 	key = mix_binary(key, daemon, source->binary);
 	key = mix_binary(key, daemon, source->original);
-	vec_foreach (group, source->traces) {
-		const struct trace_list *traces = &(*group)->traces;
+	key = mix(key, &source->time, sizeof(source->time));
+	key = mix(key, source->problem, source->problem ? strlen(source->problem) : 0);
+	vec_foreach (series, &source->series) {
+		const struct trace_list *traces = series->traces;
+		const uint64_t sizes[] = { series->count, series->cpu.ns, series->cpu.counts,
+					   series->group };
 
-		key = mix(key, &(*group)->key, sizeof((*group)->key));
-		key = mix(key, traces->items, traces->count * sizeof(*traces->items));
+		key = mix(key, &series->key, sizeof(series->key));
+		key = mix(key, sizes, sizeof(sizes));
+		key = mix(key, &series->span, sizeof(series->span));
+		if (traces)
+			key = mix(key, traces->items, traces->count * sizeof(*traces->items));
 	}
 	return key;
 }
@@ -66,8 +73,11 @@ static XXH128_hash_t mix_source(XXH128_hash_t key, struct daemon *daemon,
 static int make_key(struct daemon *daemon, const struct export_request *request, XXH128_hash_t *out)
 {
 	const struct format *format = request->options.format;
-	const uintptr_t traits[] = { format->is_raw, format->skips_bat,
-				     format->check ? (uintptr_t)format : 0 };
+	const uintptr_t traits[] = {
+		format->is_raw,	       format->is_recorded,
+		format->skips_bat,     format->check || format->take ? (uintptr_t)format : 0,
+		request->reader.stamp, request->may_be_namesakes
+	};
 	XXH128_hash_t key = XXH3_128bits(traits, sizeof(traits));
 	struct options options = options_default();
 	struct writer text = { 0 };
@@ -140,6 +150,15 @@ static void insert_entry(struct export_cache *cache, struct export_cache_entry *
 
 #define VEC_BYTES(vec) ((vec).capacity * sizeof(*(vec).items))
 
+/* A reader looks for missing files only while the job is made, and may find them the next time. */
+static bool lacks_files(const struct export_job *job)
+{
+	vec_foreach (entry, &job->entries)
+		if (entry->error == -ENOPKG)
+			return true;
+	return false;
+}
+
 static int make_entry(struct export_cache *cache, const struct export_request *request,
 		      XXH128_hash_t key, struct export_cache_entry **out, struct diag *diag)
 {
@@ -156,10 +175,13 @@ static int make_entry(struct export_cache *cache, const struct export_request *r
 	}
 	*entry = (struct export_cache_entry){ cache, key, job, .references = 1 };
 	entry->bytes = VEC_BYTES(job->profile.functions) + VEC_BYTES(job->profile.edges) +
-		       VEC_BYTES(job->profile.accesses) + VEC_BYTES(job->traces);
+		       VEC_BYTES(job->profile.accesses) + VEC_BYTES(job->samples.functions) +
+		       VEC_BYTES(job->samples.edges) + VEC_BYTES(job->traces) +
+		       VEC_BYTES(job->entries) + job->state_bytes;
 	entry->max_output_bytes = MAX(entry->bytes / OUTPUT_DIVISOR, MIN_OUTPUT_BYTES);
 	entry->bytes += entry->max_output_bytes;
-	insert_entry(cache, entry);
+	if (!request->reader.open || !lacks_files(job))
+		insert_entry(cache, entry);
 	*out = entry;
 	return 0;
 }
@@ -229,10 +251,18 @@ int export_cache_start(struct daemon *daemon, struct diag *diag)
 	return 0;
 }
 
+void export_cache_clear(struct export_cache *cache)
+{
+	pthread_mutex_lock(&cache->lock);
+	while (cache->count)
+		drop_oldest(cache);
+	pthread_mutex_unlock(&cache->lock);
+}
+
 void export_cache_stop(struct daemon *daemon)
 {
-	while (daemon->export_cache && daemon->export_cache->count)
-		drop_oldest(daemon->export_cache);
+	if (daemon->export_cache)
+		export_cache_clear(daemon->export_cache);
 	free(daemon->export_cache);
 	daemon->export_cache = NULL;
 }

@@ -5,8 +5,8 @@
  * so the prepared job is kept. Compressing its output takes most of the rest, so that is kept too.
  *
  * An entry is known by a hash of all that went into it: the parsed options, the traces, and the
- * very opening of each binary. So nothing is ever invalidated, and whoever finds an entry already
- * holds the binaries that its profile points into.
+ * very opening of each binary. So whoever finds an entry already holds the binaries that its
+ * profile points into. Builds that are opened one at a time are known by their totals instead.
  *
  * Threads: any. One lock guards the list and the entries; a job is prepared without it.
  */
@@ -19,6 +19,9 @@ struct export_cache_entry;
 
 int export_cache_start(struct daemon *daemon, struct diag *diag);
 void export_cache_stop(struct daemon *daemon);
+
+/* Call this when traces are deleted: others with the same totals may take their place. */
+void export_cache_clear(struct export_cache *cache);
 
 /* Like export_prepare(). *job is read-only, and borrows from the request and from *entry. */
 int export_cache_acquire(struct export_cache *cache, const struct export_request *request,

@@ -1,6 +1,8 @@
 liblbrd_a_SOURCES += \
 	%D%/export_cache.c %D%/export_cache.h \
 	%D%/inventory.c %D%/inventory.h \
+	%D%/history.c %D%/history.h \
 	%D%/query.c %D%/query.h \
+	%D%/release.c %D%/release.h \
 	%D%/selection.c %D%/selection.h \
 	%D%/variants.c %D%/variants.h

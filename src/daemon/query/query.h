@@ -1,23 +1,20 @@
 /* query.h - makes an export's request and its result from what is stored.
  *
- * A user names at most a binary, but its traces may be stored under several ids, and its files may
- * have to be found first. A query reads those traces and opens those files, and holds both for as
- * long as the export or view that borrows them lasts. What it takes depends on what is named:
+ * A query finds the traces and the files that a user means, and holds them for as long as the
+ * export or view that borrows them lasts. What it takes depends on what is named:
  *
- *   a binary                its own traces; if it has none, those of its BOLTed variants
- *   a BOLTed variant        its own, and those under its bare build-id that fit it best
- *   that bare build-id      all of its variants
- *   none, with `onto`       every build with the target's file name or SONAME
- *   none                    the one binary that has traces in the selection
+ *   a binary                that release; see release.h
+ *   a program               with `onto` or for a compiler, all its builds, opened one at a time;
+ *                           otherwise one of them, as history_find_binary() says
+ *   neither, with `onto`    all builds of the target's program
+ *   neither                 the one binary that has traces in the selection
  *
  * Threads: a query belongs to one thread at a time.
  */
 #pragma once
 
-#include "daemon/files/download.h"
 #include "daemon/query/export_cache.h"
-#include "daemon/query/selection.h"
-#include "daemon/query/variants.h"
+#include "daemon/query/history.h"
 
 /* The caller sets the first two members and leaves the rest zero. */
 struct query {
@@ -26,16 +23,16 @@ struct query {
 
 	/* From query_gather(). */
 	struct export_request request;
-	struct store_totals totals; /* of the traces in the request */
-	struct writer notes;	    /* lines for the user: what was used, and what was left out */
+	struct batch_span
+		span;	     /* of the traces in the request; once there is a job, of those used */
+	struct writer notes; /* a line for each source, for views that have no job's summary */
 
 	/* From query_prepare(). */
 	struct export_job job;
 	struct export_cache_entry *cached; /* NULL while there is no job */
 
-	VEC(struct build) builds;
-	VEC(struct export_source) sources;
-	struct diag left_out; /* why there may be nothing to export */
+	struct release release; /* the one that is open */
+	struct history history;
 };
 
 /*

@@ -11,16 +11,20 @@ struct store_selection selection_for_store(const struct selection *selection,
 	};
 }
 
-/* Adds "ID (NAME)" to the list of binaries in a message, as far as there is room. */
-static void list_binary(const struct store_binary *binary, struct diag *diag)
+const char *selection_name_of(const struct store_binary *binary)
+{
+	return *binary->name ? binary->name : binary->id.text;
+}
+
+void selection_list_binary(const struct id *id, const char *name, struct diag *diag)
 {
 	struct diag before = *diag;
 	size_t length = strlen(before.text);
 	const char *separator = before.text[length - 1] == ':' ? " " : ", ";
 
-	if (length + strlen(binary->id.text) + strlen(binary->name) + 16 < sizeof(before.text))
-		diag_set(diag, "%s%s%s (%s)", before.text, separator, binary->id.text,
-			 *binary->name ? binary->name : "no file");
+	if (length + strlen(id->text) + strlen(name) + 16 < sizeof(before.text))
+		diag_set(diag, "%s%s%s (%s)", before.text, separator, id->text,
+			 *name ? name : "no file");
 	else if (before.text[length - 1] != '.')
 		diag_set(diag, "%s, ...", before.text);
 }
@@ -38,7 +42,7 @@ static int find_by_name(struct store *store, const char *name, struct id *out, s
 	vec_foreach (binary, &named) {
 		if (!binary->files[STORE_CODE].bytes && !binary->has_traces)
 			continue;
-		list_binary(binary, diag);
+		selection_list_binary(&binary->id, binary->name, diag);
 		*out = binary->id;
 		count++;
 	}

@@ -16,9 +16,15 @@ struct assignment {
 	struct store_selection selection; /* the span at hand */
 	struct build *variants;
 	size_t count;
-	double max_misfit_percent;
+	const struct export_options *options;
 	struct store_totals unfit;
 };
+
+void build_free_traces(struct build *build)
+{
+	for (size_t group = 0; group <= SHARES_MAX; group++)
+		trace_set_free(&build->traces[group]);
+}
 
 /* Picks traces at even steps of the running count, so that shares of the count are kept. */
 static int sample_list(const struct trace_list *traces, struct trace_list *sample)
@@ -130,7 +136,7 @@ static int find_best(const struct assignment *assignment, const struct trace_set
 			return -ENOMEM;
 		lost = lost_counts(&fit);
 		if (fit.outside >= fit.total || lost > least_lost ||
-		    fit_misfit_percent(&fit) > assignment->max_misfit_percent)
+		    fit_misfit_percent(&fit) > assignment->options->max_misfit_percent)
 			continue;
 		is_tie = *best && lost == least_lost;
 		if (!is_tie || !(*best)->is_wanted)
@@ -163,6 +169,7 @@ static int add_traces(struct trace_set *sum, const struct trace_set *part, const
 		target = trace_set_group(sum, &key);
 		if (!target || trace_list_merge(&target->traces, &(*group)->traces) < 0)
 			return -ENOMEM;
+		cpu_time_add(&target->cpu, &(*group)->cpu);
 	}
 	return 0;
 }
@@ -170,8 +177,10 @@ static int add_traces(struct trace_set *sum, const struct trace_set *part, const
 static int give(struct assignment *assignment, const struct store_part *part, struct build *best,
 		struct diag *diag)
 {
+	size_t group = shares_group_of(&assignment->options->shares, part->labels);
+
 	if (best && best->is_wanted &&
-	    add_traces(&best->traces, &part->traces, &best->stored.id) < 0)
+	    add_traces(&best->traces[group], &part->traces, &best->stored.id) < 0)
 		return diag_nomem(diag);
 	store_totals_add(best ? &best->shared : &assignment->unfit, &part->totals);
 	return 0;
@@ -221,7 +230,7 @@ static int could_spoil_window(const struct assignment *assignment, const char *l
 	selection.labels = *labels ? labels : NULL;
 	ret = store_list_windows(assignment->store, &selection, &windows, diag);
 	vec_foreach (window, &windows)
-		if (100 * misfits > assignment->max_misfit_percent * (double)window->count)
+		if (100 * misfits > assignment->options->max_misfit_percent * (double)window->count)
 			ret = 1;
 	vec_free(&windows);
 	return ret;
@@ -275,18 +284,19 @@ static int assign_sums(struct assignment *assignment, struct diag *diag)
 		return diag_nomem(diag);
 	for (size_t i = 0; i < trial.count; i++) {
 		trial.variants[i] = assignment->variants[i];
-		trial.variants[i].traces = (struct trace_set){ 0 };
+		memset(trial.variants[i].traces, 0, sizeof(trial.variants[i].traces));
 	}
 	ret = store_read_parts(trial.store, &trial.selection, STORE_BY_LABELS, assign_sum, &trial,
 			       diag);
 	for (size_t i = 0; i < trial.count; i++) {
 		struct build *variant = &assignment->variants[i], *tried = &trial.variants[i];
 
-		if (ret == 0 && trace_set_absorb(&variant->traces, &tried->traces) < 0)
-			ret = diag_nomem(diag);
+		for (size_t group = 0; ret == 0 && group <= SHARES_MAX; group++)
+			if (trace_set_absorb(&variant->traces[group], &tried->traces[group]) < 0)
+				ret = diag_nomem(diag);
 		if (ret == 0)
 			variant->shared = tried->shared;
-		trace_set_free(&tried->traces);
+		build_free_traces(tried);
 	}
 	free(trial.variants);
 	return ret;
@@ -325,11 +335,10 @@ static int assign_span(struct assignment *assignment, const struct store_totals 
 }
 
 int variants_assign(struct store *store, const struct store_selection *selection,
-		    struct build *variants, size_t count, double max_misfit_percent,
+		    struct build *variants, size_t count, const struct export_options *options,
 		    struct store_totals *unfit, struct diag *diag)
 {
-	struct assignment assignment = { store, *selection,	    variants,
-					 count, max_misfit_percent, *unfit };
+	struct assignment assignment = { store, *selection, variants, count, options, *unfit };
 	struct store_timeline windows = { 0 };
 	int ret = store_list_windows(store, selection, &windows, diag);
 

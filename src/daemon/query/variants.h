@@ -12,21 +12,27 @@
 #pragma once
 
 #include "binary/binary.h"
+#include "export/options.h"
 #include "store/store.h"
 
 /* A binary, and the traces that a request has collected for it. */
 struct build {
 	struct store_binary stored;
-	const struct binary *binary;   /* NULL if it is not open */
-	const struct binary *original; /* BOLT's input, where that is needed */
-	bool is_wanted;		       /* else it only competes for traces */
-	struct trace_set traces;
-	struct store_totals own;    /* sent under its id */
-	struct store_totals shared; /* sent under its bare build-id, and found to fit it best */
+	const struct binary *binary;		 /* NULL if it is not open */
+	const struct binary *original;		 /* BOLT's input, where that is needed */
+	bool is_wanted;				 /* else it only competes for traces */
+	struct trace_set traces[SHARES_MAX + 1]; /* by their group; see shares_group_of() */
+	struct store_series_list series;	 /* sent under its id */
+	struct store_totals shared;  /* sent under its bare build-id, and found to fit it best */
+	struct trace_key shared_key; /* what most of those are */
+	struct diag problem;	     /* why it cannot be used; or empty */
+	int error;
 };
 
-/* Gives each part of @selection to the open variant that it fits best, with at most
- * @max_misfit_percent of misfits. Adds the parts that fit none to *unfit. */
+void build_free_traces(struct build *build);
+
+/* Gives each part of @selection to the open variant that it fits best, with no more
+ * misfits than @options allow. Adds the parts that fit none to *unfit. */
 int variants_assign(struct store *store, const struct store_selection *selection,
-		    struct build *variants, size_t count, double max_misfit_percent,
+		    struct build *variants, size_t count, const struct export_options *options,
 		    struct store_totals *unfit, struct diag *diag);

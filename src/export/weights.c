@@ -1,0 +1,426 @@
+#include "export/weights.h"
+
+#include <float.h>
+
+#include "infer/infer.h"
+#include "profile/profile.h"
+
+/* perf's default frequency, and the depth of most branch stacks. */
+#define DEFAULT_SAMPLE_S (1 / 4000.0)
+#define DEFAULT_STACK_DEPTH 32
+/* Rates within these ratios are one. A stack has more or fewer entries in the binary. */
+static const double same_rate[2] = { [TRACE_BRANCHES] = 1.25, [TRACE_SAMPLES] = 1.1 };
+/* Keeps a faded weight a normal number. */
+#define MAX_HALVINGS 200.0
+/* Scaling keeps the sum of a list's counts below this. */
+#define MAX_SCALED_TOTAL 1e14
+/* Keeps a message short, and the search for distinct names linear. */
+#define MAX_EVENTS_LISTED 16
+
+/* Events */
+
+/* Whether @event is one of @names, under any PMU, terms and modifiers: "cpu_atom/cycles/u". */
+static bool is_among(const char *event, const char *const *names)
+{
+	for (; *names; names++) {
+		for (const char *at = event; at; at = strpbrk(at, "/,=")) {
+			at += strspn(at, "/,=");
+			if (strcspn(at, ":/,") == strlen(*names) &&
+			    strncasecmp(at, *names, strlen(*names)) == 0)
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool measures_time(const char *event)
+{
+	static const char *const names[] = {
+		"cpu-clock",
+		"task-clock",
+		"cycles",
+		"cpu-cycles",
+		"cpu_cycles",
+		"ref-cycles",
+		"bus-cycles",
+		"cpu_clk_unhalted.thread",
+		"cpu_clk_unhalted.thread_p",
+		"cpu_clk_unhalted.core",
+		"cpu_clk_unhalted.ref_tsc",
+		NULL,
+	};
+
+	return !*event || is_among(event, names);
+}
+
+/* Samples of misses or faults say little about the paths that a program takes. */
+static bool shows_paths(const char *event)
+{
+	static const char *const names[] = { "instructions", "inst_retired", "inst_retired.any",
+					     NULL };
+
+	return measures_time(event) || is_among(event, names);
+}
+
+/* perf ends an event's name with a colon, which nobody types. */
+static bool is_typed_name(const char *event, const char *typed)
+{
+	return starts_with(event, typed) && strcmp(event + strlen(typed), ":") == 0;
+}
+
+/* Rates */
+
+static double rate_of(struct weights *weights, const struct export_series *series)
+{
+	struct rates *rates = &weights->rates[series->key.kind];
+	double tolerance = same_rate[series->key.kind], rate = rates->assumed;
+
+	if (series->cpu.ns && series->cpu.counts)
+		rate = (double)series->cpu.ns / 1e9 / (double)series->cpu.counts;
+	for (size_t i = 0; i < rates->count; i++)
+		if (rate < rates->known[i] * tolerance && rates->known[i] < rate * tolerance)
+			return rates->known[i];
+	if (rates->count < WEIGHTS_MAX_RATES)
+		rates->known[rates->count++] = rate;
+	return rate;
+}
+
+static double unit_of(struct weights *weights, const struct export_series *series)
+{
+	if (series->key.kind == TRACE_MEMORY)
+		return 1;
+	return rate_of(weights, series) * weights->factors[series->group];
+}
+
+double weights_seconds(struct weights *weights, const struct export_series *series)
+{
+	return series->key.kind == TRACE_MEMORY ? 0
+						: rate_of(weights, series) * (double)series->count;
+}
+
+double weights_of_series(struct weights *weights, const struct export_series *series)
+{
+	return weights_seconds(weights, series) * weights->factors[series->group];
+}
+
+double weights_fade(const struct weights *weights, int64_t time, int64_t newest)
+{
+	double halvings =
+		weights->half_life_s ? (double)(newest - time) / (double)weights->half_life_s : 0;
+
+	return exp2(-MAX(MIN(halvings, MAX_HALVINGS), -MAX_HALVINGS));
+}
+
+/* The choice */
+
+/* What the sources hold. */
+struct contents {
+	const struct export_source *sources, *end;
+	double branch_s, time_s;
+	const char *events[MAX_EVENTS_LISTED];
+	size_t event_count;
+	const char *heaviest; /* of the events that measure time */
+	const char *wanted;   /* the stored spelling of the event that was asked for */
+};
+
+#define series_foreach(source, series, contents) \
+	for (const struct export_source *source = (contents)->sources; (source) < (contents)->end; \
+	     (source)++) \
+		vec_foreach (series, &(source)->series)
+
+static void assume_rate(struct weights *weights, const struct contents *contents,
+			enum trace_kind kind, double fallback)
+{
+	struct cpu_time known = { 0 };
+
+	series_foreach(source, series,
+		       contents) if (series->key.kind == kind && measures_time(series->key.event))
+		cpu_time_add(&known, &series->cpu);
+	weights->rates[kind].assumed =
+		known.ns && known.counts ? (double)known.ns / 1e9 / (double)known.counts : fallback;
+}
+
+static void note_event(struct contents *contents, const char *event, const char *asked)
+{
+	if (asked &&
+	    (strcmp(event, asked) == 0 || (!contents->wanted && is_typed_name(event, asked))))
+		contents->wanted = event;
+	for (size_t i = 0; i < contents->event_count; i++)
+		if (strcmp(contents->events[i], event) == 0)
+			return;
+	if (contents->event_count < MAX_EVENTS_LISTED)
+		contents->events[contents->event_count++] = event;
+}
+
+static void list_contents(struct weights *weights, struct contents *contents, const char *asked)
+{
+	double most = -1;
+
+	series_foreach(source, series, contents)
+	{
+		double weight = weights_seconds(weights, series) *
+				weights_fade(weights, source->time, contents->sources->time);
+
+		if (series->key.kind == TRACE_BRANCHES)
+			contents->branch_s += MAX(weight, DBL_MIN);
+		if (series->key.kind != TRACE_SAMPLES)
+			continue;
+		note_event(contents, series->key.event, asked);
+		if (!measures_time(series->key.event))
+			continue;
+		contents->time_s += weight;
+		contents->heaviest = weight > most ? series->key.event : contents->heaviest;
+		most = MAX(most, weight);
+	}
+}
+
+static int ask_for_event(const struct contents *contents, const char *asked, struct diag *diag)
+{
+	struct writer names = { 0 };
+
+	for (size_t i = 0; i < contents->event_count; i++)
+		writer_printf(&names, "%s'%s'", i ? ", " : "", contents->events[i]);
+	diag_set(diag, "choose one of %s with --event",
+		 writer_string(&names) ? names.data : "them");
+	writer_free(&names);
+	if (asked)
+		return diag_wrap(diag, -ENODATA, "there are no samples of '%s'", asked);
+	return diag_wrap(diag, -EINVAL, "there are samples of several events");
+}
+
+static int choose_event(struct weights *weights, const struct export_options *options,
+			const struct contents *contents, struct diag *diag)
+{
+	const char *event = options->event ? contents->wanted : contents->heaviest;
+
+	if (!contents->event_count)
+		return diag_fail(diag, -ENODATA, "the export would be empty: there are no %s",
+				 options->samples || options->event ? "plain samples"
+								    : "branches or plain samples");
+	weights->is_one_event = options->event || !event;
+	if (!options->event && !event && contents->event_count == 1)
+		event = contents->events[0];
+	if (!event)
+		return ask_for_event(contents, options->event, diag);
+	snprintf(weights->event, sizeof(weights->event), "%s", event);
+	weights->takes[TRACE_SAMPLES] = true;
+	weights->infers = !options->no_infer && shows_paths(event);
+	return 0;
+}
+
+/* Without inference the two kinds cannot be mixed, and the one with more weight is taken. */
+static int choose(struct weights *weights, const struct export_options *options,
+		  const struct contents *contents, struct diag *diag)
+{
+	bool wants_samples = options->samples || options->event;
+
+	if (options->branches && contents->branch_s <= 0)
+		return diag_fail(diag, -ENODATA,
+				 "the export would be empty: there are no branches");
+	weights->takes[TRACE_BRANCHES] =
+		contents->branch_s > 0 && !wants_samples &&
+		(options->branches || !options->no_infer || contents->branch_s >= contents->time_s);
+	if (weights->takes[TRACE_BRANCHES] &&
+	    (options->branches || options->no_infer || !contents->heaviest))
+		return 0;
+	return choose_event(weights, options, contents, diag);
+}
+
+const char *weights_refusal(const struct weights *weights, const struct export_series *series)
+{
+	const char *event = series->key.event;
+
+	if (series->key.kind == TRACE_MEMORY)
+		return NULL;
+	if (series->key.kind == TRACE_SAMPLES &&
+	    (weights->is_one_event ? strcmp(event, weights->event) != 0 : !measures_time(event)))
+		return "another event; --event exports it instead";
+	if (!weights->takes[series->key.kind])
+		return series->key.kind == TRACE_SAMPLES
+			       ? "this export is of branches alone; --samples exports these instead"
+			       : "this export is of samples alone; --branches exports these instead";
+	return weights->factors[series->group] > 0 ? NULL : "--share leaves nothing for these";
+}
+
+/* The series that no --share selects have what is left of the whole. */
+static int apportion(struct weights *weights, const struct shares *shares,
+		     const struct contents *contents, struct diag *diag)
+{
+	double held[SHARES_MAX + 1] = { 0 }, total = 0;
+
+	series_foreach(source, series, contents) if (!weights_refusal(weights, series))
+		held[series->group] += weights_seconds(weights, series) *
+				       weights_fade(weights, source->time, contents->sources->time);
+	for (size_t i = 0; i <= shares->count; i++)
+		total += held[i];
+	if (held[0] > 0)
+		weights->factors[0] = shares_rest_percent(shares) / 100 * total / held[0];
+	for (size_t i = 0; i < shares->count; i++) {
+		const struct share *share = &shares->items[i];
+
+		if (held[i + 1] <= 0 && share->percent > 0)
+			return diag_fail(diag, -ENODATA,
+					 "--share asks for %g%% of %s=%s, which has no traces in "
+					 "this selection, or only those of an earlier --share",
+					 share->percent, share->label.key, share->label.value);
+		weights->factors[i + 1] = share->percent / 100 * total / MAX(held[i + 1], DBL_MIN);
+	}
+	return 0;
+}
+
+int weights_init(struct weights *weights, const struct export_options *options,
+		 const struct export_source *sources, size_t count, struct diag *diag)
+{
+	struct contents contents = { .sources = sources, .end = sources + count };
+	int ret;
+
+	*weights = (struct weights){ .half_life_s = (int64_t)options->half_life_s };
+	for (size_t i = 0; i <= SHARES_MAX; i++)
+		weights->factors[i] = 1;
+	assume_rate(weights, &contents, TRACE_SAMPLES, DEFAULT_SAMPLE_S);
+	assume_rate(weights, &contents, TRACE_BRANCHES, DEFAULT_SAMPLE_S / DEFAULT_STACK_DEPTH);
+	list_contents(weights, &contents, options->event);
+	ret = choose(weights, options, &contents, diag);
+	if (ret < 0 || !options->shares.count)
+		return ret;
+	return apportion(weights, &options->shares, &contents, diag);
+}
+
+/* Sums */
+
+/* What rounding takes from one count goes to the next, so that many small ones keep their sum. */
+static void scale_traces(struct trace_list *list, double factor)
+{
+	double owed = 0.5;
+	size_t kept = 0;
+
+	vec_foreach (trace, list) {
+		double count = MIN((double)trace->count * factor + owed, MAX_SCALED_TOTAL);
+
+		trace->count = (uint64_t)count;
+		trace->mispreds = MIN(count_scale(trace->mispreds, factor), trace->count);
+		owed = count - floor(count);
+		if (trace->count)
+			list->items[kept++] = *trace;
+	}
+	list->count = kept;
+}
+
+static int add_scaled(struct trace_list *sum, const struct trace_list *part, double factor)
+{
+	struct trace_list copy = { 0 };
+	int ret;
+
+	if (factor == 1)
+		return trace_list_merge(sum, part);
+	if (trace_list_merge(&copy, part) < 0)
+		return -ENOMEM;
+	scale_traces(&copy, factor);
+	ret = trace_list_merge(sum, &copy);
+	vec_free(&copy);
+	return ret;
+}
+
+static bool is_taken(const struct weights *weights, const struct export_series *series,
+		     enum trace_kind kind)
+{
+	return series->key.kind == kind && !weights_refusal(weights, series);
+}
+
+int weights_sum(struct weights *weights, const struct export_source *source, enum trace_kind kind,
+		enum sum_scale scale, struct weighted_traces *out)
+{
+	double finest = INFINITY, coarsest = 0, squares = 0;
+	size_t count = 0;
+
+	vec_foreach (series, &source->series) {
+		double unit = unit_of(weights, series);
+
+		if (!is_taken(weights, series, kind))
+			continue;
+		finest = MIN(finest, unit);
+		coarsest = MAX(coarsest, unit);
+		out->recorded += (double)series->count;
+		out->weight += (double)series->count * unit;
+		squares += (double)series->count * unit * unit;
+		out->traces = *series->traces;
+		count++;
+	}
+	out->unit = finest;
+	out->is_borrowed = count == 1;
+	if (count <= 1)
+		return 0;
+	out->traces = (struct trace_list){ 0 };
+	out->is_scaled = scale != SUM_AS_RECORDED && finest < coarsest && out->weight > 0;
+	if (out->is_scaled)
+		out->unit = MAX(scale == SUM_FINEST ? finest : squares / out->weight,
+				out->weight / MAX_SCALED_TOTAL);
+	vec_foreach (series, &source->series)
+		if (is_taken(weights, series, kind) &&
+		    add_scaled(&out->traces, series->traces,
+			       out->is_scaled ? unit_of(weights, series) / out->unit : 1) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+void weighted_traces_free(struct weighted_traces *sum)
+{
+	if (!sum->is_borrowed)
+		vec_free(&sum->traces);
+	*sum = (struct weighted_traces){ 0 };
+}
+
+int weights_infer(struct weights *weights, const struct export_source *source,
+		  struct weighted_traces *out)
+{
+	struct weighted_traces samples = { 0 };
+	int ret = weights_sum(weights, source, TRACE_SAMPLES, SUM_EFFECTIVE, &samples);
+
+	if (ret < 0 || !samples.traces.count)
+		goto out;
+	out->weight = samples.weight;
+	out->unit = samples.unit;
+	ret = infer_branches(source->binary, &samples.traces, &out->traces);
+out:
+	weighted_traces_free(&samples);
+	return ret;
+}
+
+/* The bytes that the runs cover or, unless @by_runs, the taken branches. */
+static double work_of(const struct trace_list *traces, bool by_runs)
+{
+	double work = 0;
+
+	vec_foreach (trace, traces) {
+		bool has_run = trace_is_address(trace->from) && trace->to >= trace->from &&
+			       trace->to - trace->from < UINT16_MAX;
+
+		if (by_runs && has_run)
+			work += (double)trace->count * (double)(trace->to - trace->from + 1);
+		else if (!by_runs && trace->branch != TRACE_NONE)
+			work += (double)trace->count;
+	}
+	return work;
+}
+
+int weights_mix(struct weighted_traces *measured, struct weighted_traces *inferred)
+{
+	bool by_runs = work_of(&measured->traces, true) > 0;
+	double ratio = MAX(work_of(&measured->traces, by_runs), 1) /
+		       MAX(work_of(&inferred->traces, by_runs), 1) * inferred->weight /
+		       MAX(measured->weight, DBL_MIN);
+
+	if (!inferred->traces.count)
+		return 0;
+	if (!measured->traces.count || measured->weight <= 0)
+		ratio = 1;
+	if (ratio > 1)
+		scale_traces(&inferred->traces, ratio);
+	if (add_scaled(&inferred->traces, &measured->traces, MAX(1 / ratio, 1)) < 0)
+		return -ENOMEM;
+	inferred->weight += measured->weight;
+	weighted_traces_free(measured);
+	*measured = *inferred;
+	*inferred = (struct weighted_traces){ 0 };
+	return 0;
+}

@@ -1,0 +1,84 @@
+/* weights.h - which series an export takes, and how much a count of each weighs.
+ *
+ * A weight is seconds of CPU time, so the same work counts the same at any rate and in either kind.
+ * A series that came without its time is assumed to have the rate of the others of its kind or, if
+ * none has one, perf's default. Rates that differ only as much as clock speeds and stack depths do
+ * are taken as one, so that the counts of an even fleet add up unscaled.
+ *
+ * Branches and all samples of time or cycles are taken together. The samples of any other event are
+ * taken alone, when they are asked for or there is nothing else.
+ */
+#pragma once
+
+#include "export/options.h"
+#include "export/source.h"
+
+enum {
+	WEIGHTS_MAX_RATES = 64
+};
+
+struct weights {
+	bool takes[2];		      /* by kind: TRACE_BRANCHES and TRACE_SAMPLES */
+	bool is_one_event;	      /* it takes the samples of `event` and no others */
+	bool infers;		      /* the samples are to become branches */
+	char event[TRACE_EVENT_SIZE]; /* the heaviest of the samples' events */
+
+	struct rates {
+		double assumed, known[WEIGHTS_MAX_RATES]; /* seconds for each count */
+		size_t count;
+	} rates[2];
+	double factors[SHARES_MAX + 1]; /* for each group of series, to give it its share */
+	int64_t half_life_s;
+};
+
+/*
+ * Decides from the sizes of the series, without reading traces.
+ *
+ *   -ENODATA  the sources have nothing of what is asked for
+ *   -EINVAL   they have samples of several events, none of which is time
+ */
+int weights_init(struct weights *weights, const struct export_options *options,
+		 const struct export_source *sources, size_t count, struct diag *diag);
+
+/* Why @series is not taken, with the remedy; NULL if it is. */
+const char *weights_refusal(const struct weights *weights, const struct export_series *series);
+
+/* The CPU time of @series, measured or estimated. */
+double weights_seconds(struct weights *weights, const struct export_series *series);
+
+/* The same, adjusted for --share. */
+double weights_of_series(struct weights *weights, const struct export_series *series);
+
+/* What is left of a weight from @time, against one from @newest. */
+double weights_fade(const struct weights *weights, int64_t time, int64_t newest);
+
+/* How series of different rates are scaled before they are summed. */
+enum sum_scale {
+	SUM_AS_RECORDED,
+	SUM_FINEST,    /* by weight, and up, so that no count is lost */
+	SUM_EFFECTIVE, /* by weight, to as many counts as would be equally noisy at one rate */
+};
+
+/* A source's series of one kind as one list. */
+struct weighted_traces {
+	struct trace_list traces; /* normal */
+	bool is_borrowed;	  /* from the only series */
+	bool is_scaled;
+	double weight, unit; /* of all, and of one count */
+	double recorded;     /* the sum of the counts as they were */
+};
+
+/* Fills in the zeroed @out from the series of @kind that are taken. 0 or -ENOMEM. Call
+ * weighted_traces_free() whatever the result. */
+int weights_sum(struct weights *weights, const struct export_source *source, enum trace_kind kind,
+		enum sum_scale scale, struct weighted_traces *out);
+void weighted_traces_free(struct weighted_traces *sum);
+
+/* Fills in the zeroed @out with the branches that are inferred from all of the source's samples.
+ * Inference is not linear, so those are summed first. 0 or -ENOMEM. */
+int weights_infer(struct weights *weights, const struct export_source *source,
+		  struct weighted_traces *out);
+
+/* Adds @inferred to @measured so that each has its weight's share. Either may be empty, and both
+ * are changed. 0 or -ENOMEM. */
+int weights_mix(struct weighted_traces *measured, struct weighted_traces *inferred);

@@ -1,0 +1,118 @@
+#include "profile/readiness.h"
+
+#include "base/bitmap.h"
+#include "profile/fit.h"
+
+enum {
+	/* Plain samples this close together mostly speak of the same block. */
+	SAMPLE_BUCKET_BYTES = 32,
+	/* Fewer distinct places are no sample of a program, whatever their counts. */
+	MIN_PLACES = 16,
+	FILTER_BITS_PER_TRACE = 32,
+};
+
+/* The decay is estimated from few counts, and real programs keep within these bounds. */
+#define MIN_DECAY 0.4
+#define MAX_DECAY 1.0
+
+struct frequencies {
+	double unit, total;
+	double places, once, twice;
+};
+
+static void count_place(struct frequencies *seen, double count)
+{
+	seen->total += count;
+	seen->places += count > 0;
+	seen->once += count > 0 && count < 2 * seen->unit;
+	seen->twice += count >= 2 * seen->unit && count < 3 * seen->unit;
+}
+
+static struct frequencies count_places(enum trace_kind kind, const struct trace_list *traces)
+{
+	struct frequencies seen = { .unit = (double)COUNT_MAX };
+	uint64_t bucket = 0;
+	double count = 0;
+
+	vec_foreach (trace, traces)
+		if (trace->count)
+			seen.unit = MIN(seen.unit, (double)trace->count);
+	vec_foreach (trace, traces) {
+		if (kind == TRACE_BRANCHES || trace->from / SAMPLE_BUCKET_BYTES != bucket) {
+			count_place(&seen, count);
+			count = 0;
+		}
+		bucket = trace->from / SAMPLE_BUCKET_BYTES;
+		count += (double)trace->count;
+	}
+	count_place(&seen, count);
+	return seen;
+}
+
+/* Sums the counts of the runs that end at a branch which no trace starts with. A bit for each
+ * address modulo the filter's size errs rarely, and only towards "seen". */
+static int count_loose_ends(const struct trace_list *traces, double *out)
+{
+	size_t bits = 64;
+	uint64_t *filter;
+
+	while (bits < traces->count * FILTER_BITS_PER_TRACE)
+		bits *= 2;
+	filter = bitmap_new(bits);
+	if (!filter)
+		return -ENOMEM;
+	vec_foreach (trace, traces)
+		bitmap_add(filter, trace->branch & (bits - 1));
+	vec_foreach (trace, traces)
+		if (trace_is_address(trace->to) && !bitmap_has(filter, trace->to & (bits - 1)))
+			*out += (double)trace->count;
+	free(filter);
+	return 0;
+}
+
+int readiness_measure(enum trace_kind kind, const struct trace_list *traces, struct coverage *out)
+{
+	struct frequencies seen = count_places(kind, traces);
+	double loose = 0, unseen;
+
+	if (kind == TRACE_BRANCHES && count_loose_ends(traces, &loose) < 0)
+		return -ENOMEM;
+	unseen = MAX(seen.once * seen.unit, loose) / MAX(seen.total, 1);
+	if (seen.places < MIN_PLACES)
+		unseen = MAX(unseen, 1 / (seen.places + 1));
+	*out = (struct coverage){
+		.kind = kind,
+		.observations = seen.total / seen.unit,
+		.unseen = unseen,
+		.decay = MIN(MAX(2 * seen.twice / MAX(seen.once, 1), MIN_DECAY), MAX_DECAY),
+	};
+	return 0;
+}
+
+struct readiness readiness_judge(const struct coverage_list *parts, double density)
+{
+	double observations[2] = { 0 }, weights[2] = { 0 }, unseen = 0, decay = 0, times = 1;
+	struct readiness readiness = { .density = density };
+
+	vec_foreach (part, parts) {
+		observations[part->kind] += part->observations;
+		weights[part->kind] += part->weight;
+	}
+	/* What one build has not shown, the others of its kind may have. */
+	vec_foreach (part, parts) {
+		double own = part->observations / MAX(observations[part->kind], 1);
+		double missed = part->weight * part->unseen * pow(own, part->decay);
+
+		unseen += missed;
+		decay += missed * part->decay;
+	}
+	readiness.unseen_percent =
+		MIN(percent_of(unseen, weights[TRACE_BRANCHES] + weights[TRACE_SAMPLES]), 100);
+	if (readiness.unseen_percent > UNSEEN_ADVISED_PERCENT)
+		times = pow(readiness.unseen_percent / UNSEEN_ADVISED_PERCENT, unseen / decay);
+	if (weights[TRACE_BRANCHES] > weights[TRACE_SAMPLES] && density > 0)
+		times = MAX(times, DENSITY_ADVISED / density);
+	readiness.times_more = times;
+	readiness.is_ready = times <= 1 && density > 0;
+	return readiness;
+}
