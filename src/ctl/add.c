@@ -4,13 +4,33 @@
 
 struct settings {
 	struct id binary; /* empty unless given */
+	const char *program;
 };
 
 static const struct command_option options[] = {
 	{ "binary-id", 0, "ID", "the binary that a debug file without a build-id belongs to",
 	  option_id, offsetof(struct settings, binary) },
+	{ "program", 0, "NAME",
+	  "the program that these are builds of (default: by their file names)", option_text,
+	  offsetof(struct settings, program) },
 	{ 0 },
 };
+
+/* Returns as sender_upload() does. A file that the daemon has may still bring a new name. */
+static int send_file(struct sender *sender, const char *path, const struct image *image,
+		     const struct id *id, const char *program, struct diag *diag)
+{
+	struct binary_names names = { 0 };
+	int added = sender_upload(sender, path, image, id, diag), ret;
+
+	if (added < 0 || (added && !program))
+		return added;
+	ret = binary_names_add(&names, id, path, image, program) < 0
+		      ? diag_nomem(diag)
+		      : sender_name(sender, id, &names, diag);
+	vec_free(&names);
+	return ret < 0 ? ret : added;
+}
 
 static int add_file(struct sender *sender, const struct settings *settings, char *path,
 		    struct diag *diag)
@@ -23,7 +43,7 @@ static int add_file(struct sender *sender, const struct settings *settings, char
 		return diag_wrap(diag, -EINVAL, "%s", path);
 	id = *settings->binary.text ? settings->binary : image_id(image);
 	if (*id.text)
-		ret = sender_upload(sender, path, image, &id, diag);
+		ret = send_file(sender, path, image, &id, settings->program, diag);
 	else
 		ret = diag_fail(diag, -EINVAL,
 				"%s: a debug file without a build-id needs --binary-id", path);

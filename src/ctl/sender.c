@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "binary/parts.h"
+#include "trace/escape.h"
 #include "trace/preagg.h"
 
 enum {
@@ -14,6 +15,8 @@ enum {
 	FIRST_CONTACT_MS = 2000,
 	/* A daemon that is silent for this long is taken for gone. */
 	SILENCE_S = 300,
+	/* This many of the longest fit in a line. */
+	MAX_NAMES = 16,
 };
 
 /* Writes a request, as often as it is called. Failures of @out are not its concern. */
@@ -59,6 +62,7 @@ static int read_reply(struct sender *sender, struct diag *diag)
 		ssize_t got = channel_read(&sender->channel, reply + length,
 					   sizeof(sender->reply) - length);
 
+		sender->has_lost_reply |= got <= 0;
 		if (got <= 0)
 			return diag_fail(diag, -EAGAIN, "lbrd broke off without a reply");
 		length += (size_t)got;
@@ -69,6 +73,9 @@ static int read_reply(struct sender *sender, struct diag *diag)
 		return 0;
 	if (feed && starts_with(reply, "ERROR"))
 		return diag_fail(diag, -EINVAL, "lbrd refuses it:%s", reply + strlen("ERROR"));
+	if (feed && starts_with(reply, "RETRY " PROTOCOL_LATER))
+		return diag_fail(diag, -EDQUOT, "lbrd cannot take it yet%s",
+				 reply + strlen("RETRY " PROTOCOL_LATER));
 	if (feed && starts_with(reply, "RETRY"))
 		return diag_fail(diag, -EAGAIN, "lbrd cannot take it now:%s",
 				 reply + strlen("RETRY"));
@@ -148,14 +155,74 @@ int sender_request(struct sender *sender, const void *text, size_t length, struc
 			diag);
 }
 
+static int add_name(struct binary_names *names, const struct id *id, const char *field,
+		    const char *text)
+{
+	struct binary_name name = { .id = *id, .field = field };
+
+	if (!text || !*text)
+		return 0;
+	snprintf(name.text, sizeof(name.text), "%s", text);
+	text_sanitize(name.text);
+	vec_foreach (known, names)
+		if (id_equal(&known->id, id) && strcmp(known->field, field) == 0 &&
+		    (strcmp(field, "name") != 0 || strcmp(known->text, name.text) == 0))
+			return 0;
+	return vec_push(names, name);
+}
+
+int binary_names_add(struct binary_names *names, const struct id *id, const char *path,
+		     const struct image *image, const char *program)
+{
+	if (add_name(names, id, "program", program) < 0 ||
+	    add_name(names, id, "soname", image ? image->soname : NULL) < 0)
+		return -ENOMEM;
+	return add_name(names, id, "name", path ? basename(path) : NULL);
+}
+
+static void write_names(const struct binary_names *names, const struct id *id, struct writer *out)
+{
+	char word[3 * sizeof(names->items->text)];
+	size_t count = 0;
+
+	vec_foreach (name, names) {
+		if (!id_equal(&name->id, id) || count++ >= MAX_NAMES)
+			continue;
+		escape(word, name->text);
+		writer_printf(out, " %s=%s", name->field, word);
+	}
+}
+
+int sender_name(struct sender *sender, const struct id *id, const struct binary_names *names,
+		struct diag *diag)
+{
+	struct writer text = { 0 };
+	int ret;
+
+	writer_printf(&text, "BEGIN binary=%s", id->text);
+	write_names(names, id, &text);
+	writer_text(&text, "\nEND\n");
+	ret = text.error ? diag_nomem(diag) : sender_request(sender, text.data, text.length, diag);
+	writer_free(&text);
+	return ret;
+}
+
 struct batch {
 	const struct push_header *header;
-	const char *token;
 	uint64_t number;
+	double ns_per_count; /* 0 if that is not known */
 	const struct trace_key *key;
 	const struct trace *traces;
 	size_t count;
 };
+
+static double cpu_ns(const struct batch *batch)
+{
+	struct trace_list traces = { (struct trace *)batch->traces, batch->count, 0 };
+
+	return MIN(batch->ns_per_count * (double)trace_list_total(&traces),
+		   (double)(COUNT_MAX / 2));
+}
 
 static int write_batch(const void *context, struct channel *channel UNUSED, struct writer *out,
 		       struct diag *diag UNUSED)
@@ -163,13 +230,16 @@ static int write_batch(const void *context, struct channel *channel UNUSED, stru
 	const struct batch *batch = context;
 	const struct push_header *header = batch->header;
 
-	writer_printf(out, "BEGIN binary=%s id=%s", batch->key->binary.text, batch->token);
+	writer_printf(out, "BEGIN binary=%s id=%s", batch->key->binary.text, header->token);
 	if (batch->number)
 		writer_printf(out, "+%" PRIu64, batch->number);
 	if (header->has_time)
 		writer_printf(out, " time=%" PRId64, header->time);
 	if (header->weight)
 		writer_printf(out, " weight=%" PRIu64, header->weight);
+	if (batch->ns_per_count > 0)
+		writer_printf(out, " cpu=%.0f", cpu_ns(batch));
+	write_names(&header->names, &batch->key->binary, out);
 	labels_write_fields(&header->labels, out);
 	writer_text(out, "\n");
 	preagg_write(batch->key, batch->traces, batch->count, PREAGG_LBRD, out);
@@ -179,39 +249,50 @@ static int write_batch(const void *context, struct channel *channel UNUSED, stru
 
 bool sender_gives_up(struct sender *sender, int error, const struct diag *diag)
 {
-	if (sender->keep && error < 0 && error != -EINVAL && !*sender->outage.text)
+	if (sender->keep && error < 0 && error != -EINVAL && error != -EDQUOT &&
+	    !*sender->outage.text)
 		sender->outage = *diag;
 	return *sender->outage.text;
 }
 
-static int keep_batch(struct sender *sender, const struct batch *batch, struct diag *diag)
+static int keep_batch(struct sender *sender, const struct request *request, struct diag *diag)
 {
 	struct writer text = { 0 };
 	int ret;
 
-	write_batch(batch, NULL, &text, diag);
+	request->write(request->context, NULL, &text, diag);
 	ret = text.error ? diag_nomem(diag)
 			 : sender->keep(sender->keeper, text.data, text.length, diag);
 	writer_free(&text);
 	return ret;
 }
 
-static int push_batch(struct sender *sender, const struct batch *batch, struct push_totals *totals,
-		      struct diag *diag)
+static int deliver(struct sender *sender, const struct request *request, size_t traces,
+		   struct push_totals *totals, struct diag *diag)
 {
-	int ret = *sender->outage.text
-			  ? 0
-			  : exchange(sender, &(struct request){ write_batch, batch }, diag);
+	int ret = *sender->outage.text ? 0 : exchange(sender, request, diag);
 
-	if (sender_gives_up(sender, ret, diag)) {
-		ret = keep_batch(sender, batch, diag);
-		totals->kept += ret == 0;
-	} else if (ret == 0) {
-		totals->batches++;
-		totals->traces += batch->count;
-		totals->repeated += starts_with(sender->reply, PROTOCOL_REPEATED);
+	if (!sender_gives_up(sender, ret, diag) && ret != -EDQUOT) {
+		totals->batches += ret == 0;
+		totals->traces += ret == 0 ? traces : 0;
+		totals->repeated += ret == 0 && starts_with(sender->reply, PROTOCOL_REPEATED);
+		return ret;
 	}
+	totals->why = ret == -EDQUOT ? *diag : sender->outage;
+	if (!sender->keep) {
+		totals->put_off++;
+		return 0;
+	}
+	ret = keep_batch(sender, request, diag);
+	totals->kept += ret == 0;
 	return ret;
+}
+
+int sender_deliver(struct sender *sender, const void *text, size_t length,
+		   struct push_totals *totals, struct diag *diag)
+{
+	return deliver(sender, &(struct request){ write_text, &(struct text){ text, length } }, 0,
+		       totals, diag);
 }
 
 static int push_group(struct sender *sender, struct batch *batch, const struct trace_group *group,
@@ -220,12 +301,15 @@ static int push_group(struct sender *sender, struct batch *batch, const struct t
 	if (batch->key && !id_equal(&batch->key->binary, &group->key.binary))
 		batch->number = 0;
 	batch->key = &group->key;
+	batch->ns_per_count =
+		group->cpu.counts ? (double)group->cpu.ns / (double)group->cpu.counts : 0;
 	for (size_t sent = 0; sent < group->traces.count; sent += batch->count, batch->number++) {
 		int ret;
 
 		batch->traces = group->traces.items + sent;
 		batch->count = MIN(group->traces.count - sent, BATCH_TRACES);
-		ret = push_batch(sender, batch, totals, diag);
+		ret = deliver(sender, &(struct request){ write_batch, batch }, batch->count, totals,
+			      diag);
 		if (ret < 0)
 			return ret;
 	}
@@ -242,25 +326,12 @@ static int compare_groups(const void *a, const void *b)
 int sender_push(struct sender *sender, const struct push_header *header, struct trace_set *set,
 		struct push_totals *totals, struct diag *diag)
 {
-	struct batch batch = { .header = header, .token = header->token };
-	char token[2 * PUT_NUMBER_MAX];
-	uint64_t random[2];
+	struct batch batch = { .header = header };
 	int ret = 0;
 
-	if (!batch.token) {
-		if (getrandom(random, sizeof(random), 0) != sizeof(random))
-			return diag_errno(diag, "cannot make a token");
-		snprintf(token, sizeof(token), "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
-		batch.token = token;
-	}
 	vec_sort(set, compare_groups);
 	for (size_t i = 0; ret == 0 && i < set->count; i++)
 		ret = push_group(sender, &batch, set->items[i], totals, diag);
-	if (ret < 0 && totals->batches)
-		diag_prepend(diag,
-			     "only %" PRIu64
-			     " batches are stored; push again with --id %s to add the rest",
-			     totals->batches, batch.token);
 	return ret;
 }
 

@@ -4,7 +4,8 @@
  * and sends the same request again; a batch has a token, so that cannot count it twice.
  *
  * Every call fails with -EINVAL if the daemon answers ERROR, -EAGAIN if it still answers RETRY or
- * breaks off when patience runs out, or as endpoint_connect() does.
+ * breaks off when patience runs out, -EDQUOT if it puts off only this request, or as
+ * endpoint_connect() does.
  */
 #pragma once
 
@@ -24,6 +25,7 @@ struct sender {
 	int64_t patience_s; /* for one request; 0 tries it once */
 	struct channel channel;
 	bool has_connected;
+	bool has_lost_reply; /* so the daemon may have stored more than it said */
 	/* If set, takes the batches that the daemon cannot: the first such, and all after it. */
 	int (*keep)(void *keeper, const void *text, size_t length, struct diag *diag);
 	void *keeper;
@@ -31,19 +33,35 @@ struct sender {
 	char reply[1024];   /* the latest, without its line feed */
 };
 
+/* A name under which a binary was seen, or its program. */
+struct binary_name {
+	struct id id;
+	const char *field; /* of BEGIN: "name", "soname" or "program" */
+	char text[NAME_MAX + 1];
+};
+
+VEC_STRUCT(binary_names, struct binary_name);
+
+/* Adds the names of the file at @path, and @program. Any of the three may be NULL. 0 or -ENOMEM. */
+int binary_names_add(struct binary_names *names, const struct id *id, const char *path,
+		     const struct image *image, const char *program);
+
 /* What the batches of one push have in common. */
 struct push_header {
-	const char *token; /* or NULL for a random one */
+	const char *token;
 	struct labels labels;
 	bool has_time;
 	int64_t time;
 	uint64_t weight; /* 0 means 1 */
+	struct binary_names names;
 };
 
 struct push_totals {
 	uint64_t batches, traces;
 	uint64_t repeated; /* of those batches, how many were stored already */
 	uint64_t kept;	   /* further batches, which went to keep() */
+	uint64_t put_off;  /* further ones, which the daemon put off and nothing kept */
+	struct diag why;   /* the latest was kept or put off */
 };
 
 struct sender sender_for(const struct endpoint *endpoint);
@@ -51,6 +69,14 @@ void sender_close(struct sender *sender);
 
 /* Sends one whole request, such as a batch from BEGIN to END, and waits for its OK. */
 int sender_request(struct sender *sender, const void *text, size_t length, struct diag *diag);
+
+/* Sends a batch, or has it kept. One that is put off is only counted. */
+int sender_deliver(struct sender *sender, const void *text, size_t length,
+		   struct push_totals *totals, struct diag *diag);
+
+/* Tells the daemon the @names of the binary @id, which it must know by a file or by traces. */
+int sender_name(struct sender *sender, const struct id *id, const struct binary_names *names,
+		struct diag *diag);
 
 /*
  * Sorts the groups of @set, which all name their binary, and sends each as one or more batches.

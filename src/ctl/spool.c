@@ -198,16 +198,24 @@ static int send_entry(struct spool *spool, struct entry *entry, struct sender *s
 
 int spool_send(struct spool *spool, struct sender *sender, struct diag *diag)
 {
-	size_t batches = 0;
+	size_t batches = 0, put_off = 0;
+	struct diag why;
 	int ret = 0;
 
 	vec_foreach (entry, &spool->entries) {
 		ret = entry->name[0] ? send_entry(spool, entry, sender, &batches, diag) : 0;
+		if (ret == -EDQUOT) {
+			put_off++;
+			why = *diag;
+			ret = 0;
+		}
 		if (ret < 0)
 			break;
 	}
 	if (batches)
 		fprintf(stderr, "batches sent from the spool: %zu\n", batches);
+	if (put_off)
+		fprintf(stderr, "batches that stay in the spool: %zu; %s\n", put_off, why.text);
 	return ret;
 }
 

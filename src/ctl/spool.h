@@ -21,7 +21,8 @@ struct spool;
 int spool_open(const char *dir, uint64_t max_bytes, struct spool **out, struct diag *diag);
 void spool_close(struct spool *spool);
 
-/* Sends what waits, oldest first. Drops what the daemon refuses, and stops at any other failure. */
+/* Sends what waits, oldest first. Drops what the daemon refuses for good, passes over what it puts
+ * off, and stops at any other failure. */
 int spool_send(struct spool *spool, struct sender *sender, struct diag *diag);
 
 /* A sender's keep(), with the spool as its context. To make room it drops binaries, which a later

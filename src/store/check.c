@@ -1,7 +1,7 @@
 /* check.c - reads all that is stored, reports what is damaged, and drops damaged sums. */
 #include "base/log.h"
+#include "store/fetch.h"
 #include "store/files.h"
-#include "store/rows.h"
 
 struct check {
 	struct writer *report;
@@ -25,11 +25,13 @@ static int note(struct check *check, int ret, const struct diag *diag)
 	return 0;
 }
 
-static void check_row(struct check *check, struct sql *sql, const struct segment_row *row)
+static void check_row(struct check *check, struct fetcher *fetcher, const struct segment_row *row)
 {
-	struct segment segment;
-	int ret = row_fetch(sql, row, &segment);
+	struct sql *sql = fetcher->sql;
+	struct segment segment = { 0 };
+	int ret = fetcher_take(fetcher, row, &segment);
 
+	free((void *)segment.data);
 	/* As a fault it would tell the operator to forget windows that are sound. */
 	if (ret == -EBADMSG && !sql->error && !row->is_damaged && row->tier != TIER_WINDOW) {
 		log_warn("%s; it is only a sum, and will be made again", sql->diag->text);
@@ -55,7 +57,7 @@ static int check_database(struct check *check, struct store *store, struct diag 
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	const struct store_selection all = { 0 };
 	struct store_series_list list = { 0 };
-	struct segment_rows rows = { 0 };
+	struct fetcher fetcher = { .sql = &sql };
 
 	for (sql_query_faults(&sql); sql_next(&sql);)
 		if (strcmp(sql_get_text(&sql, 0), "ok") != 0)
@@ -64,13 +66,13 @@ static int check_database(struct check *check, struct store *store, struct diag 
 	if (sql_next(&sql))
 		add_fault(check, "some segments belong to no series");
 	series_select(&sql, &all, &list);
-	vec_foreach (series, &list) {
-		rows.count = 0;
-		rows_scan(&sql, series, &all, &rows);
-		for (size_t i = 0; i < rows.count && !sql.error; i++)
-			check_row(check, &sql, &rows.items[i]);
+	for (size_t first = 0; first < list.count; first += SERIES_AT_ONCE) {
+		rows_scan(&sql, list.items + first, MIN(list.count - first, SERIES_AT_ONCE), &all,
+			  &fetcher.plan);
+		for (size_t i = 0; i < fetcher.plan.count && !sql.error; i++)
+			check_row(check, &fetcher, &fetcher.plan.items[i]);
+		fetcher_clear(&fetcher);
 	}
-	vec_free(&rows);
 	store_series_list_free(&list);
 	return note(check, sql_end(&sql), diag);
 }

@@ -1,6 +1,7 @@
 /* commit.c - a flush only appends: one row for each segment and each token. */
 #include "base/hash.h"
-#include "store/internal.h"
+#include "store/losses.h"
+#include "store/names.h"
 #include "store/rows.h"
 #include "store/window.h"
 
@@ -17,6 +18,7 @@ struct encoded {
 struct encoded_flush {
 	VEC(struct encoded) segments;
 	VEC(struct store_token) tokens;
+	struct store_flush *whole;
 };
 
 struct store_token_key store_token_key(const struct id *binary, const char *labels,
@@ -36,18 +38,39 @@ struct store_token_key store_token_key(const struct id *binary, const char *labe
 	return key;
 }
 
-int store_token_find(struct store *store, const struct store_token_key *key, uint64_t *digest,
-		     struct diag *diag)
+static int compare_queries(const void *a, const void *b)
+{
+	return memcmp(*(const void *const *)a, *(const void *const *)b,
+		      sizeof(struct store_token_key));
+}
+
+int store_find_tokens(struct store *store, struct store_token_query **queries, size_t count,
+		      struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_LOOKUP, diag);
-	bool is_found;
+	VEC(struct sql_value) keys = { 0 };
 
-	sql_query(&sql, "SELECT digest FROM tokens WHERE token = $1",
-		  sql_blob(key->bytes, sizeof(key->bytes)));
-	is_found = sql_next(&sql);
-	if (is_found)
-		*digest = sql_get_uint(&sql, 0);
-	return sql_end(&sql) < 0 ? sql.error : is_found;
+	qsort(queries, count, sizeof(void *), compare_queries);
+	for (size_t i = 0; i < count; i++)
+		sql_allocated(&sql, vec_push(&keys, sql_blob(&queries[i]->token.key,
+							     sizeof(struct store_token_key))) == 0);
+	sql_query(&sql, "SELECT token, digest FROM tokens WHERE token = ANY($1)",
+		  sql_list(keys.items, keys.count));
+	while (sql_next(&sql)) {
+		size_t length;
+		const void *key = sql_get_blob(&sql, 0, &length);
+		struct store_token_query **query =
+			length == sizeof(struct store_token_key)
+				? bsearch(&key, queries, count, sizeof(void *), compare_queries)
+				: NULL;
+
+		if (!query)
+			continue;
+		(*query)->is_stored = true;
+		(*query)->token.digest = sql_get_uint(&sql, 1);
+	}
+	vec_free(&keys);
+	return sql_end(&sql);
 }
 
 static int encode_segment(const struct store_segment *segment, int64_t now, struct encoded *out,
@@ -63,7 +86,9 @@ static int encode_segment(const struct store_segment *segment, int64_t now, stru
 		.first_time = segment->first_time,
 		.last_time = segment->last_time,
 		.batches = segment->batches,
+		.cpu = segment->cpu,
 	};
+	out->row.epoch = EPOCH_CURRENT;
 	if (getrandom(&out->row.tag, sizeof(out->row.tag), 0) < 0)
 		return diag_errno(diag, "cannot get random bytes");
 	return row_encode(&out->row, segment->traces, &out->data, diag);
@@ -122,14 +147,16 @@ static int try_flush(struct store *store, struct encoded_flush *flush, int64_t n
 		row_insert(&sql, &segment->row,
 			   (struct segment){ segment->data.data, segment->data.length });
 	}
+	names_add(&sql, &flush->whole->names, now);
+	losses_add(&sql, &flush->whole->losses);
 	if (sql_end(&sql) == -EEXIST)
 		return diag_fail(diag, -EEXIST, "a token of this flush was stored meanwhile");
 	return sql.error;
 }
 
-int store_commit(struct store *store, const struct store_flush *flush, struct diag *diag)
+int store_commit(struct store *store, struct store_flush *flush, struct diag *diag)
 {
-	struct encoded_flush encoded = { 0 };
+	struct encoded_flush encoded = { .whole = flush };
 	int64_t now = time(NULL);
 	int ret = encode_flush(flush, now, &encoded, diag);
 

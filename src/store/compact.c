@@ -1,6 +1,6 @@
 #include "store/compact.h"
 
-#include "store/rows.h"
+#include "store/fetch.h"
 #include "store/window.h"
 #include "trace/labels.h"
 
@@ -41,12 +41,15 @@ static bool has_budget(const struct compaction *job)
 static int load(struct compaction *job, int64_t id)
 {
 	struct sql sql = sql_begin(job->store->db, SQL_READ, &job->diag);
+	struct id_list ids = { 0 };
 
 	store_series_list_free(&job->found);
 	job->rows.count = 0;
-	series_select_id(&sql, id, &job->found);
+	id_list_add(&sql, &ids, id);
+	series_select_ids(&sql, &ids, &job->found);
+	id_list_free(&ids);
 	vec_foreach (series, &job->found) {
-		rows_select(&sql, series, &(struct store_selection){ 0 }, &job->rows);
+		rows_select(&sql, series, 1, &(struct store_selection){ 0 }, &job->rows);
 		if (!sql.error)
 			sql_check(&sql,
 				  labels_parse(series->labels, &job->rolled_up_labels, &job->diag));
@@ -70,11 +73,15 @@ static int merge(struct compaction *job, const struct segment_row *parts, size_t
 {
 	struct sql sql = sql_begin(job->store->db, SQL_READ, &job->diag);
 	struct trace_list traces = { 0 };
-	int ret = sql.error ? sql.error : rows_read(&sql, parts, count, &traces);
+	struct fetcher fetcher = { .sql = &sql };
+	int ret;
 
+	fetcher_plan_sum(&fetcher, parts, count);
+	ret = sql.error ? sql.error : fetcher_sum(&fetcher, parts, count, &traces);
+	fetcher_clear(&fetcher);
 	/* The parts were listed before this snapshot, so one that is missing is no damage. */
-	for (size_t i = 0; i < count && ret == -EBADMSG; i++)
-		require(&sql, row_exists(&sql, &parts[i]));
+	if (ret == -EBADMSG)
+		require(&sql, rows_exist(&sql, parts, count));
 	sql_check(&sql, ret);
 	if (sql_end(&sql) == 0)
 		sql_check(&sql, row_encode(merged, &traces, data, &job->diag));
@@ -104,11 +111,11 @@ static int replace_segments(struct compaction *job, const struct segment_rows *p
 	if (ret < 0)
 		goto out;
 	merged.series = series;
+	merged.epoch = parts->items[0].epoch;
 	merged.totals.since = window.since;
 	merged.totals.until = window.until;
 	sql = sql_begin(job->store->db, SQL_REWRITE, &job->diag);
-	vec_foreach (part, parts)
-		require(&sql, row_delete(&sql, part));
+	require(&sql, rows_delete(&sql, parts->items, parts->count) == parts->count);
 	row_insert(&sql, &merged, (struct segment){ data.data, data.length });
 	ret = sql_end(&sql);
 	job->spent_bytes += cost_bytes;
@@ -143,8 +150,8 @@ static bool is_at(const struct segment_row *row, struct window window)
 	return row->totals.since == window.since && row->totals.until == window.until;
 }
 
-/* Merges segments that all belong in @window. */
-static int compact_window(struct compaction *job, struct segment_rows *parts, struct window window)
+/* Merges segments of one epoch that all belong in @window. */
+static int compact_epoch(struct compaction *job, struct segment_rows *parts, struct window window)
 {
 	const struct store_series *series = parts->items[0].series;
 	bool changes_series = window.until - window.since >= HOUR_S &&
@@ -157,6 +164,24 @@ static int compact_window(struct compaction *job, struct segment_rows *parts, st
 	if (parts->count == 1 && !changes_series && is_at(&parts->items[0], window))
 		return 0;
 	return replace_segments(job, parts, changes_series ? &job->rolled_up : series, window);
+}
+
+DEFINE_RISING_ORDER(compare_epochs, struct segment_row, epoch)
+
+static int compact_window(struct compaction *job, struct segment_rows *rows, struct window window)
+{
+	vec_sort(rows, compare_epochs);
+	for (size_t first = 0, end = 0; first < rows->count; first = end) {
+		int ret;
+
+		while (end < rows->count && rows->items[end].epoch == rows->items[first].epoch)
+			end++;
+		ret = compact_epoch(
+			job, &(struct segment_rows){ rows->items + first, end - first, 0 }, window);
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
 }
 
 /* A clock that steps back must not make a window narrower than its traces. */
@@ -222,10 +247,9 @@ static int replace_sum(struct compaction *job, const struct segment_row *rows, s
 	sum.tier = tier;
 	sql = sql_begin(job->store->db, SQL_REWRITE, &job->diag);
 	/* It must not bring back what was forgotten meanwhile. */
-	vec_foreach (part, &cover) {
-		require(&sql, row_exists(&sql, part));
+	require(&sql, rows_exist(&sql, cover.items, cover.count));
+	vec_foreach (part, &cover)
 		job->spent_bytes += part->totals.bytes;
-	}
 	for (size_t i = 0; i < count; i++)
 		if (rows[i].tier == tier)
 			row_delete(&sql, &rows[i]);
@@ -282,7 +306,7 @@ static int drop_useless(struct compaction *job)
 	for (size_t i = first; i < rows->count; i++)
 		if (is_useless_sum(rows, i))
 			row_delete(&sql, &rows->items[i]);
-	series_delete_if_empty(&sql, &job->found.items[0]);
+	sql_delete_empty_series(&sql, job->found.items[0].id);
 	return sql_end(&sql);
 }
 

@@ -8,18 +8,31 @@ struct sql_link {
 	SLIST_ENTRY(sql_link) next_idle;
 };
 
-SLIST_HEAD(sql_pool, sql_link);
+struct sql_pool {
+	SLIST_HEAD(, sql_link) idle;
+	size_t borrowed;
+};
+
+enum {
+	SQL_POOL_LOOKUPS,
+	SQL_POOL_READS,
+	SQL_POOL_WRITES,
+	SQL_POOLS
+};
 
 struct sql_db {
 	const struct sql_driver *driver;
+	enum sql_use use;
 	pthread_mutex_t pool_lock; /* a leaf */
-	/* Writers are kept apart, which keeps their caches warm. */
-	struct sql_pool idle_readers, idle_writers;
+	pthread_cond_t pool_changed;
+	struct sql_pool pools[SQL_POOLS];
 };
 
 /* Calls that return int give 0 or a negative errno, and describe it in sql->diag. */
 struct sql_driver {
 	void (*close)(struct sql_db *db);
+	void (*interrupt)(struct sql_db *db); /* or NULL */
+	size_t max_links[SQL_POOLS];	      /* 0 for any number */
 
 	/* Sets sql->link, even if it then fails. */
 	int (*connect)(struct sql *sql);
@@ -39,9 +52,11 @@ struct sql_driver {
 	const void *(*get_bytes)(struct sql_link *link, int column, bool as_text, size_t *length);
 
 	int (*reclaim)(struct sql_db *db, bool thorough, struct diag *diag); /* or NULL */
-	/* These two are NULL if there is only ever one writer. */
+	/* These three are NULL if there is only ever one writer. */
 	const char *claim_query;
 	const char *hold_series_query;
+	const char *block_appends_query;
+	const char *delete_series_query;
 	const char *size_query;
 	const char *faults_query;
 };
@@ -51,7 +66,17 @@ static inline bool sql_mode_writes(enum sql_mode mode)
 	return mode >= SQL_APPEND;
 }
 
-void sql_db_init(struct sql_db *db, const struct sql_driver *driver);
+void sql_db_init(struct sql_db *db, const struct sql_driver *driver, enum sql_use use);
 
 /* 0 if this release can use a store of format @version. */
-int sql_accept_version(int64_t version, struct diag *diag);
+int sql_accept_version(const struct sql *sql, int64_t version);
+
+/* The step of the upgrade to format 2 that is the same in both databases. */
+#define SQL_FILL_NAMES \
+	"INSERT INTO names SELECT binary_id, kind, name, min(added) FROM" \
+	" (SELECT binary_id, 0 AS kind, name, added FROM files UNION ALL" \
+	" SELECT binary_id, 1, soname, added FROM files) AS seen" \
+	" WHERE length(name) > 0 GROUP BY binary_id, kind, name"
+
+#define SQL_EMPTY_SERIES \
+	"FROM series WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM runs WHERE series = $1)"

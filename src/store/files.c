@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "store/names.h"
 #include "store/window.h"
 
 enum {
@@ -32,15 +33,21 @@ int files_for_each(struct store *store,
 				enum store_role role, void *context, struct diag *diag),
 		   void *context, struct diag *diag)
 {
-	struct store_binary_list binaries = { 0 };
-	int ret = store_list_binaries(store, STORE_MATCH_ALL, NULL, &binaries, diag);
+	for (struct id after = { 0 };;) {
+		struct store_binary_list page = { 0 };
+		int ret = store_page_binaries(store, &after, &page, diag);
 
-	vec_foreach (binary, &binaries)
-		for (enum store_role role = 0; role < STORE_ROLES && ret == 0; role++)
-			if (binary->files[role].bytes)
-				ret = visit(store, binary, role, context, diag);
-	vec_free(&binaries);
-	return ret;
+		if (ret < 0 || !page.count)
+			return ret;
+		after = page.items[page.count - 1].id;
+		vec_foreach (binary, &page)
+			for (enum store_role role = 0; role < STORE_ROLES && ret == 0; role++)
+				if (binary->files[role].bytes)
+					ret = visit(store, binary, role, context, diag);
+		vec_free(&page);
+		if (ret < 0)
+			return ret;
+	}
 }
 
 static int make_folder(const char *path, struct diag *diag)
@@ -186,7 +193,7 @@ static int install(struct store *store, const struct store_upload *upload, const
 	if (parent < 0 ||
 	    (linkat(AT_FDCWD, upload->path, folder, name.text, 0) < 0 && errno != EEXIST))
 		ret = diag_errno(diag, "cannot create %s/%s", store->files_dir, name.text);
-	else if (fsync(folder) < 0 || fsync(parent) < 0)
+	else if (store->use != SQL_SCRATCH && (fsync(folder) < 0 || fsync(parent) < 0))
 		ret = diag_errno(diag, "cannot sync %s", store->files_dir);
 	if (parent >= 0)
 		close(parent);
@@ -235,15 +242,16 @@ static void copy_name(char out[static STORE_NAME_SIZE], const char *name)
 int files_add(struct store *store, const struct store_upload *upload,
 	      const struct store_file_info *info, const struct store_file *file, struct diag *diag)
 {
-	char name[STORE_NAME_SIZE], soname[STORE_NAME_SIZE];
-	int ret = sync_file(upload, diag);
+	struct store_name name = { info->id, STORE_FILE_NAME, "" },
+			  soname = { info->id, STORE_SONAME, "" };
+	int ret = store->use == SQL_SCRATCH ? 0 : sync_file(upload, diag);
 	struct sql sql;
 	bool is_taken;
 
 	if (ret < 0)
 		return ret;
-	copy_name(name, info->name);
-	copy_name(soname, info->soname);
+	copy_name(name.text, info->name);
+	copy_name(soname.text, info->soname);
 	sql = sql_begin(store->db, SQL_APPEND, diag);
 	sql_query(&sql,
 		  "INSERT INTO files (binary_id, role, rank, bytes, hash, added, name, soname)"
@@ -251,9 +259,11 @@ int files_add(struct store *store, const struct store_upload *upload,
 		  " SET rank = $3, bytes = $4, hash = $5, added = $6, name = $7, soname = $8"
 		  " WHERE files.role = $9 AND files.rank < $3 RETURNING 1",
 		  sql_text(info->id.text), sql_int(info->role), sql_int(info->rank),
-		  sql_uint(file->bytes), sql_uint(file->hash), sql_int(file->added), sql_text(name),
-		  sql_text(soname), sql_int(STORE_COMPANION));
+		  sql_uint(file->bytes), sql_uint(file->hash), sql_int(file->added),
+		  sql_text(name.text), sql_text(soname.text), sql_int(STORE_COMPANION));
 	is_taken = sql_next(&sql);
+	name_add(&sql, &name, file->added);
+	name_add(&sql, &soname, file->added);
 	if (is_taken)
 		sql_check(&sql, install(store, upload, &info->id, file->hash, diag));
 	if (is_taken && store->is_shared)

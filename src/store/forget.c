@@ -2,13 +2,17 @@
 
 #include "base/log.h"
 #include "store/files.h"
+#include "store/losses.h"
+#include "store/names.h"
+#include "store/quota.h"
 #include "store/rows.h"
 
 /* What one step, which is one transaction, deletes: small enough not to hold up a flush, and for
  * SQLite's reserve. */
 enum {
-	STEP_SERIES = 256,
+	STEP_SERIES = 32,
 	STEP_SEGMENTS = 48,
+	REMOTE_STEP_SEGMENTS = 16384,
 	STEP_BYTES = 64 << 20,
 	STEP_TOKENS = 4096,
 	/* About what a segment's row and index entry take beside its data. */
@@ -18,11 +22,12 @@ enum {
 struct step {
 	struct store_totals windows;
 	uint64_t segments, bytes; /* sums included */
+	uint64_t max_segments;
 };
 
 static bool is_full(const struct step *step)
 {
-	return step->segments >= STEP_SEGMENTS || step->bytes >= STEP_BYTES;
+	return step->segments >= step->max_segments || step->bytes >= STEP_BYTES;
 }
 
 static bool is_sum(const struct segment_row *row)
@@ -38,8 +43,9 @@ static bool is_selected(const struct segment_row *row, const struct store_select
 
 static void delete_row(struct sql *sql, const struct segment_row *row, struct step *step)
 {
-	if (is_full(step) || !row_delete(sql, row))
+	if (is_full(step))
 		return;
+	row_delete(sql, row);
 	step->segments++;
 	if (row->is_damaged)
 		return;
@@ -49,24 +55,32 @@ static void delete_row(struct sql *sql, const struct segment_row *row, struct st
 }
 
 static void delete_in_series(struct sql *sql, const struct store_series *series,
+			     const struct segment_rows *rows,
 			     const struct store_selection *selection, struct step *step)
 {
-	struct segment_rows rows = { 0 };
 	bool has_selected = false;
 
-	rows_scan(sql, series, selection, &rows);
-	vec_foreach (row, &rows)
+	vec_foreach (row, rows)
 		has_selected |= is_selected(row, selection);
 	/* The sums go first, since they hold the same counts. */
-	vec_foreach (row, &rows)
+	vec_foreach (row, rows)
 		if (has_selected && is_sum(row))
 			delete_row(sql, row, step);
-	vec_foreach (row, &rows)
+	vec_foreach (row, rows)
 		if (is_selected(row, selection))
 			delete_row(sql, row, step);
-	if (has_selected || !rows.count)
-		series_delete_if_empty(sql, series);
-	vec_free(&rows);
+	if (has_selected || !rows->count)
+		sql_delete_empty_series(sql, series->id);
+}
+
+/* An id may have passed to another series since it was listed. */
+static bool is_among(const struct store_series *listed, const struct store_series_list *current)
+{
+	vec_foreach (series, current)
+		if (series->id == listed->id)
+			return id_equal(&series->key.binary, &listed->key.binary) &&
+			       strcmp(series->labels, listed->labels) == 0;
+	return false;
 }
 
 /* Deletes one step of the series from *next on, and moves *next past those that are done. */
@@ -75,22 +89,30 @@ static int delete_step(struct store *store, const struct store_selection *select
 		       struct store_totals *deleted, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_DELETE, diag);
-	size_t end = MIN(list->count, *next + STEP_SERIES);
-	struct step step = { 0 };
+	struct step step = { .max_segments =
+				     store->is_shared ? REMOTE_STEP_SEGMENTS : STEP_SEGMENTS };
+	size_t count = MIN(list->count - *next, store->is_shared ? SERIES_AT_ONCE : STEP_SERIES);
+	const struct store_series *listed = list->items + *next;
+	struct store_series_list current = { 0 };
+	struct segment_rows rows = { 0 };
+	struct id_list ids = { 0 };
 
-	while (*next < end && !sql.error && !is_full(&step)) {
-		const struct store_series *listed = &list->items[*next];
-		struct store_series_list current = { 0 };
+	for (size_t i = 0; i < count; i++)
+		id_list_add(&sql, &ids, listed[i].id);
+	series_select_ids(&sql, &ids, &current);
+	rows_scan(&sql, listed, count, selection, &rows);
+	for (size_t i = 0, at = 0; i < count && !sql.error && !is_full(&step); i++) {
+		struct segment_rows own = { .items = at < rows.count ? &rows.items[at] : NULL };
 
-		/* The id may have passed to another series since it was listed. */
-		series_select_id(&sql, listed->id, &current);
-		vec_foreach (series, &current)
-			if (id_equal(&series->key.binary, &listed->key.binary) &&
-			    strcmp(series->labels, listed->labels) == 0)
-				delete_in_series(&sql, series, selection, &step);
-		store_series_list_free(&current);
+		for (; at < rows.count && rows.items[at].series == &listed[i]; at++)
+			own.count++;
+		if (is_among(&listed[i], &current))
+			delete_in_series(&sql, &listed[i], &own, selection, &step);
 		*next += !is_full(&step);
 	}
+	id_list_free(&ids);
+	vec_free(&rows);
+	store_series_list_free(&current);
 	if (sql_end(&sql) == 0)
 		store_totals_add(deleted, &step.windows);
 	return sql.error;
@@ -108,7 +130,6 @@ static int delete_traces(struct store *store, const struct store_selection *sele
 	for (size_t next = 0; next < list.count && ret == 0;)
 		ret = delete_step(store, selection, &list, &next, deleted, diag);
 	store_series_list_free(&list);
-	store_reset_quota(store);
 	return ret;
 }
 
@@ -139,6 +160,8 @@ static int delete_selection(struct store *store, const struct store_selection *s
 	    selection->since || selection->until)
 		return ret;
 	sql = sql_begin(store->db, SQL_DELETE, diag);
+	names_forget(&sql, selection->binary);
+	losses_forget(&sql, selection->binary);
 	sql_query(&sql, "DELETE FROM files WHERE binary_id = $1 RETURNING bytes",
 		  sql_text(selection->binary->text));
 	return finish_deleting_files(store, &sql, deleted);
@@ -153,6 +176,8 @@ int store_forget(struct store *store, const struct store_selection *selection,
 	store->wants_full_round = true;
 	if (ret < 0)
 		return ret;
+	/* The full round makes up for a failure. */
+	quota_load(store, true, diag);
 	do
 		ret = sql_reclaim(store->db, true, diag);
 	while (ret > 0);

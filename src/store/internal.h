@@ -6,12 +6,20 @@
 
 #define STORE_BINARIES_FOLDER "binaries"
 
-/* The label sets of each binary, stored or on their way, as the policy's limits count them. */
+/* See quota.h. */
 struct quota {
-	pthread_mutex_t lock; /* held across look-ups in the database */
-	void *binaries;	      /* a tsearch(3) tree */
-	uint64_t binary_count;
-	bool has_count;
+	pthread_mutex_t lock; /* a leaf */
+	struct quota_counts {
+		struct quota_entry *binaries, *label_sets;
+	} counts;
+	atomic_bool is_loaded;
+};
+
+/* See events.h. */
+struct pending_events {
+	pthread_mutex_t lock;		 /* a leaf */
+	struct pending_event *tables[2]; /* the second is of refusals */
+	int64_t written_ms;		 /* only store_maintain() uses this */
 };
 
 /* Where store_maintain() has got to. Only its caller's thread touches this. */
@@ -26,6 +34,7 @@ struct round {
 
 struct store {
 	struct sql_db *db;
+	enum sql_use use;
 	/* In PostgreSQL. Binaries are then in the database, and files_dir only caches them. */
 	bool is_shared;
 	int lock_fd; /* or -1 */
@@ -35,6 +44,7 @@ struct store {
 	struct store_policy policy;
 
 	struct quota quota;
+	struct pending_events events;
 	struct round round;
 	atomic_bool wants_full_round;
 	void (*on_files_removed)(void *context);
@@ -48,13 +58,28 @@ static inline bool store_is_shared(const struct store_options *options)
 }
 
 /* store_open() without the lock on the folder, and without clearing temporary files. */
-int store_attach(const struct store_options *options, struct store **out, struct diag *diag);
+int store_attach(const struct store_options *options, enum sql_use use, struct store **out,
+		 struct diag *diag);
 
 struct store_policy store_policy(struct store *store);
-
-/* Forgets what was counted against the limits, so that it is read afresh. */
-void store_reset_quota(struct store *store);
 
 /* The bounds, in order, of all ids as text. */
 #define FIRST_ID ""
 #define LAST_ID "g"
+
+/* The values for `binary_id BETWEEN`, that select the binaries of @selection. */
+#define SELECTED_IDS(selection) \
+	sql_text((selection)->binary ? (selection)->binary->text : FIRST_ID), \
+		sql_text(last_selected_id(selection))
+
+static inline const char *last_selected_id(const struct store_selection *selection)
+{
+	if (selection->last_binary)
+		return selection->last_binary->text;
+	return selection->binary ? selection->binary->text : LAST_ID;
+}
+
+static inline int64_t selected_until(const struct store_selection *selection)
+{
+	return selection->until ? selection->until : INT64_MAX;
+}

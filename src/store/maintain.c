@@ -6,20 +6,22 @@
  * and comes up again in a later round.
  */
 #include "store/compact.h"
+#include "store/events.h"
 #include "store/files.h"
 #include "store/forget.h"
+#include "store/losses.h"
+#include "store/names.h"
+#include "store/quota.h"
 
-static int start_round(struct store *store, int64_t now, struct diag *diag UNUSED)
+static int start_round(struct store *store, int64_t now, struct diag *diag)
 {
 	struct round *round = &store->round;
 
 	round->is_full = atomic_exchange(&store->wants_full_round, false) ||
 			 now / STORE_WINDOW_S != round->last_full_time / STORE_WINDOW_S;
-	if (round->is_full) {
+	if (round->is_full)
 		round->last_full_time = now;
-		store_reset_quota(store);
-	}
-	return 0;
+	return round->is_full || !store->quota.is_loaded ? quota_load(store, false, diag) : 0;
 }
 
 /* PostgreSQL may commit a lower id after a higher one. The next full round makes up for that. */
@@ -78,6 +80,18 @@ static int reconcile_files(struct store *store, int64_t now UNUSED, struct diag 
 	return ret < 0 ? ret : files_remove_unwanted(store, diag);
 }
 
+static int trim_tables(struct store *store, int64_t now, struct diag *diag)
+{
+	struct sql sql;
+
+	if (!store->round.is_full)
+		return 0;
+	sql = sql_begin(store->db, SQL_DELETE, diag);
+	names_trim(&sql);
+	losses_trim(&sql, now);
+	return sql_end(&sql);
+}
+
 static int reclaim_space(struct store *store, int64_t now UNUSED, struct diag *diag)
 {
 	return sql_reclaim(store->db, store->round.is_full || !store->round.is_busy, diag);
@@ -85,8 +99,8 @@ static int reclaim_space(struct store *store, int64_t now UNUSED, struct diag *d
 
 /* Each gives 1 to be called again. */
 static int (*const steps[])(struct store *store, int64_t now, struct diag *diag) = {
-	start_round,	 apply_retention,   find_series,   compact_next,
-	reconcile_files, forget_old_tokens, reclaim_space,
+	start_round,	 apply_retention,   find_series, compact_next,
+	reconcile_files, forget_old_tokens, trim_tables, reclaim_space,
 };
 
 int store_maintain(struct store *store, int64_t now, struct diag *diag)
@@ -94,6 +108,7 @@ int store_maintain(struct store *store, int64_t now, struct diag *diag)
 	struct round *round = &store->round;
 	int ret = steps[round->step](store, now, diag);
 
+	events_write_if_due(store);
 	if (ret == 0 || (ret < 0 && (steps[round->step] != compact_next || !round->series.count)))
 		round->step = (round->step + 1) % ARRAY_SIZE(steps);
 	return ret < 0 ? ret : round->step != 0;

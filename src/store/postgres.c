@@ -2,26 +2,30 @@
  *
  * Statements are sent without waiting, and their results are collected when rows are wanted or
  * before the commit, so a flush takes two round trips whatever its size. Values travel in binary
- * form. A transaction that fails closes its connection, which rolls it back from any state.
+ * form. A connection is closed when its server fails or is silent, and kept after any other
+ * failure.
  *
  * The connection string may hold a password, so no message quotes it.
  */
 #include <endian.h>
 #include <libpq-fe.h>
+#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/vec.h"
+#include "base/writer.h"
 #include "store/driver.h"
 
 enum {
+	BYTEA_OID = 17,
 	INT8_OID = 20,
-	MAX_VALUES = 16,
+	MAX_VALUES = 24,
 	NAME_SIZE = 24,
 	/* After a failed attempt to connect, callers are refused at once for this long. */
 	RECONNECT_PAUSE_MS = 200,
-	/* How long a silent server is waited for. Look-ups run in the daemon's event loops. */
-	LOOKUP_TIMEOUT_MS = 5000,
+	/* How long a silent server is waited for: by a look-up or during a stop, and otherwise. */
+	SHORT_TIMEOUT_MS = 5000,
 	TIMEOUT_MS = 10 * 60 * 1000,
 };
 
@@ -29,14 +33,13 @@ enum {
 #define LOCK_REWRITES "SELECT pg_advisory_xact_lock(1818391140, 0)"
 #define CLAIM_SERIES "SELECT pg_try_advisory_xact_lock(1818391141, CAST($1 % 2147483647 AS int))"
 
-/* Adding a segment locks its series' row, through the foreign key. */
-#define HOLD_SERIES \
-	"SELECT 1 FROM series WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM runs WHERE series = $1)" \
-	" FOR UPDATE SKIP LOCKED"
+/* Adding a segment locks its series' row, through the foreign key. This runs twice: first to take
+ * the lock, and then within the delete, which so sees all segments that were added before that. */
+#define HOLD_SERIES "SELECT id " SQL_EMPTY_SERIES " FOR UPDATE SKIP LOCKED"
 
 /* Users' text is bytea, which holds any bytes whatever the database's encoding. Runs are packed
  * already, and EXTERNAL keeps PostgreSQL from trying to compress them. */
-static const char *const schema[] = {
+static const char *const format_1[] = {
 	"CREATE TABLE lbrd (version bigint NOT NULL, identity bigint NOT NULL)",
 	"CREATE TABLE series (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,"
 	" binary_id text COLLATE \"C\" NOT NULL, labels bytea NOT NULL, kind bigint NOT NULL,"
@@ -61,6 +64,28 @@ static const char *const schema[] = {
 	"ALTER TABLE chunks ALTER data SET STORAGE EXTERNAL",
 	"CREATE TABLE imports (source bigint, binary_id text COLLATE \"C\", tag bigint NOT NULL,"
 	" PRIMARY KEY (binary_id, source))",
+	"INSERT INTO lbrd VALUES (1, CAST(random() * 9e18 AS bigint))",
+};
+
+static const char *const format_2[] = {
+	"ALTER TABLE lbrd ADD epoch bigint NOT NULL DEFAULT 0",
+	"UPDATE lbrd SET version = 2, epoch = CAST(random() * 4e18 AS bigint) + 2",
+	"ALTER TABLE runs ADD epoch bigint NOT NULL DEFAULT 0,"
+	" ADD cpu_ns bigint NOT NULL DEFAULT 0, ADD cpu_counts bigint NOT NULL DEFAULT 0",
+	"CREATE TABLE names (binary_id text COLLATE \"C\", kind bigint, name bytea,"
+	" added bigint NOT NULL, PRIMARY KEY (binary_id, kind, name))",
+	"CREATE INDEX names_by_name ON names (name)",
+	SQL_FILL_NAMES,
+	"CREATE TABLE programs (binary_id text COLLATE \"C\" PRIMARY KEY, name bytea NOT NULL,"
+	" added bigint NOT NULL)",
+	"CREATE INDEX programs_by_name ON programs (name)",
+	"CREATE TABLE losses (id bigint, epoch bigint, time bigint,"
+	" binary_id text COLLATE \"C\" NOT NULL, name bytea NOT NULL, labels bytea NOT NULL,"
+	" reason bytea NOT NULL, samples bigint NOT NULL, PRIMARY KEY (time, id, epoch))",
+	"CREATE TABLE events (id bigint PRIMARY KEY, is_refusal bigint NOT NULL,"
+	" time bigint NOT NULL, outcome bigint NOT NULL, binary_id text COLLATE \"C\" NOT NULL,"
+	" labels bytea NOT NULL, reason bytea NOT NULL, requests bigint NOT NULL)",
+	"CREATE INDEX events_by_age ON events (is_refusal, time)",
 };
 
 struct pg_db {
@@ -68,12 +93,15 @@ struct pg_db {
 	char *conninfo;
 	_Atomic int64_t refuse_until_ms;
 	atomic_bool has_warned_of_fsync;
+	int stop_fd; /* readable once the daemon stops */
 };
 
 struct pg_link {
 	struct sql_link base;
 	PGconn *connection;	    /* NULL once it has failed */
 	VEC(const char *) prepared; /* compared by address, and named by index */
+	size_t confirmed;	    /* how many of those the server is known to have */
+	bool is_broken;
 	PGresult *rows;
 	int row;
 };
@@ -88,8 +116,16 @@ static struct pg_link *link_of(const struct sql *sql)
 	return (struct pg_link *)sql->link;
 }
 
+static void drop_rows(struct pg_link *link)
+{
+	PQclear(link->rows);
+	link->rows = NULL;
+}
+
 static int describe(struct sql *sql, int error, const char *message)
 {
+	if (error == -EAGAIN && sql->link)
+		link_of(sql)->is_broken = true;
 	return diag_fail(sql->diag, error, "PostgreSQL: %.*s", (int)strcspn(message, "\n"),
 			 message);
 }
@@ -132,11 +168,20 @@ static int refused(struct sql *sql, const PGresult *result)
 static int await(struct sql *sql, short events)
 {
 	PGconn *connection = link_of(sql)->connection;
-	struct pollfd socket = { .fd = PQsocket(connection), .events = events };
-	int timeout_ms = sql->mode == SQL_LOOKUP ? LOOKUP_TIMEOUT_MS : TIMEOUT_MS;
+	struct pollfd fds[] = { { PQsocket(connection), events, 0 },
+				{ db_of(sql)->stop_fd, POLLIN, 0 } };
+	int timeout_ms = sql->mode == SQL_LOOKUP ? SHORT_TIMEOUT_MS : TIMEOUT_MS;
+	long ready;
 
-	if (socket.fd >= 0 && TEMP_FAILURE_RETRY(poll(&socket, 1, timeout_ms)) == 0) {
-		db_of(sql)->refuse_until_ms = clock_ms() + timeout_ms;
+	if (fds[0].fd < 0)
+		return lost(sql);
+	ready = TEMP_FAILURE_RETRY(poll(fds, ARRAY_SIZE(fds), timeout_ms));
+	if (fds[1].revents && sql->mode != SQL_LOOKUP && sql->mode != SQL_APPEND)
+		return describe(sql, -EAGAIN, "lbrd is stopping");
+	if (fds[1].revents)
+		ready = TEMP_FAILURE_RETRY(poll(fds, 1, SHORT_TIMEOUT_MS));
+	if (ready == 0) {
+		db_of(sql)->refuse_until_ms = clock_ms() + SHORT_TIMEOUT_MS;
 		return describe(sql, -EAGAIN, "the server does not answer");
 	}
 	return PQconsumeInput(connection) ? 0 : lost(sql);
@@ -155,42 +200,89 @@ static int send_queued(struct sql *sql)
 	}
 }
 
+/* *out is NULL after a failure. */
+static int next_result(struct sql *sql, PGresult **out)
+{
+	PGconn *connection = link_of(sql)->connection;
+
+	/* One NULL follows each statement's result. */
+	for (int tries = 0; tries < 2; tries++) {
+		*out = NULL;
+		while (PQisBusy(connection)) {
+			int ret = await(sql, POLLIN);
+
+			if (ret < 0)
+				return ret;
+		}
+		*out = PQgetResult(connection);
+		if (*out)
+			return 0;
+	}
+	return lost(sql);
+}
+
+/* The server skips all that follows a failure, so statements that were prepared in the same go are
+ * prepared again, under new names. */
+static void confirm_prepared(struct pg_link *link, bool has_failed)
+{
+	for (; link->confirmed < link->prepared.count; link->confirmed++)
+		if (has_failed)
+			link->prepared.items[link->confirmed] = NULL;
+}
+
 /* Waits for all that was sent, and keeps the last result. */
 static int collect(struct sql *sql)
 {
 	struct pg_link *link = link_of(sql);
 	int ret = PQpipelineSync(link->connection) ? send_queued(sql) : lost(sql);
 
-	for (unsigned blanks = 0; ret == 0;) {
+	while (!link->is_broken) {
 		ExecStatusType status;
 		PGresult *result;
+		int failure = next_result(sql, &result);
 
-		if (PQisBusy(link->connection)) {
-			ret = await(sql, POLLIN);
-			continue;
-		}
-		/* One NULL follows each statement's result. */
-		result = PQgetResult(link->connection);
-		blanks = result ? 0 : blanks + 1;
-		if (!result) {
-			ret = blanks > 1 ? lost(sql) : 0;
-			continue;
-		}
+		if (failure < 0)
+			return failure;
 		status = PQresultStatus(result);
 		if (status == PGRES_PIPELINE_SYNC) {
 			PQclear(result);
 			break;
 		}
-		if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
+		if (ret == 0 && status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
 			ret = refused(sql, result);
 		PQclear(link->rows);
 		link->rows = result;
 		link->row = -1;
 	}
+	confirm_prepared(link, ret < 0);
 	return ret;
 }
 
-/* A statement that fails to prepare stays listed, but its connection does not outlive that. */
+static void put_be32(struct writer *out, size_t value)
+{
+	uint32_t big = htobe32((uint32_t)value);
+
+	writer_bytes(out, &big, sizeof(big));
+}
+
+/* An array in binary form: its dimensions, flags, type, length and first index, and its values. */
+static void encode_list(const struct sql_value *list, struct writer *out)
+{
+	const struct sql_value *values = list->data;
+	const size_t head[] = { 1, 0, values->type == SQL_INT ? INT8_OID : BYTEA_OID, list->length,
+				1 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(head); i++)
+		put_be32(out, head[i]);
+	for (const struct sql_value *value = values; value < values + list->length; value++) {
+		uint64_t number = htobe64((uint64_t)value->number);
+		size_t length = value->type == SQL_INT ? sizeof(number) : value->length;
+
+		put_be32(out, length);
+		writer_bytes(out, value->type == SQL_INT ? &number : value->data, length);
+	}
+}
+
 static int prepare(struct sql *sql, const char *text, int count, const Oid *types,
 		   char name[static NAME_SIZE])
 {
@@ -207,8 +299,9 @@ static int prepare(struct sql *sql, const char *text, int count, const Oid *type
 	return PQsendPrepare(link->connection, name, text, count, types) ? 0 : lost(sql);
 }
 
-static int pg_execute(struct sql *sql, bool wants_rows, const char *text,
-		      const struct sql_value *values)
+/* @list is the encoded form of a list among the values. */
+static int send_statement(struct sql *sql, bool wants_rows, const char *text,
+			  const struct sql_value *values, struct sql_value list)
 {
 	int lengths[MAX_VALUES], formats[MAX_VALUES], count = 0;
 	const char *data[MAX_VALUES];
@@ -219,7 +312,8 @@ static int pg_execute(struct sql *sql, bool wants_rows, const char *text,
 	int ret;
 
 	for (; values[count].type != SQL_END; count++) {
-		const struct sql_value *value = &values[count];
+		const struct sql_value *value =
+			values[count].type == SQL_LIST ? &list : &values[count];
 		bool is_int = value->type == SQL_INT;
 
 		assert(count < MAX_VALUES);
@@ -242,6 +336,25 @@ static int pg_execute(struct sql *sql, bool wants_rows, const char *text,
 		return collect(sql);
 	/* Large values must not pile up in libpq's buffer. */
 	return bytes > 65536 ? send_queued(sql) : 0;
+}
+
+static int pg_execute(struct sql *sql, bool wants_rows, const char *text,
+		      const struct sql_value *values)
+{
+	struct writer list = { 0 };
+	int ret;
+
+	if (values->type == SQL_LIST && !values->length) {
+		drop_rows(link_of(sql));
+		return 0;
+	}
+	if (values->type == SQL_LIST)
+		encode_list(values, &list);
+	ret = list.error ? diag_nomem(sql->diag)
+			 : send_statement(sql, wants_rows, text, values,
+					  sql_blob(list.data, list.length));
+	writer_free(&list);
+	return ret;
 }
 
 static int pg_next(struct sql *sql)
@@ -272,12 +385,6 @@ static int64_t pg_get_int(struct sql_link *link, int column)
 	return (int64_t)value;
 }
 
-static void drop_rows(struct pg_link *link)
-{
-	PQclear(link->rows);
-	link->rows = NULL;
-}
-
 static void hang_up(struct pg_link *link)
 {
 	drop_rows(link);
@@ -291,7 +398,7 @@ static void log_notice(void *context UNUSED, const char *message)
 }
 
 /* What is named before "dbname" is a default, which the user's string overrides. */
-static int dial(struct sql *sql)
+static int dial(struct sql *sql, const char *session)
 {
 	const char *const keys[] = {
 		"fallback_application_name",
@@ -299,11 +406,12 @@ static int dial(struct sql *sql)
 		"keepalives_idle",
 		"keepalives_interval",
 		"tcp_user_timeout",
+		"target_session_attrs",
 		"dbname",
 		NULL,
 	};
 	const char *const values[] = {
-		"lbrd", "3", "10", "5", "30000", db_of(sql)->conninfo, NULL
+		"lbrd", "3", "10", "5", "30000", session, db_of(sql)->conninfo, NULL
 	};
 	struct pg_link *link = link_of(sql);
 	bool is_up = false;
@@ -311,6 +419,7 @@ static int dial(struct sql *sql)
 	/* A server that says it is up, and then refuses us again, will go on refusing. */
 	for (int64_t start_ms = clock_ms();; is_up = true) {
 		link->connection = PQconnectdbParams(keys, values, 1);
+		link->is_broken = false;
 		if (PQstatus(link->connection) == CONNECTION_OK)
 			return 0;
 		lost(sql);
@@ -324,6 +433,17 @@ static int dial(struct sql *sql)
 	return -EAGAIN;
 }
 
+/* Of several hosts, only the primary will do. That there is none is a failover under way. */
+static int dial_primary(struct sql *sql)
+{
+	int ret = dial(sql, "read-write");
+
+	if (ret != -EIO)
+		return ret;
+	ret = dial(sql, "any");
+	return ret < 0 ? ret : describe(sql, -EAGAIN, "no server takes writes");
+}
+
 static bool has_tables(struct sql *sql)
 {
 	sql_query(sql, "SELECT count(*) FROM pg_class WHERE relname = 'lbrd' AND relkind = 'r'"
@@ -331,17 +451,31 @@ static bool has_tables(struct sql *sql)
 	return sql_next_int(sql) || sql->error;
 }
 
-static void create_tables(struct sql *sql)
+/* 0 if there are no tables yet. */
+static int64_t read_version(struct sql *sql)
 {
+	if (!has_tables(sql))
+		return 0;
+	sql_query(sql, "SELECT version FROM lbrd");
+	return sql_next_int(sql);
+}
+
+/* One transaction, so a crash leaves the store whole in one format or the other. A new store is
+ * made in format 1 and then upgraded, so that all stores are alike. */
+static void upgrade(struct sql *sql)
+{
+	int64_t version;
+
 	sql_run(sql, "BEGIN ISOLATION LEVEL READ COMMITTED");
 	sql_run(sql, LOCK_REWRITES);
-	if (!has_tables(sql)) {
-		for (size_t i = 0; i < ARRAY_SIZE(schema); i++)
-			sql_run(sql, schema[i]);
-		sql_run(sql, "INSERT INTO lbrd VALUES ($1, CAST(random() * 9e18 AS bigint))",
-			sql_int(SQL_FORMAT_VERSION));
-	}
+	version = read_version(sql);
+	for (size_t i = 0; version < 1 && i < ARRAY_SIZE(format_1); i++)
+		sql_run(sql, format_1[i]);
+	for (size_t i = 0; version < 2 && i < ARRAY_SIZE(format_2); i++)
+		sql_run(sql, format_2[i]);
 	sql_query(sql, "COMMIT");
+	if (version == 1 && !sql->error)
+		log_info("upgraded the store to format %d", SQL_FORMAT_VERSION);
 }
 
 /* The time-outs free the locks of a daemon that hangs, and those who wait for them. */
@@ -373,7 +507,7 @@ static int pg_connect(struct sql *sql)
 	if (!link)
 		return diag_nomem(sql->diag);
 	sql->link = &link->base;
-	ret = dial(sql);
+	ret = dial_primary(sql);
 	if (ret < 0) {
 		/* Callers then spend at most half of their time waiting. */
 		db->refuse_until_ms = clock_ms() + MAX(RECONNECT_PAUSE_MS, clock_ms() - start_ms);
@@ -383,12 +517,15 @@ static int pg_connect(struct sql *sql)
 	if (PQsetnonblocking(link->connection, 1) < 0 || !PQenterPipelineMode(link->connection))
 		return lost(sql);
 	configure_session(sql);
-	if (!has_tables(sql))
-		create_tables(sql);
-	sql_query(sql, "SELECT version FROM lbrd");
-	version = sql_next_int(sql);
+	version = read_version(sql);
+	if (version < SQL_FORMAT_VERSION && db->base.use != SQL_INSPECT) {
+		upgrade(sql);
+		version = read_version(sql);
+	}
+	if (!version && db->base.use == SQL_INSPECT)
+		sql_fail(sql, -ENOENT, "the database is empty");
 	drop_rows(link);
-	return sql->error ? sql->error : sql_accept_version(version, sql->diag);
+	return sql->error ? sql->error : sql_accept_version(sql, version);
 }
 
 static void pg_disconnect(struct sql_link *link)
@@ -417,6 +554,23 @@ static int pg_begin(struct sql *sql)
 	return sql->error;
 }
 
+/* The first failure stays the one that is described. */
+static void roll_back(const struct sql *failed)
+{
+	struct pg_link *link = link_of(failed);
+	struct sql sql = *failed;
+	struct diag ignored;
+
+	sql.diag = &ignored;
+	sql.error = 0;
+	if (!link->is_broken && sql.mode != SQL_LOOKUP)
+		collect(&sql);
+	if (!link->is_broken && sql.mode != SQL_LOOKUP)
+		sql_query(&sql, "ROLLBACK");
+	if (link->is_broken || sql.error)
+		hang_up(link);
+}
+
 static int pg_end(struct sql *sql)
 {
 	bool writes = sql_mode_writes(sql->mode);
@@ -430,19 +584,28 @@ static int pg_end(struct sql *sql)
 			sql->error = diag_wrap(sql->diag, -ECONNABORTED, "the commit is in doubt");
 	}
 	if (sql->error)
-		hang_up(link_of(sql));
+		roll_back(sql);
 	drop_rows(link_of(sql));
 	return 0;
 }
 
+static void pg_interrupt(struct sql_db *db)
+{
+	eventfd_write(((struct pg_db *)db)->stop_fd, 1);
+}
+
 static void pg_close(struct sql_db *db)
 {
+	if (((struct pg_db *)db)->stop_fd >= 0)
+		close(((struct pg_db *)db)->stop_fd);
 	free(((struct pg_db *)db)->conninfo);
 	free(db);
 }
 
 static const struct sql_driver driver = {
 	.close = pg_close,
+	.interrupt = pg_interrupt,
+	.max_links = { [SQL_POOL_LOOKUPS] = 4, [SQL_POOL_READS] = 8, [SQL_POOL_WRITES] = 4 },
 	.connect = pg_connect,
 	.disconnect = pg_disconnect,
 	.is_usable = pg_is_usable,
@@ -454,6 +617,8 @@ static const struct sql_driver driver = {
 	.get_bytes = pg_get_bytes,
 	.claim_query = CLAIM_SERIES,
 	.hold_series_query = HOLD_SERIES,
+	.block_appends_query = "LOCK TABLE runs IN SHARE MODE",
+	.delete_series_query = "DELETE FROM series WHERE id = (" HOLD_SERIES ")",
 	.size_query = "SELECT pg_database_size(current_database())",
 	.faults_query = "SELECT CAST('ok' AS text)",
 };
@@ -482,7 +647,8 @@ static int check_conninfo(const char *conninfo, struct diag *diag)
 			 "for '/'");
 }
 
-int sql_open_postgres(const char *conninfo, struct sql_db **out, struct diag *diag)
+int sql_open_postgres(const char *conninfo, enum sql_use use, struct sql_db **out,
+		      struct diag *diag)
 {
 	int ret = check_conninfo(conninfo, diag);
 	struct pg_db *db;
@@ -493,11 +659,13 @@ int sql_open_postgres(const char *conninfo, struct sql_db **out, struct diag *di
 	if (!db)
 		return diag_nomem(diag);
 	db->conninfo = strdup(conninfo);
-	if (!db->conninfo) {
-		free(db);
-		return diag_nomem(diag);
+	db->stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (!db->conninfo || db->stop_fd < 0) {
+		ret = diag_errno(diag, "cannot prepare for PostgreSQL");
+		pg_close(&db->base);
+		return ret;
 	}
-	sql_db_init(&db->base, &driver);
+	sql_db_init(&db->base, &driver, use);
 	*out = &db->base;
 	return 0;
 }

@@ -3,8 +3,7 @@
  * A read lists the rows of the selected series in one snapshot, sorts them so that those of one
  * part and one key stand together, and merges each such stretch into a list of traces.
  */
-#include "store/internal.h"
-#include "store/rows.h"
+#include "store/fetch.h"
 
 struct reading {
 	struct sql sql;
@@ -58,8 +57,7 @@ static void reading_begin(struct reading *reading, struct store *store,
 
 	*reading = (struct reading){ .sql = sql_begin(store->db, SQL_READ, diag), .split = split };
 	series_select(&reading->sql, selection, &reading->series);
-	vec_foreach (series, &reading->series)
-		rows_select(&reading->sql, series, selection, rows);
+	rows_select(&reading->sql, reading->series.items, reading->series.count, selection, rows);
 	if (split & STORE_BY_WINDOW)
 		drop_sums(rows);
 	if (rows->count > 1 && reading->series.count > 1)
@@ -85,19 +83,25 @@ static size_t part_length(const struct reading *reading, size_t first)
 	return end - first;
 }
 
-static void read_groups(struct sql *sql, const struct segment_row *rows, size_t count,
+static void read_groups(struct fetcher *fetcher, const struct segment_row *rows, size_t count,
 			struct trace_set *out)
 {
+	struct sql *sql = fetcher->sql;
+
 	for (size_t first = 0, end = 0; first < count && !sql->error; first = end) {
+		struct store_totals totals;
 		struct trace_group *group;
 
 		while (end < count && compare_keys(&rows[first], &rows[end]) == 0)
 			end++;
-		if (!rows_total(rows + first, end - first).totals.segments)
+		totals = rows_total(rows + first, end - first).totals;
+		if (!totals.segments)
 			continue;
 		group = trace_set_group(out, &rows[first].series->key);
-		if (sql_allocated(sql, group))
-			sql_check(sql, rows_read(sql, rows + first, end - first, &group->traces));
+		if (!sql_allocated(sql, group))
+			return;
+		group->cpu = totals.cpu;
+		sql_check(sql, fetcher_sum(fetcher, rows + first, end - first, &group->traces));
 	}
 }
 
@@ -107,8 +111,10 @@ int store_read_parts(struct store *store, const struct store_selection *selectio
 {
 	struct reading reading;
 	struct sql *sql = &reading.sql;
+	struct fetcher fetcher = { .sql = sql };
 
 	reading_begin(&reading, store, selection, split, diag);
+	fetcher_plan_sum(&fetcher, reading.rows.items, reading.rows.count);
 	for (size_t first = 0, count; first < reading.rows.count && !sql->error; first += count) {
 		const struct segment_row *rows = &reading.rows.items[first];
 		struct store_part part = { 0 };
@@ -116,11 +122,12 @@ int store_read_parts(struct store *store, const struct store_selection *selectio
 		count = part_length(&reading, first);
 		part.labels = split & STORE_BY_LABELS ? rows->series->labels : NULL;
 		part.totals = rows_total(rows, count).totals;
-		read_groups(sql, rows, count, &part.traces);
+		read_groups(&fetcher, rows, count, &part.traces);
 		if (!sql->error && part.totals.segments)
 			sql_check(sql, visit(context, &part, diag));
 		trace_set_free(&part.traces);
 	}
+	fetcher_clear(&fetcher);
 	return reading_end(&reading);
 }
 
@@ -146,22 +153,62 @@ int store_read(struct store *store, const struct store_selection *selection, str
 	return 0;
 }
 
+static int compare_windows(const void *left, const void *right)
+{
+	const struct store_totals *a = left, *b = right;
+
+	return a->since != b->since ? COMPARE(a->since, b->since) : COMPARE(a->until, b->until);
+}
+
+static void add_to_timeline(struct sql *sql, const struct segment_rows *rows,
+			    struct store_timeline *timeline)
+{
+	size_t kept = 0;
+
+	vec_foreach (row, rows)
+		sql_allocated(sql, vec_push(timeline, row->totals) == 0);
+	vec_sort(timeline, compare_windows);
+	vec_foreach (window, timeline) {
+		if (kept && compare_windows(&timeline->items[kept - 1], window) == 0)
+			store_totals_add(&timeline->items[kept - 1], window);
+		else
+			timeline->items[kept++] = *window;
+	}
+	timeline->count = kept;
+}
+
+/* Lists the selected series with their totals, and the windows too if there is a @timeline. */
+static int survey(struct store *store, const struct store_selection *selection,
+		  struct store_series_list *list, struct store_timeline *timeline,
+		  struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	struct segment_rows rows = { 0 };
+
+	series_select(&sql, selection, list);
+	for (size_t first = 0; first < list->count; first += SERIES_AT_ONCE) {
+		rows.count = 0;
+		rows_select(&sql, list->items + first, MIN(list->count - first, SERIES_AT_ONCE),
+			    selection, &rows);
+		drop_sums(&rows);
+		vec_foreach (row, &rows)
+			store_totals_add(&list->items[row->series - list->items].totals,
+					 &row->totals);
+		if (timeline)
+			add_to_timeline(&sql, &rows, timeline);
+	}
+	vec_free(&rows);
+	return sql_end(&sql);
+}
+
 int store_list_windows(struct store *store, const struct store_selection *selection,
 		       struct store_timeline *out, struct diag *diag)
 {
 	struct store_timeline timeline = { 0 };
-	struct reading reading;
-	int ret;
+	struct store_series_list list = { 0 };
+	int ret = survey(store, selection, &list, &timeline, diag);
 
-	reading_begin(&reading, store, selection, STORE_BY_WINDOW, diag);
-	for (size_t first = 0, count; first < reading.rows.count; first += count) {
-		struct segment_row total;
-
-		count = part_length(&reading, first);
-		total = rows_total(&reading.rows.items[first], count);
-		sql_allocated(&reading.sql, vec_push(&timeline, total.totals) == 0);
-	}
-	ret = reading_end(&reading);
+	store_series_list_free(&list);
 	if (ret < 0)
 		vec_free(&timeline);
 	else
@@ -172,28 +219,23 @@ int store_list_windows(struct store *store, const struct store_selection *select
 int store_list_series(struct store *store, const struct store_selection *selection,
 		      struct store_series_list *out, struct diag *diag)
 {
-	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct store_series_list list = { 0 };
-	struct segment_rows rows = { 0 };
+	int ret = survey(store, selection, &list, NULL, diag);
 	size_t kept = 0;
 
-	series_select(&sql, selection, &list);
+	if (ret < 0) {
+		store_series_list_free(&list);
+		return ret;
+	}
 	vec_foreach (series, &list) {
-		rows.count = 0;
-		rows_select(&sql, series, selection, &rows);
-		series->totals = rows_total(rows.items, rows.count).totals;
 		if (series->totals.segments)
 			list.items[kept++] = *series;
 		else
 			free(series->labels);
 	}
 	list.count = kept;
-	vec_free(&rows);
-	if (sql_end(&sql) < 0)
-		store_series_list_free(&list);
-	else
-		*out = list;
-	return sql.error;
+	*out = list;
+	return 0;
 }
 
 struct store_series_list store_series_of(const struct store_series_list *list,

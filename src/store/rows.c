@@ -3,16 +3,8 @@
 #include <endian.h>
 
 #include "base/hash.h"
-#include "base/log.h"
 #include "base/when.h"
-#include "store/internal.h"
-#include "trace/labels.h"
-
-enum {
-	/* How much is merged at a time, which bounds the memory for a read of any length. */
-	MERGE_SEGMENTS = 256,
-	MERGE_BYTES = 32 << 20,
-};
+#include "store/id_list.h"
 
 void store_totals_add(struct store_totals *sum, const struct store_totals *part)
 {
@@ -27,67 +19,7 @@ void store_totals_add(struct store_totals *sum, const struct store_totals *part)
 	sum->traces += part->traces;
 	sum->segments += part->segments;
 	sum->bytes += part->bytes;
-}
-
-#define SELECT_SERIES "SELECT id, binary_id, labels, kind, event FROM series "
-
-static void take_series(struct sql *sql, const struct labels *wanted, struct store_series_list *out)
-{
-	while (sql_next(sql)) {
-		struct store_series series = { .id = sql_get_int(sql, 0) };
-		struct labels labels;
-
-		sql_copy_text(sql, 2, labels.text, sizeof(labels.text));
-		if (wanted && !labels_match(&labels, wanted))
-			continue;
-		sql_copy_text(sql, 1, series.key.binary.text, sizeof(series.key.binary.text));
-		series.key.kind = (uint8_t)sql_get_int(sql, 3);
-		sql_copy_text(sql, 4, series.key.event, sizeof(series.key.event));
-		series.labels = strdup(labels.text);
-		if (!series.labels || vec_push(out, series) < 0) {
-			free(series.labels);
-			sql_allocated(sql, false);
-		}
-	}
-}
-
-void series_select(struct sql *sql, const struct store_selection *selection,
-		   struct store_series_list *out)
-{
-	const struct id *binary = selection->binary;
-	struct labels wanted = { 0 };
-
-	if (selection->labels && !sql->error)
-		sql_check(sql, labels_parse(selection->labels, &wanted, sql->diag));
-	sql_query(sql,
-		  SELECT_SERIES "WHERE binary_id BETWEEN $1 AND $2"
-				" ORDER BY binary_id, labels, kind, event",
-		  sql_text(binary ? binary->text : FIRST_ID),
-		  sql_text(binary ? binary->text : LAST_ID));
-	take_series(sql, &wanted, out);
-}
-
-void series_select_id(struct sql *sql, int64_t id, struct store_series_list *out)
-{
-	sql_query(sql, SELECT_SERIES "WHERE id = $1", sql_int(id));
-	take_series(sql, NULL, out);
-}
-
-void store_series_list_free(struct store_series_list *list)
-{
-	vec_foreach (series, list)
-		free(series->labels);
-	vec_free(list);
-}
-
-void series_delete_if_empty(struct sql *sql, const struct store_series *series)
-{
-	if (!sql_hold_series(sql, series->id))
-		return;
-	sql_run(sql,
-		"DELETE FROM series WHERE id = $1"
-		" AND NOT EXISTS (SELECT 1 FROM runs WHERE series = $1)",
-		sql_int(series->id));
+	cpu_time_add(&sum->cpu, &part->cpu);
 }
 
 /* The part of the checksum that all rows of a series share. */
@@ -101,7 +33,7 @@ static uint64_t hash_series(const struct store_series *series)
 	return hash;
 }
 
-static uint64_t row_checksum(const struct segment_row *row, uint64_t series_hash)
+static uint64_t row_checksum(const struct segment_row *row)
 {
 	const struct store_totals *totals = &row->totals;
 	uint64_t fields[] = {
@@ -115,19 +47,24 @@ static uint64_t row_checksum(const struct segment_row *row, uint64_t series_hash
 		totals->count,
 		totals->traces,
 		totals->bytes,
+		totals->cpu.ns,
+		totals->cpu.counts,
 	};
+	/* Format 1 had no CPU time, and its rows keep their checksums. */
+	size_t count = ARRAY_SIZE(fields) - (totals->cpu.ns || totals->cpu.counts ? 0 : 2);
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		fields[i] = htole64(fields[i]);
-	return XXH3_64bits_withSeed(fields, sizeof(fields), series_hash);
+	return XXH3_64bits_withSeed(fields, count * sizeof(*fields), hash_series(row->series));
 }
 
-/* Says where the damage that *diag describes is, in the terms that `lbrctl forget` takes. */
-static void name_location(const struct segment_row *row, struct diag *diag)
+int row_damaged(const struct segment_row *row, const char *how, struct diag *diag)
 {
 	const struct store_totals *totals = &row->totals;
 	const struct store_series *series = row->series;
 
+	if (how)
+		diag_set(diag, "a stored segment is damaged: %s", how);
 	if (totals->since >= 0 && totals->since < totals->until && totals->until <= UINT32_MAX)
 		diag_prepend(diag, "binary %s, labels {%s}, since %s until %s",
 			     series->key.binary.text, series->labels,
@@ -135,63 +72,77 @@ static void name_location(const struct segment_row *row, struct diag *diag)
 	else
 		diag_prepend(diag, "binary %s, labels {%s}", series->key.binary.text,
 			     series->labels);
-}
-
-static int damaged(const struct segment_row *row, const char *how, struct diag *diag)
-{
-	diag_set(diag, "a stored segment is damaged: %s", how);
-	name_location(row, diag);
 	return -EBADMSG;
 }
 
-static int check_row_checksum(const struct segment_row *row, struct diag *diag)
+int row_check(const struct segment_row *row, struct diag *diag)
 {
-	return row->is_damaged ? damaged(row, "its row's checksum is wrong", diag) : 0;
+	return row->is_damaged ? row_damaged(row, "its row's checksum is wrong", diag) : 0;
 }
 
-void rows_scan(struct sql *sql, const struct store_series *series,
+static struct segment_row take_row(struct sql *sql, const struct store_series *series)
+{
+	struct segment_row row = {
+		.series = series,
+		.id = sql_get_int(sql, 1),
+		.tier = sql_get_int(sql, 2),
+		.tag = sql_get_uint(sql, 3),
+		.epoch = sql_get_int(sql, 4),
+		.totals = {
+			.since = sql_get_int(sql, 5),
+			.until = sql_get_int(sql, 6),
+			.first_time = sql_get_int(sql, 7),
+			.last_time = sql_get_int(sql, 8),
+			.batches = sql_get_uint(sql, 9),
+			.count = sql_get_uint(sql, 10),
+			.traces = sql_get_uint(sql, 11),
+			.bytes = sql_get_uint(sql, 12),
+			.cpu = { sql_get_uint(sql, 13), sql_get_uint(sql, 14) },
+			.segments = 1,
+		},
+	};
+
+	row.is_damaged = sql_get_uint(sql, 15) != row_checksum(&row);
+	return row;
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct segment_row *a = left, *b = right;
+
+	return a->series != b->series ? COMPARE(a->series, b->series) : rows_compare(a, b);
+}
+
+void rows_scan(struct sql *sql, const struct store_series *series, size_t count,
 	       const struct store_selection *selection, struct segment_rows *out)
 {
-	uint64_t series_hash = hash_series(series);
+	struct id_list ids = { 0 };
+	size_t first = out->count, index;
 
-	sql_query(sql,
-		  "SELECT id, tier, tag, since, until, first_time, last_time, batches, total,"
-		  " traces, bytes, seal FROM runs WHERE series = $1 AND until > $2 AND since < $3"
-		  " ORDER BY since, tier DESC, until",
-		  sql_int(series->id), sql_int(selection->since ? selection->since : INT64_MIN),
-		  sql_int(selection->until ? selection->until : INT64_MAX));
-	while (sql_next(sql)) {
-		struct segment_row row = {
-			.series = series,
-			.id = sql_get_int(sql, 0),
-			.tier = sql_get_int(sql, 1),
-			.tag = sql_get_uint(sql, 2),
-			.totals = {
-				.since = sql_get_int(sql, 3),
-				.until = sql_get_int(sql, 4),
-				.first_time = sql_get_int(sql, 5),
-				.last_time = sql_get_int(sql, 6),
-				.batches = sql_get_uint(sql, 7),
-				.count = sql_get_uint(sql, 8),
-				.traces = sql_get_uint(sql, 9),
-				.bytes = sql_get_uint(sql, 10),
-				.segments = 1,
-			},
-		};
-
-		row.is_damaged = sql_get_uint(sql, 11) != row_checksum(&row, series_hash);
-		sql_allocated(sql, vec_push(out, row) == 0);
-	}
+	for (size_t i = 0; i < count; i++)
+		id_list_add(sql, &ids, series[i].id);
+	sql_query(
+		sql,
+		"SELECT series, id, tier, tag, epoch, since, until, first_time, last_time, batches,"
+		" total, traces, bytes, cpu_ns, cpu_counts, seal FROM runs"
+		" WHERE series = ANY($1) AND until > $2 AND since < $3",
+		id_list_value(&ids), sql_int(selection->since ? selection->since : INT64_MIN),
+		sql_int(selected_until(selection)));
+	while (id_list_next(sql, &ids, &index))
+		sql_allocated(sql, vec_push(out, take_row(sql, &series[index])) == 0);
+	id_list_free(&ids);
+	if (out->count > first)
+		qsort(out->items + first, out->count - first, sizeof(*out->items), compare_places);
 }
 
-void rows_select(struct sql *sql, const struct store_series *series,
+void rows_select(struct sql *sql, const struct store_series *series, size_t count,
 		 const struct store_selection *selection, struct segment_rows *out)
 {
 	size_t first = out->count;
 
-	rows_scan(sql, series, selection, out);
+	rows_scan(sql, series, count, selection, out);
 	for (size_t i = first; i < out->count && !sql->error; i++)
-		sql_check(sql, check_row_checksum(&out->items[i], sql->diag));
+		sql_check(sql, row_check(&out->items[i], sql->diag));
 	if (sql->error)
 		out->count = first;
 }
@@ -218,55 +169,47 @@ void row_insert(struct sql *sql, const struct segment_row *row, struct segment d
 		SERIES_KEY(row->series));
 	sql_run(sql,
 		"INSERT INTO runs (series, tier, tag, since, until, first_time, last_time, batches,"
-		" total, traces, bytes, seal, data) VALUES ((SELECT id FROM series"
+		" total, traces, bytes, seal, data, cpu_ns, cpu_counts, epoch)"
+		" VALUES ((SELECT id FROM series"
 		" WHERE binary_id = $1 AND labels = $2 AND kind = $3 AND event = $4),"
-		" $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+		" $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,"
+		" coalesce(nullif($19, $20), (SELECT epoch FROM lbrd)))",
 		SERIES_KEY(row->series), sql_int(row->tier), sql_uint(row->tag),
 		sql_int(totals->since), sql_int(totals->until), sql_int(totals->first_time),
 		sql_int(totals->last_time), sql_uint(totals->batches), sql_uint(totals->count),
-		sql_uint(totals->traces), sql_uint(totals->bytes),
-		sql_uint(row_checksum(row, hash_series(row->series))),
-		sql_blob(data.data, data.length));
+		sql_uint(totals->traces), sql_uint(totals->bytes), sql_uint(row_checksum(row)),
+		sql_blob(data.data, data.length), sql_uint(totals->cpu.ns),
+		sql_uint(totals->cpu.counts), sql_int(row->epoch), sql_int(EPOCH_CURRENT));
 }
 
-bool row_delete(struct sql *sql, const struct segment_row *row)
+/* The number of rows that @query gives for the ids of @rows. */
+static size_t count_answers(struct sql *sql, const char *query, const struct segment_row *rows,
+			    size_t count)
 {
-	sql_query(sql, "DELETE FROM runs WHERE id = $1 RETURNING 1", sql_int(row->id));
-	return sql_next(sql);
+	struct id_list ids = { 0 };
+	size_t found = 0;
+
+	for (size_t i = 0; i < count; i++)
+		id_list_add(sql, &ids, rows[i].id);
+	for (sql_query(sql, query, id_list_value(&ids)); sql_next(sql);)
+		found++;
+	id_list_free(&ids);
+	return found;
 }
 
-bool row_exists(struct sql *sql, const struct segment_row *row)
+size_t rows_delete(struct sql *sql, const struct segment_row *rows, size_t count)
 {
-	sql_query(sql, "SELECT 1 FROM runs WHERE id = $1", sql_int(row->id));
-	return sql_next(sql);
+	return count_answers(sql, "DELETE FROM runs WHERE id = ANY($1) RETURNING 1", rows, count);
 }
 
-int row_fetch(struct sql *sql, const struct segment_row *row, struct segment *out)
+void row_delete(struct sql *sql, const struct segment_row *row)
 {
-	struct segment segment = { 0 };
-	uint64_t traces;
-	int ret = check_row_checksum(row, sql->diag);
+	sql_run(sql, "DELETE FROM runs WHERE id = $1", sql_int(row->id));
+}
 
-	if (ret < 0)
-		return ret;
-	/* The checksum does not cover the id, but the tag tells if that leads to another row. */
-	sql_query(sql, "SELECT data FROM runs WHERE id = $1 AND tag = $2", sql_int(row->id),
-		  sql_uint(row->tag));
-	if (sql_next(sql))
-		segment.data = sql_get_blob(sql, 0, &segment.length);
-	if (sql->error)
-		return sql->error;
-	if (!segment.data)
-		return damaged(row, "its data is missing", sql->diag);
-	ret = segment_check(&segment, &traces, sql->diag);
-	if (ret < 0) {
-		name_location(row, sql->diag);
-		return ret;
-	}
-	if (traces != row->totals.traces || segment.length != row->totals.bytes)
-		return damaged(row, "its row disagrees", sql->diag);
-	*out = segment;
-	return 0;
+bool rows_exist(struct sql *sql, const struct segment_row *rows, size_t count)
+{
+	return count_answers(sql, "SELECT 1 FROM runs WHERE id = ANY($1)", rows, count) == count;
 }
 
 size_t rows_spanned(const struct segment_row *rows, size_t count, size_t *windows)
@@ -315,71 +258,6 @@ struct segment_row rows_total(const struct segment_row *rows, size_t count)
 	return total;
 }
 
-/* Merges as many rows from *next on as the bounds allow into @sum, and moves *next past them. */
-static int merge_some(struct sql *sql, const struct segment_rows *rows, size_t *next,
-		      struct trace_list *sum)
-{
-	struct segment copies[MERGE_SEGMENTS];
-	size_t count = 0, bytes = 0;
-	int ret;
-
-	while (*next < rows->count && count < MERGE_SEGMENTS && bytes < MERGE_BYTES) {
-		struct segment fetched;
-		void *copy;
-
-		ret = row_fetch(sql, &rows->items[(*next)++], &fetched);
-		if (ret != 0)
-			goto out;
-		copy = malloc(fetched.length);
-		if (!copy) {
-			ret = diag_nomem(sql->diag);
-			goto out;
-		}
-		memcpy(copy, fetched.data, fetched.length);
-		copies[count++] = (struct segment){ copy, fetched.length };
-		bytes += fetched.length;
-	}
-	ret = segment_merge(copies, count, sum, sql->diag);
-out:
-	while (count > 0)
-		free((void *)copies[--count].data);
-	return ret;
-}
-
-static int merge_rows(struct sql *sql, const struct segment_rows *rows, struct trace_list *out)
-{
-	for (size_t next = 0; next < rows->count;) {
-		int ret = merge_some(sql, rows, &next, out);
-
-		if (ret < 0) {
-			vec_free(out);
-			return ret;
-		}
-	}
-	return 0;
-}
-
-int rows_read(struct sql *sql, const struct segment_row *rows, size_t count, struct trace_list *out)
-{
-	struct segment_rows cover = { 0 }, windows = { 0 };
-	int ret = rows_cover(rows, count, true, &cover) < 0 ? diag_nomem(sql->diag)
-							    : merge_rows(sql, &cover, out);
-
-	/* Damage to a sum loses nothing. */
-	if (ret == -EBADMSG && !sql->error && rows_cover(rows, count, false, &windows) == 0 &&
-	    windows.count > cover.count) {
-		struct diag passed_over = *sql->diag;
-
-		ret = merge_rows(sql, &windows, out);
-		if (ret == 0)
-			log_warn("%s; it is only a sum, so its windows were read instead",
-				 passed_over.text);
-	}
-	vec_free(&cover);
-	vec_free(&windows);
-	return ret;
-}
-
 int row_encode(struct segment_row *row, const struct trace_list *traces, struct writer *data,
 	       struct diag *diag)
 {
@@ -388,8 +266,6 @@ int row_encode(struct segment_row *row, const struct trace_list *traces, struct 
 	row->totals.segments = 1;
 	row->totals.bytes = data->length;
 	row->totals.traces = traces->count;
-	row->totals.count = 0;
-	vec_foreach (trace, traces)
-		row->totals.count = count_add(row->totals.count, trace->count);
+	row->totals.count = trace_list_total(traces);
 	return 0;
 }

@@ -1,72 +1,121 @@
+#include "base/clock.h"
+#include "base/thread.h"
 #include "store/driver.h"
 
-void sql_db_init(struct sql_db *db, const struct sql_driver *driver)
+enum {
+	POOL_WAIT_US = 60 * 1000000
+};
+
+void sql_db_init(struct sql_db *db, const struct sql_driver *driver, enum sql_use use)
 {
-	*db = (struct sql_db){ .driver = driver, .pool_lock = PTHREAD_MUTEX_INITIALIZER };
+	*db = (struct sql_db){ .driver = driver,
+			       .use = use,
+			       .pool_lock = PTHREAD_MUTEX_INITIALIZER };
+	thread_cond_init(&db->pool_changed);
 }
 
-int sql_accept_version(int64_t version, struct diag *diag)
+int sql_accept_version(const struct sql *sql, int64_t version)
 {
-	if (version == SQL_FORMAT_VERSION)
+	if (version == SQL_FORMAT_VERSION || (version == 1 && sql->db->use == SQL_INSPECT))
 		return 0;
-	return diag_fail(diag, -ENOTSUP,
+	return diag_fail(sql->diag, -ENOTSUP,
 			 "the store has schema version %" PRId64 ", which is %s: this lbrd knows "
 			 "version %d, and has left it untouched",
 			 version, version > SQL_FORMAT_VERSION ? "newer" : "unknown",
 			 SQL_FORMAT_VERSION);
 }
 
-static struct sql_link *take_idle(struct sql_db *db, bool writes)
+static size_t pool_of(const struct sql *sql)
 {
-	struct sql_pool *pool = writes ? &db->idle_writers : &db->idle_readers;
-	struct sql_link *link;
+	if (sql_mode_writes(sql->mode))
+		return SQL_POOL_WRITES;
+	return sql->mode == SQL_READ ? SQL_POOL_READS : SQL_POOL_LOOKUPS;
+}
 
-	pthread_mutex_lock(&db->pool_lock);
-	link = SLIST_FIRST(pool);
+static struct sql_link *pop_idle(struct sql_pool *pool)
+{
+	struct sql_link *link = SLIST_FIRST(&pool->idle);
+
 	if (link)
-		SLIST_REMOVE_HEAD(pool, next_idle);
-	pthread_mutex_unlock(&db->pool_lock);
+		SLIST_REMOVE_HEAD(&pool->idle, next_idle);
 	return link;
 }
 
-static void put_idle(struct sql_db *db, bool writes, struct sql_link *link)
+/* Takes a place in the pool, with an idle link if there is one. */
+static int borrow(struct sql *sql)
 {
-	struct sql_pool *pool = writes ? &db->idle_writers : &db->idle_readers;
+	struct sql_db *db = sql->db;
+	struct sql_pool *pool = &db->pools[pool_of(sql)];
+	struct timespec until = clock_timespec(clock_us() + POOL_WAIT_US);
+	size_t limit = db->driver->max_links[pool_of(sql)];
+	int ret = 0;
 
 	pthread_mutex_lock(&db->pool_lock);
-	SLIST_INSERT_HEAD(pool, link, next_idle);
+	while (ret == 0 && limit && pool->borrowed == limit)
+		ret = pthread_cond_timedwait(&db->pool_changed, &db->pool_lock, &until);
+	if (ret == 0) {
+		pool->borrowed++;
+		sql->link = pop_idle(pool);
+	}
 	pthread_mutex_unlock(&db->pool_lock);
+	return ret ? diag_fail(sql->diag, -EAGAIN, "all connections to the database are busy") : 0;
+}
+
+static void give_back(struct sql *sql)
+{
+	struct sql_db *db = sql->db;
+	struct sql_pool *pool = &db->pools[pool_of(sql)];
+
+	pthread_mutex_lock(&db->pool_lock);
+	if (sql->link)
+		SLIST_INSERT_HEAD(&pool->idle, sql->link, next_idle);
+	pool->borrowed--;
+	pthread_cond_broadcast(&db->pool_changed);
+	pthread_mutex_unlock(&db->pool_lock);
+	sql->link = NULL;
+}
+
+static void disconnect(struct sql *sql)
+{
+	if (sql->link)
+		sql->db->driver->disconnect(sql->link);
+	sql->link = NULL;
 }
 
 void sql_close(struct sql_db *db)
 {
 	if (!db)
 		return;
-	for (int writes = 0; writes <= 1; writes++)
-		for (struct sql_link *link = take_idle(db, writes); link;
-		     link = take_idle(db, writes))
-			db->driver->disconnect(link);
+	for (struct sql_pool *pool = db->pools; pool < db->pools + SQL_POOLS; pool++)
+		while (!SLIST_EMPTY(&pool->idle))
+			db->driver->disconnect(pop_idle(pool));
+	pthread_cond_destroy(&db->pool_changed);
 	db->driver->close(db);
+}
+
+void sql_interrupt(struct sql_db *db)
+{
+	if (db->driver->interrupt)
+		db->driver->interrupt(db);
 }
 
 struct sql sql_begin(struct sql_db *db, enum sql_mode mode, struct diag *diag)
 {
 	struct sql sql = { .db = db, .mode = mode, .diag = diag };
 
-	for (;;) {
-		sql.link = take_idle(db, sql_mode_writes(mode));
-		if (!sql.link || db->driver->is_usable(sql.link))
-			break;
-		db->driver->disconnect(sql.link);
-	}
+	sql.error = borrow(&sql);
+	if (sql.error)
+		return sql;
+	if (sql.link && !db->driver->is_usable(sql.link))
+		disconnect(&sql);
 	if (!sql.link)
 		sql.error = db->driver->connect(&sql);
-	if (!sql.error) {
-		sql.error = db->driver->begin(&sql);
-	} else if (sql.link) {
-		db->driver->disconnect(sql.link);
-		sql.link = NULL;
+	if (sql.error) {
+		disconnect(&sql);
+		give_back(&sql);
+		return sql;
 	}
+	sql.error = db->driver->begin(&sql);
 	return sql;
 }
 
@@ -74,8 +123,7 @@ int sql_end(struct sql *sql)
 {
 	if (sql->link) {
 		sql_check(sql, sql->db->driver->end(sql));
-		put_idle(sql->db, sql_mode_writes(sql->mode), sql->link);
-		sql->link = NULL;
+		give_back(sql);
 	}
 	return sql->error;
 }
@@ -157,22 +205,25 @@ int64_t sql_next_int(struct sql *sql)
 	return sql_next(sql) ? sql_get_int(sql, 0) : 0;
 }
 
-static bool try_lock(struct sql *sql, const char *query, int64_t key)
+bool sql_claim(struct sql *sql, int64_t key)
 {
-	if (!query)
+	if (!sql->db->driver->claim_query)
 		return !sql->error;
-	sql_query(sql, query, sql_int(key));
+	sql_query(sql, sql->db->driver->claim_query, sql_int(key));
 	return sql_next_int(sql);
 }
 
-bool sql_claim(struct sql *sql, int64_t key)
+void sql_delete_empty_series(struct sql *sql, int64_t id)
 {
-	return try_lock(sql, sql->db->driver->claim_query, key);
+	if (sql->db->driver->hold_series_query)
+		sql_run(sql, sql->db->driver->hold_series_query, sql_int(id));
+	sql_run(sql, sql->db->driver->delete_series_query, sql_int(id));
 }
 
-bool sql_hold_series(struct sql *sql, int64_t id)
+void sql_block_appends(struct sql *sql)
 {
-	return try_lock(sql, sql->db->driver->hold_series_query, id);
+	if (sql->db->driver->block_appends_query)
+		sql_query(sql, sql->db->driver->block_appends_query);
 }
 
 uint64_t sql_database_bytes(struct sql *sql)

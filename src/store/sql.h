@@ -11,6 +11,7 @@
  *
  * Threads: any thread may begin. A transaction borrows a connection of its own from a pool, and
  * belongs to one thread. A thread that writes must not begin another write, or a SQL_READ.
+ * Look-ups, snapshots and writes have a pool each, so that long exports cannot hold up ingest.
  */
 #pragma once
 
@@ -18,7 +19,7 @@
 
 /* Of the tables, and of all that is encoded in them. */
 enum {
-	SQL_FORMAT_VERSION = 1
+	SQL_FORMAT_VERSION = 2
 };
 
 #define SQL_SQLITE_FILE "lbrd.db"
@@ -48,7 +49,8 @@ struct sql_value {
 		SQL_END, /* of a statement's values */
 		SQL_INT,
 		SQL_TEXT,
-		SQL_BLOB
+		SQL_BLOB,
+		SQL_LIST, /* `data` is `length` values, all of them integers or all blobs */
 	} type;
 	int64_t number;
 	const void *data; /* must last until the next statement, or the end */
@@ -76,10 +78,27 @@ static inline struct sql_value sql_blob(const void *data, size_t length)
 	return (struct sql_value){ .type = SQL_BLOB, .data = length ? data : "", .length = length };
 }
 
-/* Neither connects yet. The first transaction checks the format, or creates the tables. */
-int sql_open_sqlite(const char *dir, struct sql_db **out, struct diag *diag);
-int sql_open_postgres(const char *conninfo, struct sql_db **out, struct diag *diag);
+/* The first value of a query that says `= ANY($1)`. It costs one round trip, however long the list
+ * is. Rows come in any order, but ORDER BY holds among those of one value. */
+static inline struct sql_value sql_list(const struct sql_value *values, size_t count)
+{
+	return (struct sql_value){ .type = SQL_LIST, .data = values, .length = count };
+}
+
+enum sql_use {
+	SQL_LIVE,
+	SQL_INSPECT, /* changes nothing, and so takes a store of any known format as it is */
+	SQL_SCRATCH, /* a SQLite file that is thrown away after any failure, and so is not synced */
+};
+
+/* Neither connects yet. The first transaction creates the tables, or brings them up to date. */
+int sql_open_sqlite(const char *dir, enum sql_use use, struct sql_db **out, struct diag *diag);
+int sql_open_postgres(const char *conninfo, enum sql_use use, struct sql_db **out,
+		      struct diag *diag);
 void sql_close(struct sql_db *db);
+
+/* See store_interrupt(). */
+void sql_interrupt(struct sql_db *db);
 
 struct sql sql_begin(struct sql_db *db, enum sql_mode mode, struct diag *diag);
 
@@ -125,9 +144,11 @@ bool sql_allocated(struct sql *sql, bool allocated);
 /* Takes a lock on @key until the end of a SQL_CLAIM. False if another daemon has it. */
 bool sql_claim(struct sql *sql, int64_t key);
 
-/* Keeps segments from being added to a series until the end of a write, so that it can be deleted.
- * False if that is of no use: it has segments, or is getting some. */
-bool sql_hold_series(struct sql *sql, int64_t id);
+/* Deletes a series unless it has segments, or is getting some. */
+void sql_delete_empty_series(struct sql *sql, int64_t id);
+
+/* Waits for those who are adding segments, and keeps others from it until the end of a rewrite. */
+void sql_block_appends(struct sql *sql);
 
 uint64_t sql_database_bytes(struct sql *sql);
 

@@ -8,6 +8,7 @@
 #include <sqlite3.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/vec.h"
 #include "store/driver.h"
 #include "store/wal_limit.h"
@@ -16,6 +17,8 @@ enum {
 	APPLICATION_ID = 0x6c627264, /* "lbrd" */
 	PAGE_BYTES = 4096,
 	RESERVE_BYTES = 1 << 20,
+	/* The reserve is taken in such steps, and gives one up for the log's index. */
+	RESERVE_STEP_BYTES = 64 << 10,
 	/* Other programs, such as the sqlite3 shell, may hold a lock for a moment. */
 	BUSY_TIMEOUT_MS = 2000,
 	LOOKUP_MS = 50,
@@ -26,9 +29,9 @@ enum {
 	EXCESS_BYTES = 64 << 20,
 };
 
-/* Columns are described in docs/storage.md. The index on runs holds all but the data, so that
- * planning a query reads no page of that. */
-static const char schema[] =
+/* A new store is made in format 1 and then upgraded, so that all stores are alike. Columns are
+ * described in docs/storage.md. */
+static const char format_1[] =
 	"CREATE TABLE lbrd (identity INTEGER NOT NULL);"
 	"INSERT INTO lbrd VALUES (random());"
 	"CREATE TABLE series (id INTEGER PRIMARY KEY, binary_id TEXT NOT NULL,"
@@ -51,6 +54,31 @@ static const char schema[] =
 	"CREATE TABLE imports (source INTEGER NOT NULL, binary_id TEXT NOT NULL,"
 	" tag INTEGER NOT NULL, PRIMARY KEY (binary_id, source)) WITHOUT ROWID;";
 
+/* The index on runs holds all but the data, so that planning a query reads no page of that. */
+static const char format_2[] =
+	"ALTER TABLE lbrd ADD epoch INTEGER NOT NULL DEFAULT 0;"
+	"UPDATE lbrd SET epoch = abs(random() / 2) + 2;"
+	"ALTER TABLE runs ADD epoch INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE runs ADD cpu_ns INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE runs ADD cpu_counts INTEGER NOT NULL DEFAULT 0;"
+	"DROP INDEX runs_by_series;"
+	"CREATE INDEX runs_by_series ON runs (series, since, tier DESC, until, tag, first_time,"
+	" last_time, batches, total, traces, bytes, seal, epoch, cpu_ns, cpu_counts);"
+	"CREATE TABLE names (binary_id TEXT NOT NULL, kind INTEGER NOT NULL, name TEXT NOT NULL,"
+	" added INTEGER NOT NULL, PRIMARY KEY (binary_id, kind, name)) WITHOUT ROWID;"
+	"CREATE INDEX names_by_name ON names (name);" SQL_FILL_NAMES ";"
+	"CREATE TABLE programs (binary_id TEXT PRIMARY KEY, name TEXT NOT NULL,"
+	" added INTEGER NOT NULL) WITHOUT ROWID;"
+	"CREATE INDEX programs_by_name ON programs (name);"
+	"CREATE TABLE losses (id INTEGER NOT NULL, epoch INTEGER NOT NULL, time INTEGER NOT NULL,"
+	" binary_id TEXT NOT NULL, name TEXT NOT NULL, labels TEXT NOT NULL, reason TEXT NOT NULL,"
+	" samples INTEGER NOT NULL, PRIMARY KEY (time, id, epoch)) WITHOUT ROWID;"
+	"CREATE TABLE events (id INTEGER PRIMARY KEY, is_refusal INTEGER NOT NULL,"
+	" time INTEGER NOT NULL, outcome INTEGER NOT NULL, binary_id TEXT NOT NULL,"
+	" labels TEXT NOT NULL, reason TEXT NOT NULL, requests INTEGER NOT NULL);"
+	"CREATE INDEX events_by_age ON events (is_refusal, time);"
+	"PRAGMA user_version = 2";
+
 struct lite_db {
 	struct sql_db base;
 	char *path, *log_path, *reserve_path;
@@ -70,6 +98,10 @@ struct lite_link {
 	sqlite3 *handle;
 	VEC(struct prepared) prepared;
 	sqlite3_stmt *current; /* has rows left, or is NULL */
+	/* A query with a list runs once for each of its values. These are still to come. */
+	const struct sql_value *list;
+	size_t list_length;
+	int changes_before; /* the transaction */
 };
 
 static struct lite_db *db_of(const struct sql *sql)
@@ -143,7 +175,7 @@ static int run_script(struct sql *sql, const char *script)
 static int prepare(struct sql *sql, const char *text, sqlite3_stmt **out)
 {
 	struct lite_link *link = link_of(sql);
-	char *numbered;
+	char *numbered, *any;
 	int code;
 
 	vec_foreach (prepared, &link->prepared) {
@@ -159,6 +191,9 @@ static int prepare(struct sql *sql, const char *text, sqlite3_stmt **out)
 		return diag_nomem(sql->diag);
 	for (char *at = strchr(numbered, '$'); at; at = strchr(at, '$'))
 		*at = '?';
+	any = strstr(numbered, "ANY(");
+	if (any)
+		memset(any, ' ', strlen("ANY"));
 	code = sqlite3_prepare_v3(link->handle, numbered, -1, SQLITE_PREPARE_PERSISTENT, out, NULL);
 	free(numbered);
 	if (code == SQLITE_OK)
@@ -181,12 +216,32 @@ static void finish_statement(struct lite_link *link)
 {
 	sqlite3_reset(link->current);
 	link->current = NULL;
+	link->list_length = 0;
+}
+
+static int bind_next_of_list(struct lite_link *link)
+{
+	sqlite3_reset(link->current);
+	link->list_length--;
+	return bind_value(link->current, 1, link->list++);
+}
+
+static int step(struct lite_link *link)
+{
+	int code = link->current ? sqlite3_step(link->current) : SQLITE_DONE;
+
+	while (code == SQLITE_DONE && link->list_length) {
+		code = bind_next_of_list(link);
+		if (code == SQLITE_OK)
+			code = sqlite3_step(link->current);
+	}
+	return code;
 }
 
 static int lite_next(struct sql *sql)
 {
 	struct lite_link *link = link_of(sql);
-	int code = link->current ? sqlite3_step(link->current) : SQLITE_DONE;
+	int code = step(link);
 	int ret = outcome(sql, code);
 
 	if (code == SQLITE_ROW)
@@ -202,9 +257,17 @@ static int lite_execute(struct sql *sql, bool wants_rows, const char *text,
 	int ret;
 
 	finish_statement(link);
+	if (values->type == SQL_LIST && !values->length)
+		return 0;
 	ret = prepare(sql, text, &link->current);
+	if (ret == 0 && values->type == SQL_LIST) {
+		link->list = values->data;
+		link->list_length = values->length;
+	}
 	for (int i = 0; ret == 0 && values[i].type != SQL_END; i++)
-		ret = outcome(sql, bind_value(link->current, i + 1, &values[i]));
+		ret = outcome(sql, values[i].type == SQL_LIST
+					   ? bind_next_of_list(link)
+					   : bind_value(link->current, i + 1, &values[i]));
 	while (ret >= 0 && !wants_rows && link->current)
 		ret = lite_next(sql);
 	return ret;
@@ -238,30 +301,34 @@ static int64_t ask(struct sql *sql, const char *query)
 	return answer;
 }
 
-static void release_reserve(struct lite_db *db)
+static void shrink_reserve(struct lite_db *db, off_t bytes)
 {
-	unlink(db->reserve_path);
+	struct stat status;
+
 	db->has_reserve = false;
+	if (stat(db->reserve_path, &status) < 0 || status.st_size <= bytes ||
+	    truncate(db->reserve_path, status.st_size - bytes) < 0)
+		unlink(db->reserve_path);
 }
 
-/* Only a lack of space is a failure: a file system that cannot reserve goes without. */
+/* Keeps as much as it can get. Only a lack of space is a failure: a file system that cannot
+ * reserve goes without. */
 static int take_reserve(struct lite_db *db, struct diag *diag)
 {
-	bool is_full;
-	int fd;
+	int fd, error;
 
 	if (db->has_reserve)
 		return 0;
 	fd = open(db->reserve_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	is_full = (fd < 0 || fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, RESERVE_BYTES) < 0) &&
-		  (errno == ENOSPC || errno == EDQUOT);
-	db->has_reserve = fd >= 0;
+	error = fd < 0 ? errno : 0;
+	for (off_t at = 0; !error && at < RESERVE_BYTES; at += RESERVE_STEP_BYTES)
+		error = fallocate(fd, 0, at, RESERVE_STEP_BYTES) < 0 ? errno : 0;
 	if (fd >= 0)
 		close(fd);
-	if (!is_full)
-		return 0;
-	release_reserve(db);
-	return diag_fail(diag, -ENOSPC, "%s: the disk is full", db->path);
+	if (error == ENOSPC || error == EDQUOT)
+		return diag_fail(diag, -ENOSPC, "%s: the disk is full", db->path);
+	db->has_reserve = fd >= 0;
+	return 0;
 }
 
 /* Needs the write lock. A reader in the way is waited for only this long. */
@@ -280,18 +347,36 @@ static void empty_long_log(void *sql)
 	pthread_mutex_unlock(&db_of(sql)->write_lock);
 }
 
+static void grow_file(struct sql *sql)
+{
+	sqlite3_int64 bytes = ask(sql, "PRAGMA page_count") * PAGE_BYTES;
+
+	if (!sql->error && sqlite3_file_control(link_of(sql)->handle, NULL, SQLITE_FCNTL_SIZE_HINT,
+						&bytes) != SQLITE_OK)
+		sql_fail(sql, -ENOSPC, "%s cannot grow: the disk is full or failing",
+			 db_of(sql)->path);
+}
+
+static const char *journal_settings(const struct sql *sql)
+{
+	if (sql->db->use == SQL_SCRATCH)
+		return "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+		       "PRAGMA cache_size = -65536";
+	return "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+}
+
 static void create_tables(struct sql *sql)
 {
 	char marks[96];
 
-	snprintf(marks, sizeof(marks), "PRAGMA application_id = %d; PRAGMA user_version = %d",
-		 APPLICATION_ID, SQL_FORMAT_VERSION);
+	snprintf(marks, sizeof(marks), "PRAGMA application_id = %d", APPLICATION_ID);
 
 	const char *const steps[] = {
 		"PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL",
-		"PRAGMA journal_mode = WAL",
+		journal_settings(sql),
 		"BEGIN IMMEDIATE",
-		schema,
+		format_1,
+		format_2,
 		marks,
 		"COMMIT",
 	};
@@ -308,15 +393,37 @@ static bool is_blank(struct sql *sql)
 	       ask(sql, "PRAGMA user_version") == 0 && !sql->error;
 }
 
+static bool is_outdated(struct sql *sql)
+{
+	return ask(sql, "PRAGMA application_id") == APPLICATION_ID &&
+	       ask(sql, "PRAGMA user_version") == 1;
+}
+
+/* One transaction, so a crash leaves the store whole in one format or the other. */
+static void upgrade(struct sql *sql)
+{
+	const char *const steps[] = { journal_settings(sql), "BEGIN IMMEDIATE", format_2 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && !sql->error; i++)
+		sql_check(sql, run_script(sql, steps[i]));
+	grow_file(sql);
+	if (!sql->error)
+		sql_check(sql, run_script(sql, "COMMIT"));
+	if (!sql->error)
+		log_info("upgraded the store to format %d", SQL_FORMAT_VERSION);
+}
+
 static int check_format(struct sql *sql)
 {
 	struct lite_db *db = db_of(sql);
 	int64_t application, version;
 
-	if (is_blank(sql)) {
+	if (db->base.use != SQL_INSPECT && (is_blank(sql) || is_outdated(sql))) {
 		pthread_mutex_lock(&db->write_lock);
 		if (is_blank(sql))
 			create_tables(sql);
+		else if (is_outdated(sql))
+			upgrade(sql);
 		pthread_mutex_unlock(&db->write_lock);
 	}
 	application = ask(sql, "PRAGMA application_id");
@@ -325,29 +432,32 @@ static int check_format(struct sql *sql)
 		return sql->error;
 	if (application != APPLICATION_ID)
 		return diag_fail(sql->diag, -ENOTSUP, "%s is another program's database", db->path);
-	return sql_accept_version(version, sql->diag);
+	return sql_accept_version(sql, version);
 }
 
 static int set_up_link(struct sql *sql)
 {
-	int chunk_bytes = PAGE_BYTES; /* without one, SQLite ignores size hints */
 	int ret = check_format(sql);
 
 	/* Closing would move the log of a database that is not ours into it. */
 	if (ret == -ENOTSUP && wal_limit_measure(&db_of(sql)->wal_limit))
 		sqlite3_db_config(link_of(sql)->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+	if (ret < 0 || sql->db->use == SQL_INSPECT)
+		return ret;
+	ret = run_script(sql, journal_settings(sql));
 	if (ret < 0)
 		return ret;
-	sqlite3_file_control(link_of(sql)->handle, NULL, SQLITE_FCNTL_CHUNK_SIZE, &chunk_bytes);
-	return run_script(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-			       "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
+	return run_script(sql, "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
 			       "PRAGMA journal_size_limit = 16777216");
 }
 
 static int lite_connect(struct sql *sql)
 {
 	struct lite_link *link = calloc(1, sizeof(*link));
-	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+	int flags = SQLITE_OPEN_NOMUTEX |
+		    (sql->db->use == SQL_INSPECT ? SQLITE_OPEN_READONLY
+						 : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+	int chunk_bytes = PAGE_BYTES; /* without one, SQLite ignores size hints */
 	int ret;
 
 	if (!link)
@@ -358,13 +468,14 @@ static int lite_connect(struct sql *sql)
 		return ret;
 	sqlite3_extended_result_codes(link->handle, true);
 	sqlite3_busy_timeout(link->handle, BUSY_TIMEOUT_MS);
+	sqlite3_file_control(link->handle, NULL, SQLITE_FCNTL_CHUNK_SIZE, &chunk_bytes);
 	ret = set_up_link(sql);
-	if (ret != -ENOSPC)
+	if (ret != -ENOSPC || sql->db->use != SQL_LIVE)
 		return ret;
 
 	/* Even reading needs a few pages on disk, for the log's index. */
 	pthread_mutex_lock(&db_of(sql)->write_lock);
-	release_reserve(db_of(sql));
+	shrink_reserve(db_of(sql), RESERVE_STEP_BYTES);
 	pthread_mutex_unlock(&db_of(sql)->write_lock);
 	if (!sqlite3_get_autocommit(link->handle))
 		return ret;
@@ -402,22 +513,11 @@ static int lite_begin(struct sql *sql)
 	if (!sql_mode_writes(sql->mode))
 		return sql->error;
 	pthread_mutex_lock(&db->write_lock);
-	if (sql->mode == SQL_DELETE)
-		release_reserve(db);
-	else
+	link_of(sql)->changes_before = sqlite3_total_changes(link_of(sql)->handle);
+	if (sql->mode != SQL_DELETE)
 		sql_check(sql, take_reserve(db, sql->diag));
 	sql_run(sql, "BEGIN IMMEDIATE");
 	return sql->error;
-}
-
-static void grow_file(struct sql *sql)
-{
-	sqlite3_int64 bytes = ask(sql, "PRAGMA page_count") * PAGE_BYTES;
-
-	if (!sql->error && sqlite3_file_control(link_of(sql)->handle, NULL, SQLITE_FCNTL_SIZE_HINT,
-						&bytes) != SQLITE_OK)
-		sql_fail(sql, -ENOSPC, "%s cannot grow: the disk is full or failing",
-			 db_of(sql)->path);
 }
 
 /* Once its last frame is written to the log, a crash can bring a failed commit to life. */
@@ -439,6 +539,9 @@ static int lite_end(struct sql *sql)
 	struct diag ignored;
 
 	finish_statement(link);
+	/* As late as can be, since any other writer on a full disk takes what becomes free. */
+	if (sql->mode == SQL_DELETE && link->changes_before != sqlite3_total_changes(link->handle))
+		shrink_reserve(db_of(sql), RESERVE_BYTES);
 	if (sql_mode_writes(sql->mode)) {
 		grow_file(sql);
 		commit(sql);
@@ -463,8 +566,10 @@ static int vacuum(struct sql_db *db, int pages, struct diag *diag)
 	char script[64];
 
 	snprintf(script, sizeof(script), "PRAGMA incremental_vacuum(%d)", pages);
-	if (!sql.error)
+	if (!sql.error) {
+		shrink_reserve(db_of(&sql), RESERVE_BYTES);
 		sql_check(&sql, run_script(&sql, script));
+	}
 	return sql_end(&sql);
 }
 
@@ -510,6 +615,7 @@ static const struct sql_driver driver = {
 	.get_int = lite_get_int,
 	.get_bytes = lite_get_bytes,
 	.reclaim = lite_reclaim,
+	.delete_series_query = "DELETE " SQL_EMPTY_SERIES,
 	.size_query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
 	.faults_query = "PRAGMA integrity_check",
 };
@@ -525,14 +631,15 @@ static int check_access(const char *dir, const char *file, struct diag *diag)
 	return 0;
 }
 
-int sql_open_sqlite(const char *dir, struct sql_db **out, struct diag *diag)
+int sql_open_sqlite(const char *dir, enum sql_use use, struct sql_db **out, struct diag *diag)
 {
 	struct lite_db *db = calloc(1, sizeof(*db));
 	int ret;
 
 	if (!db)
 		return diag_nomem(diag);
-	sql_db_init(&db->base, &driver);
+	sql_db_init(&db->base, &driver, use);
+	db->has_reserve = use == SQL_SCRATCH;
 	pthread_mutex_init(&db->write_lock, NULL);
 	db->path = path_join(dir, SQL_SQLITE_FILE);
 	db->log_path = path_join(dir, SQL_SQLITE_LOG);

@@ -19,6 +19,7 @@
 #pragma once
 
 #include "base/writer.h"
+#include "trace/labels.h"
 #include "trace/set.h"
 
 struct store;
@@ -57,11 +58,49 @@ int store_check_options(const struct store_options *options, struct diag *diag);
 /* Copies *policy. */
 void store_set_policy(struct store *store, const struct store_policy *policy);
 
+/* Whether calls wait for a network. If not, a look-up takes microseconds and waits for no writer.
+ */
+bool store_is_remote(const struct store *store);
+
+/* For a stop: calls that wait for the network fail, but ingest's get a few seconds to finish. */
+void store_interrupt(struct store *store);
+
 /* Ingest */
 
 enum {
-	STORE_WINDOW_S = 300
+	STORE_WINDOW_S = 300,
+	STORE_NAME_SIZE = 256,
+	STORE_REASON_SIZE = 32,
 };
+
+enum store_name_kind {
+	STORE_FILE_NAME,
+	STORE_SONAME,
+	STORE_PROGRAM, /* a binary has one: the latest that was given */
+};
+
+struct store_name {
+	struct id binary; /* first, so that it is the key */
+	enum store_name_kind kind;
+	char text[STORE_NAME_SIZE];
+};
+
+VEC_STRUCT(store_name_list, struct store_name);
+
+/* The reason under which the samples that were not lost are counted. */
+#define STORE_KEPT "kept"
+
+/* Samples that hosts took and could not deliver. */
+struct store_loss {
+	struct id binary;	    /* empty if the host could not tell */
+	char name[STORE_NAME_SIZE]; /* of the file; or empty */
+	char labels[LABELS_TEXT_SIZE];
+	char reason[STORE_REASON_SIZE];
+	int64_t time;
+	uint64_t samples;
+};
+
+VEC_STRUCT(store_loss_list, struct store_loss);
 
 /* Traces of one series whose times fall in one aligned window of STORE_WINDOW_S. */
 struct store_segment {
@@ -70,6 +109,7 @@ struct store_segment {
 	int64_t first_time, last_time; /* of its batches; not negative */
 	uint64_t batches;
 	const struct trace_list *traces; /* normal */
+	struct cpu_time cpu;
 };
 
 /* Stands for a token together with the binary and label set that it belongs to. */
@@ -88,6 +128,9 @@ struct store_flush {
 	size_t segment_count;
 	const struct store_token *tokens;
 	size_t token_count;
+	/* The store may reorder these two. Names stick only to binaries with traces or a file. */
+	struct store_name_list names;
+	struct store_loss_list losses;
 };
 
 #define STORE_IN_DOUBT (-ECONNABORTED)
@@ -99,19 +142,24 @@ struct store_flush {
  *   STORE_IN_DOUBT  it may or may not be stored; only its tokens can tell, later
  *   any other       nothing is stored; try again later
  */
-int store_commit(struct store *store, const struct store_flush *flush, struct diag *diag);
+int store_commit(struct store *store, struct store_flush *flush, struct diag *diag);
 
 /* @binary may be empty, for a batch whose records name their own binaries. */
 struct store_token_key store_token_key(const struct id *binary, const char *labels,
 				       const char *token);
 
-/* One index look-up. 1 and *digest if the token is stored, 0 if not, or an error. */
-int store_token_find(struct store *store, const struct store_token_key *key, uint64_t *digest,
-		     struct diag *diag);
+struct store_token_query {
+	struct store_token token; /* the caller gives the key, and gets the digest */
+	bool is_stored;
+};
+
+/* Answers all @queries, whose keys differ, with one round trip. It reorders the pointers. */
+int store_find_tokens(struct store *store, struct store_token_query **queries, size_t count,
+		      struct diag *diag);
 
 /* Counts a batch's binary and label set against the policy's limits, or gives -EDQUOT. Call it
  * before accepting the batch: a flush that checked them would have to fail other senders' batches
- * too. It is answered from memory as a rule, so what other daemons accept counts only later. */
+ * too. It is answered from memory, so what other daemons accept counts only later. */
 int store_take_quota(struct store *store, const struct id *binary, const char *labels,
 		     struct diag *diag);
 
@@ -122,6 +170,7 @@ struct store_selection {
 	const struct id *binary; /* exactly this id; NULL for all */
 	const char *labels;	 /* the label sets that hold all of these; NULL for all */
 	int64_t since, until;	 /* the windows that overlap [since, until); until 0 is no end */
+	const struct id *last_binary; /* widens `binary` to all ids from that to this; or NULL */
 };
 
 /* All zero if there is nothing. */
@@ -132,6 +181,7 @@ struct store_totals {
 	uint64_t count;	 /* the sum of all counts */
 	uint64_t traces; /* as stored: one that is in two segments counts twice */
 	uint64_t segments, bytes;
+	struct cpu_time cpu;
 };
 
 void store_totals_add(struct store_totals *sum, const struct store_totals *part);
@@ -186,10 +236,6 @@ int store_list_windows(struct store *store, const struct store_selection *select
 
 /* Binaries */
 
-enum {
-	STORE_NAME_SIZE = 256
-};
-
 enum store_role {
 	STORE_CODE,	 /* never replaced */
 	STORE_COMPANION, /* a debug or less stripped file; gives way to one of higher rank */
@@ -205,8 +251,9 @@ struct store_file {
 
 struct store_binary {
 	struct id id;
-	/* As given with the code or, while there is none, with the companion; else "". */
+	/* As given with the code or, while there is none, as first seen; else "". */
 	char name[STORE_NAME_SIZE], soname[STORE_NAME_SIZE];
+	char program[STORE_NAME_SIZE]; /* "" unless one was given */
 	struct store_file files[STORE_ROLES];
 	bool has_traces;
 };
@@ -218,12 +265,22 @@ enum store_match {
 	STORE_MATCH_ALL,
 	STORE_MATCH_ID,
 	STORE_MATCH_BUILD_ID, /* the id itself and, if it is a bare build-id, its variants */
-	STORE_MATCH_NAME,     /* file name or SONAME */
+	STORE_MATCH_NAME,     /* any file name or SONAME that it was seen under */
+	STORE_MATCH_PROGRAM,  /* its program or, if it was given none, as STORE_MATCH_NAME */
 };
 
 /* The binaries that have a file or traces and that @text matches. Cheap. */
 int store_list_binaries(struct store *store, enum store_match match, const char *text,
 			struct store_binary_list *out, struct diag *diag);
+
+/* The binaries whose ids follow @after, a few thousand at most; none at the end. Start with an
+ * empty id, and go on from the last one. */
+int store_page_binaries(struct store *store, const struct id *after, struct store_binary_list *out,
+			struct diag *diag);
+
+/* All names of @binary, or of every binary if that is NULL, by binary, kind and text. */
+int store_list_names(struct store *store, const struct id *binary, struct store_name_list *out,
+		     struct diag *diag);
 
 /* -ENOENT if it has neither a file nor traces. */
 int store_find_binary(struct store *store, const struct id *id, struct store_binary *out,
@@ -257,6 +314,42 @@ struct store_file_info {
 int store_add_file(struct store *store, struct store_upload *upload,
 		   const struct store_file_info *info, struct diag *diag);
 
+/* What went wrong, and what arrived */
+
+/* The sums for each binary, name, label set and reason, over the selected hours of the last 30
+ * days. `time` is the start of the latest. */
+int store_list_losses(struct store *store, const struct store_selection *selection,
+		      struct store_loss_list *out, struct diag *diag);
+
+enum store_outcome {
+	STORE_ARRIVED,
+	STORE_REPEATED,
+	STORE_UPLOADED,
+	STORE_DEFERRED, /* this and the next are refusals */
+	STORE_REFUSED,
+};
+
+/* Requests of one minute that were alike and ended alike. */
+struct store_event {
+	int64_t time; /* of the latest */
+	enum store_outcome outcome;
+	struct id binary; /* empty if there is none to name */
+	char labels[LABELS_TEXT_SIZE];
+	char reason[STORE_NAME_SIZE]; /* of a refusal */
+	uint64_t requests;
+};
+
+VEC_STRUCT(store_event_list, struct store_event);
+
+/* Notes one request in memory, from where store_maintain() stores it within about a second. Of a
+ * flood of unlike requests, some go unnoted. */
+void store_log_event(struct store *store, enum store_outcome outcome, const struct id *binary,
+		     const char *labels, const char *reason);
+
+/* Up to @limit refusals, or as many other events, the newest first. */
+int store_list_events(struct store *store, const struct store_selection *selection, bool refusals,
+		      size_t limit, struct store_event_list *out, struct diag *diag);
+
 /* Administration */
 
 struct store_deleted {
@@ -286,7 +379,8 @@ int store_backup(struct store *store, struct writer *out, struct diag *diag);
 int store_check(struct store *store, struct writer *report, struct diag *diag);
 
 /* Adds the SQLite store in the options' folder, which must not be open, to their PostgreSQL
- * database. Run again, it adds only what is missing. The SQLite store stays as it is. */
+ * database, as far as that lacks it. -EEXIST, after all else is added, for a binary of which that
+ * cannot be told. The SQLite store keeps all that it has. */
 int store_migrate(const struct store_options *options, struct diag *diag);
 
 struct store_status {

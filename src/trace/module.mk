@@ -1,4 +1,5 @@
 liblbrd_a_SOURCES += \
+	%D%/escape.h \
 	%D%/labels.c %D%/labels.h \
 	%D%/map.c %D%/map.h \
 	%D%/parser.c %D%/parser.h \

@@ -14,7 +14,12 @@ enum service {
 /* The reply to a batch whose token is stored. */
 #define PROTOCOL_REPEATED "OK stored already"
 
+/* Follows RETRY if only this request is put off, and for longer than is worth waiting. */
+#define PROTOCOL_LATER "later"
+
 enum {
+	PROTOCOL_MAX_NAMES = 64,
+	PROTOCOL_MAX_LOSSES = 32,
 	PROTOCOL_TOKEN_SIZE = 256
 };
 

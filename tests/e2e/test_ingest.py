@@ -350,7 +350,7 @@ class Limits(harness.TestCase):
         times = [now + 86400 - 600, now + 86400 + 600, now - 3650 * 86400 + 600, now - 3650 * 86400 - 600]
         fields = [f"time={when}" for when in times] + ["label.a=1", "label.a=2", "label.a=1"]
         replies = converse(daemon, *(batch(APP, "B 1 2 1 0\n", field) for field in fields))
-        self.assertEqual(words(replies), "OK ERROR OK ERROR OK ERROR OK".split())
+        self.assertEqual(words(replies), "OK RETRY OK ERROR OK RETRY OK".split())
         [reply] = converse(daemon, f"B {APP}:1 2 1 0\nB {LIB}:1 2 1 0\n")
         self.assertRegex(reply, "^ERROR .*max_binaries.* stored 1 records, refused 0, lost 1")
         self.assertEqual(stored(daemon), {"B 1 2 5 0"})

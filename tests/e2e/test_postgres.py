@@ -163,7 +163,7 @@ class PostgreSQL(AnyStore, harness.TestCase):
             wait_until(lambda: server.sql(self.conninfo, f"SELECT pid {stalled}"))
             interrupted.kill()
         server.sql(self.conninfo, f"SELECT pg_terminate_backend(pid) {stalled}; DROP TRIGGER stall ON runs")
-        self.assertEqual((total(new), total(new, LIB)), (1, 0))
+        self.assertEqual((total(new), total(new, LIB)), (0, 0))
 
         harness.run(*move)
         harness.run(*move)
@@ -175,7 +175,8 @@ class PostgreSQL(AnyStore, harness.TestCase):
         old.lbrctl("check")
         push(old, [batch(APP, records(1))])
         old.stop()
-        self.assertIn("changed since", harness.run(*move, status=1).stderr)
+        harness.run(*move)
+        self.assertEqual((total(new), total(new, LIB)), (2, 2))
 
 
 if __name__ == "__main__":

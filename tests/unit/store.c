@@ -10,22 +10,22 @@ static void a_stored_token_stops_its_whole_flush(void **state)
 	struct store_token_key other = store_token_key(&app.binary, "a=b", "t");
 	uint64_t digest = 0;
 
-	assert_int_equal(store_token_find(f->store, &token.key, &digest, &diag), 0);
+	assert_int_equal(find_token(f, &token.key, &digest), 0);
 	assert_ok(commit(f, &app, "", f->now, 1, 3, &token));
 	assert_int_equal(commit(f, &app, "", f->now, 1, 3, &token), -EEXIST);
 	reopen(f);
-	assert_int_equal(store_token_find(f->store, &token.key, &digest, &diag), 1);
+	assert_int_equal(find_token(f, &token.key, &digest), 1);
 	assert_int_equal(digest, token.digest);
-	assert_int_equal(store_token_find(f->store, &other, &digest, &diag), 0);
+	assert_int_equal(find_token(f, &other, &digest), 0);
 	assert_int_equal(count_all(f), 3);
 
 	set_policy(f, (struct store_policy){ .token_lifetime_s = WEEK_S });
 	f->now += WEEK_S - HOUR_S;
 	maintain(f);
-	assert_int_equal(store_token_find(f->store, &token.key, &digest, &diag), 1);
+	assert_int_equal(find_token(f, &token.key, &digest), 1);
 	f->now += 2 * HOUR_S;
 	maintain(f);
-	assert_int_equal(store_token_find(f->store, &token.key, &digest, &diag), 0);
+	assert_int_equal(find_token(f, &token.key, &digest), 0);
 }
 
 enum {
@@ -322,7 +322,7 @@ static void forget_takes_only_windows_wholly_inside(void **state)
 {
 	struct fixture *f = *state;
 	int64_t start = window_around(f->now - HOUR_S, STORE_WINDOW_S).since;
-	struct store_selection selection = { &app.binary, NULL, start + 1, start + 899 };
+	struct store_selection selection = { &app.binary, NULL, start + 1, start + 899, NULL };
 	struct store_deleted deleted;
 	char *path;
 
@@ -417,6 +417,7 @@ static void label_sets_and_binaries_are_limited(void **state)
 
 	set_policy(f, (struct store_policy){ .max_label_sets = 2, .max_binaries = 2 });
 	add(f, &app, "a=1", f->now, 1);
+	maintain(f);
 	assert_ok(store_take_quota(f->store, &app.binary, "a=2", &diag));
 	assert_int_equal(store_take_quota(f->store, &app.binary, "a=3", &diag), -EDQUOT);
 	assert_ok(store_take_quota(f->store, &app.binary, "a=1", &diag));

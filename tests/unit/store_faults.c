@@ -56,7 +56,7 @@ static void deliver(struct fixture *f, int number)
 		bool was_in_doubt = attempt == 0 || ret == STORE_IN_DOUBT;
 
 		assert_true(attempt < 2);
-		assert_ok(ret = store_token_find(f->store, &token.key, &digest, &diag));
+		assert_ok(ret = find_token(f, &token.key, &digest));
 		assert_true(was_in_doubt || ret == 0);
 		if (ret == 0)
 			ret = commit(f, &app, "rack=1", time, 1, TRACES, &token);

@@ -52,6 +52,13 @@ static inline int64_t ask_sql(struct fixture *f, const char *text)
 	return answer;
 }
 
+static inline void reopen(struct fixture *f)
+{
+	store_close(f->store);
+	f->store = NULL;
+	assert_ok(store_open(&f->options, &f->store, &diag));
+}
+
 static inline int set_up(void **state)
 {
 	struct fixture *f = malloc(sizeof(*f));
@@ -62,7 +69,9 @@ static inline int set_up(void **state)
 	f->options = (struct store_options){ f->dir, getenv("LBRD_TEST_POSTGRES"), { 0 } };
 	assert_ok(store_open(&f->options, &f->store, &diag));
 	if (f->options.postgres)
-		run_sql(f, "TRUNCATE runs, series, tokens, chunks, files, imports");
+		run_sql(f,
+			"TRUNCATE runs, series, tokens, chunks, files, imports, names, programs, losses, events");
+	reopen(f);
 	*state = f;
 	return 0;
 }
@@ -75,13 +84,6 @@ static inline int tear_down(void **state)
 	path_remove_tree(f->dir);
 	free(f);
 	return 0;
-}
-
-static inline void reopen(struct fixture *f)
-{
-	store_close(f->store);
-	f->store = NULL;
-	assert_ok(store_open(&f->options, &f->store, &diag));
 }
 
 static inline void set_policy(struct fixture *f, struct store_policy policy)
@@ -102,15 +104,32 @@ static inline int commit(struct fixture *f, const struct trace_key *key, const c
 			 const struct store_token *token)
 {
 	struct trace_list traces = { 0 };
-	struct store_segment segment = { key, labels, time, time, 1, &traces };
+	struct store_segment segment = {
+		key, labels, time, time, 1, &traces, { 10 * count, count }
+	};
 	int ret;
 
 	for (uint64_t at = first; at < first + count; at++)
 		assert_int_equal(vec_push(&traces, (struct trace){ at, at + 1, at + 2, 1, 0, 0 }),
 				 0);
-	ret = store_commit(f->store, &(struct store_flush){ &segment, 1, token, !!token }, &diag);
+	ret = store_commit(f->store,
+			   &(struct store_flush){ .segments = &segment,
+						  .segment_count = 1,
+						  .tokens = token,
+						  .token_count = !!token },
+			   &diag);
 	vec_free(&traces);
 	return ret;
+}
+
+/* 1 and *digest if the token is stored, 0 if not, or an error. */
+static inline int find_token(struct fixture *f, const struct store_token_key *key, uint64_t *digest)
+{
+	struct store_token_query query = { .token.key = *key }, *queries = &query;
+	int ret = store_find_tokens(f->store, &queries, 1, &diag);
+
+	*digest = query.token.digest;
+	return ret < 0 ? ret : query.is_stored;
 }
 
 static inline void add(struct fixture *f, const struct trace_key *key, const char *labels,
@@ -131,6 +150,8 @@ static inline struct store_totals read_totals(struct fixture *f, struct store_se
 		vec_foreach (trace, &(*group)->traces)
 			count += trace->count;
 	assert_int_equal(count, totals.count);
+	assert_int_equal(totals.cpu.counts, count);
+	assert_int_equal(totals.cpu.ns, 10 * count);
 	trace_set_free(&set);
 	return totals;
 }

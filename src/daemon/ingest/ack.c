@@ -13,8 +13,12 @@ struct ack *ack_new(enum ack_kind kind, struct session *session, struct ack_queu
 
 void ack_free(struct ack *ack)
 {
-	if (ack)
-		free(ack->text);
+	if (!ack)
+		return;
+	free(ack->text);
+	free(ack->labels);
+	vec_free(&ack->names);
+	vec_free(&ack->losses);
 	free(ack);
 }
 
@@ -29,7 +33,7 @@ void ack_set_error(struct ack *ack, int error, const struct diag *diag)
 {
 	switch (error) {
 	case 0:
-		ack_set(ack, ACK_OK, NULL);
+		ack_set(ack, ack->is_repeat ? ACK_REPEATED : ACK_OK, NULL);
 		break;
 	case STORE_IN_DOUBT:
 		ack_set(ack, ACK_IN_DOUBT, diag->text);
@@ -38,10 +42,6 @@ void ack_set_error(struct ack *ack, int error, const struct diag *diag)
 	case -ERANGE:
 	case -ENOEXEC:
 		ack_set(ack, ACK_ERROR, diag->text);
-		break;
-	case -EDQUOT:
-		/* For an upload it is the file system's quota, and not a limit of the store. */
-		ack_set(ack, ack->kind == ACK_UPLOAD ? ACK_RETRY : ACK_ERROR, diag->text);
 		break;
 	default:
 		ack_set(ack, ACK_RETRY, diag->text);

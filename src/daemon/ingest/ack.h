@@ -2,7 +2,7 @@
  *
  * Most requests are finished by another thread, long after they were read, and replies must still
  * leave in order. So a session makes an ack for each request, and may hand it to one worker: a
- * flusher, the table of tokens in flight, or the uploader. The ack is then pending, until the
+ * flusher, the table of tokens in flight, or an ack_worker. The ack is then pending, until the
  * worker sets its status and completes it. Only the event loop frees an ack, and never a pending
  * one.
  */
@@ -14,6 +14,7 @@ enum ack_kind {
 	ACK_BATCH,
 	ACK_STREAM, /* records of a plain stream, which get no reply of their own */
 	ACK_UPLOAD,
+	ACK_HAVE,
 	ACK_OTHER,
 };
 
@@ -38,11 +39,18 @@ struct ack {
 	struct ack_queue *queue;
 	enum ack_kind kind;
 	enum ack_status status;
-	char *text; /* the rest of the reply; or NULL */
+	char *text; /* the rest of the reply, or of a HAVE until it is answered; or NULL */
 	uint64_t records, foreign;
 	uint64_t generation; /* of the shard that took it */
 	bool has_token;
 	struct store_token token;
+	struct id binary; /* that the request is about; or empty */
+	char *labels;	  /* or NULL */
+	/* What a batch brings beside its counts. */
+	struct store_name_list names;
+	struct store_loss_list losses;
+	bool is_repeat;	     /* only its names are stored */
+	struct batch *batch; /* while its token is looked up */
 	struct upload *upload;
 };
 

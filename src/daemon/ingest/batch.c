@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "daemon/ingest/begin.h"
 #include "daemon/metrics.h"
 #include "trace/map.h"
 #include "trace/parser.h"
@@ -10,105 +11,13 @@
 struct batch {
 	struct ingest_context *context;
 	struct parser parser;
-	struct labels labels;
-	char token[PROTOCOL_TOKEN_SIZE];
-	int64_t time; /* -1 for the time of its END */
-	uint64_t weight;
+	struct begin begin;
+	struct store_token_query query;
 	struct trace_digest digest;
 	int64_t opened_ms;
 	struct throttled_batch throttled;
 	size_t expected, compacted;
 };
-
-static int parse_binary(struct batch *batch, struct word value, struct diag *diag)
-{
-	return id_parse(value.text, value.length, &batch->parser.own.id, diag);
-}
-
-static int parse_token(struct batch *batch, struct word value, struct diag *diag)
-{
-	int ret = protocol_check_token(value.text, value.length, sizeof(batch->token) - 1, diag);
-
-	if (ret < 0)
-		return ret;
-	memcpy(batch->token, value.text, value.length);
-	return 0;
-}
-
-static int parse_time(struct batch *batch, struct word value, struct diag *diag)
-{
-	const struct ingest_config *limits = &batch->context->limits;
-	int64_t now = time(NULL);
-	uint64_t seconds;
-
-	if (word_decimal(value, &seconds) < 0)
-		return diag_fail(diag, -EINVAL, "time '%.*s' is not Unix seconds",
-				 WORD_QUOTE(value));
-	batch->time = (int64_t)seconds;
-	if (batch->time > now + (int64_t)limits->max_future_s)
-		return diag_fail(diag, -ERANGE,
-				 "time %" PRIu64 " is further in the future than max_future allows",
-				 seconds);
-	if (batch->time < now - (int64_t)limits->max_past_s)
-		return diag_fail(diag, -ERANGE,
-				 "time %" PRIu64 " is further in the past than max_past allows",
-				 seconds);
-	return 0;
-}
-
-static int parse_weight(struct batch *batch, struct word value, struct diag *diag)
-{
-	if (word_decimal(value, &batch->weight) < 0 || !batch->weight)
-		return diag_fail(diag, -EINVAL, "weight '%.*s' is not a positive integer",
-				 WORD_QUOTE(value));
-	return 0;
-}
-
-static int parse_label(struct batch *batch, struct word pair, struct diag *diag)
-{
-	return labels_add_escaped(&batch->labels, pair.text, pair.length, diag);
-}
-
-static const struct {
-	const char *prefix;
-	int (*parse)(struct batch *batch, struct word value, struct diag *diag);
-	bool may_repeat;
-} begin_fields[] = {
-	{ "binary=", parse_binary, false }, { "id=", parse_token, false },
-	{ "time=", parse_time, false },	    { "weight=", parse_weight, false },
-	{ "label.", parse_label, true },
-};
-
-static int parse_field(struct batch *batch, struct word field, unsigned *seen, struct diag *diag)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(begin_fields); i++) {
-		if (!word_skip(&field, begin_fields[i].prefix))
-			continue;
-		if (*seen & 1U << i && !begin_fields[i].may_repeat)
-			return diag_fail(diag, -EINVAL, "BEGIN has %s twice",
-					 begin_fields[i].prefix);
-		*seen |= 1U << i;
-		return begin_fields[i].parse(batch, field, diag);
-	}
-	return diag_fail(
-		diag, -EINVAL,
-		"'%.*s' is none of binary=, id=, time=, weight= and label.KEY=", WORD_QUOTE(field));
-}
-
-static int parse_begin(struct batch *batch, struct word fields, struct diag *diag)
-{
-	unsigned seen = 0;
-
-	for (struct word field = word_take(&fields); field.length; field = word_take(&fields)) {
-		int ret = parse_field(batch, field, &seen, diag);
-
-		if (ret < 0)
-			return ret;
-	}
-	if (!batch->parser.own.id.text[0])
-		return diag_fail(diag, -EINVAL, "BEGIN needs binary=ID");
-	return 0;
-}
 
 /* Growing a large list step by step would copy it several times. */
 static void reserve_expected(struct batch *batch)
@@ -124,17 +33,10 @@ static void reserve_expected(struct batch *batch)
 static int charge_memory(struct batch *batch, struct diag *diag)
 {
 	return throttle_charge(&batch->context->throttle, &batch->throttled,
-			       sizeof(*batch) + parser_bytes(&batch->parser), diag);
-}
-
-static int begin(struct batch *batch, struct word fields, struct diag *diag)
-{
-	int ret = parse_begin(batch, fields, diag);
-
-	if (ret < 0)
-		return diag_wrap(diag, ret, "line 1");
-	reserve_expected(batch);
-	return charge_memory(batch, diag);
+			       sizeof(*batch) + parser_bytes(&batch->parser) +
+				       batch->begin.names.capacity * sizeof(struct store_name) +
+				       batch->begin.losses.capacity * sizeof(struct store_loss),
+			       diag);
 }
 
 int batch_open(struct ingest_context *context, struct word fields, size_t expected,
@@ -143,22 +45,25 @@ int batch_open(struct ingest_context *context, struct word fields, size_t expect
 	struct batch *batch = malloc(sizeof(*batch));
 	int ret;
 
+	*out = batch;
 	if (!batch)
 		return diag_nomem(diag);
-	*batch = (struct batch){ .context = context,
-				 .parser.lines = 1,
-				 .time = -1,
-				 .weight = 1,
-				 .opened_ms = clock_ms(),
-				 .expected = expected };
+	*batch = (struct batch){
+		.context = context, .parser.lines = 1, .opened_ms = clock_ms(), .expected = expected
+	};
 	metric_add(METRIC_BATCHES_OPEN, 1);
-	ret = begin(batch, fields, diag);
-	if (ret < 0) {
-		batch_close(batch);
+	ret = begin_parse(fields, &context->limits, &batch->begin, diag);
+	if (ret < 0)
 		return ret;
-	}
-	*out = batch;
-	return 0;
+	batch->parser.own.id = batch->begin.binary;
+	reserve_expected(batch);
+	return charge_memory(batch, diag);
+}
+
+void batch_describe(const struct batch *batch, struct ack *ack)
+{
+	ack->binary = batch->begin.binary;
+	ack->labels = strdup(batch->begin.labels.text);
 }
 
 void batch_close(struct batch *batch)
@@ -166,6 +71,7 @@ void batch_close(struct batch *batch)
 	if (!batch)
 		return;
 	parser_clear(&batch->parser);
+	begin_free(&batch->begin);
 	if (throttle_release(&batch->context->throttle, &batch->throttled))
 		ack_queue_wake(&batch->context->completed);
 	metric_add(METRIC_BATCHES_OPEN, -1);
@@ -230,7 +136,7 @@ int batch_feed(struct batch *batch, const char **text, const char *end, struct d
 		return diag_wrap(diag, stop, "line %" PRIu64, parser->lines);
 	/* The digest takes records while they are in the cache, and before compaction merges their
 	 * flags. */
-	if (batch->token[0] && batch_size(batch) > before)
+	if (batch->begin.token[0] && batch_size(batch) > before)
 		trace_digest_add(&batch->digest, 0,
 				 parser->own.lists[TRACE_BRANCHES]->items + before,
 				 batch_size(batch) - before);
@@ -241,6 +147,14 @@ int batch_feed(struct batch *batch, const char **text, const char *end, struct d
 int batch_blame_next_line(const struct batch *batch, int error, struct diag *diag)
 {
 	return diag_wrap(diag, error, "line %" PRIu64, batch->parser.lines + 1);
+}
+
+static void multiply(struct trace_list *traces, uint64_t weight)
+{
+	vec_foreach (trace, traces) {
+		trace->count = count_multiply(trace->count, weight);
+		trace->mispreds = count_multiply(trace->mispreds, weight);
+	}
 }
 
 /* Samples join the digest only at the end, when their event is known. */
@@ -256,12 +170,12 @@ static int finish_group(struct batch *batch, struct trace_group *group)
 					 XXH3_64bits(key->event, strlen(key->event)) + key->kind,
 					 group->traces.items, group->traces.count);
 	}
-	if (batch->weight == 1)
-		return 0;
-	vec_foreach (trace, &group->traces) {
-		trace->count = count_multiply(trace->count, batch->weight);
-		trace->mispreds = count_multiply(trace->mispreds, batch->weight);
-	}
+	if (batch->begin.weight != 1)
+		multiply(&group->traces, batch->begin.weight);
+	if (batch->begin.cpu_ns)
+		group->cpu =
+			(struct cpu_time){ count_multiply(batch->begin.cpu_ns, batch->begin.weight),
+					   trace_list_total(&group->traces) };
 	return 0;
 }
 
@@ -269,6 +183,8 @@ static int finish(struct batch *batch, struct diag *diag)
 {
 	struct trace_set *set = &batch->parser.set;
 
+	if (!batch->begin.binary.text[0] && batch->parser.records)
+		return diag_fail(diag, -EINVAL, "line 1: BEGIN needs binary=ID");
 	if (parser_finish(&batch->parser) < 0)
 		return diag_nomem(diag);
 	if (trace_set_size(set) > batch->context->limits.max_batch_traces &&
@@ -280,55 +196,117 @@ static int finish(struct batch *batch, struct diag *diag)
 	return check_distinct(batch, trace_set_size(set), diag);
 }
 
-/* Adds the batch to its shard unless its token is stored. On success the ack is passed on. */
-static int add_unless_stored(struct batch *batch, struct ack *ack, struct diag *diag)
+/* Takes the names, the losses and the counts of @set to a shard. */
+static void add_to_shard(struct batch *batch, struct trace_set *set, struct ack *ack)
 {
-	struct ingest_shared *shared = batch->context->shared;
-	struct store *store = shared->daemon->store;
-	struct memtable_input input = { .set = &batch->parser.set,
-					.binary = &batch->parser.own.id,
-					.labels = &batch->labels,
-					.time = batch->time < 0 ? time(NULL) : batch->time };
-	uint64_t stored = 0;
-	int ret = ack->has_token ? store_token_find(store, &ack->token.key, &stored, diag) : 0;
+	struct begin *begin = &batch->begin;
+	struct memtable_input input = { set, &begin->binary, &begin->labels,
+					begin->time < 0 ? time(NULL) : begin->time };
 
-	if (ret < 0)
-		return ret;
-	if (ret > 0) {
-		inflight_set_repeated(ack, stored);
-		inflight_complete(&shared->inflight, ack, &stored);
-		return 0;
+	ack->names = begin->names;
+	ack->losses = begin->losses;
+	begin->names = (struct store_name_list){ 0 };
+	begin->losses = (struct store_loss_list){ 0 };
+	flusher_add(batch->context->shared->batches, &input, ack, NULL);
+}
+
+/* A batch that is sent again may well bring a new name for its binary. */
+static void repeat(struct batch *batch, struct ack *ack)
+{
+	uint64_t stored = batch->query.token.digest;
+
+	inflight_set_repeated(ack, stored);
+	inflight_release(&batch->context->shared->inflight, ack, &stored);
+	if (ack->status != ACK_REPEATED || !batch->begin.names.count) {
+		ack_complete(ack);
+		return;
 	}
-	ret = ack->records ? store_take_quota(store, input.binary, batch->labels.text, diag) : 0;
-	if (ret < 0)
-		return ret;
-	flusher_add(shared->batches, &input, ack, NULL);
-	return 0;
+	ack->is_repeat = true;
+	ack->records = ack->foreign = 0;
+	vec_free(&batch->begin.losses);
+	add_to_shard(batch, &(struct trace_set){ 0 }, ack);
+}
+
+void batch_admit(struct ack *ack)
+{
+	struct batch *batch = ack->batch;
+	struct ingest_shared *shared = batch->context->shared;
+	struct diag diag;
+
+	ack->batch = NULL;
+	if (ack->status == ACK_OK && ack->records && !batch->query.is_stored)
+		ack_set_error(ack,
+			      store_take_quota(shared->daemon->store, &batch->begin.binary,
+					       batch->begin.labels.text, &diag),
+			      &diag);
+	/* Others may be waiting for this token by now, and must hear of a failure too. */
+	if (ack->status != ACK_OK)
+		inflight_complete(&shared->inflight, ack, NULL);
+	else if (batch->query.is_stored)
+		repeat(batch, ack);
+	else
+		add_to_shard(batch, &batch->parser.set, ack);
+	batch_close(batch);
+}
+
+void batch_find_tokens(struct store *store, struct ack_list *acks)
+{
+	VEC(struct store_token_query *) queries = { 0 };
+	struct diag diag;
+	struct ack *ack;
+	int ret = 0;
+
+	STAILQ_FOREACH (ack, acks, in_worker)
+		if (vec_push(&queries, &ack->batch->query) < 0)
+			ret = -ENOMEM;
+	ret = ret < 0 ? diag_nomem(&diag)
+		      : store_find_tokens(store, queries.items, queries.count, &diag);
+	vec_free(&queries);
+	for (ack = ack_list_pop(acks); ack; ack = ack_list_pop(acks)) {
+		ack_set_error(ack, ret, &diag);
+		ack_complete(ack);
+	}
+}
+
+/* Enters the batch's token among those in flight. Returns as inflight_add() does. */
+static int enter_token(struct batch *batch, struct ack *ack, struct diag *diag)
+{
+	const struct begin *begin = &batch->begin;
+	int ret;
+
+	ack->has_token = true;
+	ack->token.key = store_token_key(&begin->binary, begin->labels.text, begin->token);
+	ack->token.digest = trace_digest_value(&batch->digest, begin->weight);
+	batch->query.token.key = ack->token.key;
+	ret = inflight_add(&batch->context->shared->inflight, ack);
+	return ret < 0 ? diag_nomem(diag) : ret;
 }
 
 int batch_submit(struct batch *batch, struct ack *ack, struct diag *diag)
 {
-	struct inflight *inflight = &batch->context->shared->inflight;
+	struct ingest_shared *shared = batch->context->shared;
+	struct store *store = shared->daemon->store;
+	struct store_token_query *query = &batch->query;
 	int ret = finish(batch, diag);
 
+	batch_describe(batch, ack);
 	if (ret < 0)
-		return ret;
+		goto out;
 	ack->records = batch->parser.records;
 	ack->foreign = batch->parser.foreign;
-	if (batch->token[0]) {
-		ack->has_token = true;
-		ack->token.key =
-			store_token_key(&batch->parser.own.id, batch->labels.text, batch->token);
-		ack->token.digest = trace_digest_value(&batch->digest, batch->weight);
-		ret = inflight_add(inflight, ack);
-		if (ret <= 0)
-			return ret < 0 ? diag_nomem(diag) : 0;
+	ret = batch->begin.token[0] ? enter_token(batch, ack, diag) : 1;
+	if (ret <= 0)
+		goto out;
+	ack->batch = batch;
+	if (ack->has_token && store_is_remote(store)) {
+		ack_worker_submit(shared->token_finder, ack);
+		return BATCH_WAITS;
 	}
-	ret = add_unless_stored(batch, ack, diag);
-	if (ret < 0) {
-		/* Others may be waiting for this token by now, and must hear of the failure too. */
-		ack_set_error(ack, ret, diag);
-		inflight_complete(inflight, ack, NULL);
-	}
+	if (ack->has_token)
+		ack_set_error(ack, store_find_tokens(store, &query, 1, diag), diag);
+	batch_admit(ack);
 	return 0;
+out:
+	batch_close(batch);
+	return ret;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/ingest/ack_worker.h"
 #include "daemon/ingest/flusher.h"
 
 struct ingest_shared {
@@ -13,6 +14,13 @@ struct ingest_shared {
 	 * fail it. Nor can a flood of one kind hold up the other. */
 	struct flusher *batches, *streams;
 	struct uploader *uploader;
+	struct ack_worker *token_finder, *file_finder;
+	/* The latest request that was put off for a limit or a clock. */
+	struct postponement {
+		pthread_mutex_t lock; /* a leaf */
+		int64_t time_ms;
+		struct diag why;
+	} postponed;
 	atomic_size_t sessions;
 	atomic_size_t held_bytes; /* by open batches and by connections' buffers */
 };

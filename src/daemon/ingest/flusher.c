@@ -11,7 +11,7 @@ enum {
 	/* This is enough for every loop to find a free one. */
 	SHARDS = 2 * PARALLEL_MAX_WORKERS,
 	/* The memory of an ack and of its token in flight. */
-	ACK_BYTES = 256,
+	ACK_BYTES = 512,
 };
 
 struct shard {
@@ -76,7 +76,8 @@ bool flusher_add(struct flusher *flusher, const struct memtable_input *input, st
 	if (takes_ack) {
 		ack->generation = shard->generation;
 		STAILQ_INSERT_TAIL(&shard->acks, ack, in_worker);
-		grown += ACK_BYTES;
+		grown += ACK_BYTES + ack->names.capacity * sizeof(struct store_name) +
+			 ack->losses.capacity * sizeof(struct store_loss);
 	} else {
 		earlier->records += ack->records;
 	}
@@ -125,22 +126,39 @@ static size_t swap_shards(struct flusher *flusher, struct memtable *memtable, st
 	return bytes;
 }
 
+static int gather_notes(const struct ack *ack, struct store_flush *flush)
+{
+	vec_foreach (name, &ack->names)
+		if (vec_push(&flush->names, *name) < 0)
+			return -ENOMEM;
+	vec_foreach (loss, &ack->losses)
+		if (vec_push(&flush->losses, *loss) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 static int commit(struct flusher *flusher, struct memtable *memtable, const struct ack_list *acks,
 		  struct diag *diag)
 {
 	VEC(struct store_token) tokens = { 0 };
+	struct store_flush flush = { 0 };
 	const struct ack *ack;
 	int ret;
 
 	STAILQ_FOREACH (ack, acks, in_worker) {
-		if (ack->has_token && vec_push(&tokens, ack->token) < 0) {
+		if ((ack->has_token && vec_push(&tokens, ack->token) < 0) ||
+		    gather_notes(ack, &flush) < 0) {
 			ret = diag_nomem(diag);
 			goto out;
 		}
 	}
-	ret = memtable_commit(memtable, tokens.items, tokens.count, flusher->daemon->store, diag);
+	flush.tokens = tokens.items;
+	flush.token_count = tokens.count;
+	ret = memtable_commit(memtable, flush, flusher->daemon->store, diag);
 out:
 	vec_free(&tokens);
+	vec_free(&flush.names);
+	vec_free(&flush.losses);
 	return ret;
 }
 

@@ -54,7 +54,7 @@ void inflight_set_repeated(struct ack *ack, uint64_t digest)
 		ack_set(ack, ACK_ERROR, "this token is stored already, with other records");
 }
 
-static void release(struct inflight *inflight, const struct ack *owner, const uint64_t *stored)
+void inflight_release(struct inflight *inflight, struct ack *owner, const uint64_t *stored)
 {
 	struct inflight_token *token;
 
@@ -73,11 +73,12 @@ static void release(struct inflight *inflight, const struct ack *owner, const ui
 		ack_complete(ack);
 	}
 	free(token);
+	owner->has_token = false;
 }
 
 void inflight_complete(struct inflight *inflight, struct ack *ack, const uint64_t *stored)
 {
 	if (ack->has_token)
-		release(inflight, ack, stored);
+		inflight_release(inflight, ack, stored);
 	ack_complete(ack);
 }

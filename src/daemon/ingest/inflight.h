@@ -24,5 +24,8 @@ int inflight_add(struct inflight *inflight, struct ack *ack);
  * is the digest that the store has for the token now, or NULL if it has none. */
 void inflight_complete(struct inflight *inflight, struct ack *ack, const uint64_t *stored);
 
+/* Like inflight_complete(), but the ack stays pending, and has no token from now on. */
+void inflight_release(struct inflight *inflight, struct ack *ack, const uint64_t *stored);
+
 /* Sets the status of a batch whose token is stored, with @digest. */
 void inflight_set_repeated(struct ack *ack, uint64_t digest);

@@ -2,9 +2,12 @@
 
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/thread.h"
+#include "daemon/ingest/batch.h"
+#include "daemon/ingest/have.h"
 #include "daemon/ingest/loop.h"
 #include "daemon/ingest/upload.h"
 #include "daemon/remote.h"
@@ -12,6 +15,8 @@
 enum {
 	/* After running out of descriptors. */
 	ACCEPT_PAUSE_MS = 100,
+	/* Longer than an agent waits between two pushes. */
+	POSTPONEMENT_MS = 15 * 60 * 1000,
 };
 
 struct ingest {
@@ -95,6 +100,14 @@ static int start_parts(struct ingest *ingest, size_t count, struct diag *diag)
 	ret = uploader_start(shared->daemon->store, &shared->uploader, diag);
 	if (ret < 0)
 		return ret;
+	ret = ack_worker_start("token-finder", batch_find_tokens, shared->daemon->store,
+			       &shared->token_finder, diag);
+	if (ret < 0)
+		return ret;
+	ret = ack_worker_start("file-finder", have_answer, shared->daemon->store,
+			       &shared->file_finder, diag);
+	if (ret < 0)
+		return ret;
 	for (size_t i = 0; i < count; i++) {
 		ret = loop_start(ingest->loops[i], diag);
 		if (ret < 0)
@@ -113,6 +126,7 @@ int ingest_start(struct daemon *daemon, struct diag *diag)
 	daemon->ingest = ingest;
 	ingest->shared.daemon = daemon;
 	pthread_mutex_init(&ingest->shared.inflight.lock, NULL);
+	pthread_mutex_init(&ingest->shared.postponed.lock, NULL);
 	ingest->remote_listener = remote_listener(daemon, SERVICE_INGEST);
 	ingest->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (ingest->stop_fd < 0)
@@ -135,6 +149,11 @@ void ingest_stop(struct daemon *daemon)
 		loop_stop(ingest->loops[i]);
 	for (size_t i = 0; i < ingest->loop_count; i++)
 		loop_join(ingest->loops[i]);
+	ack_worker_stop(ingest->shared.file_finder);
+	ack_worker_stop(ingest->shared.token_finder);
+	/* Batches that waited for their tokens still need a flusher. */
+	for (size_t i = 0; i < ingest->loop_count; i++)
+		loop_take_completed(ingest->loops[i]);
 	uploader_stop(ingest->shared.uploader);
 	flusher_stop(ingest->shared.streams);
 	flusher_stop(ingest->shared.batches);
@@ -151,4 +170,16 @@ bool ingest_is_responsive(struct ingest *ingest)
 	for (size_t i = 0; i < ingest->loop_count; i++)
 		all &= loop_probe(ingest->loops[i]);
 	return all;
+}
+
+bool ingest_has_postponed(struct ingest *ingest, struct diag *why)
+{
+	struct postponement *postponed = &ingest->shared.postponed;
+	bool is_recent;
+
+	pthread_mutex_lock(&postponed->lock);
+	is_recent = postponed->why.text[0] && clock_ms() - postponed->time_ms < POSTPONEMENT_MS;
+	*why = postponed->why;
+	pthread_mutex_unlock(&postponed->lock);
+	return is_recent;
 }

@@ -18,3 +18,6 @@ void ingest_stop(struct daemon *daemon);
 
 /* Whether every event loop has run since the last call. */
 bool ingest_is_responsive(struct ingest *ingest);
+
+/* Whether a sender was put off for a limit or a clock in the last 15 minutes, and *why. */
+bool ingest_has_postponed(struct ingest *ingest, struct diag *why);

@@ -412,13 +412,13 @@ void loop_adopt(struct loop *loop, int fd, bool is_remote)
 /* The loop's own events */
 
 /* A connection is served once after all of its acks are back, so its replies share a write. */
-static void take_completed(struct loop *loop)
+void loop_take_completed(struct loop *loop)
 {
 	struct ack_list acks = STAILQ_HEAD_INITIALIZER(acks);
 
 	ack_queue_take(&loop->context.completed, &acks);
 	while (!STAILQ_EMPTY(&acks)) {
-		struct session *session = session_receive(ack_list_pop(&acks));
+		struct session *session = session_receive(&loop->context, ack_list_pop(&acks));
 
 		if (session)
 			event_active(((struct connection *)session)->timer, EV_TIMEOUT, 0);
@@ -446,7 +446,7 @@ static void on_wake(evutil_socket_t fd, short what, void *argument)
 	(void)fd, (void)what;
 	loop->is_probed = false;
 	refresh_limits(loop);
-	take_completed(loop);
+	loop_take_completed(loop);
 	resume_paused(loop);
 	/* Without the memory for this, the next flush still wakes the loop. */
 	set_slot_timer(loop);
@@ -546,7 +546,7 @@ void loop_free(struct loop *loop)
 	if (!loop)
 		return;
 	/* These acks have outlived their connections, and are only counted and freed. */
-	take_completed(loop);
+	loop_take_completed(loop);
 	free_event(loop->wake);
 	free_event(loop->slot_timer);
 	free_event(loop->stop);

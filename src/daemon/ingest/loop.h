@@ -31,3 +31,7 @@ void loop_join(struct loop *loop);
 
 /* No ack of this loop may be pending any more. */
 void loop_free(struct loop *loop);
+
+/* Takes back the acks that workers have finished. Only after loop_join() may another thread call
+ * it. */
+void loop_take_completed(struct loop *loop);

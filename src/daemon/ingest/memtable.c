@@ -18,6 +18,7 @@ struct memtable_series {
 	struct trace_map map;
 	int64_t first_time, last_time;
 	uint64_t batches;
+	struct cpu_time cpu;
 };
 
 static void series_free(struct memtable_series *series)
@@ -70,6 +71,7 @@ static int add_group(struct memtable *memtable, const struct memtable_input *inp
 			return -ENOMEM;
 		*grown += sizeof(*series);
 	}
+	cpu_time_add(&series->cpu, &group->cpu);
 	before = trace_map_bytes(&series->map);
 	ret = series_add(series, &group->traces, input->time, input->time, 1);
 	*grown += trace_map_bytes(&series->map) - before;
@@ -93,6 +95,7 @@ static int absorb_series(struct memtable *sum, struct memtable_series *part)
 
 	if (!series)
 		return insert(sum, part);
+	cpu_time_add(&series->cpu, &part->cpu);
 	ret = series_add(series, &part->map.traces, part->first_time, part->last_time,
 			 part->batches);
 	series_free(part);
@@ -126,6 +129,7 @@ static int list_segments(struct memtable *memtable, struct segment_list *out)
 			.last_time = series->last_time,
 			.batches = series->batches,
 			.traces = &series->map.traces,
+			.cpu = series->cpu,
 		};
 
 		if (trace_map_sort(&series->map) < 0 || vec_push(out, segment) < 0)
@@ -134,18 +138,18 @@ static int list_segments(struct memtable *memtable, struct segment_list *out)
 	return 0;
 }
 
-int memtable_commit(struct memtable *memtable, const struct store_token *tokens, size_t token_count,
-		    struct store *store, struct diag *diag)
+int memtable_commit(struct memtable *memtable, struct store_flush flush, struct store *store,
+		    struct diag *diag)
 {
 	struct segment_list segments = { 0 };
-	struct store_flush flush;
 	int ret;
 
 	if (list_segments(memtable, &segments) < 0) {
 		ret = diag_nomem(diag);
 		goto out;
 	}
-	flush = (struct store_flush){ segments.items, segments.count, tokens, token_count };
+	flush.segments = segments.items;
+	flush.segment_count = segments.count;
 	ret = store_commit(store, &flush, diag);
 out:
 	vec_free(&segments);

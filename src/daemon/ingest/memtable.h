@@ -29,9 +29,9 @@ size_t memtable_add(struct memtable *memtable, const struct memtable_input *inpu
 /* Moves the counts of @part to @sum. */
 void memtable_absorb(struct memtable *sum, struct memtable *part);
 
-/* Stores the counts and the tokens in one transaction. Fails as store_commit() does. Only
- * memtable_free() may follow. */
-int memtable_commit(struct memtable *memtable, const struct store_token *tokens, size_t token_count,
-		    struct store *store, struct diag *diag);
+/* Stores the counts as the segments of @flush. Fails as store_commit() does. Only memtable_free()
+ * may follow. */
+int memtable_commit(struct memtable *memtable, struct store_flush flush, struct store *store,
+		    struct diag *diag);
 
 void memtable_free(struct memtable *memtable);

@@ -1,10 +1,15 @@
 #include "daemon/ingest/session.h"
 
+#include "base/clock.h"
 #include "base/log.h"
-#include "daemon/files/accept.h"
 #include "daemon/ingest/batch.h"
 #include "daemon/ingest/upload.h"
 #include "daemon/metrics.h"
+
+enum {
+	/* A sender is not read while this many of its records wait for their tokens' look-up. */
+	MAX_WAITING_RECORDS = 32768
+};
 
 void session_init(struct session *session, struct ingest_context *context)
 {
@@ -13,7 +18,32 @@ void session_init(struct session *session, struct ingest_context *context)
 	STAILQ_INIT(&session->owed);
 }
 
-static void count_status(const struct ack *ack)
+static void log_event(struct ingest_shared *shared, const struct ack *ack)
+{
+	static const enum store_outcome outcomes[] = {
+		[ACK_OK] = STORE_ARRIVED,	 [ACK_REPEATED] = STORE_REPEATED,
+		[ACK_ERROR] = STORE_REFUSED,	 [ACK_RETRY] = STORE_DEFERRED,
+		[ACK_IN_DOUBT] = STORE_DEFERRED,
+	};
+	bool is_ok = ack->status == ACK_OK, is_upload = ack->kind == ACK_UPLOAD;
+
+	if (is_ok && !ack->records && !is_upload)
+		return;
+	store_log_event(shared->daemon->store,
+			is_ok && is_upload ? STORE_UPLOADED : outcomes[ack->status], &ack->binary,
+			ack->labels ? ack->labels : "", ack->text && !is_ok ? ack->text : "");
+}
+
+static void note_postponement(struct postponement *postponed, const char *why)
+{
+	log_warn("a sender is told to retry %s", why);
+	pthread_mutex_lock(&postponed->lock);
+	postponed->time_ms = clock_ms();
+	diag_set(&postponed->why, "%s", why);
+	pthread_mutex_unlock(&postponed->lock);
+}
+
+static void count_status(struct ingest_shared *shared, const struct ack *ack)
 {
 	static const enum metric of_batch[] = {
 		[ACK_OK] = METRIC_BATCHES_STORED,	  [ACK_REPEATED] = METRIC_BATCHES_REPEATED,
@@ -30,6 +60,9 @@ static void count_status(const struct ack *ack)
 		metric_add(is_ok ? METRIC_UPLOADS_STORED : METRIC_UPLOADS_FAILED, 1);
 	if (ack->status == ACK_ERROR && ack->text)
 		log_warn("a sender is answered with ERROR: %s", ack->text);
+	if (ack->text && starts_with(ack->text, PROTOCOL_LATER))
+		note_postponement(&shared->postponed, ack->text);
+	log_event(shared, ack);
 }
 
 /* Drops the request that is being read, and takes no more. */
@@ -66,7 +99,7 @@ static void write_reply(struct writer *out, const struct ack *ack)
 static void write_or_close(struct session *session, const struct ack *ack)
 {
 	/* Without its text, an OK to HAVE would say nothing. */
-	bool is_mute = ack->kind == ACK_OTHER && !ack->text;
+	bool is_mute = (ack->kind == ACK_OTHER || ack->kind == ACK_HAVE) && !ack->text;
 
 	if (session->state == SESSION_OVER)
 		return;
@@ -104,7 +137,7 @@ static void write_ready_replies(struct session *session)
 		struct ack summary = { .kind = ACK_OTHER };
 
 		stream_sum_up(&session->stream, &summary);
-		count_status(&summary);
+		count_status(session->context->shared, &summary);
 		write_or_close(session, &summary);
 		free(summary.text);
 	}
@@ -133,18 +166,20 @@ static void reply_failure(struct session *session, enum ack_kind kind, int error
 
 	if (!ack)
 		return;
+	if (session->batch)
+		batch_describe(session->batch, ack);
 	ack_set_error(ack, error, diag);
-	count_status(ack);
+	count_status(session->context->shared, ack);
 }
 
 /* The reply goes out at once, so that a sender need not finish a batch that is lost. */
 static void fail_batch(struct session *session, int error, const struct diag *diag)
 {
-	batch_close(session->batch);
-	session->batch = NULL;
 	session->last_batch_size = 0;
 	session->state = SESSION_SKIPPING;
 	reply_failure(session, ACK_BATCH, error, diag);
+	batch_close(session->batch);
+	session->batch = NULL;
 }
 
 static void fail_upload(struct session *session, int error, const struct diag *diag)
@@ -191,14 +226,15 @@ static void submit_batch(struct session *session)
 		return;
 	session->last_batch_size = batch_size(session->batch);
 	ret = batch_submit(session->batch, ack, &diag);
-	ack->is_pending = ret == 0;
+	session->batch = NULL;
+	if (ret == BATCH_WAITS)
+		session->waiting_records += ack->records;
+	ack->is_pending = ret >= 0;
 	session->needs_flush |= ret == 0;
 	if (ret < 0) {
 		ack_set_error(ack, ret, &diag);
-		count_status(ack);
+		count_status(session->context->shared, ack);
 	}
-	batch_close(session->batch);
-	session->batch = NULL;
 }
 
 static void on_end(struct session *session, struct word rest)
@@ -215,38 +251,16 @@ static void on_end(struct session *session, struct word rest)
 		session->state = SESSION_BETWEEN;
 }
 
-static int look_up(struct store *store, struct word fields, struct diag *diag)
-{
-	struct word id_word = word_take(&fields), parts_word = word_take(&fields);
-	struct parts_text parts_text = { 0 };
-	unsigned parts = PART_CODE;
-	struct id id;
-	int ret;
-
-	if (!id_word.length || parts_word.length >= sizeof(parts_text.text) ||
-	    word_take(&fields).length)
-		return diag_fail(diag, -EINVAL, "the request is HAVE ID [PARTS]");
-	memcpy(parts_text.text, parts_word.text, parts_word.length);
-	ret = id_parse(id_word.text, id_word.length, &id, diag);
-	if (ret < 0)
-		return ret;
-	ret = parts_word.length ? parts_parse(parts_text.text, &parts, diag) : 0;
-	return ret < 0 ? ret : accepted_has_parts(store, &id, parts, diag);
-}
-
 static void on_have(struct session *session, struct word fields)
 {
-	struct diag diag;
-	int ret = look_up(session->context->shared->daemon->store, fields, &diag);
-	struct ack *ack;
+	struct ack *ack = owe_reply(session, ACK_HAVE);
 
-	if (ret < 0) {
-		reply_failure(session, ACK_OTHER, ret, &diag);
+	if (!ack)
 		return;
-	}
-	ack = owe_reply(session, ACK_OTHER);
-	if (ack)
-		ack_set(ack, ACK_OK, ret ? "yes" : "no");
+	ack->text = strndup(fields.text, fields.length);
+	ack->is_pending = true;
+	session->awaits_file = true;
+	ack_worker_submit(session->context->shared->file_finder, ack);
 }
 
 static void finish_upload(struct session *session)
@@ -261,7 +275,7 @@ static void finish_upload(struct session *session)
 	ack->is_pending = true;
 	session->upload = NULL;
 	/* The next request may well be about this binary. */
-	session->awaits_upload = true;
+	session->awaits_file = true;
 	uploader_submit(session->context->shared->uploader, ack);
 }
 
@@ -439,18 +453,25 @@ void session_end(struct session *session, enum session_end why, struct word rest
 	notify_flush_timer(session);
 }
 
-struct session *session_receive(struct ack *ack)
+struct session *session_receive(struct ingest_context *context, struct ack *ack)
 {
 	struct session *session = ack->session;
 
-	count_status(ack);
+	if (ack->batch) {
+		if (session)
+			session->waiting_records -= ack->records;
+		batch_admit(ack);
+		flush_timer_request(flusher_timer(context->shared->batches));
+		return session;
+	}
+	count_status(context->shared, ack);
 	ack->is_pending = false;
 	if (!session) {
 		ack_free(ack);
 		return NULL;
 	}
-	if (ack->kind == ACK_UPLOAD)
-		session->awaits_upload = false;
+	if (ack->kind == ACK_UPLOAD || ack->kind == ACK_HAVE)
+		session->awaits_file = false;
 	if (ack->kind == ACK_STREAM)
 		stream_receive(&session->stream, ack);
 	write_ready_replies(session);
@@ -460,7 +481,8 @@ struct session *session_receive(struct ack *ack)
 
 bool session_wants_input(const struct session *session)
 {
-	return session->state < SESSION_ENDED && !session->awaits_upload &&
+	return session->state < SESSION_ENDED && !session->awaits_file &&
+	       session->waiting_records < MAX_WAITING_RECORDS &&
 	       throttle_may_request(&session->context->throttle, session->owed_count,
 				    session->replies.length);
 }

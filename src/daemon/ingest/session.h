@@ -36,7 +36,8 @@ struct session {
 
 	struct ack_list owed; /* by in_session */
 	size_t owed_count;
-	bool awaits_upload;
+	uint64_t waiting_records; /* in batches whose tokens are being looked up */
+	bool awaits_file;	  /* a HAVE or an UPLOAD is pending */
 	/* What the flush timer of batches has been told, and has yet to be. */
 	enum sender_state sender_state;
 	bool needs_flush;
@@ -55,7 +56,7 @@ size_t session_feed(struct session *session, const char *data, size_t length, bo
 void session_end(struct session *session, enum session_end why, struct word rest);
 
 /* Takes back a completed ack. Returns its session, or NULL if that is gone. */
-struct session *session_receive(struct ack *ack);
+struct session *session_receive(struct ingest_context *context, struct ack *ack);
 
 /* False after the end, and while too many replies are owed or unsent. */
 bool session_wants_input(const struct session *session);

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/thread.h"
 #include "daemon/files/accept.h"
+#include "daemon/ingest/ack_worker.h"
 
 enum {
 	/* An upload has the time of a batch, and as much again as it takes at this rate. */
@@ -12,13 +12,8 @@ enum {
 
 struct uploader {
 	struct store *store;
-	struct thread thread;
+	struct ack_worker *worker;
 	_Atomic uint64_t open_uploads;
-
-	pthread_mutex_t lock; /* a leaf, over what follows */
-	pthread_cond_t changed;
-	struct ack_list queue;
-	bool is_stopping;
 };
 
 struct upload {
@@ -98,41 +93,22 @@ void upload_close(struct upload *upload)
 
 void uploader_submit(struct uploader *uploader, struct ack *ack)
 {
-	pthread_mutex_lock(&uploader->lock);
-	STAILQ_INSERT_TAIL(&uploader->queue, ack, in_worker);
-	pthread_cond_signal(&uploader->changed);
-	pthread_mutex_unlock(&uploader->lock);
+	ack->binary = ack->upload->id;
+	ack_worker_submit(uploader->worker, ack);
 }
 
-/* Returns NULL once it is stopped and has nothing left. */
-static struct ack *await_ack(struct uploader *uploader)
+static void accept_uploads(struct store *store, struct ack_list *acks)
 {
-	struct ack *ack;
-
-	pthread_mutex_lock(&uploader->lock);
-	while (STAILQ_EMPTY(&uploader->queue) && !uploader->is_stopping)
-		pthread_cond_wait(&uploader->changed, &uploader->lock);
-	ack = ack_list_pop(&uploader->queue);
-	pthread_mutex_unlock(&uploader->lock);
-	return ack;
-}
-
-static void *run_uploader(void *argument)
-{
-	struct uploader *uploader = argument;
-
-	for (struct ack *ack = await_ack(uploader); ack; ack = await_ack(uploader)) {
+	for (struct ack *ack = ack_list_pop(acks); ack; ack = ack_list_pop(acks)) {
 		struct upload *upload = ack->upload;
 		struct diag diag;
-		int ret = accept_file(uploader->store, &upload->file, &upload->id, upload->name,
-				      &diag);
+		int ret = accept_file(store, &upload->file, &upload->id, upload->name, &diag);
 
 		upload_close(upload);
 		ack->upload = NULL;
 		ack_set_error(ack, MIN(ret, 0), &diag);
 		ack_complete(ack);
 	}
-	return NULL;
 }
 
 int uploader_start(struct store *store, struct uploader **out, struct diag *diag)
@@ -143,10 +119,7 @@ int uploader_start(struct store *store, struct uploader **out, struct diag *diag
 	if (!uploader)
 		return diag_nomem(diag);
 	uploader->store = store;
-	pthread_mutex_init(&uploader->lock, NULL);
-	thread_cond_init(&uploader->changed);
-	STAILQ_INIT(&uploader->queue);
-	ret = thread_start(&uploader->thread, "uploader", run_uploader, uploader, diag);
+	ret = ack_worker_start("uploader", accept_uploads, store, &uploader->worker, diag);
 	if (ret < 0) {
 		uploader_stop(uploader);
 		return ret;
@@ -159,11 +132,6 @@ void uploader_stop(struct uploader *uploader)
 {
 	if (!uploader)
 		return;
-	pthread_mutex_lock(&uploader->lock);
-	uploader->is_stopping = true;
-	pthread_cond_signal(&uploader->changed);
-	pthread_mutex_unlock(&uploader->lock);
-	thread_join(&uploader->thread);
-	pthread_cond_destroy(&uploader->changed);
+	ack_worker_stop(uploader->worker);
 	free(uploader);
 }

@@ -100,5 +100,5 @@ class AnyStore:
     def test_label_sets_are_limited(self):
         with self.start_store("max_label_sets = 2\n").ingest() as ingest:
             replies = [ingest.ask(batch(APP, records(1), f"label.host={host}")) for host in "abca"]
-        self.assertEqual([reply.split()[0] for reply in replies], ["OK", "OK", "ERROR", "OK"])
+        self.assertEqual([reply.split()[0] for reply in replies], ["OK", "OK", "RETRY", "OK"])
         self.assertIn("max_label_sets", replies[2])

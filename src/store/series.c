@@ -1,0 +1,57 @@
+#include "store/series.h"
+
+#define SELECT_SERIES "SELECT id, binary_id, labels, kind, event FROM series "
+
+static void take_series(struct sql *sql, const struct labels *wanted, struct store_series_list *out)
+{
+	while (sql_next(sql)) {
+		struct store_series series = { .id = sql_get_int(sql, 0) };
+		struct labels labels;
+
+		sql_copy_text(sql, 2, labels.text, sizeof(labels.text));
+		if (wanted && !labels_match(&labels, wanted))
+			continue;
+		sql_copy_text(sql, 1, series.key.binary.text, sizeof(series.key.binary.text));
+		series.key.kind = (uint8_t)sql_get_int(sql, 3);
+		sql_copy_text(sql, 4, series.key.event, sizeof(series.key.event));
+		series.labels = strdup(labels.text);
+		if (!series.labels || vec_push(out, series) < 0) {
+			free(series.labels);
+			sql_allocated(sql, false);
+		}
+	}
+}
+
+struct labels series_wanted_labels(struct sql *sql, const struct store_selection *selection)
+{
+	struct labels wanted = { 0 };
+
+	if (selection->labels && !sql->error)
+		sql_check(sql, labels_parse(selection->labels, &wanted, sql->diag));
+	return wanted;
+}
+
+void series_select(struct sql *sql, const struct store_selection *selection,
+		   struct store_series_list *out)
+{
+	struct labels wanted = series_wanted_labels(sql, selection);
+
+	sql_query(sql,
+		  SELECT_SERIES "WHERE binary_id BETWEEN $1 AND $2"
+				" ORDER BY binary_id, labels, kind, event",
+		  SELECTED_IDS(selection));
+	take_series(sql, &wanted, out);
+}
+
+void series_select_ids(struct sql *sql, struct id_list *ids, struct store_series_list *out)
+{
+	sql_query(sql, SELECT_SERIES "WHERE id = ANY($1)", id_list_value(ids));
+	take_series(sql, NULL, out);
+}
+
+void store_series_list_free(struct store_series_list *list)
+{
+	vec_foreach (series, list)
+		free(series->labels);
+	vec_free(list);
+}

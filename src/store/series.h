@@ -1,0 +1,16 @@
+/* series.h - the rows of the table `series`. The calls fail their transaction. */
+#pragma once
+
+#include "store/id_list.h"
+#include "store/internal.h"
+
+/* What a label set must match to be in @selection. */
+struct labels series_wanted_labels(struct sql *sql, const struct store_selection *selection);
+
+/* Appends, ordered by binary, labels, kind and event. Times are not looked at, and totals stay
+ * zero. */
+void series_select(struct sql *sql, const struct store_selection *selection,
+		   struct store_series_list *out);
+
+/* The same in any order. */
+void series_select_ids(struct sql *sql, struct id_list *ids, struct store_series_list *out);
