@@ -409,6 +409,20 @@ uint32_t image_symbol_count(const struct image *image)
 	return count;
 }
 
+uint64_t image_symbol_value(const struct image *image, const char *name)
+{
+	const struct section *table = image->symbol_table;
+
+	for (uint32_t i = 0; i < symbol_table_count(table); i++) {
+		Elf64_Sym entry = symbol_table_entry(table, i);
+
+		if (ELF64_ST_BIND(entry.st_info) != STB_LOCAL &&
+		    strcmp(image_string(image, table->link, entry.st_name), name) == 0)
+			return entry.st_value;
+	}
+	return 0;
+}
+
 bool image_has_local_symbols(const struct image *image)
 {
 	for (uint32_t i = 0; i < symbol_table_count(image->symbol_table); i++)

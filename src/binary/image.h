@@ -66,6 +66,9 @@ uint64_t image_code_hash(const struct image *image);
 /* How many things its own symbol table names. The fewer, the more of it was stripped. */
 uint32_t image_symbol_count(const struct image *image);
 
+/* The value of a global symbol in its own table, or 0. It reads the whole table. */
+uint64_t image_symbol_value(const struct image *image, const char *name);
+
 /* Whether the table names a static function, as it does unless `strip -x` has been at it. */
 bool image_has_local_symbols(const struct image *image);
 

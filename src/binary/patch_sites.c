@@ -38,9 +38,8 @@ struct entries {
 
 static uint64_t address_of(const struct binary *binary, const char *name)
 {
-	const struct symbol *symbol = namesakes_next((struct namesakes[]){
-		symbols_named(binary, name),
-	});
+	struct namesakes namesakes = symbols_named(binary, name);
+	const struct symbol *symbol = namesakes_next(&namesakes);
 
 	return symbol ? symbol->address : 0;
 }
@@ -107,18 +106,32 @@ static int add_sites(const struct image *image, const struct entries *entries,
 	return 0;
 }
 
-static int read_table(const struct binary *binary, const struct site_table *table,
-		      struct patch_sites *out)
+/* A table that the kernel lacks has no entries. */
+static struct entries find_entries(const struct binary *binary, const struct site_table *table)
 {
 	uint64_t start = address_of(binary, table->start), stop = address_of(binary, table->stop);
 	const struct section *section = image_section_at(binary->image, start);
-	struct entries entries = { .table = table, .address = start, .size = stop - start };
 
 	if (!start || !section || !section->bytes ||
-	    entries.size > section->address + section->size - start)
-		return 0;
-	entries.bytes = section->bytes + (start - section->address);
-	return add_sites(binary->image, &entries, out);
+	    stop - start > section->address + section->size - start)
+		return (struct entries){ .table = table };
+	return (struct entries){ table, section->bytes + (start - section->address), start,
+				 stop - start };
+}
+
+/* After a fault, the kernel may resume at an entry's second address. BOLT starts a block there. */
+static int add_fixups(const struct binary *binary)
+{
+	static const struct site_table table = { .start = "__start___ex_table",
+						 .stop = "__stop___ex_table",
+						 .forms = { { 12, 0 } } };
+	struct entries entries = find_entries(binary, &table);
+
+	for (uint64_t at = 0; at + table.forms->bytes <= entries.size; at += table.forms->bytes)
+		if (vec_push(&binary->state->entry_symbols,
+			     read_address(&entries, at + sizeof(int32_t))) < 0)
+			return -ENOMEM;
+	return 0;
 }
 
 DEFINE_RISING_ORDER(compare_sites, struct patch_site, address)
@@ -149,15 +162,18 @@ int patch_sites_read(const struct binary *binary, struct patch_sites *out)
 	uint64_t length = address_of(binary, "__static_call_text_end") - start;
 	struct patch_site trampolines = { .address = start, .length = (uint32_t)length };
 
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		if (read_table(binary, &tables[i], out) < 0)
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		struct entries entries = find_entries(binary, &tables[i]);
+
+		if (add_sites(binary->image, &entries, out) < 0)
 			return -ENOMEM;
+	}
 	if (start && length <= INT32_MAX && vec_push(out, trampolines) < 0)
 		return -ENOMEM;
 	merge_overlaps(out);
 	out->entry_start = address_of(binary, "__entry_text_start");
 	out->entry_end = address_of(binary, "__entry_text_end");
-	return 0;
+	return add_fixups(binary);
 }
 
 const struct patch_site *patch_site_at(const struct binary *binary, uint64_t address)

@@ -31,7 +31,8 @@ struct patch_sites {
 	uint64_t entry_start, entry_end; /* the code where interrupts and exceptions arrive */
 };
 
-/* Needs the binary's symbols. 0 or -ENOMEM. */
+/* Needs the binary's symbols. Also adds the fixups of its exception table to its entry points. 0 or
+ * -ENOMEM. */
 int patch_sites_read(const struct binary *binary, struct patch_sites *out);
 
 /* The site that holds @address, or NULL. */

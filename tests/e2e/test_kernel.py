@@ -59,6 +59,7 @@ table keys, __start___jump_table, __stop___jump_table, .long .Lkey - ., .Lslow -
 table calls, __start_static_call_sites, __stop_static_call_sites, .long .Lstatic_call - ., 0
 table retpolines, __retpoline_sites, __retpoline_sites_end, .long .Lretpoline - .
 table returns, __return_sites, __return_sites_end, .long .Lreturn - .
+table faults, __start___ex_table, __stop___ex_table, .long .Lafter - ., .Ltest - ., 0
 table ftrace, __start_mcount_loc, __stop_mcount_loc, .quad .Lfentry
     .section .rodata.alternatives, "a"
     .globl __alt_instructions, __alt_instructions_end
@@ -88,7 +89,12 @@ __start___jump_table: .long .Lkey - ., .Lslow - ., 0, 0
 __stop___jump_table:
 """
 
-SCRIPT = "SECTIONS {{ . = {:#x}; .head.text : {{ *(.head.text) }} .text : {{ *(.text*) }} .rodata : {{ *(.rodata*) }} }}"
+SCRIPT = """SECTIONS {{
+    . = {:#x};
+    .head.text : {{ *(.head.text) }}
+    .text : {{ *(.text*) }}
+    .rodata : {{ *(.rodata*) }}
+}}"""
 
 
 class Kernel:
@@ -140,6 +146,7 @@ class Kernels(harness.TestCase):
             self.assertEqual(got["work", key, "work", slow], 1)
             self.assertEqual(got["work", key, "work", key + 5], 1)
             self.assertEqual(got["work", kernel.static_call - kernel.work, "leaf", 0], 1)
+            self.assertEqual(got["work", kernel.after - kernel.work, "work", kernel.test - kernel.work], 1)
             self.assertFalse([edge for edge in got if edge[0] == "work" and edge[2] in ("caller", "interrupt")])
             self.assertNotIn(("work", kernel.alternative - kernel.work, "work", kernel.after - kernel.work), got)
 
@@ -200,7 +207,7 @@ class Kernels(harness.TestCase):
         cache.mkdir(parents=True)
         shutil.copy(kernel.elf, cache / "elf")
         summary = daemon.lbrctl("push", data, env={"HOME": self.tmp}).stderr
-        self.assertEqual([counted(summary, each) for each in ("kept", "in kernel modules", "in the kernel")], [17, 1, 2])
+        self.assertEqual([counted(summary, each) for each in ("kept", "in kernel mod", "in the kernel")], [17, 1, 2])
         stored = daemon.lbrctl("export", "vmlinux", "--format", "preagg").text
         addresses = {int(word, 16) for word in re.findall(r"\b[0-9a-f]{16}\b", stored)}
         self.assertLessEqual(addresses, {*range(kernel.text, kernel.iret + 1), 2**64 - 1})
@@ -209,9 +216,11 @@ class Kernels(harness.TestCase):
         self.assertIn(f"{kernel.key:x}", daemon.lbrctl("annotate", "vmlinux", "work").text)
 
     def test_functions_at_kernel_addresses_have_the_names_of_perf2bolt(self):
-        source = "static int __attribute__((noipa)) f(int x) { return x & 1 ? x * 7 : 3; } void work(void) { for (int i = 0;;) i += f(i); }"
-        elf = fixtures.build("image", {"k.c": source, "script.h": SCRIPT.format(0xFFFF800080000000)}, fixtures.AARCH64_GCC,
-                             "-nostdlib", "-static", "-Wl,-T,script.h,--build-id=none,-e,work", relocs=False).elf
+        sources = {"k.c": """static int __attribute__((noipa)) f(int x) { return x & 1 ? x * 7 : 3; }
+                             void work(void) { for (int i = 0;;) i += f(i); }""",
+                   "script.h": SCRIPT.format(0xFFFF800080000000)}
+        elf = fixtures.build("image", sources, fixtures.AARCH64_GCC, "-nostdlib", "-static",
+                             "-Wl,-T,script.h,--build-id=none,-e,work", relocs=False).elf
         traces = self.write("k.preagg", run(fixtures.TOOLS / "make-traces", elf).stdout)
         self.assertSameLines(lbrctl("convert", elf, "-p", traces).stdout, bolt.perf2bolt(elf, traces))
 

@@ -88,7 +88,8 @@ class Symbols(Case):
         for damaged in (packed[:-40], b"no xz", run("xz", input=b"no ELF").stdout):
             run("objcopy", f"--update-section=.gnu_debugdata={self.write('damaged', damaged)}", stripped)
             self.assertIn(".gnu_debugdata", lbrctl("convert", stripped, "-p", program.exact, status=1).stderr)
-            self.assertSameLines(lbrctl("convert", stripped, "--symbols", program.elf, "-p", program.exact).stdout, want)
+            completed = lbrctl("convert", stripped, "--symbols", program.elf, "-p", program.exact)
+            self.assertSameLines(completed.stdout, want)
 
     def test_the_fuller_table_wins_in_convert(self):
         program = fixtures.machine(relocs=False)
@@ -197,7 +198,8 @@ class MovedText(Case):
         for flag, memory, head, tail in (("-pie", "anon", 0, 0), ("-no-pie", "memfd", 0, 0), ("-pie", "memfd", 2, 0),
                                          ("-pie", "anon", 0, 3), ("-no-pie", "anon", 1, 1)):
             elf = fixtures.build("mover", {"mover.c": MOVER}, "gcc", "-O1", "-fno-toplevel-reorder", flag).elf
-            hot, size = (int(word, 16) for word in re.search(r"^hot T (.*)", run("nm", "-P", elf).text, re.M)[1].split())
+            symbol = re.search(r"^hot T (.*)", run("nm", "-P", elf).text, re.M)[1]
+            hot, size = (int(word, 16) for word in symbol.split())
             command = [elf, memory, str(head), str(tail)]
             with self.subTest(command=command[1:], flag=flag):
                 run(*record, *command, "20000000")
