@@ -30,6 +30,7 @@ static const struct shape shapes[128] = {
 	['r'] = { "r FROM TO COUNT", TRACE_BRANCHES, FROM, 2, false, TRACE_EXTERNAL_RETURN, 0 },
 	['S'] = { "S ADDRESS COUNT", TRACE_SAMPLES, FROM, 1, false, 0, 0 },
 	['M'] = { "M INSTRUCTION ADDRESS COUNT", TRACE_MEMORY, FROM, 2, false, 0, 0 },
+	['O'] = { "O BRANCH NEXT COUNT", TRACE_OUTCOMES, FROM, 2, false, 0, 0 },
 };
 
 struct record {
@@ -254,11 +255,11 @@ static bool is_listed(struct parser_name *const *names, size_t count,
 }
 
 /* Lists the binaries that the record counts for. The data that an instruction touched does not
- * make a memory sample another binary's. */
+ * make a memory sample another binary's, nor does an outcome's target. */
 static size_t list_binaries(const struct parser *parser, const struct record *record,
 			    struct parser_name **out)
 {
-	int slots = record->shape->kind == TRACE_MEMORY ? TO : SLOTS;
+	int slots = trace_kind_is_auxiliary(record->shape->kind) ? TO : SLOTS;
 	size_t count = 0;
 
 	for (int slot = 0; slot < slots; slot++) {
@@ -335,7 +336,7 @@ int parser_refuse_word(struct word word, struct diag *diag)
 {
 	if (memchr(word.text, '\0', word.length))
 		return diag_fail(diag, -EINVAL, "this is binary data or UTF-16, not UTF-8 text");
-	return diag_fail(diag, -EINVAL, "'%.*s' starts no record (T, R, B, F, f, r, S, M or E)",
+	return diag_fail(diag, -EINVAL, "'%.*s' starts no record (T, R, B, F, f, r, S, M, O or E)",
 			 WORD_QUOTE(word));
 }
 

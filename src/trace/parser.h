@@ -20,7 +20,7 @@ enum {
 struct parser_name {
 	struct id id; /* empty if the prefix is no id */
 	/* Where its traces of each kind go, once that is known. */
-	struct trace_list *lists[TRACE_MEMORY + 1];
+	struct trace_list *lists[TRACE_OUTCOMES + 1];
 	uint64_t event_serial; /* that of the event whose samples `lists` takes */
 };
 

@@ -298,9 +298,13 @@ static char *put_branch(char *at, const struct trace *trace, enum preagg_dialect
 
 static char *put_sample(char *at, const struct trace *trace, enum trace_kind kind)
 {
-	*at++ = kind == TRACE_MEMORY ? 'M' : 'S';
+	static const char letters[] = {
+		[TRACE_SAMPLES] = 'S', [TRACE_MEMORY] = 'M', [TRACE_OUTCOMES] = 'O'
+	};
+
+	*at++ = letters[kind];
 	at = put_address(at, trace->from);
-	if (kind == TRACE_MEMORY)
+	if (kind != TRACE_SAMPLES)
 		at = put_address(at, trace->to);
 	return put_count(at, trace->count);
 }
@@ -308,7 +312,7 @@ static char *put_sample(char *at, const struct trace *trace, enum trace_kind kin
 void preagg_write(const struct trace_key *key, const struct trace *traces, size_t count,
 		  enum preagg_dialect dialect, struct writer *out)
 {
-	if (key->kind == TRACE_MEMORY && dialect == PREAGG_PERF2BOLT)
+	if (trace_kind_is_auxiliary(key->kind) && dialect == PREAGG_PERF2BOLT)
 		return;
 	if (key->event[0])
 		writer_printf(out, "E %s\n", key->event);

@@ -32,7 +32,7 @@ int preagg_read(const struct preagg_source *source, struct trace_set *set,
 
 enum preagg_dialect {
 	/* What perf2bolt-22 reads. A run's mispredicts go on a B record with count 0, and memory
-	 * samples are left out. */
+	 * samples and outcomes are left out. */
 	PREAGG_PERF2BOLT,
 	/* What lbrd reads: one record for each trace. */
 	PREAGG_LBRD,

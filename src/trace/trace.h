@@ -19,7 +19,16 @@ enum trace_kind {
 	TRACE_SAMPLES,
 	/* The instruction at `from` touched the data at `to`; `branch` is 0. */
 	TRACE_MEMORY,
+	/* The branch at `from` was about to go to `to`, as the registers of a plain sample showed.
+	 * That is the next instruction if it was not to be taken. `branch` is 0. */
+	TRACE_OUTCOMES,
 };
+
+/* Whether traces of this kind only add to a profile that branches or plain samples make. */
+static inline bool trace_kind_is_auxiliary(enum trace_kind kind)
+{
+	return kind == TRACE_MEMORY || kind == TRACE_OUTCOMES;
+}
 
 /* The key is (branch, from, to). Counts are at most COUNT_MAX. */
 struct trace {

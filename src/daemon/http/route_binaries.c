@@ -8,6 +8,7 @@ static const char *const kind_names[] = {
 	[TRACE_BRANCHES] = "branches",
 	[TRACE_SAMPLES] = "samples",
 	[TRACE_MEMORY] = "memory",
+	[TRACE_OUTCOMES] = "outcomes",
 };
 
 static json_t *json_time(const struct store_totals *totals, int64_t when)
