@@ -1,5 +1,4 @@
 liblbrd_a_SOURCES += \
-	%D%/flow.c %D%/flow.h \
 	%D%/flow_graph.c %D%/flow_graph.h \
 	%D%/infer.h \
 	%D%/markov.c %D%/markov.h \

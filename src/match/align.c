@@ -25,6 +25,9 @@ static const struct pass {
 	{ 0.6F, false }, { 0.4F, true },  { 0.45F, false },
 };
 
+/* The last pass gives up partners that never ran for ones that did; see relieve_idle(). */
+static const struct pass relief = { 0.5F, false };
+
 /* Pairs of keys and nodes, sorted. */
 VEC_STRUCT(key_index, struct sort_pair);
 
@@ -54,6 +57,30 @@ struct choice {
 	float runner_up;
 };
 
+const struct arc *align_old_arc(const struct graph *graphs, const struct arc *arc)
+{
+	const struct graph *old = &graphs[OLD], *new = &graphs[NEW];
+	const struct node *from = &new->nodes.items[arc->from], *partner;
+	uint32_t way = (uint32_t)(arc - new->arcs.items) - from->arcs.first, to;
+
+	if (from->partner == NODE_NONE)
+		return NULL;
+	partner = &old->nodes.items[from->partner];
+	if (from->shape == SHAPE_DECISION && partner->shape == SHAPE_DECISION)
+		return &old->arcs.items[partner->arcs.first + (way ^ from->is_crossed)];
+	if (from->shape != SHAPE_SWITCH)
+		return NULL;
+	to = new->nodes.items[arc->to].partner;
+	if (to != NODE_NONE)
+		return graph_arc(old, from->partner, to);
+	/* A trivial case goes by where it lands, if the old switch gets there by one way only. */
+	to = new->nodes.items[graph_landing(new, arc)].partner;
+	if (to == NODE_NONE || old->nodes.items[to].sources.count != 1)
+		return NULL;
+	arc = &old->arcs.items[old->sources.items[old->nodes.items[to].sources.first]];
+	return arc->from == from->partner ? arc : NULL;
+}
+
 static bool is_open(const struct aligner *aligner, enum side side, uint32_t index)
 {
 	const struct node *node = &aligner->graphs[side].nodes.items[index];
@@ -61,7 +88,9 @@ static bool is_open(const struct aligner *aligner, enum side side, uint32_t inde
 	if (node->flags & NODE_TRIVIAL)
 		return false;
 	if (side == OLD && !aligner->pass->is_exclusive)
-		return true;
+		return aligner->pass != &relief || node->count > 0;
+	if (aligner->pass == &relief)
+		return !align_partner_ran(aligner->graphs, node);
 	return node->partner == NODE_NONE && (side == NEW || index < aligner->own_count);
 }
 
@@ -224,14 +253,30 @@ static uint32_t dequeue(struct aligner *aligner)
 	return index;
 }
 
+static void enqueue_busy_ways(struct aligner *aligner, const struct node *node)
+{
+	const struct graph *graph = &aligner->graphs[NEW];
+
+	slice_foreach (arc, graph->arcs, node->arcs) {
+		const struct arc *old = align_old_arc(aligner->graphs, arc);
+
+		if (node->shape == SHAPE_STRAIGHT || (old && old->count > 0))
+			enqueue(aligner, graph_landing(graph, arc));
+	}
+}
+
 static void consider(struct aligner *aligner, uint32_t index)
 {
 	struct graph *graph = &aligner->graphs[NEW];
 	struct node *node = &graph->nodes.items[index];
 	struct choice choice = choose(aligner, OLD, index);
 
-	if (choice.similarity.score < aligner->pass->min_score)
+	if (choice.similarity.score < aligner->pass->min_score) {
+		if (aligner->pass == &relief && node->shape == SHAPE_STRAIGHT &&
+		    graph->nodes.items[node->fork].shape != SHAPE_STRAIGHT)
+			enqueue(aligner, node->fork);
 		return;
+	}
 	if (aligner->pass->is_exclusive) {
 		struct choice back;
 
@@ -247,6 +292,10 @@ static void consider(struct aligner *aligner, uint32_t index)
 	node->is_exclusive = aligner->pass->is_exclusive;
 	node->is_ambiguous = !is_clear(&choice);
 	node->is_crossed = choice.similarity.is_crossed;
+	if (aligner->pass == &relief) {
+		enqueue_busy_ways(aligner, node);
+		return;
+	}
 	visit_after(graph, index, enqueue, aligner);
 	visit_before(graph, index, enqueue, aligner);
 	enqueue(aligner, similarity_beside(graph, index, 1));
@@ -314,6 +363,24 @@ static int promote(struct graph *graphs, uint32_t own_count)
 	return 0;
 }
 
+/*
+ * A routine often holds copies of some code, such as one loop for each value of a constant, of
+ * which only one ran. They are easily confused. So where a way that was busy now leads to a node
+ * whose partner never ran, the node looks for one that is alike and did.
+ */
+static int relieve_idle(struct aligner *aligner)
+{
+	aligner->pass = &relief;
+	vec_foreach (node, &aligner->graphs[NEW].nodes)
+		if (align_partner_ran(aligner->graphs, node))
+			enqueue_busy_ways(aligner, node);
+	if (aligner->waiting && make_index(aligner, OLD, &aligner->shared_index) < 0)
+		return -ENOMEM;
+	while (aligner->waiting)
+		consider(aligner, dequeue(aligner));
+	return 0;
+}
+
 /* Judges each pair again, now that its neighbours have their partners too. */
 static void review(struct graph *graphs)
 {
@@ -330,7 +397,7 @@ static void review(struct graph *graphs)
 	}
 }
 
-int align(struct graph *graphs, uint32_t own_count)
+int align(struct graph *graphs, uint32_t own_count, enum trace_kind kind)
 {
 	struct aligner aligner = { .graphs = graphs, .own_count = own_count };
 	int ret = -ENOMEM;
@@ -344,8 +411,11 @@ int align(struct graph *graphs, uint32_t own_count)
 	for (aligner.pass = passes; aligner.pass < passes + ARRAY_SIZE(passes); aligner.pass++)
 		if (run_pass(&aligner) < 0)
 			goto out;
-	ret = promote(graphs, own_count);
+	if (promote(graphs, own_count) < 0 ||
+	    (kind == TRACE_BRANCHES && relieve_idle(&aligner) < 0))
+		goto out;
 	review(graphs);
+	ret = 0;
 out:
 	vec_free(&aligner.shared_index);
 	vec_free(&aligner.indices[OLD]);

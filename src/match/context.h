@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/parallel.h"
+#include "infer/solver.h"
 #include "match/old_profile.h"
 
 /* What a function of the new profile should add up to. */
@@ -15,10 +16,17 @@ struct outcome {
 	double executed_bytes;
 };
 
+/* How much of a changed routine was found again, from 0 to 1. */
+struct likeness {
+	float blocks;	/* the share of its counts that lies on blocks with a partner */
+	float branches; /* the share of its branches' counts whose odds are trusted */
+};
+
 struct match_worker {
 	const struct match_context *match;
 	struct token_memo *memo;
 	struct graph graphs[SIDE_COUNT];
+	struct solver solver;	/* with the flow graph of the new routine */
 	struct edge_list edges; /* whose places index the new binary's functions */
 	VEC(struct outcome) outcomes;
 	bool is_out_of_memory;
@@ -29,7 +37,7 @@ struct match_context {
 	struct pairing pairing;
 	/* By old function: the new one with the same code and blocks, or FUNCTION_NONE. */
 	uint32_t *twins;
-	float *matched_shares; /* by old head: how much of its count lies on matched blocks */
+	struct likeness *likenesses; /* by old head */
 	struct match_worker workers[PARALLEL_MAX_WORKERS];
 };
 
@@ -76,7 +84,7 @@ void emit_branches(struct match_worker *worker);
 void emit_samples(struct match_worker *worker);
 
 /* rebuild.c: writes a profile for the partner of the old routine @head. 0 or -ENOMEM. */
-int rebuild_pair(struct match_worker *worker, uint32_t head, float *matched_share);
+int rebuild_pair(struct match_worker *worker, uint32_t head, struct likeness *likeness);
 
 /* Writes one for the new routine @head, which had none and is called @entries times. Its code may
  * have come out of the @donor_count old routines in @donors. 0 or -ENOMEM. */

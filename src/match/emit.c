@@ -1,6 +1,6 @@
 /* emit.c - a new graph's counts as the edges that a run of the new build would have left. */
+#include "match/align.h"
 #include "match/context.h"
-#include "match/infer.h"
 
 enum {
 	/* How far the search for an indirect site's old self goes. */
@@ -27,7 +27,7 @@ static struct place place_in(const struct graph *graph, uint32_t node, uint32_t 
 static void emit_arc(struct match_worker *worker, const struct arc *arc)
 {
 	const struct graph *graph = &worker->graphs[NEW];
-	const struct arc *old = infer_old_arc(worker->graphs, arc);
+	const struct arc *old = align_old_arc(worker->graphs, arc);
 	double rate = old && old->count > 0 && arc->is_taken ? old->mispreds / old->count : 0;
 
 	if (arc->to != NODE_NONE)

@@ -12,11 +12,12 @@ enum {
 /* Reads one block after another. */
 struct reader {
 	struct graph *graph;
+	const struct flow_graph *flow;
+	uint32_t first_node;
 	const struct pairing *pairing;
 	enum side side;
 	uint32_t head;
 	struct token_memo *memo;
-	const struct member *member;
 	struct walk walk;
 	bool is_out_of_memory;
 };
@@ -25,10 +26,10 @@ struct reader {
 struct reading {
 	struct node *node;
 	uint32_t index;
-	const struct block *block;
+	uint32_t next_call, end_call; /* of the flow graph's */
 	uint64_t hashes[LEVEL_COUNT];
 	uint32_t previous[LEVEL_COUNT];
-	bool has_substance, has_condition, is_inverse, has_ended;
+	bool has_substance;
 };
 
 uint32_t graph_node_at(const struct graph *graph, struct place place)
@@ -63,11 +64,18 @@ static void add_key(struct reader *reader, struct node *node, uint64_t key)
 		node->keys.count++;
 }
 
-static void add_arc(struct reader *reader, struct reading *reading, uint32_t to, uint32_t offset,
-		    bool is_taken)
+static void add_arc(struct reader *reader, struct reading *reading, const struct flow_edge *edge,
+		    uint32_t offset)
 {
-	if (vec_push(&reader->graph->arcs,
-		     (struct arc){ reading->index, to, offset, is_taken, 0, 0 }) < 0)
+	struct arc arc = {
+		.from = reading->index,
+		.to = edge->to == FLOW_OUTSIDE ? NODE_NONE : reader->first_node + edge->to - 1,
+		.offset = offset,
+		.edge = (uint32_t)(edge - reader->flow->edges.items),
+		.is_taken = edge->kind != FLOW_FALL_THROUGH,
+	};
+
+	if (vec_push(&reader->graph->arcs, arc) < 0)
 		reader->is_out_of_memory = true;
 	else
 		reading->node->arcs.count++;
@@ -124,40 +132,6 @@ static void read_token(struct reader *reader, struct reading *reading, struct to
 	reading->has_substance = true;
 }
 
-static void read_direct(struct reader *reader, struct reading *reading,
-			const struct instruction *instruction, uint64_t label)
-{
-	const struct function *function = reader->walk.function;
-	uint64_t offset = instruction->reference - function->address;
-	struct place place = { reader->member->function, (uint32_t)offset };
-	uint32_t to;
-
-	if (offset >= function->max_size)
-		place = code_place(reader->walk.binary, instruction->reference);
-	else if (offset >= function->size || (offset && instruction->kind == INSN_CALL))
-		return; /* into the padding, or a call that only pushes an address */
-	to = instruction->kind == INSN_CALL ? NODE_NONE : graph_node_at(reader->graph, place);
-	if (to == NODE_NONE)
-		add_site(reader, reading, instruction, place, label);
-	if (to != NODE_NONE || instruction->kind == INSN_CONDITIONAL)
-		add_arc(reader, reading, to, instruction->offset, true);
-	reading->has_condition |= instruction->kind == INSN_CONDITIONAL;
-	reading->has_ended = instruction->kind == INSN_JUMP;
-}
-
-static void read_table(struct reader *reader, struct reading *reading, uint32_t offset)
-{
-	const uint32_t *successors = reader->member->cfg->successors;
-	const struct block *block = reading->block;
-
-	if (block->flags & BLOCK_ENDS_IN_UNKNOWN_JUMP)
-		return;
-	for (uint32_t i = 0; i < block->successor_count; i++)
-		add_arc(reader, reading,
-			reader->member->first_node + successors[block->first_successor + i], offset,
-			true);
-}
-
 static void read_instruction(struct reader *reader, struct reading *reading,
 			     const struct instruction *instruction)
 {
@@ -174,42 +148,52 @@ static void read_instruction(struct reader *reader, struct reading *reading,
 	}
 	if (instruction->kind != INSN_JUMP || label)
 		read_token(reader, reading, token, label);
-	if (instruction->kind == INSN_CONDITIONAL) {
-		reading->node->question = token.question;
-		reading->is_inverse = token.is_inverse;
-	}
-	if (insn_is_direct(instruction->kind)) {
-		read_direct(reader, reading, instruction, label);
-		return;
+	if (reading->next_call < reading->end_call &&
+	    reader->flow->calls.items[reading->next_call].offset == instruction->offset) {
+		reading->next_call++;
+		add_site(reader, reading, instruction,
+			 code_place(reader->walk.binary, instruction->reference), label);
 	}
 	if (instruction->kind == INSN_INDIRECT_CALL || instruction->kind == INSN_INDIRECT_JUMP)
 		add_site(reader, reading, instruction, (struct place){ PLACE_EXTERNAL, 0 },
 			 label + token.hashes[LEVEL_FIELDS]);
-	if (instruction->kind == INSN_INDIRECT_JUMP)
-		read_table(reader, reading, instruction->offset);
 	reading->node->flags |= instruction->kind == INSN_TRAP ? NODE_COLD : 0;
-	reading->has_ended = insn_is_barrier(instruction->kind);
 }
 
-static void finish_node(struct reader *reader, struct reading *reading)
+static void read_edges(struct reader *reader, struct reading *reading,
+		       const struct flow_block *block)
+{
+	const struct flow_graph *flow = reader->flow;
+
+	flow_edge_foreach (edge, flow, block) {
+		if (edge->kind == FLOW_DISPATCH) {
+			if (!(reading->node->flags & NODE_UNKNOWN_JUMP))
+				flow_edge_foreach (onward, flow, &flow->blocks.items[edge->to])
+					if (onward->kind == FLOW_CASE)
+						add_arc(reader, reading, onward, edge->offset);
+		} else if (edge->kind != FLOW_JUMP || edge->to != FLOW_OUTSIDE) {
+			add_arc(reader, reading, edge, edge->offset);
+		}
+	}
+}
+
+static void finish_node(struct reader *reader, struct reading *reading,
+			const struct flow_block *block)
 {
 	struct node *node = reading->node;
-	struct arc *arcs;
+	struct arc *arcs = node->arcs.count ? &reader->graph->arcs.items[node->arcs.first] : NULL;
 
-	if (!reading->has_ended && (reading->block->flags & BLOCK_FALLS_THROUGH))
-		add_arc(reader, reading, reading->index + 1, reading->block->last, false);
-	if (node->arcs.count == 2 && reading->has_condition)
+	if (node->arcs.count == 2 && reader->flow->edges.items[arcs->edge].kind == FLOW_CONDITIONAL)
 		node->shape = SHAPE_DECISION;
 	else
 		node->shape = node->arcs.count > 1 ? SHAPE_SWITCH : (uint8_t)node->arcs.count;
-	arcs = node->arcs.count ? &reader->graph->arcs.items[node->arcs.first] : NULL;
-	if (node->shape == SHAPE_DECISION && reading->is_inverse) {
+	if (node->shape == SHAPE_DECISION && block->is_taken_on_no) {
 		struct arc taken = arcs[0];
 
 		arcs[0] = arcs[1];
 		arcs[1] = taken;
 	}
-	if (node->arcs.count == 1 && arcs->to != NODE_NONE && !reading->has_substance &&
+	if (arcs && node->arcs.count == 1 && arcs->to != NODE_NONE && !reading->has_substance &&
 	    !(node->flags & (NODE_START | NODE_LANDING_PAD)))
 		node->flags |= NODE_TRIVIAL;
 	if (!reader->memo)
@@ -222,34 +206,40 @@ static void finish_node(struct reader *reader, struct reading *reading)
 	add_key(reader, node, 0); /* for its context */
 }
 
-static void read_block(struct reader *reader, uint32_t index)
+static void read_block(struct reader *reader, const struct member *member, uint32_t number)
 {
-	const struct member *member = reader->member;
-	const struct block *block = &member->cfg->blocks[index];
 	struct graph *graph = reader->graph;
-	struct reading reading = { .node = &graph->nodes.items[member->first_node + index],
-				   .index = member->first_node + index,
-				   .block = block };
+	uint32_t index = member->first_node + number;
+	const struct flow_block *block =
+		&reader->flow->blocks.items[index - reader->first_node + 1];
+	uint8_t flags = member->cfg->blocks[number].flags;
+	struct reading reading = { .node = &graph->nodes.items[index],
+				   .index = index,
+				   .next_call = block->first_call,
+				   .end_call = block->first_call + block->call_count };
 	struct instruction instruction;
 
 	*reading.node = (struct node){
 		.place = { member->function, block->start },
-		.bytes = cfg_block_bytes(member->cfg, index),
+		.bytes = cfg_block_bytes(member->cfg, number),
 		.arcs.first = (uint32_t)graph->arcs.count,
 		.sites.first = (uint32_t)graph->sites.count,
 		.keys.first = (uint32_t)graph->keys.count,
-		.flags = (member->function == reader->head ? (index ? 0 : NODE_START) : NODE_COLD) |
-			 (block->flags & BLOCK_ENTRY ? NODE_ENTRY : 0) |
-			 (block->flags & BLOCK_LANDING_PAD ? NODE_LANDING_PAD : 0) |
-			 (block->flags & BLOCK_ENDS_IN_UNKNOWN_JUMP ? NODE_UNKNOWN_JUMP : 0),
+		.flags = (index == reader->first_node ? NODE_START : 0) |
+			 (block->flags & FLOW_IN_FRAGMENT ? NODE_COLD : 0) |
+			 (flags & BLOCK_ENTRY ? NODE_ENTRY : 0) |
+			 (flags & BLOCK_LANDING_PAD ? NODE_LANDING_PAD : 0) |
+			 (flags & BLOCK_ENDS_IN_UNKNOWN_JUMP ? NODE_UNKNOWN_JUMP : 0),
+		.question = block->question,
 		.partner = NODE_NONE,
 	};
-	reader->walk.offset = block->start;
-	while (!reading.has_ended && reader->walk.offset <= block->last &&
-	       code_next(&reader->walk, &instruction))
-		if (bitmap_has(member->cfg->instructions, instruction.offset))
+	for (uint32_t i = 0; i < block->insn_count; i++) {
+		reader->walk.offset = reader->flow->insns.items[block->first_insn + i].offset;
+		if (code_next(&reader->walk, &instruction))
 			read_instruction(reader, &reading, &instruction);
-	finish_node(reader, &reading);
+	}
+	read_edges(reader, &reading, block);
+	finish_node(reader, &reading, block);
 }
 
 static uint32_t follow_chain(const struct graph *graph, uint32_t index, bool only_trivial)
@@ -325,49 +315,49 @@ static void blend_contexts(struct graph *graph, struct slice arcs)
 	}
 }
 
-static int list_members(struct graph *graph, const struct binary *binary, uint32_t head)
+/* Also makes room for their nodes. */
+static int list_members(struct graph *graph, const struct flow_graph *flow)
 {
-	size_t count = graph->nodes.count;
+	size_t next = 1;
 
 	graph->members.count = 0;
-	routine_foreach (function, binary, head) {
-		const struct cfg *cfg = binary_cfg(binary, function);
+	while (next < flow->blocks.count && flow->blocks.items[next].function != FUNCTION_NONE) {
+		uint32_t function = flow->blocks.items[next].function;
+		struct member member = { function, (uint32_t)(graph->nodes.count + next - 1),
+					 binary_cfg(flow->binary, function) };
 
-		if (!cfg)
+		if (!member.cfg || vec_push(&graph->members, member) < 0)
 			return -ENOMEM;
-		if (!cfg->block_count && function == head)
-			return 0;
-		if (cfg->block_count &&
-		    vec_push(&graph->members, (struct member){ function, (uint32_t)count, cfg }) <
-			    0)
-			return -ENOMEM;
-		count += cfg->block_count;
+		next += member.cfg->block_count;
 	}
-	if (vec_reserve(&graph->nodes, count - graph->nodes.count) < 0)
+	if (vec_reserve(&graph->nodes, next - 1) < 0)
 		return -ENOMEM;
-	graph->nodes.count = count;
+	graph->nodes.count += next - 1;
 	return 0;
 }
 
-int graph_add(struct graph *graph, const struct pairing *pairing, enum side side, uint32_t head,
-	      struct token_memo *memo)
+int graph_add(struct graph *graph, const struct flow_graph *flow, const struct pairing *pairing,
+	      enum side side, struct token_memo *memo)
 {
-	const struct binary *binary = pairing->binaries[side];
-	struct reader reader = {
-		.graph = graph, .pairing = pairing, .side = side, .head = head, .memo = memo
-	};
+	const struct binary *binary = flow->binary;
 	struct slice nodes = { (uint32_t)graph->nodes.count, 0 };
 	struct slice arcs = { (uint32_t)graph->arcs.count, 0 };
+	struct reader reader = { .graph = graph,
+				 .flow = flow,
+				 .first_node = nodes.first,
+				 .pairing = pairing,
+				 .side = side,
+				 .memo = memo };
 
-	if (list_members(graph, binary, head) < 0)
+	if (list_members(graph, flow) < 0)
 		return -ENOMEM;
 	vec_foreach (member, &graph->members) {
-		reader.member = member;
+		reader.head = graph->members.items->function;
 		reader.walk = (struct walk){
 			binary, &binary->functions.items[member->function], 0, { 0 }
 		};
 		for (uint32_t i = 0; i < member->cfg->block_count; i++)
-			read_block(&reader, i);
+			read_block(&reader, member, i);
 	}
 	nodes.count = (uint32_t)graph->nodes.count - nodes.first;
 	arcs.count = (uint32_t)graph->arcs.count - arcs.first;

@@ -1,11 +1,11 @@
-/* graph.h - routines as graphs of blocks, with what alignment compares and inference fills in.
+/* graph.h - routines as alignment sees them: what each block of a flow graph does, and its partner.
  *
- * A jump between a function and its fragment is an arc like any other. An old graph may hold
- * several routines, which no arc joins.
+ * A node is a block that holds code. An arc is an edge, except that a jump through a table has an
+ * arc to each of its cases. An old graph may hold several routines, which no arc joins.
  */
 #pragma once
 
-#include "binary/cfg.h"
+#include "infer/flow_graph.h"
 #include "match/pairing.h"
 #include "match/token.h"
 
@@ -63,6 +63,7 @@ struct node {
 	bool has_lent;	   /* of an old node: it is some new node's partner, if not exclusively */
 	bool is_crossed;   /* this one's yes is the partner's no */
 	float confidence;  /* from 0 to 1 */
+	float trust;	   /* of an old decision: how far a new one has taken over its odds */
 
 	double count;
 	double arrivals; /* the part of the count that no arc brings */
@@ -71,6 +72,7 @@ struct node {
 struct arc {
 	uint32_t from, to; /* `to` is NODE_NONE for a conditional tail call */
 	uint32_t offset;   /* of the instruction that a profile names as the source */
+	uint32_t edge; /* in the routine's flow graph; for a case, the one out of its dispatch */
 	bool is_taken;
 	double count, mispreds;
 };
@@ -108,11 +110,11 @@ struct graph {
 };
 
 /*
- * Adds the routine @head, which adds no node if its blocks are unknown. Without @memo the nodes
- * get no keys, signatures or labels, and cannot be aligned. 0 or -ENOMEM.
+ * Adds the routine of @flow, whose block 1 becomes the first new node. Without @memo the nodes get
+ * no keys, signatures or labels, and cannot be aligned. 0 or -ENOMEM.
  */
-int graph_add(struct graph *graph, const struct pairing *pairing, enum side side, uint32_t head,
-	      struct token_memo *memo);
+int graph_add(struct graph *graph, const struct flow_graph *flow, const struct pairing *pairing,
+	      enum side side, struct token_memo *memo);
 
 /* The node that holds @place in the routine added last, or NODE_NONE. */
 uint32_t graph_node_at(const struct graph *graph, struct place place);

@@ -44,7 +44,7 @@ static int compare_routine(struct match_context *match, struct match_worker *wor
 static int carry_routine(struct match_context *match, struct match_worker *worker, uint32_t head)
 {
 	if (!is_copied(match, head))
-		return rebuild_pair(worker, head, &match->matched_shares[head]);
+		return rebuild_pair(worker, head, &match->likenesses[head]);
 	copy_routine(worker, head);
 	return 0;
 }
@@ -57,8 +57,8 @@ static int open_context(struct match_context *match, const struct profile *profi
 	worker_foreach (worker, match)
 		worker->match = match;
 	match->twins = reallocarray(NULL, count, sizeof(*match->twins));
-	match->matched_shares = calloc(count, sizeof(*match->matched_shares));
-	if (!match->twins || !match->matched_shares ||
+	match->likenesses = calloc(count, sizeof(*match->likenesses));
+	if (!match->twins || !match->likenesses ||
 	    old_profile_open(&match->old_profile, profile, old) < 0)
 		return -ENOMEM;
 	memset(match->twins, 0xff, count * sizeof(*match->twins)); /* FUNCTION_NONE */
@@ -73,13 +73,14 @@ static void close_context(struct match_context *match)
 		free(worker->memo);
 		graph_free(&worker->graphs[OLD]);
 		graph_free(&worker->graphs[NEW]);
+		solver_free(&worker->solver);
 		vec_free(&worker->edges);
 		vec_free(&worker->outcomes);
 	}
 	pairing_free(&match->pairing);
 	old_profile_close(&match->old_profile);
 	free(match->twins);
-	free(match->matched_shares);
+	free(match->likenesses);
 	free(match);
 }
 

@@ -36,7 +36,9 @@ struct match_report {
 	struct match_share unchanged, changed;
 	struct match_share rewritten; /* so few blocks match that the pairing says little */
 	double matched_block_weight;  /* of the changed and the rewritten */
-	size_t new_functions;	      /* had no profile, and got one from their callers */
+	double trusted_weight;	      /* of the same: that of branches whose odds were carried */
+	bool has_branches;
+	size_t new_functions; /* had no profile, and got one from their callers */
 	size_t dropped_accesses;
 	struct match_missed {
 		const char *name; /* the old binary's; NULL after the last */

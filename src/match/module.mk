@@ -3,12 +3,10 @@ liblbrd_a_SOURCES += \
 	%D%/code.c %D%/code.h \
 	%D%/context.h \
 	%D%/copy.c \
+	%D%/counts.c %D%/counts.h \
 	%D%/emit.c \
 	%D%/entries.c \
-	%D%/estimate.c \
 	%D%/graph.c %D%/graph.h \
-	%D%/infer.c %D%/infer.h \
-	%D%/loops.c \
 	%D%/match.c %D%/match.h \
 	%D%/names.c %D%/names.h \
 	%D%/new_functions.c \

@@ -5,7 +5,7 @@
  */
 #include "match/align.h"
 #include "match/context.h"
-#include "match/infer.h"
+#include "match/counts.h"
 
 enum {
 	MAX_OLD_ROUTINES = 20,
@@ -35,21 +35,31 @@ static size_t donor_index(const struct donor_list *donor_list, uint32_t head)
 static int read_old(struct match_worker *worker, uint32_t head, struct token_memo *memo)
 {
 	const struct match_context *match = worker->match;
+	struct flow_graph flow = { 0 };
+	int ret = -ENOMEM;
 
-	if (graph_add(&worker->graphs[OLD], &match->pairing, OLD, head, memo) < 0)
-		return -ENOMEM;
-	return old_profile_fill(&match->old_profile, &worker->graphs[OLD]);
+	if (flow_graph_build(&flow, match->old_profile.binary, head) == 0 &&
+	    graph_add(&worker->graphs[OLD], &flow, &match->pairing, OLD, memo) == 0)
+		ret = old_profile_fill(&match->old_profile, &worker->graphs[OLD]);
+	flow_graph_free(&flow);
+	return ret;
 }
 
 static int start(struct match_worker *worker, uint32_t new_head, bool with_tokens)
 {
+	const struct pairing *pairing = &worker->match->pairing;
+
+	solver_free(&worker->solver);
+	worker->solver = (struct solver){ 0 };
 	graph_clear(&worker->graphs[OLD]);
 	graph_clear(&worker->graphs[NEW]);
 	if (with_tokens && !worker->memo)
 		worker->memo = token_memo_new();
 	if (with_tokens && !worker->memo)
 		return -ENOMEM;
-	return graph_add(&worker->graphs[NEW], &worker->match->pairing, NEW, new_head,
+	if (flow_graph_build(&worker->solver.graph, pairing->binaries[NEW], new_head) < 0)
+		return -ENOMEM;
+	return graph_add(&worker->graphs[NEW], &worker->solver.graph, pairing, NEW,
 			 with_tokens ? worker->memo : NULL);
 }
 
@@ -173,8 +183,8 @@ static void note_inlined(struct match_worker *worker, const struct donor_list *d
 static int finish(struct match_worker *worker, uint32_t own_count, double entries)
 {
 	const struct match_context *match = worker->match;
-	struct inference inference = { worker->graphs, &match->pairing, &match->old_profile,
-				       own_count, entries };
+	struct evidence evidence = { worker->graphs, &match->pairing, &match->old_profile,
+				     own_count, entries };
 
 	if (!worker->graphs[NEW].nodes.count)
 		return 0;
@@ -182,24 +192,27 @@ static int finish(struct match_worker *worker, uint32_t own_count, double entrie
 		emit_samples(worker);
 		return 0;
 	}
-	if (infer(&inference) < 0)
+	if (counts_infer(&evidence, &worker->solver) < 0)
 		return -ENOMEM;
 	emit_branches(worker);
 	return 0;
 }
 
-static float share_matched(const struct graph *old, uint32_t own_count)
+static struct likeness likeness_of(const struct graph *old, uint32_t own_count)
 {
-	double matched = 0, total = 0;
+	double matched = 0, total = 0, trusted = 0, decided = 0;
 
 	slice_foreach (node, old->nodes, ((struct slice){ 0, own_count })) {
 		total += node->flags & NODE_TRIVIAL ? 0 : node->count;
 		matched += node->partner == NODE_NONE ? 0 : node->count;
+		decided += node->shape == SHAPE_DECISION ? node->count : 0;
+		trusted += node->trust * node->count;
 	}
-	return total > 0 ? (float)(matched / total) : 0;
+	return (struct likeness){ total > 0 ? (float)(matched / total) : 0,
+				  decided > 0 ? (float)(trusted / decided) : 1 };
 }
 
-int rebuild_pair(struct match_worker *worker, uint32_t head, float *matched_share)
+int rebuild_pair(struct match_worker *worker, uint32_t head, struct likeness *likeness)
 {
 	const struct match_context *match = worker->match;
 	const struct graph *old = &worker->graphs[OLD];
@@ -213,15 +226,18 @@ int rebuild_pair(struct match_worker *worker, uint32_t head, float *matched_shar
 	own_count = (uint32_t)old->nodes.count;
 	if (is_twin)
 		align_equal(worker->graphs);
-	else if (read_inlined(worker, &donor_list) < 0 || align(worker->graphs, own_count) < 0)
+	else if (read_inlined(worker, &donor_list) < 0 ||
+		 align(worker->graphs, own_count, match->old_profile.kind) < 0)
 		return -ENOMEM;
-	*matched_share = share_matched(old, own_count);
 	copy_entries(worker, head);
 	if (donor_list.count > 1)
 		note_inlined(worker, &donor_list, own_count);
-	return finish(worker, own_count,
-		      own_count ? old->nodes.items->arrivals
-				: match->old_profile.functions[head].entries);
+	if (finish(worker, own_count,
+		   own_count ? old->nodes.items->arrivals
+			     : match->old_profile.functions[head].entries) < 0)
+		return -ENOMEM;
+	*likeness = likeness_of(old, own_count);
+	return 0;
 }
 
 int rebuild_new_function(struct match_worker *worker, uint32_t head, double entries,
@@ -230,7 +246,8 @@ int rebuild_new_function(struct match_worker *worker, uint32_t head, double entr
 	if (start(worker, head, true) < 0)
 		return -ENOMEM;
 	if (worker->graphs[NEW].nodes.count > 1 &&
-	    (read_callers(worker, head, donors, donor_count) < 0 || align(worker->graphs, 0) < 0))
+	    (read_callers(worker, head, donors, donor_count) < 0 ||
+	     align(worker->graphs, 0, TRACE_BRANCHES) < 0))
 		return -ENOMEM;
 	return finish(worker, 0, entries);
 }

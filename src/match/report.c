@@ -5,6 +5,9 @@
 /* With less of its count on matched blocks, a function has only its name in common with before. */
 #define MIN_CHANGED_SHARE 0.25
 
+/* Where the odds of fewer branches are carried, the layout rests largely on guesses. */
+#define MIN_TRUSTED_PERCENT 70
+
 enum {
 	MAX_SHOWN_NAME_BYTES = 160,
 	/* Unrelated programs share this many names, such as main, by chance. */
@@ -39,10 +42,11 @@ void report_weigh(const struct match_context *match, struct match_report *report
 {
 	const struct old_profile *old_profile = &match->old_profile;
 
+	report->has_branches = old_profile->kind == TRACE_BRANCHES;
 	report->total = report->stages[STAGE_NONE] = old_profile->unknown;
 	for (uint32_t i = 0; i < old_profile->binary->functions.count; i++) {
 		const struct function *function = &old_profile->binary->functions.items[i];
-		double weight = old_profile->weights[i], share = match->matched_shares[i];
+		double weight = old_profile->weights[i], share = match->likenesses[i].blocks;
 
 		if (weight == 0 || function_is_plt(function))
 			continue;
@@ -56,6 +60,7 @@ void report_weigh(const struct match_context *match, struct match_report *report
 			add_to(share < MIN_CHANGED_SHARE ? &report->rewritten : &report->changed,
 			       weight);
 			report->matched_block_weight += share * weight;
+			report->trusted_weight += match->likenesses[i].branches * weight;
 		}
 	}
 }
@@ -95,6 +100,19 @@ static void describe_missed(const struct match_report *report, struct writer *ou
 	}
 }
 
+static void describe_trust(const struct match_report *report, struct writer *out)
+{
+	double percent =
+		percent_of(report->unchanged.weight + report->trusted_weight, report->total.weight);
+
+	if (!report->has_branches || !report->total.functions)
+		return;
+	writer_printf(out, "branches: %.2f%% of the profile keeps its odds\n", percent);
+	if (percent < MIN_TRUSTED_PERCENT)
+		writer_text(out, "warning: do not trust this profile: too much of the hot code has "
+				 "changed; profile the new build itself\n");
+}
+
 void match_describe(const struct match_report *report, struct writer *out)
 {
 	double inferred = report->changed.weight + report->rewritten.weight;
@@ -109,6 +127,7 @@ void match_describe(const struct match_report *report, struct writer *out)
 	if (inferred > 0)
 		writer_printf(out, "blocks: %.2f%% of the changed code's counts matched\n",
 			      percent_of(report->matched_block_weight, inferred));
+	describe_trust(report, out);
 	if (report->new_functions)
 		writer_printf(out, "new functions given a profile by their callers: %zu\n",
 			      report->new_functions);

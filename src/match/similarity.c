@@ -48,7 +48,7 @@ static float test_similarity(const struct node *old, const struct node *new)
 	return sum;
 }
 
-static float code_similarity(const struct node *old, const struct node *new)
+float similarity_of_code(const struct node *old, const struct node *new)
 {
 	float bits = (float)(old->signature_bits + new->signature_bits);
 	float similarity =
@@ -67,7 +67,7 @@ static float neighbour_worth(const struct graph *graphs, uint32_t old_index, uin
 
 	if (new->partner == old_index)
 		return 1;
-	return code_similarity(old, new) * (is_open ? WORTH_OPEN : WORTH_TAKEN);
+	return similarity_of_code(old, new) * (is_open ? WORTH_OPEN : WORTH_TAKEN);
 }
 
 static float arc_worth(const struct graph *graphs, const struct arc *old_arc,
@@ -86,6 +86,11 @@ static float arc_worth(const struct graph *graphs, const struct arc *old_arc,
 		return near;
 	far = WORTH_BEYOND * neighbour_worth(graphs, old_fork, new_fork);
 	return MAX(near, far);
+}
+
+bool similarity_arcs_agree(const struct graph *graphs, const struct arc *old, const struct arc *new)
+{
+	return arc_worth(graphs, old, new) >= WORTH_BEYOND;
 }
 
 static bool is_source(const struct graph *graph, uint32_t from, uint32_t to)
@@ -152,7 +157,7 @@ static float successor_worth(const struct graph *graphs, uint32_t old_index, con
 				 &graphs[NEW].arcs.items[new->arcs.first]);
 	if (old->shape == SHAPE_SWITCH)
 		return switch_worth(graphs, old_index, new);
-	return WORTH_OPEN * code_similarity(old, new);
+	return WORTH_OPEN * similarity_of_code(old, new);
 }
 
 /* How well the partner of @arc's source leads to @old the way that @arc does. */
@@ -228,7 +233,7 @@ static float predecessor_worth(const struct graph *graphs, uint32_t old_index,
 	if (old->flags & new->flags & NODE_START)
 		return 1;
 	if (!old->sources.count && !sources.count)
-		return WORTH_OPEN * code_similarity(old, new);
+		return WORTH_OPEN * similarity_of_code(old, new);
 	slice_foreach (source, graph->sources, sources) {
 		float worth = incoming_worth(graphs, &graph->arcs.items[*source], old_index);
 
@@ -268,7 +273,7 @@ struct similarity similarity_of(const struct graph *graphs, uint32_t old, uint32
 	struct similarity similarity = { 0 };
 
 	similarity.score =
-		SHARE_CODE * code_similarity(&graphs[OLD].nodes.items[old], node) +
+		SHARE_CODE * similarity_of_code(&graphs[OLD].nodes.items[old], node) +
 		SHARE_SUCCESSORS * successor_worth(graphs, old, node, &similarity.is_crossed) +
 		SHARE_PREDECESSORS * predecessor_worth(graphs, old, node) +
 		SHARE_LAYOUT * (layout_worth(graphs, old, new, -1) +

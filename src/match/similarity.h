@@ -16,6 +16,13 @@ struct similarity {
 /* @graphs is indexed by enum side. */
 struct similarity similarity_of(const struct graph *graphs, uint32_t old, uint32_t new);
 
+/* From 0 to 1, by the instructions alone. */
+float similarity_of_code(const struct node *a, const struct node *b);
+
+/* Whether two arcs lead to partners, at once or where they next fork. */
+bool similarity_arcs_agree(const struct graph *graphs, const struct arc *old,
+			   const struct arc *new);
+
 /* The nearest node before (@step -1) or after (1) @index that is not trivial, or NODE_NONE. */
 uint32_t similarity_beside(const struct graph *graph, uint32_t index, int step);
 

@@ -28,6 +28,10 @@ def records(fdata, function):
     return {edge: counts.count for edge, counts in fdata.branches.items() if edge[0].name == function and counts.count}
 
 
+def leaving(counts, place):
+    return sum(count for (source, _), count in counts.items() if source == place)
+
+
 def overlap(got, want):
     """The share of two profiles' counts inside functions that they have in common."""
     got, want = ({edge: n.count for edge, n in f.branches.items() if edge[0].name == edge[1].name} for f in (got, want))
@@ -35,11 +39,11 @@ def overlap(got, want):
     return sum(min(count / want_total, got.get(edge, 0) / got_total) for edge, count in want.items())
 
 
-def judged_overlap(program, profile, *flags):
-    """The same in percent, as llvm-bolt reads the two."""
-    want = profile.with_name("fresh")
-    want.write_bytes(program.answer(program.exact))
-    return float(run(fixtures.TOOLS / "profile-overlap", program.elf, want, profile, *flags).text.split()[1])
+def gains(program, *profiles):
+    """What tools/layout-score makes of each, where a fresh profile has 100."""
+    reference = fixtures.cached("fresh", [program.exact], lambda path: path.write_bytes(program.answer(program.exact)))
+    text = run(fixtures.TOOLS / "layout-score", "--plugin", fixtures.softlbr(), program.elf, reference, *profiles).text
+    return [float(gain) for gain in text.splitlines()[-1].split()]
 
 
 def stages(summary):
@@ -157,9 +161,69 @@ class Pairs(harness.TestCase):
             with self.subTest(new.elf):
                 fdata = carry(old, new).stdout
                 self.assertAlmostEqual(bolt.Fdata(fdata).total() / fresh(new).total(), 1, delta=0.25)
-                ours = judged_overlap(new, self.write("carried", fdata))
                 stale = self.write("stale.yaml", old.answer(old.exact, "-profile-format=yaml"))
-                self.assertGreater(ours, judged_overlap(new, stale, "-infer-stale-profile") + 15)
+                ours, theirs = gains(new, self.write("carried", fdata), f"{stale} -infer-stale-profile")
+                self.assertGreaterEqual(ours, max(theirs, 0))
+
+    def assertSameWays(self, old, new, function):
+        """Every busy branch of the function mostly goes the way that it really does."""
+        got, want = records(bolt.Fdata(carry(old, new).stdout), function), records(fresh(new), function)
+        for (source, target), count in want.items():
+            if target.name == function and count > 100 and count > 0.7 * leaving(want, source):
+                self.assertGreater(got.get((source, target), 0), 0.5 * leaving(got, source), (source, target))
+
+    def test_a_check_that_is_put_into_a_hot_block_does_not_take_over_its_odds(self):
+        source = """volatile long sink, table[64];
+            __attribute__((noipa)) void work(long n, long limit) {
+                for (; n; n--) {
+                    long at = (n * 0x9e37 + sink % 7) & 63;
+                    CHECK
+                    if (table[at] * 33 > limit) break;
+                    table[at] ^= 0x55; sink += 0x4321; } }
+            int main(void) { for (int i = 0; i < 50; i++) work(200, 1 << 20); }"""
+        old, new = (
+            fixtures.build("checks", {"a.c": source}, "gcc", f"-DCHECK={check}")
+            for check in ("", "if (__builtin_expect(!at, 1)) continue;")
+        )
+        self.assertSameWays(old, new, "work")
+
+    def test_each_copy_of_a_loop_gets_the_odds_of_the_one_that_ran(self):
+        source = """volatile long sink;
+            #define LOOP(k) for (long i = 0; i < n; i++) { \\
+                if (__builtin_expect((i & k) == k, 1)) { asm("# " #k); sink *= k; } else sink ^= k; \\
+                if (__builtin_expect((i | k) != k, 0)) { asm("# " #k); sink += k; } \\
+                sink -= k; }
+            __attribute__((noipa)) void work(long n, int kind) {
+                if (kind == 1) LOOP(FIRST) else LOOP(SECOND) }
+            int main(void) { for (int i = 0; i < 10; i++) work(640, 1); }"""
+        old, new = (
+            fixtures.build("copies", {"a.c": source}, "gcc", f"-DFIRST={first}", f"-DSECOND={second}")
+            for first, second in ((23, 29), (29, 23))
+        )
+        self.assertSameWays(old, new, "work")
+
+    def test_a_new_loop_without_an_exit_gets_no_endless_count(self):
+        source = """volatile long sink, is_broken;
+            __attribute__((noipa)) void work(long n) { CHECK sink += n; }
+            int main(void) { for (int i = 0; i < 1000; i++) work(i); }"""
+        old, new = (
+            fixtures.build("endless", {"a.c": source}, "gcc", f"-DCHECK={check}")
+            for check in ("", "if (is_broken) for (;;) sink--;")
+        )
+        self.assertLess(bolt.Fdata(carry(old, new, "--min-match=0").stdout).total(), 100 * fresh(new).total())
+
+    def test_the_report_warns_where_little_of_the_hot_code_is_recognised(self):
+        self.assertNotIn("do not trust", carry(release(), release("-DLATER")).stderr)
+        self.assertIn("do not trust", carry(release(), release("-O0")).stderr)
+
+    def test_plain_samples_are_carried_as_branches(self):
+        old, new = release(), release("-DLATER")
+        address = symbol(old, "edited")[0]
+        lines = (f"S {address + source.offset:x} {n}\n" for (source, _), n in records(fresh(old), "edited").items())
+        fdata = carry(old, new, profile=self.write("samples", "".join(lines))).stdout
+        self.assertEqual(bolt.Fdata(fdata).headers, [])
+        self.assertIn("unchanged", {target.name for _, target in records(bolt.Fdata(fdata), "edited")})
+        self.assertEqual(bolt.llvm_bolt(new.elf, fdata).stale, 0)
 
     def test_inlined_calls_take_their_counts_out_of_a_function_that_is_still_emitted(self):
         source = """volatile long sink;
@@ -226,8 +290,8 @@ class Pairs(harness.TestCase):
         starts = sorted({0, *(target for _, target in edges)})
         self.assertGreater(len(starts), 3)
         for start, end in zip(starts[1:], starts[2:]):
-            leaving = sum(count for (source, _), count in edges.items() if start <= source < end)
-            self.assertIn(leaving, (0, sum(count for (_, target), count in edges.items() if target == start)))
+            left = sum(count for (source, _), count in edges.items() if start <= source < end)
+            self.assertIn(left, (0, sum(count for (_, target), count in edges.items() if target == start)))
 
     def test_local_functions_of_one_name_keep_their_profiles_when_the_link_order_changes(self):
         unit = """static volatile long sink;
