@@ -22,10 +22,12 @@ struct reader {
 	const struct section *descriptions;
 	struct guid_table described; /* to the offset of the description */
 	struct guid_table symbols;   /* to a wanted function */
+	struct guid_table canonical; /* the same, without the symbols' suffixes */
 	EVP_MD *md5;
 	struct cursor cursor;
 	const struct function *function; /* that the probes lie in; NULL if it is not wanted */
 	uint64_t address;
+	bool is_skipping; /* the tree is that of a function which is not wanted */
 };
 
 size_t canonical_name_length(const char *symbol)
@@ -115,20 +117,24 @@ static int describe(struct reader *reader, uint64_t guid, struct probe_node *nod
 static int index_symbols(struct reader *reader)
 {
 	vec_foreach (symbol, &reader->binary->symbols) {
-		struct sort_pair entry = { .value = symbol->function };
+		struct sort_pair entry = { .value = symbol->function }, canonical = entry;
 		struct probe_node node = { 0 };
-		uint64_t guid;
 
 		if (symbol->function == FUNCTION_NONE || !reader->is_wanted[symbol->function])
 			continue;
 		if (guid_of(reader, symbol->name, strlen(symbol->name), &entry.key) < 0 ||
-		    guid_of(reader, symbol->name, canonical_name_length(symbol->name), &guid) < 0)
+		    guid_of(reader, symbol->name, canonical_name_length(symbol->name),
+			    &canonical.key) < 0)
 			return -ENOMEM;
-		if (vec_push(&reader->symbols, entry) < 0 || describe(reader, guid, &node) < 0)
+		if (vec_push(&reader->symbols, entry) < 0 ||
+		    vec_push(&reader->canonical, canonical) < 0 ||
+		    describe(reader, canonical.key, &node) < 0)
 			return -ENOMEM;
 		if (node.name)
 			reader->probes->function_names[symbol->function] = node.name;
 	}
+	if (sort_pairs(reader->canonical.items, reader->canonical.count) < 0)
+		return -ENOMEM;
 	return sort_pairs(reader->symbols.items, reader->symbols.count);
 }
 
@@ -164,7 +170,7 @@ static int read_probe(struct reader *reader, uint32_t node)
 		start_at_address(reader, cursor_uint(cursor, 8));
 	if (flags & HAS_DISCRIMINATOR)
 		probe.discriminator = (uint32_t)cursor_uleb(cursor);
-	if ((flags & IS_SENTINEL) || !reader->function ||
+	if ((flags & IS_SENTINEL) || reader->is_skipping || !reader->function ||
 	    !function_holds(reader->function, reader->address))
 		return 0;
 	probe.address = reader->address;
@@ -184,8 +190,10 @@ static int read_node(struct reader *reader, struct probe_node node, unsigned dep
 
 	if (depth > MAX_DEPTH)
 		return -ENOEXEC;
-	if (!depth)
+	if (!depth) {
 		start_at_symbol(reader, guid);
+		reader->is_skipping = !look_up(&reader->canonical, guid);
+	}
 	if (vec_push(&probes->nodes, node) < 0)
 		return -ENOMEM;
 	for (; probe_count && !cursor->failed; probe_count--)
@@ -232,6 +240,7 @@ int probes_read(struct probes *probes, const struct binary *binary, const bool *
 	EVP_MD_free(reader.md5);
 	vec_free(&reader.described);
 	vec_free(&reader.symbols);
+	vec_free(&reader.canonical);
 	if (ret == -ENOEXEC)
 		return diag_fail(diag, ret, "its pseudo-probes are cut short, or nest over %d deep",
 				 MAX_DEPTH);

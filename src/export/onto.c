@@ -17,13 +17,13 @@ static const struct binary *old_binary(const struct binary *target,
 		return source->binary;
 	if (source->original)
 		return source->original;
-	if (*source->binary->image->build_id.text && is_input_of(target, source))
+	if (target && *source->binary->image->build_id.text && is_input_of(target, source))
 		return target;
 	return NULL;
 }
 
-static int check_original(const struct binary *target, const struct export_source *source,
-			  struct diag *diag)
+int onto_check_original(const struct binary *target, const struct export_source *source,
+			struct diag *diag)
 {
 	const struct id *build_id = &source->binary->image->build_id;
 	const struct binary *old = old_binary(target, source);
@@ -31,7 +31,7 @@ static int check_original(const struct binary *target, const struct export_sourc
 	if (!old)
 		return diag_fail(
 			diag, -ENODATA,
-			"%s is BOLTed, and its profile can be carried only through its "
+			"%s is BOLTed, and its profile can be used only through its "
 			"original, %s; give that to 'lbrctl add', or to convert's --original",
 			source->name,
 			*build_id->text ? id_across_bolt(build_id).text : "which has no build-id");
@@ -65,7 +65,7 @@ int onto_check_source(const struct binary *target, const struct export_source *s
 	if (arch != target->image->arch)
 		return diag_fail(diag, -ERANGE, "%s is for %s, but the new build is for %s",
 				 source->name, arch->name, target->image->arch->name);
-	return check_original(target, source, diag);
+	return onto_check_original(target, source, diag);
 }
 
 int onto_carry(const struct binary *target, const struct export_options *options,

@@ -12,6 +12,10 @@
 /* Refuses, before any work is done, a request with `onto` that cannot be served. */
 int onto_check(const struct export_request *request, struct diag *diag);
 
+/* Whether a BOLTed @source has its original, which may be @target if that is not NULL. */
+int onto_check_original(const struct binary *target, const struct export_source *source,
+			struct diag *diag);
+
 /*
  * Whether @source can be carried onto @target. Two programs that are mostly one library match well,
  * so with @checks_program their own code must match too: what `main` calls.

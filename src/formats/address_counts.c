@@ -1,18 +1,11 @@
 #include "formats/address_counts.h"
 
+#include "export/onto.h"
 #include "formats/bat_counts.h"
-
-static int check_original(const struct export_source *source, struct diag *diag)
-{
-	if (source->binary->bat && !source->original)
-		return diag_fail(diag, -ENODATA, "%s is BOLTed, and its profile needs the original",
-				 source->name);
-	return 0;
-}
 
 int address_counts_check(struct export_job *job, struct diag *diag)
 {
-	return check_original(job->request.sources, diag);
+	return onto_check_original(NULL, job->request.sources, diag);
 }
 
 /* *@last is the section that was found before, which is nearly always the one again. */
@@ -28,6 +21,13 @@ static bool is_own_code(const struct image *image, uint64_t address, const struc
 		return false;
 	*last = section;
 	return true;
+}
+
+static bool starts_function(const struct binary *binary, uint64_t address)
+{
+	uint32_t index = binary_function_at(binary, address);
+
+	return index != FUNCTION_NONE && binary->functions.items[index].address == address;
 }
 
 static int add(struct trace_list *list, uint64_t from, uint64_t to, uint64_t count)
@@ -47,7 +47,8 @@ static int add_trace(struct address_counts *counts, enum trace_kind kind, const 
 	if (trace->from <= trace->to && is_own_code(image, trace->to, last) &&
 	    add(&counts->runs, trace->from, trace->to, trace->count) < 0)
 		return -ENOMEM;
-	if (trace->branch >= TRACE_EXTERNAL_RETURN)
+	if (trace->branch >= TRACE_EXTERNAL_RETURN ||
+	    (counts->is_for_lines && !starts_function(counts->binary, trace->from)))
 		return 0;
 	return add(&counts->branches,
 		   is_own_code(image, trace->branch, last) ? trace->branch : TRACE_UNKNOWN,
@@ -56,7 +57,7 @@ static int add_trace(struct address_counts *counts, enum trace_kind kind, const 
 
 static int finish(struct address_counts *counts)
 {
-	if (trace_list_normalize(&counts->runs) < 0 ||
+	if ((!counts->is_for_lines && trace_list_normalize(&counts->runs) < 0) ||
 	    trace_list_normalize(&counts->branches) < 0 ||
 	    trace_list_normalize(&counts->samples) < 0)
 		return -ENOMEM;
@@ -75,12 +76,13 @@ static int split_traces(struct address_counts *counts, enum trace_kind kind,
 	return finish(counts);
 }
 
-static int move_to_original(struct address_counts *counts, const struct binary *original)
+static int move_to_original(struct address_counts *counts, const struct binary *original,
+			    bool is_for_lines)
 {
 	struct address_counts bolted = *counts;
 	int ret;
 
-	*counts = (struct address_counts){ .binary = original };
+	*counts = (struct address_counts){ .binary = original, .is_for_lines = is_for_lines };
 	ret = bat_counts_translate(&bolted, counts);
 	address_counts_free(&bolted);
 	return ret < 0 ? ret : finish(counts);
@@ -89,18 +91,20 @@ static int move_to_original(struct address_counts *counts, const struct binary *
 int address_counts_make(struct address_counts *counts, const struct export_source *source,
 			enum trace_kind kind, const struct trace_list *traces, struct diag *diag)
 {
-	int ret = check_original(source, diag);
+	bool is_for_lines = counts->is_for_lines;
+	int ret = onto_check_original(NULL, source, diag);
 
 	if (ret < 0)
 		return ret;
 	counts->binary = source->binary;
+	counts->is_for_lines &= !source->binary->bat;
 	if (split_traces(counts, kind, traces) < 0)
 		return diag_nomem(diag);
 	if (!counts->runs.count && !counts->samples.count)
 		return diag_fail(diag, -ENODATA,
 				 "the profile would be empty: it is made from runs, and there are "
 				 "none; send T or F records as well as B");
-	if (source->binary->bat && move_to_original(counts, source->original) < 0)
+	if (source->binary->bat && move_to_original(counts, source->original, is_for_lines) < 0)
 		return diag_nomem(diag);
 	return 0;
 }

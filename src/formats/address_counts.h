@@ -13,6 +13,9 @@
 /* Each list is sorted and summed, and uses `from`, `to` and `count`. The `from` of a branch that
  * comes from outside the binary's own code, or from its PLT, is TRACE_UNKNOWN. */
 struct address_counts {
+	/* Set beforehand, this saves the work of sorting the runs, and of branches that are no
+	 * calls. */
+	bool is_for_lines;
 	const struct binary *binary; /* that the addresses are of */
 	struct trace_list runs, branches;
 	struct trace_list samples;    /* `to` is the same as `from` */
@@ -22,7 +25,8 @@ struct address_counts {
 /* The check of a raw format: a BOLTed source needs its original. */
 int address_counts_check(struct export_job *job, struct diag *diag);
 
-/* Fills in the zeroed @counts from the @traces of a source. Free them whatever the result. */
+/* Fills in @counts, otherwise zeroed, from the @traces of a source. Free them whatever the result.
+ */
 int address_counts_make(struct address_counts *counts, const struct export_source *source,
 			enum trace_kind kind, const struct trace_list *traces, struct diag *diag);
 void address_counts_free(struct address_counts *counts);

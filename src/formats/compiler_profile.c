@@ -54,24 +54,56 @@ out:
 	return ret;
 }
 
-int compiler_profile_write(const struct export_job *job, bool is_gcc,
-			   int (*write)(const struct line_profile *profile, struct writer *out,
-					struct diag *diag),
-			   struct writer *out, struct diag *diag)
+static int take(struct export_job *job, const struct export_source *source,
+		const struct trace_list *traces, double weight, bool is_gcc, struct diag *diag)
 {
-	struct address_counts counts = { 0 };
-	struct line_profile profile = { 0 };
-	int ret = address_counts_make(&counts, job->request.sources, job->kind, &job->traces, diag);
+	struct address_counts counts = { .is_for_lines = true };
+	int ret;
 
+	if (!job->state)
+		job->state = calloc(1, sizeof(struct line_profile));
+	if (!job->state)
+		return diag_nomem(diag);
+	ret = address_counts_make(&counts, source, job->kind, traces, diag);
 	if (ret < 0)
 		goto out;
-	ret = add_counts(&profile, &counts, is_gcc ? LINE_STYLE_GCC : llvm_style(counts.binary), 1,
-			 diag);
+	ret = add_counts(job->state, &counts, is_gcc ? LINE_STYLE_GCC : llvm_style(counts.binary),
+			 weight, diag);
 	if (ret < 0)
-		goto out;
-	ret = line_profile_finish(&profile) < 0 ? diag_nomem(diag) : write(&profile, out, diag);
+		diag_prepend(diag, "%s%s",
+			     counts.binary == source->binary ? "" : "the original of ",
+			     source->name);
 out:
-	line_profile_free(&profile);
 	address_counts_free(&counts);
 	return ret;
+}
+
+int compiler_profile_take_llvm(struct export_job *job, const struct export_source *source,
+			       const struct trace_list *traces, double weight, struct diag *diag)
+{
+	return take(job, source, traces, weight, false, diag);
+}
+
+int compiler_profile_take_gcc(struct export_job *job, const struct export_source *source,
+			      const struct trace_list *traces, double weight, struct diag *diag)
+{
+	return take(job, source, traces, weight, true, diag);
+}
+
+int compiler_profile_finish(struct export_job *job, struct diag *diag)
+{
+	struct line_profile *profile = job->state;
+
+	if (line_profile_finish(profile) < 0)
+		return diag_nomem(diag);
+	writer_printf(&job->summary, "for the compiler: %zu functions, by %s\n",
+		      profile->root.inlinees.count, style_name(profile->style));
+	return 0;
+}
+
+void compiler_profile_release(void *state)
+{
+	if (state)
+		line_profile_free(state);
+	free(state);
 }

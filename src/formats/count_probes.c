@@ -80,8 +80,8 @@ static int count_nodes(const struct address_counts *counts, const struct probes 
 		body->name = node->name;
 		body->checksum = node->checksum;
 		body->position = line_position(node->call_index, 0);
-		if (line_body_adopt(node->parent == PROBE_NODE_NONE ? root : &bodies[node->parent],
-				    body) < 0)
+		/* Index 0 is that of a function's own code, and of a call that lost its probe. */
+		if (line_body_adopt(node->call_index ? &bodies[node->parent] : root, body) < 0)
 			return -ENOMEM;
 	}
 	return line_body_settle(root, LINE_MERGE_SUM);

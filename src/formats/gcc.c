@@ -66,9 +66,9 @@ static void write_section(uint32_t tag, struct writer *content, struct writer *o
 	content->length = 0;
 }
 
-static int write_profile(const struct line_profile *profile, struct writer *out,
-			 struct diag *diag UNUSED)
+static int write_gcc(const struct export_job *job, struct writer *out, struct diag *diag UNUSED)
 {
+	const struct line_profile *profile = job->state;
 	struct writer content = { 0 };
 
 	write_word(MAGIC, out);
@@ -94,15 +94,11 @@ static int write_profile(const struct line_profile *profile, struct writer *out,
 	return 0;
 }
 
-static int write_gcc(const struct export_job *job, struct writer *out, struct diag *diag)
-{
-	return compiler_profile_write(job, true, write_profile, out, diag);
-}
-
 const struct format format_gcc = {
 	.name = "gcc",
 	.media_type = "application/octet-stream",
-	.is_raw = true,
-	.check = address_counts_check,
+	.take = compiler_profile_take_gcc,
+	.check = compiler_profile_finish,
+	.release = compiler_profile_release,
 	.write = write_gcc,
 };

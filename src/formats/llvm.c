@@ -186,11 +186,11 @@ static void write_file(const struct writer *parts, const uint64_t *flags, struct
 		writer_append(out, &parts[i]);
 }
 
-static int write_profile(const struct line_profile *profile, struct writer *out, struct diag *diag)
+static int write_llvm(const struct export_job *job, struct writer *out, struct diag *diag)
 {
 	struct writer parts[PART_COUNT] = { 0 };
 	uint64_t flags[PART_COUNT] = { 0 };
-	int ret = write_parts(profile, parts, flags);
+	int ret = write_parts(job->state, parts, flags);
 
 	if (ret == 0)
 		write_file(parts, flags, out);
@@ -199,15 +199,11 @@ static int write_profile(const struct line_profile *profile, struct writer *out,
 	return ret < 0 ? diag_nomem(diag) : 0;
 }
 
-static int write_llvm(const struct export_job *job, struct writer *out, struct diag *diag)
-{
-	return compiler_profile_write(job, false, write_profile, out, diag);
-}
-
 const struct format format_llvm = {
 	.name = "llvm",
 	.media_type = "application/octet-stream",
-	.is_raw = true,
-	.check = address_counts_check,
+	.take = compiler_profile_take_llvm,
+	.check = compiler_profile_finish,
+	.release = compiler_profile_release,
 	.write = write_llvm,
 };

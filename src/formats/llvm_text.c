@@ -54,24 +54,21 @@ static void write_body(const struct line_body *body, size_t depth, bool has_prob
 			      body->checksum);
 }
 
-static int write_profile(const struct line_profile *profile, struct writer *out,
-			 struct diag *diag UNUSED)
+static int write_llvm_text(const struct export_job *job, struct writer *out,
+			   struct diag *diag UNUSED)
 {
+	const struct line_profile *profile = job->state;
 
 	vec_foreach (function, &profile->root.inlinees)
 		write_body(function, 1, profile->style & LINE_STYLE_PROBES, out);
 	return 0;
 }
 
-static int write_llvm_text(const struct export_job *job, struct writer *out, struct diag *diag)
-{
-	return compiler_profile_write(job, false, write_profile, out, diag);
-}
-
 const struct format format_llvm_text = {
 	.name = "llvm-text",
 	.media_type = "text/plain",
-	.is_raw = true,
-	.check = address_counts_check,
+	.take = compiler_profile_take_llvm,
+	.check = compiler_profile_finish,
+	.release = compiler_profile_release,
 	.write = write_llvm_text,
 };
