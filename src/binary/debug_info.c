@@ -25,7 +25,7 @@ struct debug_info {
 	pthread_mutex_t lock;
 	bool is_indexed;
 	struct debug_sections sections, shared; /* the second are the supplement's */
-	struct image *supplement;
+	_Atomic(struct image *) supplement;
 	VEC(struct unit_entry) units;
 	VEC(struct unit_range) ranges; /* by address; they do not overlap */
 };
@@ -58,8 +58,6 @@ static void drop_index(struct debug_info *info)
 	vec_free(&info->ranges);
 	debug_sections_free(&info->sections);
 	debug_sections_free(&info->shared);
-	image_close(info->supplement);
-	info->supplement = NULL;
 }
 
 void debug_info_free(struct debug_info *info)
@@ -67,6 +65,7 @@ void debug_info_free(struct debug_info *info)
 	if (!info)
 		return;
 	drop_index(info);
+	image_close(info->supplement);
 	pthread_mutex_destroy(&info->lock);
 	free(info);
 }
@@ -91,44 +90,56 @@ static void close_handle(struct handle *handle)
 	dwarf_end(handle->shared);
 }
 
-static bool try_supplement(struct debug_info *info, const char *path, const struct id *id)
+static const struct image *image_with_dwarf(const struct binary *binary)
 {
-	struct diag ignored;
+	if (binary->companion && debug_sections_exist(binary->companion))
+		return binary->companion;
+	return debug_sections_exist(binary->image) ? binary->image : NULL;
+}
 
-	if (image_open(path, &info->supplement, &ignored) < 0)
-		return false;
-	if (id_equal(&info->supplement->build_id, id))
-		return true;
-	image_close(info->supplement);
-	info->supplement = NULL;
-	return false;
+bool debug_info_exists(const struct binary *binary)
+{
+	return image_with_dwarf(binary);
 }
 
 /* The link holds the supplement's path, and then its build-id. */
-static int read_supplement(struct debug_info *info, const struct image *image, struct diag *diag)
+static bool read_link(const struct binary *binary, struct supplement_link *link)
 {
-	const struct section *link = image_section_named(image, ".gnu_debugaltlink");
-	char by_id[PATH_MAX];
+	const struct image *image = image_with_dwarf(binary);
+	const struct section *section =
+		image ? image_section_named(image, ".gnu_debugaltlink") : NULL;
 	struct cursor bytes;
-	const char *path;
-	struct id id;
 
-	if (!link || !link->bytes)
-		return 0;
-	bytes = cursor_over(link->bytes, link->size);
-	path = cursor_string(&bytes);
+	if (!section || !section->bytes)
+		return false;
+	bytes = cursor_over(section->bytes, section->size);
+	link->path = cursor_string(&bytes);
 	if (!cursor_left(&bytes) || cursor_left(&bytes) > ID_BUILD_ID_MAX_BYTES)
-		return malformed_dwarf(diag, "the link to its supplement has no build-id");
-	id = id_from_build_id(bytes.at, cursor_left(&bytes));
-	snprintf(by_id, sizeof(by_id), "/usr/lib/debug/.build-id/%.2s/%s.debug", id.text,
-		 id.text + 2);
-	if (!try_supplement(info, path, &id) && !try_supplement(info, by_id, &id))
-		return diag_fail(
-			diag, -ENODATA,
-			"dwz moved part of its DWARF to %s, which is not at hand; put that "
-			"file there, or at %s",
-			path, by_id);
-	return debug_sections_read(&info->shared, info->supplement, diag);
+		return false;
+	link->id = id_from_build_id(bytes.at, cursor_left(&bytes));
+	return true;
+}
+
+bool debug_info_lacks_supplement(const struct binary *binary, struct supplement_link *link)
+{
+	return !binary->state->debug_info->supplement && read_link(binary, link);
+}
+
+int debug_info_give_supplement(const struct binary *binary, const char *path, struct diag *diag)
+{
+	struct image *image, *none = NULL;
+	struct supplement_link link;
+	int ret = image_open(path, &image, diag);
+
+	if (ret < 0)
+		return ret;
+	if (!read_link(binary, &link) || !id_equal(&image->build_id, &link.id))
+		ret = diag_fail(diag, -ESTALE, "it is not the file that dwz made for this binary");
+	else if (atomic_compare_exchange_strong(&binary->state->debug_info->supplement, &none,
+						image))
+		return 0;
+	image_close(image);
+	return ret;
 }
 
 static int add_unit(struct debug_info *info, const struct image *image, Dwarf_Die *die,
@@ -198,19 +209,24 @@ static int list_units(struct debug_info *info, const struct image *image, Dwarf 
 
 static int make_index(struct debug_info *info, const struct binary *binary, struct diag *diag)
 {
-	const struct image *image = binary->image;
+	const struct image *image = image_with_dwarf(binary);
+	struct supplement_link link;
 	struct handle handle = { 0 };
 	int ret;
 
-	if (binary->companion && debug_sections_exist(binary->companion))
-		image = binary->companion;
-	if (!debug_sections_exist(image))
+	if (!image)
 		return diag_fail(diag, -ENODATA,
 				 "it has no source lines; add its debug file, or build it with -g");
+	if (debug_info_lacks_supplement(binary, &link))
+		return diag_fail(
+			diag, -ENODATA,
+			"dwz moved part of its DWARF to %s, whose build-id is %s; give that file to "
+			"'lbrctl add', or its folder to convert's --symbols",
+			link.path, link.id.text);
 	ret = debug_sections_read(&info->sections, image, diag);
 	if (ret < 0)
 		goto out;
-	ret = read_supplement(info, image, diag);
+	ret = info->supplement ? debug_sections_read(&info->shared, info->supplement, diag) : 0;
 	if (ret < 0)
 		goto out;
 	ret = open_handle(info, &handle, diag);

@@ -5,7 +5,7 @@
  * is asked for, on all cores, and are kept until the binary is closed.
  *
  * The DWARF is the image's own or its companion's. A file that dwz has shrunk names a supplement
- * with what it shares with others, which is found by its path or its build-id.
+ * with what it shares with others, which whoever opened the binary must find and hand over.
  *
  * Threads: any number; one loads at a time. A loaded unit never changes.
  */
@@ -23,6 +23,21 @@ struct unit {
 /* Part of a binary's state. */
 struct debug_info *debug_info_new(void);
 void debug_info_free(struct debug_info *info);
+
+/* Whether the image or its companion has DWARF. */
+bool debug_info_exists(const struct binary *binary);
+
+struct supplement_link {
+	const char *path; /* as dwz was told; if it is relative, then to the file with the DWARF */
+	struct id id;
+};
+
+/* Whether the DWARF needs a supplement that it has not been given; *@link then says which. */
+bool debug_info_lacks_supplement(const struct binary *binary, struct supplement_link *link);
+
+/* Maps the file, which may then be deleted. -ESTALE if it is another than the one that is needed.
+ */
+int debug_info_give_supplement(const struct binary *binary, const char *path, struct diag *diag);
 
 /*
  * Sets each of @units to the unit that holds the same item of @addresses, or to NULL if none does.

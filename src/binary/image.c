@@ -12,10 +12,12 @@
 struct image_file {
 	uint8_t *bytes; /* the mapping, with IMAGE_CODE_SLACK after the file */
 	Elf *elf;
+	bool is_linked; /* else it may be a supplement that dwz made, which has no addresses */
 	VEC(struct sort_pair) by_address; /* allocated sections: address, index */
 };
 
 #define malformed(diag, ...) diag_fail(diag, -ENOEXEC, "malformed ELF file: " __VA_ARGS__)
+#define not_linked(diag) diag_fail(diag, -ENOEXEC, "not a linked executable or shared object")
 
 bool section_is_code(const struct section *section)
 {
@@ -113,8 +115,9 @@ static int read_header(struct image *image, struct diag *diag)
 		return malformed(diag, "%s", elf_errmsg(-1));
 	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB)
 		return diag_fail(diag, -ENOEXEC, "not a 64-bit little-endian file");
-	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
-		return diag_fail(diag, -ENOEXEC, "not a linked executable or shared object");
+	image->file->is_linked = header.e_type == ET_EXEC || header.e_type == ET_DYN;
+	if (!image->file->is_linked && header.e_type != ET_REL)
+		return not_linked(diag);
 	image->is_fixed = header.e_type == ET_EXEC;
 	return arch_find(header.e_machine, &image->arch, diag);
 }
@@ -290,11 +293,14 @@ static int survey_sections(struct image *image, struct diag *diag)
 		image->has_bat |= strcmp(section->name, ".note.bolt_bat") == 0;
 		if (section->type == SHT_DYNAMIC)
 			read_soname(image, section);
-		if (section->type == SHT_NOTE && (section->flags & SHF_ALLOC))
+		if (section->type == SHT_NOTE &&
+		    ((section->flags & SHF_ALLOC) || !image->file->is_linked))
 			ret = read_build_id(image, (size_t)(section - image->sections.items), diag);
 		if (ret < 0)
 			return ret;
 	}
+	if (!image->file->is_linked && (image->file->by_address.count || !*image->build_id.text))
+		return not_linked(diag);
 	return 0;
 }
 

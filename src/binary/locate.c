@@ -2,7 +2,9 @@
 
 #include <fts.h>
 
+#include "binary/debug_info.h"
 #include "binary/parts.h"
+#include "binary/probes.h"
 
 /* Each step gives 0 to go on, 1 when it is done, or an error. */
 struct search {
@@ -179,6 +181,11 @@ bool locate_is_partly_stripped(const struct binary *binary)
 	       !(binary->companion && image_has_local_symbols(binary->companion));
 }
 
+bool locate_lacks_lines(const struct binary *binary)
+{
+	return !binary->image->is_bolted && !debug_info_exists(binary) && !probes_exist(binary);
+}
+
 static int consider_companion(struct search *search, const char *path, const struct image *image)
 {
 	bool is_linked = search->link_name && strcmp(basename(path), search->link_name) == 0;
@@ -212,7 +219,8 @@ static const char *debug_link(const struct image *image)
 	return (const char *)link->bytes;
 }
 
-int locate_companion(const char *folders, const char *code_path, char **out, struct diag *diag)
+int locate_companion(const char *folders, const char *code_path, bool needs_lines, char **out,
+		     struct diag *diag)
 {
 	struct search search = { .consider = consider_companion,
 				 .diag = diag,
@@ -223,8 +231,9 @@ int locate_companion(const char *folders, const char *code_path, char **out, str
 		return ret;
 	search.build_id = search.code->build_id;
 	search.link_name = debug_link(search.code);
-	search.missing =
-		(PART_SYMBOLS | (search.code->is_bolted ? PART_BAT : 0)) & ~parts_of(search.code);
+	search.missing = (PART_SYMBOLS | (needs_lines ? PART_LINES : 0) |
+			  (search.code->is_bolted ? PART_BAT : 0)) &
+			 ~parts_of(search.code);
 	search.symbol_count = contents_symbol_count(search.code);
 	ret = run_search(&search, folders);
 	image_close(search.code);
@@ -234,6 +243,26 @@ int locate_companion(const char *folders, const char *code_path, char **out, str
 	}
 	if (!search.companion_path)
 		return diag_fail(diag, -ENOENT, "no debug file for it was found");
+	*out = search.companion_path;
+	return 0;
+}
+
+static int consider_supplement(struct search *search, const char *path, const struct image *image)
+{
+	if (!id_equal(&image->build_id, &search->build_id))
+		return 0;
+	search->companion_path = strdup(path);
+	return search->companion_path ? 1 : diag_nomem(search->diag);
+}
+
+int locate_supplement(const char *folders, const struct id *id, char **out, struct diag *diag)
+{
+	struct search search = { .build_id = *id, .consider = consider_supplement, .diag = diag };
+	int ret = run_search(&search, folders);
+
+	if (ret <= 0)
+		return ret < 0 ? ret
+			       : diag_fail(diag, -ENOENT, "no file has the build-id %s", id->text);
 	*out = search.companion_path;
 	return 0;
 }

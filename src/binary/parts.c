@@ -1,14 +1,18 @@
 #include "binary/parts.h"
 
+#include "binary/debug_sections.h"
 #include "binary/minidebug.h"
 
 /* By bit number. */
-static const char *const names[] = { "code", "relocations", "bat", "symbols" };
+static const char *const names[] = { "code", "relocations", "bat", "symbols", "lines" };
 
 unsigned parts_of(const struct image *image)
 {
-	return (image->has_code ? PART_CODE : 0) | (image->has_relocations ? PART_RELOCATIONS : 0) |
-	       (image->has_bat ? PART_BAT : 0) | (image->has_symbols ? PART_SYMBOLS : 0);
+	bool has_lines = image->has_symbols && !image->is_bolted && debug_sections_exist(image);
+
+	return (has_lines ? PART_LINES : 0) | (image->has_code ? PART_CODE : 0) |
+	       (image->has_relocations ? PART_RELOCATIONS : 0) | (image->has_bat ? PART_BAT : 0) |
+	       (image->has_symbols ? PART_SYMBOLS : 0);
 }
 
 uint32_t contents_symbol_count(const struct image *image)

@@ -1,8 +1,8 @@
 /* parts.h - what one file contributes to a binary.
  *
  * Stripping changes no id, so an id does not tell whether a file would add to what is known.
- * Its parts do, and the number of its symbols. Of two masks, the larger is the more useful
- * companion. Nor does a build-id prove that two files have the same code, which a hash does.
+ * Its parts do, and the number of its symbols. Nor does a build-id prove that two files have the
+ * same code, which a hash does.
  */
 #pragma once
 
@@ -13,7 +13,8 @@ enum part {
 	PART_RELOCATIONS = 1 << 1,
 	PART_BAT = 1 << 2,
 	PART_SYMBOLS = 1 << 3,
-	PARTS_ALL = (1 << 4) - 1,
+	PART_LINES = 1 << 4, /* DWARF, which is of no use in a BOLTed file */
+	PARTS_ALL = (1 << 5) - 1,
 };
 
 /* A mask of enum part. */
@@ -36,7 +37,7 @@ struct parts_text {
 	char text[40];
 };
 
-/* "code,relocations,bat,symbols", or as many of them as @parts has. */
+/* "code,relocations,bat,symbols,lines", or as many of them as @parts has. */
 struct parts_text parts_format(unsigned parts);
 
 /* Reads what parts_format() writes. -EINVAL for an unknown word. */

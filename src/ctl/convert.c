@@ -37,12 +37,16 @@ static int open_binaries(struct conversion *conversion, struct diag *diag)
 {
 	const struct invocation *invocation = conversion->invocation;
 	const struct settings *settings = invocation->settings;
-	int ret = local_open(invocation->operands[0], settings->symbols, &conversion->binary, diag);
+	__auto_type open_source =
+		invocation->options.export.format->take ? local_open_with_lines : local_open;
+	int ret =
+		open_source(invocation->operands[0], settings->symbols, &conversion->binary, diag);
 
 	if (ret < 0)
 		return ret;
 	if (settings->original)
-		ret = local_open(settings->original, NULL, &conversion->original, diag);
+		ret = open_source(settings->original, local_folder(settings->symbols),
+				  &conversion->original, diag);
 	if (ret < 0 || !invocation->options.onto)
 		return ret;
 	return local_open(invocation->options.onto, NULL, &conversion->onto, diag);

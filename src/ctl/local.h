@@ -13,3 +13,10 @@
 
 /* @symbols is a file, a folder to search, or NULL. A failure names the paths. */
 int local_open(const char *path, const char *symbols, struct binary **out, struct diag *diag);
+
+/* The same, and it also looks for DWARF that the file lacks. To find none is no failure. */
+int local_open_with_lines(const char *path, const char *symbols, struct binary **out,
+			  struct diag *diag);
+
+/* @symbols if it is a folder, which may serve other files too; else NULL. */
+const char *local_folder(const char *symbols);

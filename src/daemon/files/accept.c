@@ -4,9 +4,13 @@
 
 #include "binary/locate.h"
 
-/* A stored file's rank is its parts, and this bit for a companion that was seen to fit the code.
- * So one that came first and turns out not to fit gives way to any that does. */
-#define RANK_CHECKED (PARTS_ALL + 1)
+/* A companion gives way to one of higher rank. A rank is the file's parts, with the bit for one
+ * that was seen to fit the code in the place of PART_LINES. Only such a file, or the code, has the
+ * bit for lines. So a companion that came first and turns out not to fit gives way to any that
+ * does. */
+#define RANK_CHECKED (1U << 4)
+#define RANK_LINES (1U << 5)
+#define RANK_OTHER_PARTS (RANK_CHECKED - 1)
 
 /* An upload, opened. */
 struct offer {
@@ -16,18 +20,23 @@ struct offer {
 	const char *name;
 };
 
+static unsigned parts_of_rank(uint32_t rank)
+{
+	return (rank & RANK_OTHER_PARTS) | (rank & RANK_LINES ? PART_LINES : 0);
+}
+
 static unsigned checked_parts(const struct store_binary *binary)
 {
 	uint32_t companion = binary->files[STORE_COMPANION].rank;
 
-	return PARTS_ALL &
-	       (binary->files[STORE_CODE].rank | (companion & RANK_CHECKED ? companion : 0));
+	return parts_of_rank(binary->files[STORE_CODE].rank |
+			     (companion & RANK_CHECKED ? companion : 0));
 }
 
 unsigned accepted_parts(const struct store_binary *binary)
 {
-	return PARTS_ALL & (binary->files[STORE_CODE].rank |
-			    (binary->files[STORE_COMPANION].rank & ~(unsigned)PART_CODE));
+	return parts_of_rank(binary->files[STORE_CODE].rank |
+			     (binary->files[STORE_COMPANION].rank & ~(unsigned)PART_CODE));
 }
 
 int accepted_has_parts(struct store *store, const struct id *id, unsigned parts, struct diag *diag)
@@ -43,12 +52,15 @@ int accepted_has_parts(struct store *store, const struct id *id, unsigned parts,
 static int add_file(const struct offer *offer, const struct id *id, enum store_role role,
 		    uint32_t rank, struct diag *diag)
 {
+	unsigned parts = parts_of(offer->image);
 	struct store_file_info info = { .id = *id,
 					.role = role,
-					.rank = rank | parts_of(offer->image),
+					.rank = rank | (parts & RANK_OTHER_PARTS),
 					.name = offer->name,
 					.soname = offer->image->soname };
 
+	if ((parts & PART_LINES) && (role == STORE_CODE || rank == RANK_CHECKED))
+		info.rank |= RANK_LINES;
 	return store_add_file(offer->store, offer->upload, &info, diag);
 }
 

@@ -3,6 +3,7 @@
 #include <sys/sendfile.h>
 
 #include "base/log.h"
+#include "binary/debug_info.h"
 #include "binary/locate.h"
 #include "daemon/files/accept.h"
 #include "daemon/files/analysis_cache.h"
@@ -159,7 +160,7 @@ static int find_waiting_companion(struct store *store, const struct id *id, stru
 }
 
 static int find_local_companion(struct daemon *daemon, const struct store_binary *stored,
-				struct diag *diag)
+				bool needs_lines, struct diag *diag)
 {
 	char *code = NULL, *companion = NULL;
 	struct config config;
@@ -168,7 +169,7 @@ static int find_local_companion(struct daemon *daemon, const struct store_binary
 	if (ret < 0)
 		goto out;
 	daemon_config(daemon, &config);
-	ret = locate_companion(config.symbols.folders, code, &companion, diag);
+	ret = locate_companion(config.symbols.folders, code, needs_lines, &companion, diag);
 	if (ret < 0)
 		goto out;
 	ret = store_copy_of(daemon->store, companion, &stored->id, basename(companion), diag);
@@ -179,13 +180,16 @@ out:
 }
 
 static int find_companion(const struct requester *requester, const struct store_binary *stored,
-			  bool is_needed, struct diag *diag)
+			  bool is_needed, bool needs_lines, struct diag *diag)
 {
 	int ret = find_waiting_companion(requester->daemon->store, &stored->id, diag);
 
 	if (ret != 0)
 		return ret;
-	ret = find_local_companion(requester->daemon, stored, diag);
+	ret = needs_lines ? find_local_companion(requester->daemon, stored, true, diag) : 0;
+	if (ret != 0)
+		return ret;
+	ret = find_local_companion(requester->daemon, stored, false, diag);
 	if (ret != 0)
 		return ret;
 	ret = download_file(requester, &stored->id, STORE_COMPANION, diag);
@@ -239,21 +243,22 @@ static int open_latest(struct daemon *daemon, struct store_binary *stored,
 }
 
 static int open_with_symbols(const struct requester *requester, struct store_binary *stored,
-			     const struct binary **out, struct diag *diag)
+			     bool needs_lines, const struct binary **out, struct diag *diag)
 {
 	struct daemon *daemon = requester->daemon;
 	const struct binary *binary = NULL;
 	int ret = open_latest(daemon, stored, &binary, diag);
 	struct diag cause;
 
-	if (ret == 0 && !locate_is_partly_stripped(binary)) {
+	if (ret == 0 && !locate_is_partly_stripped(binary) &&
+	    !(needs_lines && locate_lacks_lines(binary))) {
 		*out = binary;
 		return 0;
 	}
 	analysis_cache_release(daemon->cache, binary);
 	if (ret < 0 && ret != -ENODATA)
 		return ret;
-	ret = find_companion(requester, stored, ret < 0, diag);
+	ret = find_companion(requester, stored, ret < 0, needs_lines, diag);
 	if (ret < 0)
 		return ret;
 	ret = refresh(daemon->store, stored, diag);
@@ -266,13 +271,79 @@ static int open_with_symbols(const struct requester *requester, struct store_bin
 	return diag_fail(diag, -ENOPKG, "%s; upload such a file with 'lbrctl add'", cause.text);
 }
 
-int search_and_open(const struct requester *requester, struct store_binary *stored,
-		    const struct binary **out, struct diag *diag)
+static int find_supplement(const struct requester *requester, const struct id *id,
+			   struct diag *diag)
 {
+	struct config config;
+	char *path;
+	int ret;
+
+	daemon_config(requester->daemon, &config);
+	ret = locate_supplement(config.symbols.folders, id, &path, diag);
+	if (ret < 0)
+		return ret == -ENOENT ? download_file(requester, id, STORE_COMPANION, diag) : ret;
+	ret = store_copy_of(requester->daemon->store, path, id, basename(path), diag);
+	free(path);
+	return ret;
+}
+
+/* What dwz has moved out of a debug file is stored as the debug file of its own build-id. */
+static int add_supplement(const struct requester *requester, const struct binary *binary,
+			  bool may_search, struct diag *diag)
+{
+	struct store *store = requester->daemon->store;
+	struct store_binary stored = { 0 };
+	struct supplement_link link;
+	char *path;
+	int ret;
+
+	if (!debug_info_lacks_supplement(binary, &link))
+		return 0;
+	stored.id = link.id;
+	ret = refresh(store, &stored, diag);
+	if (ret < 0)
+		return ret;
+	if (!stored.files[STORE_COMPANION].bytes) {
+		ret = may_search ? find_supplement(requester, &link.id, diag) : 0;
+		return ret < 0 || !may_search ? ret
+					      : add_supplement(requester, binary, false, diag);
+	}
+	ret = store_file_path(store, &stored, STORE_COMPANION, &path, diag);
+	if (ret < 0)
+		return ret;
+	ret = debug_info_give_supplement(binary, path, diag);
+	free(path);
+	return ret;
+}
+
+static int open_binary(const struct requester *requester, struct store_binary *stored,
+		       bool needs_lines, const struct binary **out, struct diag *diag)
+{
+	const struct binary *binary;
 	int ret = require_code(requester, stored, diag);
 
 	if (ret < 0)
 		return ret;
-	ret = open_with_symbols(requester, stored, out, diag);
-	return ret < 0 ? diag_wrap(diag, ret, "%s (%s)", stored->name, stored->id.text) : 0;
+	ret = open_with_symbols(requester, stored, needs_lines, &binary, diag);
+	if (ret < 0)
+		return diag_wrap(diag, ret, "%s (%s)", stored->name, stored->id.text);
+	ret = add_supplement(requester, binary, needs_lines, diag);
+	if (ret < 0 && needs_lines) {
+		analysis_cache_release(requester->daemon->cache, binary);
+		return ret;
+	}
+	*out = binary;
+	return 0;
+}
+
+int search_and_open(const struct requester *requester, struct store_binary *stored,
+		    const struct binary **out, struct diag *diag)
+{
+	return open_binary(requester, stored, false, out, diag);
+}
+
+int search_and_open_with_lines(const struct requester *requester, struct store_binary *stored,
+			       const struct binary **out, struct diag *diag)
+{
+	return open_binary(requester, stored, true, out, diag);
 }

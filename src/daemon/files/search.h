@@ -17,3 +17,7 @@ int search_for_code(const struct requester *requester, const struct id *id, stru
  * analysis_cache_release(). -ENOPKG if its code or its symbols are not to be had. */
 int search_and_open(const struct requester *requester, struct store_binary *stored,
 		    const struct binary **out, struct diag *diag);
+
+/* The same, and it also looks for DWARF that the binary lacks. To find none is no failure. */
+int search_and_open_with_lines(const struct requester *requester, struct store_binary *stored,
+			       const struct binary **out, struct diag *diag);

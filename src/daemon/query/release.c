@@ -91,6 +91,14 @@ static int note_problem(struct build *build, int error, const struct diag *diag)
 	return 0;
 }
 
+static int open_binary(const struct release *release, struct store_binary *stored,
+		       const struct binary **out, struct diag *diag)
+{
+	if (release->options->export.format->take)
+		return search_and_open_with_lines(release->requester, stored, out, diag);
+	return search_and_open(release->requester, stored, out, diag);
+}
+
 /* Adds a build with its own traces if it is wanted, and opens it if there are any or if it
  * @competes for shared ones. A variant that cannot be opened does not compete. */
 static int add_build(struct release *release, const struct store_binary *stored, bool is_wanted,
@@ -105,7 +113,7 @@ static int add_build(struct release *release, const struct store_binary *stored,
 	ret = is_wanted ? read_build(release, build, diag) : 0;
 	if (ret < 0 || (!has_traces(build) && !competes))
 		return ret;
-	ret = search_and_open(release->requester, &build->stored, &build->binary, diag);
+	ret = open_binary(release, &build->stored, &build->binary, diag);
 	return note_problem(build, ret, diag);
 }
 
@@ -286,7 +294,7 @@ static int add_binary(struct release *release, const struct id *id, struct diag 
 static int open_original(struct release *release, struct build *build, struct diag *diag)
 {
 	struct store_binary original = { .id = id_across_bolt(&build->stored.id) };
-	int ret = search_and_open(release->requester, &original, &build->original, diag);
+	int ret = open_binary(release, &original, &build->original, diag);
 
 	if (ret < 0)
 		diag_prepend(diag, "%s is BOLTed, and its profile needs the original",
@@ -346,7 +354,8 @@ static int add_source(struct release *release, struct build *build)
 static int add_sources(struct release *release, struct diag *diag)
 {
 	const struct format *format = release->options->export.format;
-	bool needs_originals = release->options->onto || format->take;
+	bool needs_originals =
+		release->options->onto || format->take || (format->is_raw && !format->is_recorded);
 
 	vec_foreach (build, &release->builds) {
 		int ret = 0;
