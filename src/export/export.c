@@ -61,8 +61,8 @@ static void describe_profile(struct export_job *job)
 	struct writer *out = &job->summary;
 
 	if (job->inferred_percent > 0)
-		writer_printf(out, "inferred: %.1f%% of the weight, from plain samples\n",
-			      job->inferred_percent);
+		writer_printf(out, "inferred: %.3g%% of the weight, from plain samples\n",
+			      MAX(job->inferred_percent, 0.001));
 	writer_text(out, "profile: ");
 	if (!job->request.options.format->take)
 		writer_printf(out, "%zu records on %zu functions, ",

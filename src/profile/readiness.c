@@ -15,6 +15,9 @@ enum {
 #define MIN_DECAY 0.4
 #define MAX_DECAY 1.0
 
+/* Beyond this the estimate says only that nearly all is missing. */
+#define MAX_TIMES_MORE 1000.0
+
 struct frequencies {
 	double unit, total;
 	double places, once, twice;
@@ -112,7 +115,8 @@ struct readiness readiness_judge(const struct coverage_list *parts, double densi
 		times = pow(readiness.unseen_percent / UNSEEN_ADVISED_PERCENT, unseen / decay);
 	if (weights[TRACE_BRANCHES] > weights[TRACE_SAMPLES] && density > 0)
 		times = MAX(times, DENSITY_ADVISED / density);
-	readiness.times_more = times;
+	/* Rounded up to the tenth that is shown. */
+	readiness.times_more = MIN(ceil(10 * times) / 10, MAX_TIMES_MORE);
 	readiness.is_ready = times <= 1 && density > 0;
 	return readiness;
 }

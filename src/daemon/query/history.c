@@ -19,7 +19,7 @@ static int find_release(struct store *store, const struct store_binary *binary, 
 	return ret;
 }
 
-static int add_build(struct history *history, struct store *store, const char *name UNUSED,
+static int add_build(struct history *history, struct store *store, const char *name,
 		     const struct store_binary *binary, struct diag *diag)
 {
 	struct history_build build = { 0 };
@@ -30,6 +30,8 @@ static int add_build(struct history *history, struct store *store, const char *n
 		ret = store_find_binary(store, &build.id, &original, diag);
 	if (ret < 0 && ret != -ENOENT)
 		return ret;
+	if (ret == 0 && *original.program && strcmp(original.program, name) != 0)
+		return 0;
 	snprintf(build.name, sizeof(build.name), "%s", selection_name_of(binary));
 	return vec_push(&history->builds, build) < 0 ? diag_nomem(diag) : 0;
 }
@@ -37,7 +39,7 @@ static int add_build(struct history *history, struct store *store, const char *n
 int history_add(struct history *history, struct store *store, const char *name, struct diag *diag)
 {
 	struct store_binary_list named = { 0 };
-	int ret = store_list_binaries(store, STORE_MATCH_NAME, name, &named, diag);
+	int ret = store_list_binaries(store, STORE_MATCH_PROGRAM, name, &named, diag);
 
 	for (size_t i = 0; ret == 0 && i < named.count; i++)
 		ret = add_build(history, store, name, &named.items[i], diag);

@@ -108,11 +108,12 @@ static void close_build(void *context)
 /* Adds the builds that share a file name or SONAME with @target. */
 static int add_namesakes(struct query *query, const struct store_binary *target, struct diag *diag)
 {
-	int ret = *target->name ? history_add(&query->history, store_of(query), target->name, diag)
-				: 0;
+	struct store_name_list names = { 0 };
+	int ret = store_list_names(store_of(query), &target->id, &names, diag);
 
-	if (ret == 0 && *target->soname)
-		ret = history_add(&query->history, store_of(query), target->soname, diag);
+	for (size_t i = 0; ret == 0 && i < names.count; i++)
+		ret = history_add(&query->history, store_of(query), names.items[i].text, diag);
+	vec_free(&names);
 	query->request.may_be_namesakes = true;
 	return ret;
 }
@@ -124,6 +125,8 @@ static int gather_program(struct query *query, const char *name, const struct st
 	struct history *history = &query->history;
 	int ret;
 
+	if (!name && *target->program)
+		name = target->program;
 	ret = name ? history_add(history, store_of(query), name, diag)
 		   : add_namesakes(query, target, diag);
 	if (ret < 0)
