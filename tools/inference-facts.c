@@ -243,7 +243,7 @@ int main(int argc, char **argv)
 		thin(samples, strtod(argv[5], NULL));
 	if (strcmp(argv[1], "traces") == 0) {
 		struct writer out = { 0 };
-		require(infer_branches(binary, samples, &inferred) == 0, "out of memory");
+		require(infer_branches(binary, samples, NULL, &inferred) == 0, "out of memory");
 		preagg_write(&(struct trace_key){ 0 }, inferred.items, inferred.count, PREAGG_LBRD,
 			     &out);
 		fwrite(out.data, 1, out.length, stdout);
@@ -252,7 +252,7 @@ int main(int argc, char **argv)
 	resolve_traces(read_traces(argv[4], &sets[1]), &truth);
 	entry_of = index_profile(&truth);
 	if (strcmp(argv[1], "score") == 0) {
-		require(infer_branches(binary, samples, &inferred) == 0, "out of memory");
+		require(infer_branches(binary, samples, NULL, &inferred) == 0, "out of memory");
 		write_score(&inferred, entry_of);
 		return 0;
 	}

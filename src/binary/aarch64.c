@@ -6,6 +6,7 @@
 #include <elf.h>
 
 #include "binary/disasm.h"
+#include "binary/machine.h"
 
 #define NOP 0xd503201fU
 
@@ -257,6 +258,8 @@ const struct arch arch_aarch64 = {
 	.scan = scan,
 	.is_nop = is_nop,
 	.classify = classify,
+	.set_perf_register = aarch64_set_perf_register,
+	.emulate = aarch64_emulate,
 	.has_mapping_symbols = true,
 	.relative_relocation = R_AARCH64_RELATIVE,
 	.irelative_relocation = R_AARCH64_IRELATIVE,

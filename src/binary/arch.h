@@ -15,6 +15,7 @@
 struct cs_insn;
 struct image;
 struct listing;
+struct machine;
 struct section;
 
 /* Data that an indirect jump takes its destination from. */
@@ -48,6 +49,11 @@ struct arch {
 	bool (*is_nop)(const uint8_t *code);
 	/* For an instruction that is no branch, and for the comparison in one that is. */
 	struct work (*classify)(const uint8_t *code);
+
+	/* Emulation: see binary/machine.h. The first takes a register by its bit in perf's mask.
+	 * The second runs one instruction, and returns false if it cannot tell what comes next. */
+	void (*set_perf_register)(struct machine *machine, unsigned index, uint64_t bits);
+	bool (*emulate)(struct machine *machine, const uint8_t *code, const struct insn *insn);
 
 	/* Symbols and relocations. */
 	bool has_mapping_symbols; /* $x and $d say where code and data start */

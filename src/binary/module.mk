@@ -1,5 +1,6 @@
 liblbrd_a_SOURCES += \
 	%D%/aarch64.c \
+	%D%/aarch64_emulator.c \
 	%D%/arch.c %D%/arch.h \
 	%D%/bat.c %D%/bat.h \
 	%D%/binary.c %D%/binary.h \
@@ -15,6 +16,8 @@ liblbrd_a_SOURCES += \
 	%D%/line_table.c %D%/line_table.h \
 	%D%/listing.c %D%/listing.h \
 	%D%/locate.c %D%/locate.h \
+	%D%/lookahead.c %D%/lookahead.h \
+	%D%/machine.c %D%/machine.h \
 	%D%/minidebug.c %D%/minidebug.h \
 	%D%/names.c %D%/names.h \
 	%D%/operands.h \
@@ -28,4 +31,5 @@ liblbrd_a_SOURCES += \
 	%D%/state.h \
 	%D%/symbols.c \
 	%D%/unwind.c %D%/unwind.h \
-	%D%/x86_64.c
+	%D%/x86_64.c \
+	%D%/x86_64_emulator.c

@@ -8,6 +8,7 @@
 
 #include "binary/disasm.h"
 #include "binary/listing.h"
+#include "binary/machine.h"
 
 struct opcode {
 	uint8_t length;	    /* of the opcode byte and the immediate */
@@ -648,6 +649,8 @@ const struct arch arch_x86_64 = {
 	.scan = scan,
 	.is_nop = is_nop,
 	.classify = classify,
+	.set_perf_register = x86_64_set_perf_register,
+	.emulate = x86_64_emulate,
 	.relative_relocation = R_X86_64_RELATIVE,
 	.irelative_relocation = R_X86_64_IRELATIVE,
 	.is_pointer = is_pointer,

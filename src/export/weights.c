@@ -380,7 +380,7 @@ int weights_infer(struct weights *weights, const struct export_source *source,
 		goto out;
 	out->weight = samples.weight;
 	out->unit = samples.unit;
-	ret = infer_branches(source->binary, &samples.traces, &out->traces);
+	ret = infer_branches(source->binary, &samples.traces, NULL, &out->traces);
 out:
 	weighted_traces_free(&samples);
 	return ret;

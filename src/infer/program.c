@@ -370,9 +370,9 @@ static int gather_traces(struct program *program, struct trace_list *out)
 }
 
 int infer_branches(const struct binary *binary, const struct trace_list *samples,
-		   struct trace_list *out)
+		   const struct trace_list *outcomes, struct trace_list *out)
 {
-	struct program program = { .binary = binary, .samples = samples };
+	struct program program = { .binary = binary, .samples = samples, .outcomes = outcomes };
 	int ret = 0;
 
 	if (program_solve(&program) < 0 || run_round(&program, 0, finish_sampled) < 0 ||

@@ -21,6 +21,7 @@ struct routine {
 struct program {
 	const struct binary *binary;
 	const struct trace_list *samples;
+	const struct trace_list *outcomes; /* or NULL */
 	VEC(struct routine) routines;
 	uint32_t *number_of; /* by function: 1 + the index of the routine that it heads; or 0 */
 	double layout;	     /* see model_traits() */

@@ -364,7 +364,7 @@ static int infer_odds(struct annotation *code, const struct trace_list *samples)
 
 	code->kind = TRACE_BRANCHES;
 	code->is_inferred = true;
-	if (infer_branches(code->binary, samples, &inferred) == 0 &&
+	if (infer_branches(code->binary, samples, NULL, &inferred) == 0 &&
 	    select_traces(code, &inferred, &own) == 0)
 		ret = count_traces(code, &own);
 	code->kind = TRACE_SAMPLES;
