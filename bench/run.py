@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import compilers
 import exports
 import formats
 import ingestion
@@ -28,6 +29,8 @@ def main() -> int:
         "onto": exports.carrying,
         "peers": formats.with_peers,
         "commands": formats.formats,
+        "compilers": compilers.compilers,
+        "loop": compilers.loop,
         "merge": pipelines.merging,
         "ingest": ingestion.ingest,
         "remote": ingestion.remote,
