@@ -395,3 +395,18 @@ int bat_attach(struct bat *bat, const struct binary *binary, struct diag *diag)
 	}
 	return 0;
 }
+
+int bat_find_original(const struct binary *bolted, uint32_t index, const struct binary *original,
+		      uint32_t *out)
+{
+	const struct bat_map *map = bat_map_of(bolted->bat, index);
+	const struct function *function =
+		&bolted->functions.items[map ? bat_hot_map(bolted->bat, map)->function : index];
+
+	if (binary_function_named(original, function->printed_name, out) < 0)
+		return -ENOMEM;
+	/* A function without a map must be as it was. */
+	if (*out != FUNCTION_NONE && !map && original->functions.items[*out].size != function->size)
+		*out = FUNCTION_NONE;
+	return 0;
+}

@@ -67,6 +67,11 @@ static inline const struct section *bat_section(const struct binary *binary)
 /* Ties the maps to the functions of @binary, and fails if they do not describe them. */
 int bat_attach(struct bat *bat, const struct binary *binary, struct diag *diag);
 
+/* Sets *@out to the function of @original that BOLT made the one at @index of, or to FUNCTION_NONE.
+ * 0 or -ENOMEM. */
+int bat_find_original(const struct binary *bolted, uint32_t index, const struct binary *original,
+		      uint32_t *out);
+
 /* The map of a function of the attached binary; NULL if it has none, or if @bat is NULL. */
 static inline const struct bat_map *bat_map_of(const struct bat *bat, uint32_t function)
 {

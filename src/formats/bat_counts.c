@@ -27,17 +27,11 @@ static int find_original(struct translation *translation, uint32_t index,
 			 const struct function **out)
 {
 	const struct binary *original = translation->out->binary;
-	const struct bat_map *map = bat_map_of(translation->bat, index);
-	uint32_t owner = map ? bat_hot_map(translation->bat, map)->function : index;
-	const struct function *function = &translation->bolted->binary->functions.items[owner];
-	uint32_t *known = &translation->originals[owner], found;
+	uint32_t *known = &translation->originals[index], found;
 
 	if (!*known) {
-		if (binary_function_named(original, function->printed_name, &found) < 0)
+		if (bat_find_original(translation->bolted->binary, index, original, &found) < 0)
 			return -ENOMEM;
-		if (found != FUNCTION_NONE && !map &&
-		    original->functions.items[found].size != function->size)
-			found = FUNCTION_NONE;
 		*known = found + 2;
 	}
 	*out = *known > 1 ? &original->functions.items[*known - 2] : NULL;

@@ -27,8 +27,11 @@ static void write_line(const struct code_table *table, const struct annotated_li
 {
 	struct writer *out = table->page->out;
 
+	if (line->starts_source)
+		markup(out, "<div class='source%s'>%s</div>\n", line->starts_block ? " block" : "",
+		       line->source.text);
 	markup(out, "<p class='h%u%s'", heat_grade(line->count, table->code->hottest),
-	       line->starts_block ? " block" : "");
+	       line->starts_block && !line->starts_source ? " block" : "");
 	if (!table->page->is_report)
 		markup(out, " id='%" PRIx64 "'", line->address);
 	markup(out, "><b>%s</b><i>%" PRIx64 "</i>",

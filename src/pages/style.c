@@ -122,6 +122,7 @@ const char *const page_style[] = {
 	  "border-left: 5px solid var(--heat); scroll-margin-top: 30vh; "
 	  "background: color-mix(in srgb,var(--heat) 9%,transparent) }\n"
 	".code p:hover,.code p:target { background: var(--soft) }\n"
+	".code .source { padding-left: 187px; color: var(--quiet); overflow-wrap: anywhere }\n"
 	".code .block { margin-top: 7px }\n"
 	".code b,.code i { font-style: normal; font-weight: 400; text-align: right }\n"
 	".code i,.code .h0 { color: var(--quiet) }\n"

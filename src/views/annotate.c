@@ -16,6 +16,7 @@ enum {
 	COUNT_COLUMNS = 6,
 	ADDRESS_COLUMNS = 10,
 	TEXT_COLUMNS = 28,
+	SOURCE_COLUMN = COUNT_COLUMNS + ADDRESS_COLUMNS + 4,
 	NOTE_COLUMN = COUNT_COLUMNS + ADDRESS_COLUMNS + TEXT_COLUMNS + 5,
 };
 
@@ -108,6 +109,25 @@ static void mark_moved_blocks(struct annotation *code, const struct annotated_pa
 					 insn_is_barrier(lines[i - 1].insn.kind);
 }
 
+static int add_sources(struct annotation *code, const struct annotated_part *part)
+{
+	struct annotated_line *lines = code->lines.items + part->first_line;
+	const char *last = NULL;
+
+	if (source_lines_enter(&code->sources, function_index(code->binary, part->function)) < 0)
+		return -ENOMEM;
+	for (struct annotated_line *line = lines; line < lines + part->line_count; line++) {
+		if (source_lines_find(&code->sources,
+				      (uint32_t)(line->address - part->function->address),
+				      &line->source) < 0)
+			return -ENOMEM;
+		last = line->starts_block ? NULL : last;
+		line->starts_source = line->source.text && line->source.text != last;
+		last = line->starts_source ? line->source.text : last;
+	}
+	return 0;
+}
+
 static int add_part(struct annotation *code, uint32_t index)
 {
 	static const struct cfg no_blocks;
@@ -143,7 +163,7 @@ static int add_part(struct annotation *code, uint32_t index)
 		return -ENOMEM;
 	if (map)
 		mark_moved_blocks(code, &part, map);
-	return 0;
+	return add_sources(code, &part);
 }
 
 /* Counts */
@@ -423,7 +443,8 @@ int annotate_make(struct annotation *code, const struct export_request *request,
 
 	if (ret < 0)
 		return ret;
-	code->binary = request->sources->binary;
+	code->binary = code->sources.binary = request->sources->binary;
+	code->sources.original = request->sources->original;
 	routine_foreach (member, code->binary, function_index(code->binary, function))
 		if (add_part(code, member) < 0)
 			return diag_nomem(diag);
@@ -447,6 +468,7 @@ void annotate_free(struct annotation *code)
 	vec_free(&code->parts);
 	vec_free(&code->lines);
 	vec_free(&code->targets);
+	source_lines_free(&code->sources);
 	arena_free(&code->strings);
 }
 
@@ -474,6 +496,11 @@ struct annotate_summary annotate_summarize(const struct annotation *code)
 static void write_line(const struct annotation *code, const struct annotated_line *line,
 		       const struct options *options, struct writer *out)
 {
+	if (line->starts_source) {
+		terminal_ink(options, INK_FAINT, out);
+		writer_printf(out, "%*s; ", SOURCE_COLUMN - 2, "");
+		terminal_end_line(options, SOURCE_COLUMN, line->source.text, out);
+	}
 	terminal_ink(options, heat_grade(line->count, code->hottest), out);
 	writer_printf(out, "%*s", COUNT_COLUMNS,
 		      line->count ? figure_count((double)line->count).text : ".");
@@ -522,14 +549,31 @@ static json_t *describe_branch(const struct annotation *code, const struct annot
 			 "targets", targets);
 }
 
+static json_t *describe_source(const struct annotation *code, const struct source_stack *stack)
+{
+	json_t *frames = json_array();
+
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		const struct source_frame *frame =
+			&code->sources.frames.items[stack->first_frame + i];
+
+		frames = json_appended(frames, json_pack("{so so so}", "function",
+							 json_printable(frame->function), "file",
+							 json_printable(frame->file), "line",
+							 json_count(frame->line)));
+	}
+	return frames;
+}
+
 static json_t *describe_line(const struct annotation *code, const struct annotated_line *line)
 {
 	bool is_branch = insn_is_branch(line->insn.kind) && code->kind == TRACE_BRANCHES;
 
-	return json_pack("{so ss ss so sb so}", "address", json_address(line->address), "text",
+	return json_pack("{so ss ss so sb so so}", "address", json_address(line->address), "text",
 			 line->text, "note", line->note, "count", json_count(line->count),
 			 "starts_block", line->starts_block, "branch",
-			 is_branch ? describe_branch(code, line) : json_null());
+			 is_branch ? describe_branch(code, line) : json_null(), "source",
+			 describe_source(code, &line->source));
 }
 
 int annotate_write(const struct annotation *code, const struct options *options, struct writer *out,

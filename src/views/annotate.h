@@ -8,6 +8,7 @@
 #pragma once
 
 #include "binary/names.h"
+#include "views/source_lines.h"
 #include "views/view.h"
 
 struct annotated_target {
@@ -21,6 +22,9 @@ struct annotated_line {
 	const char *text; /* capstone's, or ".byte ..." */
 	const char *note; /* for people: the callee, the odds, the targets; or "" */
 	uint64_t count;	  /* of the runs through it, or of its plain samples */
+	struct source_stack source;
+	bool starts_source; /* it has one, and is the first with that one in a stretch of its block
+			     */
 	uint64_t taken, not_taken, mispredicts;
 	size_t first_target, target_count; /* of an indirect branch, commonest first */
 };
@@ -40,6 +44,7 @@ struct annotation {
 	VEC(struct annotated_target) targets;
 	uint64_t hottest; /* of the lines' counts */
 	struct fit fit;	  /* of the traces that touch the function */
+	struct source_lines sources;
 	struct arena strings;
 };
 

@@ -5,6 +5,7 @@ liblbrd_a_SOURCES += \
 	%D%/heatmap.c %D%/heatmap.h \
 	%D%/heatmap_output.c \
 	%D%/markup.c %D%/markup.h \
+	%D%/source_lines.c %D%/source_lines.h \
 	%D%/terminal.c %D%/terminal.h \
 	%D%/top.c %D%/top.h \
 	%D%/view.c %D%/view.h

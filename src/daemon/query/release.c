@@ -354,8 +354,9 @@ static int add_source(struct release *release, struct build *build)
 static int add_sources(struct release *release, struct diag *diag)
 {
 	const struct format *format = release->options->export.format;
-	bool needs_originals =
-		release->options->onto || format->take || (format->is_raw && !format->is_recorded);
+	/* The code of one function is shown with the original's source lines. */
+	bool needs_originals = release->options->onto || release->options->function ||
+			       format->take || (format->is_raw && !format->is_recorded);
 
 	vec_foreach (build, &release->builds) {
 		int ret = 0;
