@@ -36,6 +36,7 @@ e2e_tests += %D%/e2e/test_completion.py
 e2e_tests += %D%/e2e/test_convert.py
 e2e_tests += %D%/e2e/test_durability.py
 e2e_tests += %D%/e2e/test_export.py
+e2e_tests += %D%/e2e/test_fdata.py
 e2e_tests += %D%/e2e/test_fixtures.py
 e2e_tests += %D%/e2e/test_full_store.py
 e2e_tests += %D%/e2e/test_http.py

@@ -100,9 +100,10 @@ static int choose_samples(struct trace_set *traces, struct diag *diag)
 static int convert(const struct settings *settings, const char *elf, struct diag *diag)
 {
 	static const struct command *const commands[] = { &command_convert, NULL };
-	const char *words[16] = { "lbrctl",	     "convert", "--max-misfit=100", "-p",
-				  settings->profile, "-o",	settings->output,   "--format",
-				  settings->format };
+	const char *words[20] = {
+		"lbrctl",	   "convert", "--max-misfit=100", "--no-infer", "-p",
+		settings->profile, "-o",      settings->output,	  "--format",	settings->format
+	};
 	struct convert_rules rules = { settings->wants_samples ? choose_samples : choose_branches,
 				       .ignores_rates = true, .allows_empty = true };
 	struct arguments arguments = { .commands = commands };

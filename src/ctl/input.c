@@ -140,7 +140,7 @@ static int read_fdata(const struct input *input, const struct infile *file,
 	struct fdata_source source = infile_unread(file);
 	struct fdata_sum *sum;
 
-	if (!input->image || !input->fdata)
+	if (!input->image)
 		return diag_fail(diag, -EUSAGE,
 				 "%s is fdata, whose names need the ELF file; give --binary ELF",
 				 file->name);
