@@ -18,7 +18,7 @@ int onto_check_original(const struct binary *target, const struct export_source 
 
 /*
  * Whether @source can be carried onto @target. Two programs that are mostly one library match well,
- * so with @checks_program their own code must match too: what `main` calls.
+ * so with @checks_program their own code must match too (own_code.h).
  *
  *   -ERANGE            it is of another program or architecture
  *   -ENODATA, -EINVAL  it is BOLTed, and its original is missing or wrong

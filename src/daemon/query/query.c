@@ -114,7 +114,7 @@ static int add_namesakes(struct query *query, const struct store_binary *target,
 	for (size_t i = 0; ret == 0 && i < names.count; i++)
 		ret = history_add(&query->history, store_of(query), names.items[i].text, diag);
 	vec_free(&names);
-	query->request.may_be_namesakes = true;
+	query->request.may_be_namesakes = query->options.export.min_match_percent > 0;
 	return ret;
 }
 

@@ -20,6 +20,7 @@ struct export_series release_list_series(const struct store_series *series,
 {
 	return (struct export_series){ .key = series->key,
 				       .count = series->totals.count,
+				       .cpu = series->totals.cpu,
 				       .span = span_of(&series->totals),
 				       .group = shares_group_of(shares, series->labels) };
 }
@@ -154,7 +155,7 @@ static int list_shared(struct store *store, const struct store_selection *select
 
 	vec_foreach (series, &list) {
 		store_totals_add(&shared->all, &series->totals);
-		if (series->key.kind == TRACE_MEMORY || series->totals.count < most)
+		if (trace_kind_is_auxiliary(series->key.kind) || series->totals.count < most)
 			continue;
 		most = series->totals.count;
 		shared->key = series->key;
@@ -330,6 +331,7 @@ static int add_series(struct export_source *source, const struct build *build,
 		return 0;
 	return vec_push(&source->series, (struct export_series){ .key = build->shared_key,
 								 .count = build->shared.count,
+								 .cpu = build->shared.cpu,
 								 .span = shared });
 }
 
