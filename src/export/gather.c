@@ -325,7 +325,7 @@ static int list_source(struct gatherer *gatherer, const struct export_source *so
 			.match_percent = -1,
 		};
 
-		if (series->key.kind == TRACE_MEMORY)
+		if (trace_kind_is_auxiliary(series->key.kind))
 			continue;
 		entry.key.binary = source->id;
 		entry.weight =

@@ -89,13 +89,16 @@ static double unit_of(struct weights *weights, const struct export_series *serie
 {
 	if (series->key.kind == TRACE_MEMORY)
 		return 1;
+	if (series->key.kind == TRACE_OUTCOMES)
+		return weights->factors[series->group];
 	return rate_of(weights, series) * weights->factors[series->group];
 }
 
 double weights_seconds(struct weights *weights, const struct export_series *series)
 {
-	return series->key.kind == TRACE_MEMORY ? 0
-						: rate_of(weights, series) * (double)series->count;
+	return trace_kind_is_auxiliary(series->key.kind)
+		       ? 0
+		       : rate_of(weights, series) * (double)series->count;
 }
 
 double weights_of_series(struct weights *weights, const struct export_series *series)
@@ -235,7 +238,7 @@ const char *weights_refusal(const struct weights *weights, const struct export_s
 	if (series->key.kind == TRACE_SAMPLES &&
 	    (weights->is_one_event ? strcmp(event, weights->event) != 0 : !measures_time(event)))
 		return "another event; --event exports it instead";
-	if (!weights->takes[series->key.kind])
+	if (series->key.kind != TRACE_OUTCOMES && !weights->takes[series->key.kind])
 		return series->key.kind == TRACE_SAMPLES
 			       ? "this export is of branches alone; --samples exports these instead"
 			       : "this export is of samples alone; --branches exports these instead";

@@ -143,11 +143,10 @@ static void write_kind(struct page *page, const char *id, const struct trace_key
 {
 	struct options own = *page->options;
 	const struct options *options = page->options;
-	const char *words = key->kind == TRACE_SAMPLES ? "samples" : "branches";
+	const char *words = trace_kind_name(key->kind);
 
-	if (key->kind == TRACE_MEMORY || page->is_report) {
-		markup(page->out, "%s %s", key->kind == TRACE_MEMORY ? "memory" : words,
-		       key->event);
+	if (trace_kind_is_auxiliary(key->kind) || page->is_report) {
+		markup(page->out, "%s %s", words, key->event);
 		return;
 	}
 	own.export.samples = key->kind == TRACE_SAMPLES;

@@ -161,3 +161,15 @@ uint64_t trace_list_total(const struct trace_list *list)
 		total = count_add(total, trace->count);
 	return total;
 }
+
+const char *trace_kind_name(enum trace_kind kind)
+{
+	static const char *const names[] = {
+		[TRACE_BRANCHES] = "branches",
+		[TRACE_SAMPLES] = "samples",
+		[TRACE_MEMORY] = "memory",
+		[TRACE_OUTCOMES] = "outcomes",
+	};
+
+	return names[kind];
+}

@@ -24,6 +24,9 @@ enum trace_kind {
 	TRACE_OUTCOMES,
 };
 
+/* A word for it, such as "samples". */
+const char *trace_kind_name(enum trace_kind kind);
+
 /* Whether traces of this kind only add to a profile that branches or plain samples make. */
 static inline bool trace_kind_is_auxiliary(enum trace_kind kind)
 {

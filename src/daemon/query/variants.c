@@ -107,7 +107,7 @@ static int measure_fit(const struct binary *binary, const struct trace_set *trac
 		       struct trace_set *leftovers)
 {
 	vec_foreach (group, traces)
-		if ((*group)->key.kind != TRACE_MEMORY &&
+		if (!trace_kind_is_auxiliary((*group)->key.kind) &&
 		    measure_group(binary, *group, sum, leftovers) < 0)
 			return -ENOMEM;
 	return 0;
