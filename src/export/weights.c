@@ -373,6 +373,19 @@ void weighted_traces_free(struct weighted_traces *sum)
 	*sum = (struct weighted_traces){ 0 };
 }
 
+int weights_infer_from(struct weights *weights, const struct export_source *source,
+		       const struct trace_list *samples, struct trace_list *out)
+{
+	struct weighted_traces outcomes = { 0 };
+	int ret = weights_sum(weights, source, TRACE_OUTCOMES, SUM_EFFECTIVE, &outcomes);
+
+	if (ret == 0)
+		ret = infer_branches(source->binary, samples,
+				     outcomes.traces.count ? &outcomes.traces : NULL, out);
+	weighted_traces_free(&outcomes);
+	return ret;
+}
+
 int weights_infer(struct weights *weights, const struct export_source *source,
 		  struct weighted_traces *out)
 {
@@ -383,7 +396,7 @@ int weights_infer(struct weights *weights, const struct export_source *source,
 		goto out;
 	out->weight = samples.weight;
 	out->unit = samples.unit;
-	ret = infer_branches(source->binary, &samples.traces, NULL, &out->traces);
+	ret = weights_infer_from(weights, source, &samples.traces, &out->traces);
 out:
 	weighted_traces_free(&samples);
 	return ret;

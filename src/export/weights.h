@@ -74,6 +74,10 @@ int weights_sum(struct weights *weights, const struct export_source *source, enu
 		enum sum_scale scale, struct weighted_traces *out);
 void weighted_traces_free(struct weighted_traces *sum);
 
+/* infer_branches(), with all of the source's outcomes. They weigh by --share, but not by rate. */
+int weights_infer_from(struct weights *weights, const struct export_source *source,
+		       const struct trace_list *samples, struct trace_list *out);
+
 /* Fills in the zeroed @out with the branches that are inferred from all of the source's samples.
  * Inference is not linear, so those are summed first. 0 or -ENOMEM. */
 int weights_infer(struct weights *weights, const struct export_source *source,

@@ -15,6 +15,7 @@ void aggregator_free(struct aggregator *aggregator)
 	stack_counter_free(&aggregator->counter);
 	count_table_free(&aggregator->samples);
 	count_table_free(&aggregator->accesses);
+	outcome_counter_free(&aggregator->outcomes);
 	hash_free(aggregator->periods, free);
 	vec_free(&aggregator->events);
 	cgroups_free(&aggregator->cgroups);
@@ -163,6 +164,7 @@ int aggregator_count(struct aggregator *aggregator, struct diag *diag)
 	if (options->progress)
 		options->progress(options->context, aggregator->stream->offset,
 				  aggregator->stream->size);
+	aggregator->outcomes.round++;
 	return stack_counter_start(&aggregator->counter, diag);
 }
 
@@ -238,6 +240,12 @@ static int count_address(struct aggregator *aggregator, const struct sample *sam
 	}
 	if (uses_stack(aggregator, sample))
 		return 0;
+	if (location && sample->stack_bytes && !sample->has_stack) {
+		int ret = outcomes_count(aggregator, sample, location, diag);
+
+		if (ret < 0)
+			return ret;
+	}
 	if (location)
 		return add_one(&aggregator->samples, sample->event, location, 0, diag);
 	if (fate == FATE_KEPT)

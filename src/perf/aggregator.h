@@ -12,6 +12,7 @@
 #include "base/hash.h"
 #include "perf/cgroups.h"
 #include "perf/moved_text.h"
+#include "perf/outcomes.h"
 #include "perf/stack_counter.h"
 
 enum {
@@ -21,6 +22,7 @@ enum {
 struct sampled_event {
 	char name[TRACE_EVENT_SIZE];   /* with a colon at its end, as perf script prints it */
 	uint64_t period, frequency_hz; /* what perf asked for: one of them, or neither if unknown */
+	uint64_t register_mask;	       /* of the registers that its samples bring, or 0 */
 	bool has_stacks;
 };
 
@@ -32,7 +34,7 @@ struct period_total {
 };
 
 struct sample {
-	const void *stack; /* as the counter takes it */
+	const void *stack; /* as the counter takes it; without one, the registers or NULL */
 	uint64_t position; /* a byte offset in perf.data, a line number in text */
 	uint64_t ip, data_address;
 	uint64_t period; /* 0 if it does not say */
@@ -64,6 +66,7 @@ struct aggregator {
 	struct stack_counter counter;
 	struct count_table samples;  /* (event, location, 0) */
 	struct count_table accesses; /* (event, location, distance from there to the data) */
+	struct outcome_counter outcomes;
 	struct period_total *periods;
 };
 

@@ -59,15 +59,11 @@ static void mark_running(struct attribution *attribution)
 	}
 }
 
-/* Takes the layout of the file that ran, or else works it out from @copy. */
 static bool find_layout(struct binding *binding, const struct image *copy)
 {
 	if (binding->object->kind != OBJECT_FILE)
 		return kernel_layout(binding->object, copy, &binding->layout);
-	if (!binding->found.is_original)
-		return layout_from_copy(binding->object, copy, &binding->layout);
-	binding->layout = (struct layout){ binding->found.image, 0 };
-	return true;
+	return layout_find(binding->object, &binding->found, copy, &binding->layout);
 }
 
 static void keep_as(struct binding *binding, const struct image *image)
@@ -361,6 +357,22 @@ static int attribute_access(struct attribution *attribution, const struct count_
 	return group ? vec_push(&group->traces, trace) : -ENOMEM;
 }
 
+static int attribute_outcome(struct attribution *attribution, const struct count_slot *slot)
+{
+	struct aggregator *aggregator = attribution->aggregator;
+	const struct sampled_event *event =
+		&aggregator->events.items[location_offset(slot->key[0])];
+	const struct binding *owner = binding_of(attribution, slot->key[0]);
+	struct trace trace = { .from = slot->key[1], .to = slot->key[2], .count = slot->count };
+	struct trace_group *group;
+
+	if (!owner->image || !period_measures_time(event) ||
+	    !outcomes_are_of(&aggregator->outcomes, owner->object, &owner->id, &owner->layout))
+		return 0;
+	group = group_of(attribution, owner, TRACE_OUTCOMES, "");
+	return group ? vec_push(&group->traces, trace) : -ENOMEM;
+}
+
 /* Gives each group of branches or samples the time that was spent in its binary. */
 static int attribute_time(struct attribution *attribution)
 {
@@ -411,6 +423,9 @@ static int attribute_all(struct attribution *attribution)
 	}
 	count_table_foreach (slot, &aggregator->accesses)
 		if (attribute_access(attribution, slot) < 0)
+			return -ENOMEM;
+	count_table_foreach (slot, &aggregator->outcomes.table)
+		if (attribute_outcome(attribution, slot) < 0)
 			return -ENOMEM;
 	if (attribute_time(attribution) < 0)
 		return -ENOMEM;

@@ -94,7 +94,8 @@ static bool find_shift(const struct image *image, const struct mapped_range *ran
 	return matches == 1;
 }
 
-bool layout_from_copy(const struct object *object, const struct image *copy, struct layout *out)
+static bool layout_from_copy(const struct object *object, const struct image *copy,
+			     struct layout *out)
 {
 	const struct mapped_range *longest = NULL;
 	bool is_in_place = false;
@@ -113,6 +114,15 @@ bool layout_from_copy(const struct object *object, const struct image *copy, str
 	if (!longest && !is_in_place)
 		return false;
 	*out = (struct layout){ copy, shift };
+	return true;
+}
+
+bool layout_find(const struct object *object, const struct found_file *found,
+		 const struct image *copy, struct layout *out)
+{
+	if (!found->is_original)
+		return layout_from_copy(object, copy, out);
+	*out = (struct layout){ found->image, 0 };
 	return true;
 }
 

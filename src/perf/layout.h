@@ -9,7 +9,7 @@
 #pragma once
 
 #include "binary/image.h"
-#include "perf/objects.h"
+#include "perf/identify.h"
 
 struct layout {
 	const struct image *image; /* NULL if the layout is not known */
@@ -17,8 +17,10 @@ struct layout {
 			   address */
 };
 
-/* Works out the layout of @object from @copy, which has the same code. False if it cannot. */
-bool layout_from_copy(const struct object *object, const struct image *copy, struct layout *out);
+/* Takes the layout of the file that was @found for @object if that is the very file that ran, or
+ * else works it out from @copy, which has the same code. False if it cannot. */
+bool layout_find(const struct object *object, const struct found_file *found,
+		 const struct image *copy, struct layout *out);
 
 /* Whether @range, whose offset is not known, can be code of @image. If so, sets that offset. */
 bool layout_place_range(const struct image *image, struct mapped_range *range);

@@ -11,6 +11,7 @@ liblbrd_a_SOURCES += \
 	%D%/layout.c %D%/layout.h \
 	%D%/moved_text.c %D%/moved_text.h \
 	%D%/objects.c %D%/objects.h \
+	%D%/outcomes.c %D%/outcomes.h \
 	%D%/perf_data.c %D%/perf_data.h \
 	%D%/perf_script.c %D%/perf_script.h \
 	%D%/period.c %D%/period.h \

@@ -518,7 +518,11 @@ static int take_record(struct reader *reader, const uint8_t *record, bool bytes_
 
 	switch (header.type) {
 	case PERF_RECORD_SAMPLE:
-		recording_report_note(report, record, header.size);
+		/* The fingerprint leaves this host, and so must not depend on registers. */
+		recording_report_note(report, record,
+				      layouts->public_bytes
+					      ? MIN(layouts->public_bytes, header.size)
+					      : header.size);
 		ret = record_layouts_read_sample(layouts, record, header.size, &queued);
 		if (ret == -ENOENT) {
 			report->sample_count++;

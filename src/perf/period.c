@@ -15,6 +15,11 @@ static bool counts_cycles(const char *name)
 	       strcasestr(name, "clk_unhalted");
 }
 
+bool period_measures_time(const struct sampled_event *event)
+{
+	return is_clock(event->name) || counts_cycles(event->name);
+}
+
 /* How often the event happens in a nanosecond on a typical server; 0 if that cannot be said. */
 static double nominal_rate(const char *name)
 {

@@ -6,6 +6,7 @@
 enum {
 	MAX_IDS = 1 << 22,
 	WORD = sizeof(uint64_t),
+	SAMPLE_BRANCH_COUNTERS = 1 << 19, /* since Linux 6.8 */
 };
 
 struct event_id {
@@ -97,6 +98,12 @@ static int add_id(struct record_layouts *layouts, uint64_t id, int event, struct
 	return diag_nomem(diag);
 }
 
+/* A precise event's address is of an earlier moment than its registers. */
+static bool has_usable_registers(const struct perf_event_attr *attr)
+{
+	return attr->sample_type & PERF_SAMPLE_REGS_USER && !attr->precise_ip;
+}
+
 int record_layouts_add(struct record_layouts *layouts, struct aggregator *aggregator,
 		       const uint8_t *attr, size_t attr_bytes, const uint8_t *ids, size_t id_count,
 		       struct diag *diag)
@@ -115,6 +122,12 @@ int record_layouts_add(struct record_layouts *layouts, struct aggregator *aggreg
 	named = event_from_attr(&layout.attr);
 	named.frequency_hz = layout.attr.freq ? layout.attr.sample_freq : 0;
 	named.period = layout.attr.freq ? 0 : layout.attr.sample_period;
+	if (has_usable_registers(&layout.attr))
+		named.register_mask = layout.attr.sample_regs_user;
+	if (layout.attr.sample_type & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_REGS_INTR))
+		layouts->public_bytes =
+			MIN(layouts->public_bytes ? layouts->public_bytes : UINT16_MAX,
+			    layout.fixed_bytes);
 	ret = aggregator_add_event(aggregator, &named, diag);
 	if (ret < 0)
 		return ret;
@@ -160,8 +173,9 @@ static void skip_counter_values(struct cursor *cursor, uint64_t format)
 	take_array(cursor, count, WORD * (1 + (size_t)__builtin_popcountll(extras)));
 }
 
-static int read_stack(const struct perf_event_attr *attr, struct cursor *cursor,
-		      struct sample *sample)
+/* Steps over the fields up to the end of the branch stack, and returns its depth. */
+static uint64_t take_stack(const struct perf_event_attr *attr, struct cursor *cursor,
+			   const void **entries)
 {
 	uint64_t depth;
 
@@ -171,10 +185,36 @@ static int read_stack(const struct perf_event_attr *attr, struct cursor *cursor,
 		take_array(cursor, cursor_uint(cursor, WORD), WORD);
 	if (attr->sample_type & PERF_SAMPLE_RAW)
 		cursor_take(cursor, cursor_uint(cursor, sizeof(uint32_t)));
+	if (!(attr->sample_type & PERF_SAMPLE_BRANCH_STACK))
+		return 0;
 	depth = cursor_uint(cursor, WORD);
 	if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX)
 		cursor_take(cursor, WORD);
-	sample->stack = take_array(cursor, depth, sizeof(struct branch_entry));
+	*entries = take_array(cursor, depth, sizeof(struct branch_entry));
+	if (attr->branch_sample_type & SAMPLE_BRANCH_COUNTERS)
+		take_array(cursor, depth, WORD);
+	return depth;
+}
+
+static int read_registers(const struct perf_event_attr *attr, struct cursor *cursor,
+			  struct sample *sample)
+{
+	uint32_t count = (uint32_t)__builtin_popcountll(attr->sample_regs_user);
+	const void *calls;
+
+	take_stack(attr, cursor, &calls);
+	if (cursor_uint(cursor, WORD) == PERF_SAMPLE_REGS_ABI_64) {
+		sample->stack = take_array(cursor, count, WORD);
+		sample->stack_bytes = count * WORD;
+	}
+	return cursor->failed ? -EINVAL : 0;
+}
+
+static int read_stack(const struct perf_event_attr *attr, struct cursor *cursor,
+		      struct sample *sample)
+{
+	uint64_t depth = take_stack(attr, cursor, &sample->stack);
+
 	sample->stack_bytes = (uint32_t)(depth * sizeof(struct branch_entry));
 	sample->has_stack = true;
 	return cursor->failed ? -EINVAL : 0;
@@ -230,7 +270,12 @@ int record_layouts_read_sample(const struct record_layouts *layouts, const uint8
 		.is_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
 			    mode == PERF_RECORD_MISC_GUEST_USER,
 	};
-	return has_branch_history(&layout->attr) ? read_stack(&layout->attr, &cursor, sample) : 0;
+	if (has_branch_history(&layout->attr))
+		return read_stack(&layout->attr, &cursor, sample);
+	if (has_usable_registers(&layout->attr) && mode == PERF_RECORD_MISC_USER &&
+	    !is_kernel_address(sample->ip))
+		return read_registers(&layout->attr, &cursor, sample);
+	return 0;
 }
 
 uint64_t record_layouts_read_time(const struct record_layouts *layouts, const uint8_t *record,

@@ -22,6 +22,7 @@ struct record_layout {
 struct record_layouts {
 	VEC(struct record_layout) all;
 	struct event_id *by_id;
+	uint16_t public_bytes; /* if samples hold registers, how many bytes surely precede them */
 };
 
 /* Adds an event, from a perf_event_attr of any version and the ids that its records carry. */

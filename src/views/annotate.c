@@ -4,7 +4,6 @@
 #include "binary/bat.h"
 #include "binary/cfg.h"
 #include "binary/disasm.h"
-#include "infer/infer.h"
 #include "profile/resolve.h"
 #include "views/terminal.h"
 
@@ -377,14 +376,15 @@ static int add_notes(struct annotation *code, struct writer *note)
 
 /* Gives the lines the branches that their samples suggest, and leaves their counts to the samples.
  */
-static int infer_odds(struct annotation *code, const struct trace_list *samples)
+static int infer_odds(struct annotation *code, struct weights *weights,
+		      const struct export_source *source, const struct trace_list *samples)
 {
 	struct trace_list inferred = { 0 }, own = { 0 };
 	int ret = -ENOMEM;
 
 	code->kind = TRACE_BRANCHES;
 	code->is_inferred = true;
-	if (infer_branches(code->binary, samples, NULL, &inferred) == 0 &&
+	if (weights_infer_from(weights, source, samples, &inferred) == 0 &&
 	    select_traces(code, &inferred, &own) == 0)
 		ret = count_traces(code, &own);
 	code->kind = TRACE_SAMPLES;
@@ -425,7 +425,7 @@ static int count_source(struct annotation *code, struct weights *weights,
 	if (weights->takes[TRACE_BRANCHES] && weight[TRACE_BRANCHES] >= weight[TRACE_SAMPLES])
 		code->kind = TRACE_BRANCHES;
 	else if (weights->infers && own[TRACE_SAMPLES].count &&
-		 infer_odds(code, &own[TRACE_SAMPLES]) < 0)
+		 infer_odds(code, weights, source, &own[TRACE_SAMPLES]) < 0)
 		goto out;
 	ret = count_traces(code, &own[code->kind]);
 out:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lib.harness import run
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCH_STACK = (1 << bit for bit in range(12))
-IDENTIFIER, CGROUP = 1 << 16, 1 << 21
+REGS_USER, IDENTIFIER, CGROUP = 1 << 12, 1 << 16, 1 << 21
 BRANCH_ANY, BRANCH_ANY_CALL, BRANCH_CALL_STACK, BRANCH_HW_INDEX = 1 << 3, 1 << 4, 1 << 11, 1 << 17
 MISPREDICTED, PREDICTED, RETURN, WRONG_PATH = 1, 2, 6 << 20, 1 << 24
 KERNEL, USER = 1, 2
@@ -19,12 +19,15 @@ class Event(NamedTuple):
     fields: int = IP | TID | TIME | PERIOD | BRANCH_STACK
     branch_types: int = BRANCH_ANY
     attr_bytes: int = 128
+    registers: int = 0
+    precise: int = 0
 
     def attr(self):
         flags = 1 << 8 | 1 << 9 | 1 << 18 | 1 << 23  # mmap, comm, sample_id_all, mmap2
         read_format = 0b1101 if self.fields & READ else 0  # time enabled, id, group
-        head = struct.pack("<IIQQQQQ", 0, self.attr_bytes, 0, 1, self.fields, read_format, flags)
-        return (head.ljust(72, b"\0") + words(self.branch_types)).ljust(self.attr_bytes, b"\0")
+        head = struct.pack("<IIQQQQQ", 0, self.attr_bytes, 0, 1, self.fields, read_format, flags | self.precise << 15)
+        whole = head.ljust(72, b"\0") + words(self.branch_types, self.registers)
+        return whole.ljust(self.attr_bytes, b"\0")[:self.attr_bytes]
 
 
 def words(*values):
@@ -111,7 +114,8 @@ class Recording:
     def round(self):
         self.records.append(record(68))
 
-    def sample(self, pid, stack=(), ip=0, address=0, event=0, tid=None, time=None, cgroup=0):
+    def sample(self, pid, stack=(), ip=0, address=0, event=0, tid=None, time=None, cgroup=0, registers=(), abi=2,
+               mode=USER):
         """`stack` has (from, to) or (from, to, flags), newest first."""
         ip = ip or (stack[0][1] if stack else 0)
         has_index = self.events[event].branch_types & BRANCH_HW_INDEX
@@ -121,10 +125,11 @@ class Recording:
             TIME: words(self.stamp(time)), ADDR: words(address), ID: words(event + 1), STREAM_ID: words(1),
             CPU: words(0), PERIOD: words(1), READ: words(1, 99, self.now, event + 1),
             CALLCHAIN: words(2, 2**64 - 512, ip), RAW: struct.pack("<I12x", 12),
-            BRANCH_STACK: words(len(stack), *([7] if has_index else [])) + entries, CGROUP: words(cgroup),
+            BRANCH_STACK: words(len(stack), *([7] if has_index else [])) + entries,
+            REGS_USER: words(abi, *(registers if abi else ())), CGROUP: words(cgroup),
         }
         fields = self.events[event].fields
-        self.records.append(record(9, b"".join(part for field, part in parts.items() if fields & field), USER))
+        self.records.append(record(9, b"".join(part for field, part in parts.items() if fields & field), mode))
 
     def features(self):
         described = (event.attr() + struct.pack("<I", 1) + sized(event.name) + words(number)
