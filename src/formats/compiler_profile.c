@@ -1,5 +1,6 @@
 #include "formats/compiler_profile.h"
 
+#include "binary/debug_info.h"
 #include "formats/count_lines.h"
 #include "formats/count_probes.h"
 
@@ -90,10 +91,21 @@ int compiler_profile_take_gcc(struct export_job *job, const struct export_source
 	return take(job, source, traces, weight, true, diag);
 }
 
+static int check_lines(const struct export_source *source, struct diag *diag)
+{
+	const struct binary *binary = source->binary->bat ? source->original : source->binary;
+
+	if (!binary || !debug_info_exists(binary))
+		return diag_fail(diag, -ENODATA, "%s has no source lines at hand", source->name);
+	return 0;
+}
+
 int compiler_profile_finish(struct export_job *job, struct diag *diag)
 {
 	struct line_profile *profile = job->state;
 
+	if (!profile)
+		return check_lines(job->request.sources, diag);
 	if (line_profile_finish(profile) < 0)
 		return diag_nomem(diag);
 	writer_printf(&job->summary, "for the compiler: %zu functions, by %s\n",

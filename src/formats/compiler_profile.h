@@ -15,5 +15,6 @@ int compiler_profile_take_llvm(struct export_job *job, const struct export_sourc
 int compiler_profile_take_gcc(struct export_job *job, const struct export_source *source,
 			      const struct trace_list *traces, double weight, struct diag *diag);
 
+/* Of a job that was made for another format, it only says whether the binary would do. */
 int compiler_profile_finish(struct export_job *job, struct diag *diag);
 void compiler_profile_release(void *state);
