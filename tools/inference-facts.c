@@ -19,15 +19,32 @@ static void require(bool condition, const char *what)
 	exit(1);
 }
 
-static struct trace_list *read_traces(const char *path, struct trace_set *set)
+static void read_traces(const char *path, struct trace_set *set)
 {
 	struct preagg_source source = { .fd = open(path, O_RDONLY), .binary = &(struct id){ "" } };
 	struct diag diag;
 
 	require(source.fd >= 0, path);
 	require(preagg_read(&source, set, NULL, &diag) == 0, diag.text);
-	require(set->count == 1, "a file must hold one kind of traces");
-	return &set->items[0]->traces;
+}
+
+static struct trace_list *list_of(const struct trace_set *set, enum trace_kind kind)
+{
+	static struct trace_list none;
+
+	vec_foreach (group, set)
+		if ((*group)->key.kind == kind)
+			return &(*group)->traces;
+	return &none;
+}
+
+static double samples_at(const struct trace_list *samples, uint64_t address)
+{
+	size_t below = count_up_to(samples->items, samples->count, from, address);
+
+	return below && samples->items[below - 1].from == address
+		       ? (double)samples->items[below - 1].count
+		       : 0;
 }
 
 /* Keeps each sample with the chance @keep. */
@@ -104,7 +121,7 @@ static void write_costs(const struct program *program, const struct routine *rou
 
 			model_context(real, block, i, context);
 			PUT((float)routine->head, (float)block->count,
-			    (float)program_samples_at(program, address), context[0], context[1],
+			    (float)samples_at(program->samples, address), context[0], context[1],
 			    context[2]);
 		}
 	}
@@ -129,7 +146,8 @@ static void write_branches(const struct program *program, const struct solver *s
 			float inputs[MAX((int)TRAIT_COUNT, (int)REVIEW_INPUTS)];
 
 			if (is_review)
-				review_inputs(solver, signs, first + way, first + !way, inputs);
+				review_inputs(solver, program->layout, signs, first + way,
+					      first + !way, inputs);
 			else
 				model_traits(solver, &solver->graph.edges.items[first + way],
 					     program->layout, inputs);
@@ -238,26 +256,30 @@ int main(int argc, char **argv)
 	require(argc == 5 || argc == 6, "usage: inference-facts WHAT BINARY SAMPLES EXACT [KEEP]");
 	require(binary_open(argv[2], NULL, &opened, &diag) == 0, diag.text);
 	program.binary = binary = opened;
-	program.samples = samples = read_traces(argv[3], &sets[0]);
-	if (argc == 6)
-		thin(samples, strtod(argv[5], NULL));
+	read_traces(argv[3], &sets[0]);
+	read_traces(argv[4], &sets[1]);
+	program.samples = samples = list_of(&sets[0], TRACE_SAMPLES);
+	program.outcomes = list_of(&sets[0], TRACE_MEMORY + 1);
+	vec_foreach (group, &sets[0])
+		thin(&(*group)->traces, argc == 6 ? strtod(argv[5], NULL) : 1);
 	if (strcmp(argv[1], "traces") == 0) {
 		struct writer out = { 0 };
-		require(infer_branches(binary, samples, NULL, &inferred) == 0, "out of memory");
+		require(infer_branches(binary, samples, program.outcomes, &inferred) == 0,
+			"out of memory");
 		preagg_write(&(struct trace_key){ 0 }, inferred.items, inferred.count, PREAGG_LBRD,
 			     &out);
 		fwrite(out.data, 1, out.length, stdout);
 		return 0;
 	}
-	resolve_traces(read_traces(argv[4], &sets[1]), &truth);
+	resolve_traces(list_of(&sets[1], TRACE_BRANCHES), &truth);
 	entry_of = index_profile(&truth);
 	if (strcmp(argv[1], "score") == 0) {
-		require(infer_branches(binary, samples, NULL, &inferred) == 0, "out of memory");
+		require(infer_branches(binary, samples, program.outcomes, &inferred) == 0,
+			"out of memory");
 		write_score(&inferred, entry_of);
 		return 0;
 	}
 	require(program_solve(&program) == 0, "out of memory");
-	fprintf(stderr, "layout %.2f\n", program.layout);
 	vec_foreach (routine, &program.routines) {
 		struct flow_graph real = { 0 };
 

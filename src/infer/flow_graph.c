@@ -93,7 +93,7 @@ static void add_call(struct builder *builder, struct flow_call call)
 static void add_direct_branch(struct builder *builder, uint32_t index, uint32_t offset,
 			      const struct insn *insn)
 {
-	struct flow_call call = { index, offset, FLOW_OUTSIDE, FUNCTION_NONE, insn->target };
+	struct flow_call call = { index, offset, FLOW_OUTSIDE, FUNCTION_NONE, insn->target, 1 };
 	uint32_t to = FLOW_OUTSIDE;
 
 	if (insn->kind != INSN_CALL) {

@@ -23,7 +23,6 @@ enum flow_block_flag {
 	FLOW_STORES = 1 << 5,
 	FLOW_CALLS_INDIRECTLY = 1 << 6,
 	FLOW_IS_PADDING = 1 << 7,
-	FLOW_IS_KEPT = 1 << 8, /* set by whoever rounds the counts */
 };
 
 enum flow_edge_kind {
@@ -42,7 +41,7 @@ struct flow_block {
 	uint32_t first_call, call_count;
 	uint32_t first_insn, insn_count;
 	uint32_t predecessor_count;
-	uint16_t flags;
+	uint8_t flags;
 	uint8_t ways_in; /* a bit for each enum flow_edge_kind that leads here */
 	/* Of its conditional branch, if it has one. */
 	uint8_t comparison; /* enum comparison */
@@ -60,12 +59,13 @@ struct flow_edge {
 	double count;
 };
 
-/* A direct call, or a direct jump out of the routine. */
+/* A direct call, a direct jump out of the routine, or a known target of an indirect call. */
 struct flow_call {
 	uint32_t block, offset;
 	uint32_t edge;	 /* for a jump, its edge; else FLOW_OUTSIDE */
 	uint32_t callee; /* the function that starts at `target`, or FUNCTION_NONE */
 	uint64_t target;
+	double share; /* of the block's runs: 1, but for an indirect call */
 };
 
 struct flow_insn {
@@ -78,7 +78,7 @@ struct flow_graph {
 	/* The callers, then the code of each member of the routine by address, then dispatch. */
 	VEC(struct flow_block) blocks;
 	VEC(struct flow_edge) edges; /* by `from`, a conditional branch before what follows it */
-	VEC(struct flow_call) calls; /* by block */
+	VEC(struct flow_call) calls; /* the direct ones by block, then any others */
 	VEC(struct flow_insn) insns; /* by block */
 };
 
@@ -99,6 +99,6 @@ static inline uint64_t flow_address(const struct flow_graph *graph, const struct
 
 static inline double flow_call_count(const struct flow_graph *graph, const struct flow_call *call)
 {
-	return call->edge == FLOW_OUTSIDE ? graph->blocks.items[call->block].count
+	return call->edge == FLOW_OUTSIDE ? graph->blocks.items[call->block].count * call->share
 					  : graph->edges.items[call->edge].count;
 }

@@ -29,7 +29,6 @@ struct markov_row {
 	/* Its terms for earlier rows come first, then those for later ones. */
 	uint32_t first_term, first_later, end_term;
 	uint32_t loop_depth;
-	uint32_t way_in; /* for whoever rounds the counts: an edge */
 	bool is_loop_header;
 	bool is_root;  /* execution may start here */
 	double exit;   /* the chance to leave the routine before any later row is reached */

@@ -1,5 +1,10 @@
 #include "infer/model.h"
 
+/* The traits give a branch's mean odds. Its most probable odds are more one-sided than those. */
+#define SHARPNESS 1.5
+#define BRANCH_PRECISION 0.4
+#define CASE_PRECISION 0.1
+
 static void describe_answer(const struct flow_block *from, bool is_taken, float *traits)
 {
 	static const uint8_t equalities[COMPARISON_COUNT] = {
@@ -97,10 +102,9 @@ void model_set_priors(struct solver *solver, double layout)
 			model_traits(solver, edge, layout, traits);
 			for (int i = 0; i < TRAIT_COUNT; i++)
 				score += model.traits[i] * traits[i];
-			score *= 1.5;
-			*odds = (struct edge_odds){ score,
-						    block->flags & FLOW_HAS_NO_CODE ? 0.1 : 0.3,
-						    score };
+			odds->prior = odds->score = SHARPNESS * score;
+			odds->precision =
+				block->flags & FLOW_HAS_NO_CODE ? CASE_PRECISION : BRANCH_PRECISION;
 		}
 	}
 }

@@ -52,8 +52,8 @@ enum {
 enum {
 	/* The samples at an instruction depend on its operation and on the two before it. */
 	COST_DEPTH = 3,
-	SIGN_COUNT = 8,
-	REVIEW_INPUTS = 2 * SIGN_COUNT + 2,
+	SIGN_COUNT = 10,
+	REVIEW_INPUTS = 2 * SIGN_COUNT + 4,
 	REVIEW_UNITS = 8,
 };
 

@@ -3,8 +3,10 @@ liblbrd_a_SOURCES += \
 	%D%/infer.h \
 	%D%/markov.c %D%/markov.h \
 	%D%/model.c %D%/model.h \
+	%D%/observe.c \
 	%D%/program.c %D%/program.h \
 	%D%/review.c \
+	%D%/rounding.c \
 	%D%/solver.c %D%/solver.h \
 	%D%/traces.c \
 	%D%/weights.c

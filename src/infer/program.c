@@ -33,13 +33,6 @@ static int run_round(struct program *program, size_t first,
 			    &(struct round){ program, step, first });
 }
 
-static struct routine *routine_at(const struct program *program, uint32_t function)
-{
-	if (function == FUNCTION_NONE || !program->number_of[function])
-		return NULL;
-	return &program->routines.items[program->number_of[function] - 1];
-}
-
 /* NULL when out of memory. */
 static struct routine *add_routine(struct program *program, uint32_t head)
 {
@@ -48,7 +41,7 @@ static struct routine *add_routine(struct program *program, uint32_t head)
 			return NULL;
 		program->number_of[head] = (uint32_t)program->routines.count;
 	}
-	return routine_at(program, head);
+	return program_routine(program, head);
 }
 
 static int list_sampled(struct program *program)
@@ -72,158 +65,50 @@ static int list_sampled(struct program *program)
 	return 0;
 }
 
-double program_samples_at(const struct program *program, uint64_t address)
+static int read_routine(const struct program *program, struct routine *routine)
 {
-	const struct trace *samples = program->samples->items;
-	size_t below = count_up_to(samples, program->samples->count, from, address);
+	struct solver *solver = &routine->solver;
 
-	return below && samples[below - 1].from == address ? (double)samples[below - 1].count : 0;
+	if (flow_graph_build(&solver->graph, program->binary, routine->head) < 0)
+		return -ENOMEM;
+	routine->live = bitmap_new(solver->graph.blocks.count);
+	if (!routine->live || observe_samples(program, routine) < 0 || solver_prepare(solver) < 0)
+		return -ENOMEM;
+	routine->own_observations = solver->observations.count;
+	return observe_outcomes(program, routine);
 }
 
-/* After these an instruction may wait for memory or for a mispredicted branch, so its samples say
- * less of how often it ran. */
-static bool is_erratic(uint8_t before)
-{
-	return before >= OPERATION_COUNT || before == OPERATION_LOAD || before == OPERATION_SLOW ||
-	       before == OPERATION_CALL;
-}
-
-/* Adds an observation of the block's steady instructions and one of its erratic ones. Returns the
- * block's samples, or -1 when out of memory. */
-static double observe_block(const struct program *program, struct solver *solver, uint32_t index)
-{
-	const struct flow_graph *graph = &solver->graph;
-	const struct flow_block *block = &graph->blocks.items[index];
-	const struct trace *sample = program->samples->items,
-			   *end = sample + program->samples->count;
-	struct observation parts[2] = { { .block = index }, { .block = index } };
-	double insns[2] = { 0 };
-
-	sample += count_up_to(sample, program->samples->count, from,
-			      flow_address(graph, block, block->start) - 1);
-	for (uint32_t i = 0; i < block->insn_count; i++) {
-		uint64_t address = flow_address(graph, block,
-						graph->insns.items[block->first_insn + i].offset);
-		uint8_t context[COST_DEPTH];
-		bool part;
-
-		model_context(graph, block, i, context);
-		part = is_erratic(context[1]);
-		parts[part].exposure += model_cost(context);
-		insns[part]++;
-		for (; sample < end && sample->from <= address; sample++)
-			parts[part].seen += (double)sample->count;
-	}
-	for (int part = 0; part < 2; part++) {
-		if (!insns[part])
-			continue;
-		parts[part].shape = 1 / (part ? 0.4 + 1.0 / insns[part] : 0.3 + 0.8 / insns[part]);
-		parts[part].max_pull = part ? 1.5 : 2.5;
-		if (vec_push(&solver->observations, parts[part]) < 0)
-			return -1;
-	}
-	return parts[0].seen + parts[1].seen;
-}
-
-/* A layout that was made with a profile shows in branches that are seldom taken. */
-static void count_one_sided(struct routine *routine)
+/* Counts the branches of which only one side ran: in @sides[1] if that is the one that is taken. */
+static void count_one_sided(const struct routine *routine, double sides[2])
 {
 	const struct flow_graph *graph = &routine->solver.graph;
 
 	vec_foreach (block, &graph->blocks) {
 		const struct flow_edge *taken = graph->edges.items + block->first_edge;
-		const struct flow_block *sides[2];
 
 		if (block->edge_count != 2 || taken[1].kind != FLOW_FALL_THROUGH ||
-		    taken->to == FLOW_OUTSIDE)
+		    taken->to == FLOW_OUTSIDE || block[1].predecessor_count > 1 ||
+		    graph->blocks.items[taken->to].predecessor_count > 1)
 			continue;
-		sides[0] = block + 1;
-		sides[1] = &graph->blocks.items[taken->to];
-		if (sides[0]->predecessor_count == 1 && sides[1]->predecessor_count == 1 &&
-		    (sides[0]->count > 0) != (sides[1]->count > 0))
-			routine->one_sided[sides[1]->count > 0]++;
+		if (bitmap_has(routine->live, taken->to) != bitmap_has(routine->live, taken[1].to))
+			sides[bitmap_has(routine->live, taken->to)]++;
 	}
 }
 
-/* Until the routine is solved, a block's count is its samples. */
-static int read_routine(const struct program *program, struct routine *routine)
-{
-	struct solver *solver = &routine->solver;
-	struct flow_graph *graph = &solver->graph;
-
-	if (flow_graph_build(graph, program->binary, routine->head) < 0)
-		return -ENOMEM;
-	for (uint32_t i = 0; i < graph->blocks.count; i++) {
-		if (graph->blocks.items[i].flags & FLOW_HAS_NO_CODE)
-			continue;
-		graph->blocks.items[i].count = observe_block(program, solver, i);
-		if (graph->blocks.items[i].count < 0)
-			return -ENOMEM;
-	}
-	if (graph->blocks.count == 1 &&
-	    vec_push(&solver->observations,
-		     (struct observation){
-			     0, routine->samples,
-			     MAX(routine_bytes(program->binary, routine->head) / 4.0, 1), 0, 0.5,
-			     1 }) < 0)
-		return -ENOMEM;
-	routine->own_observations = solver->observations.count;
-	count_one_sided(routine);
-	vec_foreach (block, &graph->blocks)
-		block->count = 0;
-	return solver_prepare(solver);
-}
-
+/* A layout that was made with a profile shows in branches that are seldom taken. The count starts
+ * from a few that fall through, so that thin evidence trusts the layout. */
 static double judge_layout(const struct program *program)
 {
 	double sides[2] = { 6, 2 };
 
-	vec_foreach (routine, &program->routines) {
-		sides[0] += routine->one_sided[0];
-		sides[1] += routine->one_sided[1];
-	}
+	vec_foreach (routine, &program->routines)
+		count_one_sided(routine, sides);
 	return log(sides[0] / sides[1]) / 2;
-}
-
-/* A callee's samples are its callers' too: each call shows as many as one run of it does. */
-static int observe_call(const struct program *program, struct routine *routine,
-			const struct flow_call *call)
-{
-	const struct flow_graph *graph = &routine->solver.graph;
-	const struct routine *callee = routine_at(program, call->callee);
-	struct observation observation = { .block = call->block, .shape = 1, .max_pull = 0.5 };
-
-	if (call->callee == FUNCTION_NONE || callee == routine ||
-	    (call->edge != FLOW_OUTSIDE && graph->blocks.items[call->block].edge_count > 1))
-		return 0;
-	if (!callee || !callee->samples) {
-		observation.exposure =
-			MIN(program->binary->functions.items[call->callee].size, 64) * 0.25;
-		observation.shape = 1;
-	} else if (callee->entries > 0) {
-		observation.seen = callee->samples;
-		observation.exposure = callee->samples / callee->entries;
-		observation.others = MAX(callee->calls - flow_call_count(graph, call), 0);
-	} else {
-		return 0;
-	}
-	return vec_push(&routine->solver.observations, observation);
 }
 
 static int solve_routine(const struct program *program, struct routine *routine)
 {
-	struct solver *solver = &routine->solver;
-
-	solver->observations.count = routine->own_observations;
-	vec_foreach (call, &solver->graph.calls)
-		if (observe_call(program, routine, call) < 0)
-			return -ENOMEM;
-	/* Calls through pointers are unknown, so it may well be entered more often than that. */
-	if (routine->calls > 0 &&
-	    vec_push(&solver->observations,
-		     (struct observation){ 0, 2, 2 / routine->calls, 0, 0.3, 100 }) < 0)
-		return -ENOMEM;
-	return solver_run(solver);
+	return observe_calls(program, routine) < 0 ? -ENOMEM : solver_run(&routine->solver);
 }
 
 static int start_routine(const struct program *program, struct routine *routine)
@@ -240,7 +125,7 @@ static void count_calls(struct program *program)
 	}
 	vec_foreach (routine, &program->routines) {
 		vec_foreach (call, &routine->solver.graph.calls) {
-			struct routine *callee = routine_at(program, call->callee);
+			struct routine *callee = program_routine(program, call->callee);
 
 			if (callee)
 				callee->calls += flow_call_count(&routine->solver.graph, call);
@@ -255,11 +140,9 @@ int program_solve(struct program *program)
 	program->layout = judge_layout(program);
 	if (run_round(program, 0, start_routine) < 0)
 		return -ENOMEM;
-	for (int i = 0; i < 2; i++) {
-		count_calls(program);
-		if (run_round(program, 0, solve_routine) < 0)
-			return -ENOMEM;
-	}
+	count_calls(program);
+	if (run_round(program, 0, solve_routine) < 0)
+		return -ENOMEM;
 	count_calls(program);
 	return 0;
 }
@@ -269,6 +152,7 @@ void program_free(struct program *program)
 	vec_foreach (routine, &program->routines) {
 		solver_free(&routine->solver);
 		vec_free(&routine->traces);
+		free(routine->live);
 	}
 	vec_free(&program->routines);
 	free(program->number_of);
@@ -276,7 +160,8 @@ void program_free(struct program *program)
 
 static int finish_sampled(const struct program *program, struct routine *routine)
 {
-	if (review_odds(&routine->solver) < 0 || solve_routine(program, routine) < 0)
+	if (review_odds(&routine->solver, program->layout) < 0 ||
+	    solve_routine(program, routine) < 0)
 		return -ENOMEM;
 	return 0;
 }
@@ -302,8 +187,7 @@ static int finish_unsampled(const struct program *program, struct routine *routi
 
 static int round_routine(UNUSED const struct program *program, struct routine *routine)
 {
-	routine_round(routine);
-	return 0;
+	return routine_round(routine);
 }
 
 static int write_routine(UNUSED const struct program *program, struct routine *routine)

@@ -10,8 +10,7 @@ struct routine {
 	struct solver solver;
 	size_t own_observations; /* those of its samples; those of its calls follow */
 	double samples;
-	/* Branches of which only one side has samples: those that fall through, and those taken. */
-	unsigned one_sided[2];
+	uint64_t *live; /* a bitmap of the blocks that were seen to run, until it is rounded */
 	/* As of the last round. */
 	double entries; /* by its own counts */
 	double calls;	/* by those of its callers */
@@ -32,21 +31,32 @@ struct program {
 int program_solve(struct program *program);
 void program_free(struct program *program);
 
-/* The samples at an address. */
-double program_samples_at(const struct program *program, uint64_t address);
+/* The routine that @function heads, or NULL. */
+static inline struct routine *program_routine(const struct program *program, uint32_t function)
+{
+	if (function == FUNCTION_NONE || !program->number_of[function])
+		return NULL;
+	return &program->routines.items[program->number_of[function] - 1];
+}
+
+/* observe.c: the first takes a routine with its graph, and the others one with a prepared solver.
+ * observe_calls() replaces what it added before. 0 or -ENOMEM. */
+int observe_samples(const struct program *program, struct routine *routine);
+int observe_outcomes(const struct program *program, struct routine *routine);
+int observe_calls(const struct program *program, struct routine *routine);
 
 /* review.c: what the counts say of each edge. @signs has SIGN_COUNT for each. 0 or -ENOMEM. */
 int review_signs(const struct solver *solver, float *signs);
 
 /* The inputs of the review of @edge, whose block has one @other. */
-void review_inputs(const struct solver *solver, const float *signs, size_t edge, size_t other,
-		   float inputs[REVIEW_INPUTS]);
+void review_inputs(const struct solver *solver, double layout, const float *signs, size_t edge,
+		   size_t other, float inputs[REVIEW_INPUTS]);
 
 /* Replaces the priors of a solved routine by firm ones that follow from its counts. */
-int review_odds(struct solver *solver);
+int review_odds(struct solver *solver, double layout);
 
-/* traces.c: rounds the routine's counts, with none for code that most probably never runs. */
-void routine_round(struct routine *routine);
+/* rounding.c: takes the count from code that most probably never runs. 0 or -ENOMEM. */
+int routine_round(struct routine *routine);
 
-/* Writes the rounded counts as its traces. 0 or -ENOMEM. */
+/* traces.c: writes the rounded counts as the routine's traces. 0 or -ENOMEM. */
 int routine_write(struct routine *routine);

@@ -2,10 +2,14 @@
  *
  * Real branches mostly go one way, and the most probable odds do not reflect that: they follow the
  * noise in the samples of the two sides. A small fitted network weighs those odds against the prior
- * and against what was seen, and what should have been seen, of the code that lies on each side
- * alone.
+ * and the outcomes, and against what was seen, and what should have been seen, of the code that
+ * lies on each side alone.
  */
 #include "infer/program.h"
+
+/* The solver runs once more with the reviewed odds, to fit the counts. They give way only to loops
+ * that must turn more often, and the like. */
+#define REVIEWED_PRECISION 8.0
 
 /* What was observed of a block, or of all that it dominates. */
 struct sums {
@@ -79,10 +83,14 @@ static void read_signs(const struct solver *solver, const struct region *regions
 	uint32_t row = markov_target(&solver->markov, edge);
 	double count = solver->graph.blocks.items[edge->from].count;
 	double chance = count > 0 ? MAX(edge->count / count, 1e-4) : 0.5, brought;
+	const struct edge_odds *odds = &solver->odds[edge - solver->graph.edges.items];
+	const struct edge_odds *other = edge[0].from == edge[-1].from ? odds - 1 : odds + 1;
 	const struct region *to;
 
 	signs[0] = (float)log(chance) / 4;
 	signs[1] = (float)chance;
+	signs[8] = logf(1 + (float)odds->seen) / 2;
+	signs[9] = (float)(odds->seen / (odds->seen + other->seen + 1));
 	if (row == MARKOV_UNREACHED)
 		return;
 	to = &regions[row];
@@ -116,8 +124,8 @@ int review_signs(const struct solver *solver, float *signs)
 	return 0;
 }
 
-void review_inputs(const struct solver *solver, const float *signs, size_t edge, size_t other,
-		   float inputs[REVIEW_INPUTS])
+void review_inputs(const struct solver *solver, double layout, const float *signs, size_t edge,
+		   size_t other, float inputs[REVIEW_INPUTS])
 {
 	const struct flow_block *block =
 		&solver->graph.blocks.items[solver->graph.edges.items[edge].from];
@@ -126,6 +134,8 @@ void review_inputs(const struct solver *solver, const float *signs, size_t edge,
 	memcpy(inputs + SIGN_COUNT, signs + other * SIGN_COUNT, SIGN_COUNT * sizeof(*signs));
 	inputs[2 * SIGN_COUNT] = (float)(solver->odds[edge].prior - solver->odds[other].prior) / 4;
 	inputs[2 * SIGN_COUNT + 1] = scaled(4 * block->count);
+	inputs[2 * SIGN_COUNT + 2] = edge < other ? 1 : -1; /* the first is the one that is taken */
+	inputs[2 * SIGN_COUNT + 3] = (float)layout;
 }
 
 static double score_of(const float inputs[REVIEW_INPUTS])
@@ -145,7 +155,7 @@ static double score_of(const float inputs[REVIEW_INPUTS])
 	return score;
 }
 
-int review_odds(struct solver *solver)
+int review_odds(struct solver *solver, double layout)
 {
 	float *signs = calloc(solver->graph.edges.count, SIGN_COUNT * sizeof(*signs));
 
@@ -160,13 +170,13 @@ int review_odds(struct solver *solver)
 		if (block->edge_count != 2 || (block->flags & FLOW_HAS_NO_CODE))
 			continue;
 		for (size_t way = 0; way < 2; way++)
-			review_inputs(solver, signs, block->first_edge + way,
+			review_inputs(solver, layout, signs, block->first_edge + way,
 				      block->first_edge + !way, inputs[way]);
 		for (size_t way = 0; way < 2; way++) {
-			double score = score_of(inputs[way]) * 1;
+			struct edge_odds *odds = &solver->odds[block->first_edge + way];
 
-			solver->odds[block->first_edge + way] =
-				(struct edge_odds){ score, 5, score };
+			odds->prior = odds->score = score_of(inputs[way]);
+			odds->precision = REVIEWED_PRECISION;
 		}
 	}
 	free(signs);

@@ -4,7 +4,13 @@
 
 /* Keeps logarithms and quotients finite. */
 #define TINY 1e-100
-#define MAX_SCORE 50.0
+#define MAX_EXPONENT 200.0
+
+/* What observations typically add to the precision of a score. */
+#define USUAL_STIFFNESS 0.5
+/* The search ends once the gradient is this small beside the unknowns. */
+#define TOLERANCE 0.003
+#define MAX_ITERATIONS 200
 
 /* The unknowns are the logarithm of the arrivals at each root, and then the score of each edge that
  * has an alternative, in units of its prior's deviation so that all are about equally stiff. */
@@ -52,7 +58,7 @@ static struct flow_block *block_of(const struct solver *solver, const struct mar
 
 static double bounded_exp(double exponent)
 {
-	return exp(MAX(MIN(exponent, 4 * MAX_SCORE), -4 * MAX_SCORE));
+	return exp(MAX(MIN(exponent, MAX_EXPONENT), -MAX_EXPONENT));
 }
 
 static void set_chances(const struct search *search, const struct flow_block *block)
@@ -115,22 +121,27 @@ static double value_of(const struct search *search, const struct flow_edge *edge
 	return row == MARKOV_UNREACHED ? 0 : search->values[row];
 }
 
-/* Writes the slope for each of the block's edges, and returns their distance from their priors. */
+/* Writes the slope for each of the block's edges, and returns how badly their odds suit their
+ * priors and what was seen of them. */
 static double weigh_edges(const struct search *search, const struct flow_block *block, double count,
 			  double *slopes)
 {
 	const struct flow_edge *edges = search->solver->graph.edges.items + block->first_edge;
 	const struct edge_odds *odds = search->solver->odds + block->first_edge;
 	const double *chances = search->chances + block->first_edge;
-	double mean = 0, sum = 0;
+	double mean = 0, sum = 0, seen = 0;
 
-	for (uint32_t i = 0; i < block->edge_count; i++)
+	for (uint32_t i = 0; i < block->edge_count; i++) {
 		mean += chances[i] * value_of(search, &edges[i]);
+		seen += odds[i].seen;
+	}
 	for (uint32_t i = 0; i < block->edge_count; i++) {
 		double distance = odds[i].score - odds[i].prior;
 
 		slopes[i] = count * chances[i] * (value_of(search, &edges[i]) - mean) +
-			    odds[i].precision * distance;
+			    odds[i].precision * distance + seen * chances[i] - odds[i].seen;
+		if (odds[i].seen > 0)
+			sum -= odds[i].seen * log(chances[i]);
 		sum += odds[i].precision * distance * distance / 2;
 	}
 	return sum;
@@ -192,7 +203,9 @@ static void list_unknowns(struct search *search, double arrivals)
 			add_unknown(search, log(block->arrivals > 0 ? block->arrivals : arrivals),
 				    1);
 		for (uint32_t i = 0; block->edge_count > 1 && i < block->edge_count; i++)
-			add_unknown(search, odds[i].score, 1 / sqrt(odds[i].precision + 0.5));
+			add_unknown(
+				search, odds[i].score,
+				1 / sqrt(odds[i].precision + USUAL_STIFFNESS + odds[i].seen / 4));
 	}
 }
 
@@ -248,8 +261,8 @@ int solver_run(struct solver *solver)
 		guess_arrivals(&search);
 	list_unknowns(&search, 1);
 	lbfgs_parameter_init(&settings);
-	settings.max_iterations = 200;
-	settings.epsilon = 0.003;
+	settings.max_iterations = MAX_ITERATIONS;
+	settings.epsilon = TOLERANCE;
 	settings.linesearch = LBFGS_LINESEARCH_BACKTRACKING_WOLFE;
 	/* However else the search ends, it leaves the best point that it has found. */
 	status = lbfgs(search.unknown_count, search.unknowns, NULL, evaluate, NULL, &search,

@@ -29,6 +29,7 @@ struct edge_odds {
 	double prior;	  /* the score that is expected */
 	double precision; /* 1 over the variance of the score around that */
 	double score;	  /* where the search starts, and its result */
+	double seen;	  /* how often the branch was seen to go this way */
 };
 
 struct solver {

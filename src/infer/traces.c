@@ -1,94 +1,15 @@
 /* traces.c - a routine's counts as the traces that a branch recorder would have seen. */
 #include "infer/program.h"
 
+/* A jump that is one of many to a dispatch block names only the cases that it takes this often. */
+#define MIN_CASE_RUNS 0.003
+#define FEW_JUMPS 8
+
 static uint64_t count_of_runs(double runs)
 {
 	double count = ceil(runs * INFER_INSNS_PER_SAMPLE);
 
 	return count >= (double)COUNT_MAX ? COUNT_MAX : (uint64_t)count;
-}
-
-/* While rounding, a block's arrivals say whether it is kept. */
-static void keep(struct flow_block *block)
-{
-	block->flags |= FLOW_IS_KEPT;
-}
-
-/* Keeps the likeliest way to each block that is kept. A block's successors have their turn before
- * it, and an edge that brings over half of a block's count is sure to be that way. */
-static void keep_ways_in(struct solver *solver)
-{
-	struct flow_graph *graph = &solver->graph;
-
-	vec_foreach (row, &solver->markov.rows) {
-		struct flow_block *block = &graph->blocks.items[row->block];
-
-		if ((block->flags & FLOW_IS_KEPT) && !row->is_root)
-			keep(&graph->blocks.items[graph->edges.items[row->way_in].from]);
-	}
-}
-
-static void find_ways_in(struct solver *solver)
-{
-	const struct flow_edge *edges = solver->graph.edges.items;
-	struct markov *markov = &solver->markov;
-
-	vec_foreach (row, &markov->rows)
-		row->way_in = FLOW_OUTSIDE;
-	vec_foreach (row, &markov->rows) {
-		flow_edge_foreach (edge, &solver->graph, &solver->graph.blocks.items[row->block]) {
-			uint32_t to = markov_target(markov, edge), *best;
-
-			if (to >= markov->row_of[edge->from])
-				continue;
-			best = &markov->rows.items[to].way_in;
-			if (*best == FLOW_OUTSIDE || edge->count > edges[*best].count)
-				*best = (uint32_t)(edge - edges);
-		}
-	}
-}
-
-/* Keeps the likeliest way on from each block that is kept, and any other that is busy enough. */
-static void keep_ways_out(struct solver *solver)
-{
-	struct flow_graph *graph = &solver->graph;
-
-	for (size_t i = solver->markov.rows.count; i--;) {
-		const struct flow_block *block =
-			&graph->blocks.items[solver->markov.rows.items[i].block];
-		double most = 0;
-
-		if (!(block->flags & FLOW_IS_KEPT))
-			continue;
-		flow_edge_foreach (edge, graph, block)
-			most = MAX(most, edge->count);
-		flow_edge_foreach (edge, graph, block)
-			if (edge->to != FLOW_OUTSIDE &&
-			    (edge->count == most ||
-			     (edge->count >= 0.003 && edge->count >= 0.05 * most)))
-				keep(&graph->blocks.items[edge->to]);
-	}
-}
-
-void routine_round(struct routine *routine)
-{
-	struct solver *solver = &routine->solver;
-	struct flow_graph *graph = &solver->graph;
-
-	keep(graph->blocks.items);
-	for (size_t i = 0; i < routine->own_observations; i++)
-		if (solver->observations.items[i].seen > 0)
-			keep(&graph->blocks.items[solver->observations.items[i].block]);
-	find_ways_in(solver);
-	keep_ways_in(solver);
-	keep_ways_out(solver);
-	vec_foreach (block, &graph->blocks)
-		if (!(block->flags & FLOW_IS_KEPT))
-			block->count = 0;
-	vec_foreach (edge, &graph->edges)
-		if (graph->blocks.items[edge->from].count == 0 ||
-		    (edge->to != FLOW_OUTSIDE && graph->blocks.items[edge->to].count == 0))
-			edge->count = 0;
 }
 
 struct tracer {
@@ -132,7 +53,7 @@ static void write_cases(struct tracer *tracer, uint64_t jump, const struct flow_
 		const struct flow_block *to;
 
 		if (onward->kind != FLOW_CASE ||
-		    (runs < 0.003 && edge->count < dispatch->count / 8))
+		    (runs < MIN_CASE_RUNS && edge->count < dispatch->count / FEW_JUMPS))
 			continue;
 		to = &graph->blocks.items[onward->to];
 		add_trace(tracer, jump, flow_address(graph, to, to->start), TRACE_NONE,
