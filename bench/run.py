@@ -9,6 +9,7 @@ from pathlib import Path
 
 import compilers
 import exports
+import fleet
 import formats
 import ingestion
 import pipelines
@@ -35,6 +36,8 @@ def main() -> int:
         "ingest": ingestion.ingest,
         "remote": ingestion.remote,
         "scaling": scaling.scaling,
+        "blend": fleet.blend,
+        "year": fleet.year,
         "quality": quality.everything,
     }
     known = parts | quality.PARTS

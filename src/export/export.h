@@ -42,8 +42,6 @@ struct export_request {
 	size_t source_count;
 	const struct binary *onto; /* or NULL */
 	struct build_reader reader;
-	/* The builds were found by their file names alone, and may be of different programs. */
-	bool may_be_namesakes;
 };
 
 struct export_job {
@@ -73,7 +71,8 @@ struct format {
 	bool is_raw;	  /* writes the job's traces, and so takes one source and no `onto` */
 	bool is_recorded; /* and those as they came: neither weighed nor inferred */
 	bool binary_is_optional;
-	bool skips_bat; /* shows a BOLTed binary's own code */
+	bool names_only; /* holds no offsets, so one build's output suits the next */
+	bool skips_bat;	 /* shows a BOLTed binary's own code */
 	/*
 	 * For a format that sums builds in its own terms, in job->state; else NULL. It gets each
 	 * binary's traces of job->kind that fit, measured and inferred together, and their weight.

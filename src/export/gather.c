@@ -389,8 +389,7 @@ static int take_source(struct gatherer *gatherer, struct export_source source)
 	int ret = 0;
 
 	if (!source.problem && gatherer->target)
-		ret = onto_check_source(gatherer->target, &source,
-					gatherer->job->request.may_be_namesakes, &why);
+		ret = onto_check_source(gatherer->target, &source, &why);
 	if (ret == -ENOMEM)
 		return ret;
 	if (ret < 0) {

@@ -1,7 +1,5 @@
 #include "export/onto.h"
 
-#include "export/own_code.h"
-
 /* Whether BOLT made @source of @input. */
 static bool is_input_of(const struct binary *input, const struct export_source *source)
 {
@@ -60,26 +58,14 @@ int onto_check(const struct export_request *request, struct diag *diag)
 }
 
 int onto_check_source(const struct binary *target, const struct export_source *source,
-		      bool checks_program, struct diag *diag)
+		      struct diag *diag)
 {
 	const struct arch *arch = source->binary->image->arch;
-	double percent;
-	int ret;
 
 	if (arch != target->image->arch)
 		return diag_fail(diag, -ERANGE, "%s is for %s, but the new build is for %s",
 				 source->name, arch->name, target->image->arch->name);
-	ret = onto_check_original(target, source, diag);
-	if (ret < 0 || !checks_program)
-		return ret;
-	if (own_code_match(old_binary(target, source), target, &percent) < 0)
-		return diag_nomem(diag);
-	if (percent < OWN_CODE_MIN_PERCENT)
-		return diag_fail(diag, -ERANGE,
-				 "%s is another program: only %.0f%% of its own code matches the "
-				 "new build; if it is the same one, say so with --program",
-				 source->name, percent);
-	return 0;
+	return onto_check_original(target, source, diag);
 }
 
 int onto_carry(const struct binary *target, const struct export_options *options,

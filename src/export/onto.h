@@ -17,14 +17,13 @@ int onto_check_original(const struct binary *target, const struct export_source 
 			struct diag *diag);
 
 /*
- * Whether @source can be carried onto @target. Two programs that are mostly one library match well,
- * so with @checks_program their own code must match too (own_code.h).
+ * Whether @source can be carried onto @target.
  *
- *   -ERANGE            it is of another program or architecture
+ *   -ERANGE            it is of another architecture
  *   -ENODATA, -EINVAL  it is BOLTed, and its original is missing or wrong
  */
 int onto_check_source(const struct binary *target, const struct export_source *source,
-		      bool checks_program, struct diag *diag);
+		      struct diag *diag);
 
 /* Replaces @profile, which is that of a checked @source. -ERANGE if too little of it matches. */
 int onto_carry(const struct binary *target, const struct export_options *options,

@@ -75,6 +75,7 @@ static int write_call_graph(const struct export_job *job, struct writer *out, st
 const struct format format_call_graph = {
 	.name = "call-graph",
 	.media_type = "text/plain",
+	.names_only = true,
 	.check = check_call_graph,
 	.write = write_call_graph,
 };

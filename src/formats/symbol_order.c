@@ -32,5 +32,6 @@ static int write_symbol_order(const struct export_job *job, struct writer *out, 
 const struct format format_symbol_order = {
 	.name = "symbol-order",
 	.media_type = "text/plain",
+	.names_only = true,
 	.write = write_symbol_order,
 };

@@ -73,11 +73,9 @@ static XXH128_hash_t mix_source(XXH128_hash_t key, struct daemon *daemon,
 static int make_key(struct daemon *daemon, const struct export_request *request, XXH128_hash_t *out)
 {
 	const struct format *format = request->options.format;
-	const uintptr_t traits[] = {
-		format->is_raw,	       format->is_recorded,
-		format->skips_bat,     format->check || format->take ? (uintptr_t)format : 0,
-		request->reader.stamp, request->may_be_namesakes
-	};
+	const uintptr_t traits[] = { format->is_raw, format->is_recorded, format->skips_bat,
+				     format->check || format->take ? (uintptr_t)format : 0,
+				     request->reader.stamp };
 	XXH128_hash_t key = XXH3_128bits(traits, sizeof(traits));
 	struct options options = options_default();
 	struct writer text = { 0 };

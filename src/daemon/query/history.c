@@ -32,6 +32,7 @@ static int add_build(struct history *history, struct store *store, const char *n
 		return ret;
 	if (ret == 0 && *original.program && strcmp(original.program, name) != 0)
 		return 0;
+	build.is_declared = ret == 0 ? *original.program : *binary->program;
 	snprintf(build.name, sizeof(build.name), "%s", selection_name_of(binary));
 	return vec_push(&history->builds, build) < 0 ? diag_nomem(diag) : 0;
 }
@@ -99,6 +100,7 @@ static int list_member(struct listing *listing, const struct store_binary *membe
 	if (ret < 0 || !totals.segments)
 		return ret;
 	stamp(listing->history, totals.bytes);
+	stamp(listing->history, build->is_declared);
 	if (totals.first_time >= build->first_time) {
 		build->first_time = totals.first_time;
 		build->newest_file = member->id;
@@ -250,7 +252,7 @@ static int choose_build(struct history *history, struct store *store, const stru
 	if (!history->builds.count)
 		return diag_fail(diag, -ENODATA,
 				 "no build of '%.200s' has traces in this selection", name);
-	if (history->builds.count > 1 && format->write)
+	if (history->builds.count > 1 && format->write && !format->names_only)
 		return ask_which(history, name, diag);
 	build = history->builds.items;
 	ret = find_newest(store, history, &build, diag);

@@ -11,6 +11,7 @@
 struct history_build {
 	struct id id; /* of BOLT's input, which need not be stored */
 	char name[STORE_NAME_SIZE];
+	bool is_declared;	     /* with --program; else it only has the name */
 	struct export_source source; /* all of the release's selected series, and their time */
 	struct id newest_file;	     /* the member whose traces began last */
 	int64_t first_time;	     /* of that member's selected traces */
@@ -34,7 +35,7 @@ void history_free(struct history *history);
 
 /*
  * Like selection_find_binary(), but @text may also be a program. If that has several builds with
- * traces, a view gets the newest. An export holds one build's offsets, and gets -ENOTUNIQ.
+ * traces, a view or a linker's order gets the newest, and other formats -ENOTUNIQ.
  */
 int history_find_binary(struct store *store, const struct options *options, const char *text,
 			struct id *out, struct diag *diag);

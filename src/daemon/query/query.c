@@ -3,6 +3,7 @@
 #include "base/when.h"
 #include "daemon/files/analysis_cache.h"
 #include "daemon/files/search.h"
+#include "export/own_code.h"
 
 static struct store *store_of(const struct query *query)
 {
@@ -91,13 +92,57 @@ static int gather_build(struct query *query, const char *name, struct diag *diag
 
 /* All builds of a program */
 
+/* The binary with the compiler's own code of the open release; NULL if none of it is usable. */
+static const struct binary *find_plain_binary(const struct release *release, struct id *id)
+{
+	vec_foreach (source, &release->sources) {
+		const struct binary *binary =
+			source->binary && source->binary->bat ? source->original : source->binary;
+
+		*id = binary == source->binary ? source->id : id_across_bolt(&source->id);
+		if (binary && !source->problem)
+			return binary;
+	}
+	return NULL;
+}
+
+/* Leaves the open release out if it only shares a name with the build that the export is for. */
+static int check_program(struct query *query, const struct history_build *build, struct diag *diag)
+{
+	const struct binary *wanted = query->request.onto ? query->request.onto : query->newest;
+	struct store_binary stored = { 0 };
+	const struct binary *binary = find_plain_binary(&query->release, &stored.id);
+	double percent;
+
+	if (!binary || query->options.export.min_match_percent <= 0)
+		return 0;
+	if (!wanted)
+		return search_and_open(&query->requester, &stored, &query->newest, diag);
+	if (build->is_declared || binary->image->arch != wanted->image->arch)
+		return 0;
+	if (own_code_match(binary, wanted, &percent) < 0)
+		return diag_nomem(diag);
+	if (percent >= OWN_CODE_MIN_PERCENT)
+		return 0;
+	diag_set(&query->other_program,
+		 "%s is another program: only %.0f%% of its own code matches; if it is the same "
+		 "one, say so with 'lbrctl add --program'",
+		 build->name, percent);
+	vec_foreach (source, &query->release.sources) {
+		source->problem = query->other_program.text;
+		source->error = 0;
+	}
+	return 0;
+}
+
 static int open_build(void *context, size_t index, struct source_list *out, struct diag *diag)
 {
 	struct query *query = context;
-	int ret = release_open(&query->release, &query->history.builds.items[index].id, diag);
+	const struct history_build *build = &query->history.builds.items[index];
+	int ret = release_open(&query->release, &build->id, diag);
 
 	*out = (struct source_list){ query->release.sources.items, query->release.sources.count };
-	return ret;
+	return ret < 0 ? ret : check_program(query, build, diag);
 }
 
 static void close_build(void *context)
@@ -114,7 +159,6 @@ static int add_namesakes(struct query *query, const struct store_binary *target,
 	for (size_t i = 0; ret == 0 && i < names.count; i++)
 		ret = history_add(&query->history, store_of(query), names.items[i].text, diag);
 	vec_free(&names);
-	query->request.may_be_namesakes = query->options.export.min_match_percent > 0;
 	return ret;
 }
 
@@ -171,7 +215,11 @@ int query_gather(struct query *query, struct diag *diag)
 	if (!options->binary &&
 	    (options->onto || (options->program && options->export.format->take)))
 		return gather_program(query, options->program, &target, diag);
-	return gather_build(query, options->binary ? options->binary : options->program, diag);
+	ret = gather_build(query, options->binary ? options->binary : options->program, diag);
+	/* A compiler's profile holds no offsets, so the name of several builds means them all. */
+	if (ret == -ENOTUNIQ && options->binary && options->export.format->take)
+		return gather_program(query, options->binary, &target, diag);
+	return ret;
 }
 
 int query_prepare(struct query *query, struct diag *diag)
@@ -193,5 +241,6 @@ void query_close(struct query *query)
 	release_close(&query->release);
 	history_free(&query->history);
 	analysis_cache_release(query->requester.daemon->cache, query->request.onto);
+	analysis_cache_release(query->requester.daemon->cache, query->newest);
 	writer_free(&query->notes);
 }

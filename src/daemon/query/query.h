@@ -33,6 +33,8 @@ struct query {
 
 	struct release release; /* the one that is open */
 	struct history history;
+	const struct binary *newest; /* without `onto`: the first build that could be opened */
+	struct diag other_program;   /* the problem of the open release, if it is of one */
 };
 
 /*

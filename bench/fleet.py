@@ -1,0 +1,56 @@
+"""Exports of a whole fleet: how good a blend is, and what a year of builds costs."""
+from pathlib import Path
+
+from measure import Bench, Daemon, heading, row, run
+from quality import Case, case_of, cases, optimize, score, staleness
+
+DAYS = 365
+BLENDS = {"samples": ["kind=samples"], "branches": ["kind=branches"], "variant": ["kind=variant"],
+          "all three": ["kind!=stray"], "with three strays": []}
+
+
+def push_fleet(bench: Bench, daemon: Daemon, case: Case) -> None:
+    variant = optimize(case, case.folder / "exact.fdata", bench.scratch / "variant", "-enable-bat")
+    branches, strays = bench.scratch / "variant.preagg", bench.scratch / "strays.preagg"
+    run("sh", "-c", '"$@" >/dev/null', "-", case.folder / "run", "qemu-x86_64", "-plugin",
+        f"{bench.corpus}/softlbr.so,preagg={branches},period=503", variant)
+    lines = (case.folder / "exact.preagg").read_text().splitlines(keepends=True)
+    strays.write_text("".join([line for line in lines if line.startswith("T ") and line.endswith(" 1\n")][:3]))
+    for kind, elf, recording in (("samples", case.elf, case.timer), ("variant", variant, branches),
+                                 ("branches", case.elf, case.folder / "sampled.preagg"), ("stray", case.elf, strays)):
+        run(*daemon.ctl("push", "--binary", elf, "-l", f"kind={kind}", recording))
+
+
+def blend(bench: Bench) -> None:
+    heading("Gain of a blend, and of its parts", "Program", *BLENDS, "Stale functions")
+    for case in cases(bench, "sqlite", "lua", "zstd-1.5.7"):
+        profiles = [bench.scratch / f"blend{number}" for number in range(len(BLENDS))]
+        with bench.daemon() as daemon:
+            push_fleet(bench, daemon, case)
+            for profile, terms in zip(profiles, BLENDS.values()):
+                run(*daemon.ctl("export", case.elf, *(f"-l{term}" for term in terms), "-o", profile))
+        results = score(bench, case, *profiles)[2:]
+        row(case.folder.name, *results, staleness(bench, *results))
+
+
+def rebuild(bench: Bench, elf: Path, number: int) -> Path:
+    """The same code under another build-id."""
+    build_id, copy = bytes.fromhex(run(bench.lbrctl, "id", elf).split()[0]), bench.scratch / "server"
+    copy.write_bytes(elf.read_bytes().replace(build_id, number.to_bytes(4, "big") + build_id[4:]))
+    return copy
+
+
+def year(bench: Bench) -> None:
+    heading(f"--onto with {DAYS} daily builds of python", "Selection", "The daemon's CPU time", "Its peak memory")
+    folder = case_of(bench, "python").folder
+    with bench.daemon() as daemon:
+        for age in range(DAYS):
+            run(*daemon.ctl("push", "--binary", rebuild(bench, folder / "python", age + 1), "--time", f"{age}d",
+                            folder / "sampled.preagg"))
+        target = rebuild(bench, folder / "python", 0)
+        run(*daemon.ctl("add", target))
+        for title, options in (("one build", ["--since=12h"]), ("all", []), ("all, without fading", ["--half-life=off"])):
+            daemon.restart()
+            before = daemon.cpu_seconds()
+            run(*daemon.ctl("export", "--onto", target, *options, "-o", bench.scratch / "carried"))
+            row(title, f"{daemon.cpu_seconds() - before:.1f} s", f"{daemon.peak_megabytes():.0f} MB")
