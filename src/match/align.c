@@ -28,13 +28,14 @@ static const struct pass {
 /* The last pass gives up partners that never ran for ones that did; see relieve_idle(). */
 static const struct pass relief = { 0.5F, false };
 
-/* Pairs of keys and nodes, sorted. */
+/* Pairs of keys and nodes, sorted. Half of a key is enough, and sorts twice as fast. */
 VEC_STRUCT(key_index, struct sort_pair);
 
 struct aligner {
 	struct graph *graphs;
 	uint32_t own_count;
 	const struct pass *pass;
+	bool has_branches; /* the old counts are not those of plain samples */
 	/* The keys of the open nodes: by side for the exclusive passes, and all old ones. */
 	struct key_index indices[SIDE_COUNT], shared_index;
 	/* A ring of the new nodes to look at, each at most once. */
@@ -166,7 +167,7 @@ static void propose_before_partner(void *context, uint32_t index)
 			     propose_visited, candidates);
 }
 
-static void propose_by_key(struct candidates *candidates, uint64_t key)
+static void propose_by_key(struct candidates *candidates, uint32_t key)
 {
 	const struct aligner *aligner = candidates->aligner;
 	const struct key_index *index = aligner->pass->is_exclusive
@@ -196,7 +197,7 @@ static void gather(struct candidates *candidates, uint32_t index)
 			propose(candidates, similarity_beside(other, partner, -step));
 	}
 	slice_foreach (key, graph->keys, graph->nodes.items[index].keys)
-		propose_by_key(candidates, *key);
+		propose_by_key(candidates, (uint32_t)*key);
 }
 
 /* The best node of @side for the node @index of the other one. */
@@ -311,10 +312,25 @@ static int make_index(const struct aligner *aligner, enum side side, struct key_
 		if (!is_open(aligner, side, i))
 			continue;
 		slice_foreach (key, graph->keys, graph->nodes.items[i].keys)
-			if (vec_push(index, (struct sort_pair){ *key, i }) < 0)
+			if (vec_push(index, (struct sort_pair){ (uint32_t)*key, i }) < 0)
 				return -ENOMEM;
 	}
 	return sort_pairs(index->items, index->count);
+}
+
+/* The exclusive passes only ever close nodes, so their indices need to be sorted only once. */
+static int update_index(struct aligner *aligner, enum side side)
+{
+	struct key_index *index = &aligner->indices[side];
+	size_t count = 0;
+
+	if (!index->count)
+		return make_index(aligner, side, index);
+	for (size_t i = 0; i < index->count; i++)
+		if (is_open(aligner, side, (uint32_t)index->items[i].value))
+			index->items[count++] = index->items[i];
+	index->count = count;
+	return 0;
 }
 
 static int make_indices(struct aligner *aligner)
@@ -323,17 +339,88 @@ static int make_indices(struct aligner *aligner)
 		return aligner->shared_index.count
 			       ? 0
 			       : make_index(aligner, OLD, &aligner->shared_index);
-	if (make_index(aligner, OLD, &aligner->indices[OLD]) < 0)
+	if (update_index(aligner, OLD) < 0)
 		return -ENOMEM;
-	return make_index(aligner, NEW, &aligner->indices[NEW]);
+	return update_index(aligner, NEW);
+}
+
+/* Adds each open node's fingerprint, with twice its index plus its side. */
+static int list_fingerprints(const struct aligner *aligner, enum side side,
+			     struct key_index *prints)
+{
+	const struct graph *graph = &aligner->graphs[side];
+
+	for (uint32_t i = 0; i < graph->nodes.count; i++)
+		if (is_open(aligner, side, i) &&
+		    vec_push(prints, (struct sort_pair){ (uint32_t)graph_fingerprint(graph, i),
+							 2ULL * i + side }) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+/* Most nodes have not changed. Those that alone have their fingerprint need no scoring. */
+static int pair_unchanged(struct aligner *aligner)
+{
+	struct graph *graphs = aligner->graphs;
+	struct key_index prints = { 0 };
+	int ret = -ENOMEM;
+
+	if (list_fingerprints(aligner, OLD, &prints) < 0 ||
+	    list_fingerprints(aligner, NEW, &prints) < 0 ||
+	    sort_pairs(prints.items, prints.count) < 0)
+		goto out;
+	for (size_t first = 0, end = 0; first < prints.count; first = end) {
+		const struct sort_pair *pair = &prints.items[first];
+
+		while (end < prints.count && prints.items[end].key == pair->key)
+			end++;
+		if (end - first != 2 || pair[0].value % 2 != OLD || pair[1].value % 2 != NEW)
+			continue;
+		graphs[OLD].nodes.items[pair[0].value / 2].partner = (uint32_t)(pair[1].value / 2);
+		graphs[NEW].nodes.items[pair[1].value / 2].partner = (uint32_t)(pair[0].value / 2);
+		graphs[NEW].nodes.items[pair[1].value / 2].is_exclusive = true;
+	}
+	ret = 0;
+out:
+	vec_free(&prints);
+	return ret;
+}
+
+static void enqueue_ways(struct aligner *aligner, const struct node *node)
+{
+	const struct graph *graph = &aligner->graphs[NEW];
+
+	slice_foreach (arc, graph->arcs, node->arcs)
+		enqueue(aligner, graph_landing(graph, arc));
+}
+
+/* Queues the open nodes, but for those that only code which never ran leads to. */
+static void enqueue_live(struct aligner *aligner)
+{
+	const struct graph *graph = &aligner->graphs[NEW];
+
+	aligner->next = 0;
+	for (uint32_t i = 0; i < graph->nodes.count; i++) {
+		const struct node *node = &graph->nodes.items[i];
+
+		if (align_partner_ran(aligner->graphs, node))
+			enqueue_ways(aligner, node);
+		else if (!node->sources.count || (node->flags & NODE_ENTRY))
+			enqueue(aligner, i);
+	}
+	for (size_t i = 0; i < aligner->waiting; i++)
+		enqueue_ways(aligner, &graph->nodes.items[aligner->queue[i]]);
 }
 
 static int run_pass(struct aligner *aligner)
 {
 	if (aligner->pass->is_exclusive && !aligner->own_count)
 		return 0;
-	for (uint32_t i = 0; i < aligner->graphs[NEW].nodes.count; i++)
-		enqueue(aligner, i);
+	if (aligner->has_branches)
+		enqueue_live(aligner);
+	else
+		for (uint32_t i = 0; i < aligner->graphs[NEW].nodes.count; i++)
+			enqueue(aligner, i);
 	if (aligner->waiting && make_indices(aligner) < 0)
 		return -ENOMEM;
 	while (aligner->waiting)
@@ -399,7 +486,10 @@ static void review(struct graph *graphs)
 
 int align(struct graph *graphs, uint32_t own_count, enum trace_kind kind)
 {
-	struct aligner aligner = { .graphs = graphs, .own_count = own_count };
+	struct aligner aligner = { .graphs = graphs,
+				   .own_count = own_count,
+				   .pass = passes,
+				   .has_branches = kind == TRACE_BRANCHES };
 	int ret = -ENOMEM;
 
 	if (!graphs[OLD].nodes.count || !graphs[NEW].nodes.count)
@@ -408,11 +498,12 @@ int align(struct graph *graphs, uint32_t own_count, enum trace_kind kind)
 	aligner.queued = bitmap_new(graphs[NEW].nodes.count);
 	if (!aligner.queue || !aligner.queued)
 		goto out;
+	if (aligner.has_branches && pair_unchanged(&aligner) < 0)
+		goto out;
 	for (aligner.pass = passes; aligner.pass < passes + ARRAY_SIZE(passes); aligner.pass++)
 		if (run_pass(&aligner) < 0)
 			goto out;
-	if (promote(graphs, own_count) < 0 ||
-	    (kind == TRACE_BRANCHES && relieve_idle(&aligner) < 0))
+	if (promote(graphs, own_count) < 0 || (aligner.has_branches && relieve_idle(&aligner) < 0))
 		goto out;
 	review(graphs);
 	ret = 0;

@@ -7,6 +7,7 @@ enum {
 	MAX_CHAIN = 8,
 	MAX_LABEL_KEYS = 4,
 	BITS_PER_LABEL = 6,
+	LOOKAHEAD = 16, /* instructions */
 };
 
 /* Reads one block after another. */
@@ -19,6 +20,9 @@ struct reader {
 	uint32_t head;
 	struct token_memo *memo;
 	struct walk walk;
+	/* A ring of the member's next instructions, by their index in the flow graph. */
+	struct instruction ahead[LOOKAHEAD];
+	uint32_t next_insn, end_insn;
 	bool is_out_of_memory;
 };
 
@@ -206,6 +210,20 @@ static void finish_node(struct reader *reader, struct reading *reading,
 	add_key(reader, node, 0); /* for its context */
 }
 
+/* Decodes some instructions past @index too, so that their tokens are at hand in time. */
+static const struct instruction *instruction_at(struct reader *reader, uint32_t index)
+{
+	for (; reader->next_insn < MIN(index + LOOKAHEAD, reader->end_insn); reader->next_insn++) {
+		struct instruction *instruction = &reader->ahead[reader->next_insn % LOOKAHEAD];
+
+		reader->walk.offset = reader->flow->insns.items[reader->next_insn].offset;
+		code_next(&reader->walk, instruction);
+		if (reader->memo)
+			token_prefetch(reader->memo, instruction);
+	}
+	return &reader->ahead[index % LOOKAHEAD];
+}
+
 static void read_block(struct reader *reader, const struct member *member, uint32_t number)
 {
 	struct graph *graph = reader->graph;
@@ -217,7 +235,6 @@ static void read_block(struct reader *reader, const struct member *member, uint3
 				   .index = index,
 				   .next_call = block->first_call,
 				   .end_call = block->first_call + block->call_count };
-	struct instruction instruction;
 
 	*reading.node = (struct node){
 		.place = { member->function, block->start },
@@ -233,11 +250,8 @@ static void read_block(struct reader *reader, const struct member *member, uint3
 		.question = block->question,
 		.partner = NODE_NONE,
 	};
-	for (uint32_t i = 0; i < block->insn_count; i++) {
-		reader->walk.offset = reader->flow->insns.items[block->first_insn + i].offset;
-		if (code_next(&reader->walk, &instruction))
-			read_instruction(reader, &reading, &instruction);
-	}
+	for (uint32_t i = 0; i < block->insn_count; i++)
+		read_instruction(reader, &reading, instruction_at(reader, block->first_insn + i));
 	read_edges(reader, &reading, block);
 	finish_node(reader, &reading, block);
 }
@@ -298,6 +312,13 @@ static uint64_t *context_key(const struct graph *graph, uint32_t index)
 	return &graph->keys.items[keys->first + keys->count - 1];
 }
 
+uint64_t graph_fingerprint(const struct graph *graph, uint32_t index)
+{
+	const uint64_t *context = context_key(graph, index);
+
+	return *context + context[LEVEL_FIELDS - LEVEL_COUNT];
+}
+
 /* Blends each node's hash with those of its predecessors and successors. */
 static void blend_contexts(struct graph *graph, struct slice arcs)
 {
@@ -352,7 +373,12 @@ int graph_add(struct graph *graph, const struct flow_graph *flow, const struct p
 	if (list_members(graph, flow) < 0)
 		return -ENOMEM;
 	vec_foreach (member, &graph->members) {
+		const struct flow_block *last =
+			&flow->blocks.items[member->first_node - nodes.first +
+					    member->cfg->block_count];
+
 		reader.head = graph->members.items->function;
+		reader.end_insn = last->first_insn + last->insn_count;
 		reader.walk = (struct walk){
 			binary, &binary->functions.items[member->function], 0, { 0 }
 		};

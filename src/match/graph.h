@@ -116,6 +116,9 @@ struct graph {
 int graph_add(struct graph *graph, const struct flow_graph *flow, const struct pairing *pairing,
 	      enum side side, struct token_memo *memo);
 
+/* Of a node that has keys: equal for the same code between the same neighbours. */
+uint64_t graph_fingerprint(const struct graph *graph, uint32_t index);
+
 /* The node that holds @place in the routine added last, or NODE_NONE. */
 uint32_t graph_node_at(const struct graph *graph, struct place place);
 

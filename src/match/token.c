@@ -1,5 +1,7 @@
 #include "match/token.h"
 
+#include <sys/mman.h>
+
 #include "base/hash.h"
 #include "binary/disasm.h"
 
@@ -14,10 +16,18 @@ struct token_memo {
 	} slots[MEMO_SLOTS];
 };
 
+/* It is as large as a huge page, and faulting it in by small ones would cost more than it saves. */
 struct token_memo *token_memo_new(void)
 {
-	return calloc(1, sizeof(struct token_memo));
+	struct token_memo *memo = aligned_alloc(sizeof(*memo), sizeof(*memo));
+
+	if (!memo)
+		return NULL;
+	(void)madvise(memo, sizeof(*memo), MADV_HUGEPAGE);
+	return memset(memo, 0, sizeof(*memo));
 }
+
+static_assert(sizeof(struct token_memo) == 2 << 20, "an alignment is a power of two");
 
 static struct token token_of_plain(const struct arch *arch, const struct instruction *instruction,
 				   uint64_t exact)
@@ -53,19 +63,33 @@ static struct token token_of_conditional(const struct arch *arch,
 	return token;
 }
 
+static uint64_t exact_hash(const struct instruction *instruction)
+{
+	return hash_bytes(0, instruction->bytes, sizeof(instruction->bytes));
+}
+
+/* A stray byte looks like the instruction that it starts, once that is masked. */
+static uint64_t key_of(const struct instruction *instruction)
+{
+	return exact_hash(instruction) + instruction->length;
+}
+
+void token_prefetch(const struct token_memo *memo, const struct instruction *instruction)
+{
+	__builtin_prefetch(&memo->slots[key_of(instruction) % MEMO_SLOTS]);
+}
+
 struct token token_of(struct token_memo *memo, const struct arch *arch,
 		      const struct instruction *instruction)
 {
-	uint64_t exact = hash_bytes(0, instruction->bytes, sizeof(instruction->bytes));
-	/* A stray byte looks like the instruction that it starts, once that is masked. */
-	uint64_t key = exact + instruction->length;
+	uint64_t key = key_of(instruction);
 	__auto_type slot = &memo->slots[key % MEMO_SLOTS];
 
 	if (slot->key != key) {
 		slot->key = key;
 		slot->token = instruction->kind == INSN_CONDITIONAL
 				      ? token_of_conditional(arch, instruction)
-				      : token_of_plain(arch, instruction, exact);
+				      : token_of_plain(arch, instruction, exact_hash(instruction));
 	}
 	return slot->token;
 }
