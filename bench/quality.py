@@ -6,6 +6,7 @@ import statistics
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ PAIRS = (("sqlite-3.46", "sqlite-3.51"), ("re2-2020", "re2-2022"), ("zstd-1.5.4"
          ("sqlite-3.46", "sqlite-renamed"), ("sqlite-3.50", "sqlite-3.51"), ("sqlite", "sqlite-3.46"),
          ("sqlite-arm64-3.46", "sqlite-arm64"))
 BOLT_FLAGS = "-reorder-blocks=ext-tsp -reorder-functions=cdsort -split-functions -split-all-cold -split-eh".split()
+# The corpus's two recordings of the timer, with the options of perf that they differ by.
+FORMS = {"regs": ("--user-regs",), "timer": ()}
+FORM_NAMES = {"regs": "registers", "timer": "addresses"}
 GENERATIONS, RECORDING_S, CLOCK_RUNS = 3, 10, 12
 
 
@@ -30,11 +34,10 @@ class Case:
         twin = self.folder / f"{self.folder.name}.relocs"
         return twin if twin.exists() else self.folder / self.folder.name
 
-    @property
-    def timer(self) -> Path:
-        if not (self.folder / "timer.data").exists():
-            raise SystemExit(f"{self.folder} has no timer.data: remove the folder, and run where perf is allowed")
-        return self.folder / "timer.data"
+    def recording(self, form: str) -> Path:
+        if not (self.folder / f"{form}.data").exists():
+            raise SystemExit(f"{self.folder} has no {form}.data: remove the folder, and run where perf is allowed")
+        return self.folder / f"{form}.data"
 
 
 class Result(NamedTuple):
@@ -79,66 +82,79 @@ def staleness(bench: Bench, *results: Result) -> str:
     return bench.verdict(not any(result.stale for result in results), "none")
 
 
-def samples(case: Case) -> Counter[str]:
-    lines = map(str.split, case.timer.with_suffix(".preagg").read_text().splitlines())
-    return Counter({words[1]: int(words[2]) for words in lines if words[0] == "S"})
+def counts(case: Case, form: str, letter: str) -> Counter[str]:
+    """The records with this letter, by their text up to the count."""
+    lines = (line.rpartition(" ") for line in case.recording(form).with_suffix(".preagg").read_text().splitlines())
+    return Counter({key: int(count) for key, _, count in lines if key.startswith(letter)})
+
+
+def infer(bench: Bench, case: Case) -> list[Path]:
+    return [convert(bench, form, case.elf, case.recording(form)) for form in FORMS]
 
 
 def timer(bench: Bench) -> None:
-    heading("Gain from timer samples", "Program", "Samples", "Taken branches: before, with branches, with samples",
-            "Hot pages", "Gain", "Stale functions")
+    heading("Gain from timer samples", "Program", "Evidence", "Samples",
+            "Taken branches: before, with branches, with samples", "Hot pages", "Gain", "Stale functions")
     for case in cases(bench, *PROGRAMS):
-        results = score(bench, case, convert(bench, "inferred", case.elf, case.timer))
-        row(case.folder.name, f"{samples(case).total():,}", ", ".join(f"{each.taken / 1e6:.2f}M" for each in results),
-            ", ".join(str(each.pages) for each in results), results[-1], staleness(bench, results[-1]))
+        before, best, *inferred = score(bench, case, *infer(bench, case))
+        for form, result in zip(FORMS, inferred):
+            row(case.folder.name, FORM_NAMES[form], f"{counts(case, form, 'S').total():,}",
+                ", ".join(f"{each.taken / 1e6:.2f}M" for each in (before, best, result)),
+                ", ".join(str(each.pages) for each in (before, best, result)), result, staleness(bench, result))
 
 
-def thinned(bench: Bench, case: Case, divisor: int) -> Path:
-    """A profile from a random part of the samples."""
-    everything, part = samples(case), bench.scratch / "part.preagg"
-    drawn = random.Random(1).sample(list(everything), everything.total() // divisor, counts=list(everything.values()))
-    part.write_text("E cpu-clock:u\n" + "".join(f"S {place} {count}\n" for place, count in Counter(drawn).items()))
+def thinned(bench: Bench, case: Case, form: str, divisor: int) -> Path:
+    """A profile from a random part of the samples, and of the outcomes. The two are drawn apart,
+    since the text does not say which sample an outcome came from."""
+    drawn, part = Counter[str](), bench.scratch / "part.preagg"
+    for whole in (counts(case, form, letter) for letter in "SO"):
+        if whole:
+            drawn.update(random.Random(1).sample(list(whole), whole.total() // divisor, counts=list(whole.values())))
+    part.write_text("E cpu-clock:u\n" + "".join(f"{key} {count}\n" for key, count in drawn.items()))
     return convert(bench, f"part{divisor}", case.elf, part)
 
 
 def thin(bench: Bench) -> None:
-    heading("Gain from fewer samples", "Program", "A tenth", "A hundredth", "Stale functions")
-    for case in cases(bench, *PROGRAMS):
-        results = score(bench, case, thinned(bench, case, 10), thinned(bench, case, 100))[2:]
-        row(case.folder.name, *results, staleness(bench, *results))
+    heading("Gain from fewer samples", "Program", "Evidence", "A tenth", "A hundredth", "Stale functions")
+    for case, form in product(cases(bench, *PROGRAMS), FORMS):
+        results = score(bench, case, thinned(bench, case, form, 10), thinned(bench, case, form, 100))[2:]
+        row(case.folder.name, FORM_NAMES[form], *results, staleness(bench, *results))
 
 
 def workload(bench: Bench) -> None:
-    heading("Gain on another workload than the profiled one", "Program", "From branches", "From samples")
+    heading("Gain on another workload than the profiled one", "Program", "From branches",
+            *(f"From {name}" for name in FORM_NAMES.values()))
     for case in cases(bench, "sqlite", "lua", "zstd-1.5.7"):
-        inferred = convert(bench, "inferred", case.elf, case.timer)
-        row(case.folder.name, *score(bench, case, case.folder / "exact.fdata", inferred, workload="2")[2:])
+        row(case.folder.name, *score(bench, case, case.folder / "exact.fdata", *infer(bench, case), workload="2")[2:])
 
 
 def generations(bench: Bench) -> None:
-    heading("Gain of generations, each profiled from the one before", "Program",
+    heading("Gain of generations, each profiled from the one before", "Program", "Evidence",
             *map(str, range(1, GENERATIONS + 1)), "Stale functions")
-    for case in cases(bench, "sqlite", "lua", "re2-2022", "zstd-1.5.7", "python"):
-        profiles, recording = [convert(bench, "generation0", case.elf, case.timer)], bench.scratch / "timer.data"
+    for case, form in product(cases(bench, "sqlite", "lua", "re2-2022", "zstd-1.5.7", "python"), FORMS):
+        profiles = [convert(bench, "generation0", case.elf, case.recording(form))]
+        recording = bench.scratch / "timer.data"
         while len(profiles) < GENERATIONS:
             bolted = optimize(case, profiles[-1], bench.scratch / "bolted", "-enable-bat")
-            run("perf", "record", "-qN", "-e", "cpu-clock:u", "-F", 20000, "-o", recording, "--", "bash", "-ec",
-                f'while ((SECONDS < {RECORDING_S})); do "$@"; done >/dev/null', "-", case.folder / "run", bolted)
+            run("perf", "record", "-qN", "-e", "cpu-clock:u", "-F", 20000, *FORMS[form], "-o", recording, "--", "bash",
+                "-ec", f'while ((SECONDS < {RECORDING_S})); do "$@"; done >/dev/null', "-", case.folder / "run", bolted)
             profiles.append(convert(bench, f"generation{len(profiles)}", bolted, recording))
         results = score(bench, case, *profiles)[2:]
-        row(case.folder.name, *results, staleness(bench, *results))
+        row(case.folder.name, FORM_NAMES[form], *results, staleness(bench, *results))
 
 
 def carried(bench: Bench) -> None:
     heading("Gain of carried profiles", "Old", "New", "BOLT, from branches", "lbrd, from branches",
-            "lbrd, from samples", "Stale functions")
+            *(f"lbrd, from {name}" for name in FORM_NAMES.values()), "Stale functions")
     for old_name, new_name in filter(lambda pair: bench.wants(*pair), PAIRS):
         old, new, yaml = case_of(bench, old_name), case_of(bench, new_name), bench.scratch / "old.yaml"
-        recordings = [file for name in ("exact.preagg", "timer.data") if (file := old.folder / name).exists()]
+        recordings = [old.folder / "exact.preagg"]
+        if (old.folder / "timer.data").exists():
+            recordings += map(old.recording, FORMS)
         run("perf2bolt-22", old.elf, "-pa", "-p", recordings[0], "-profile-format=yaml", "-o", yaml)
         ours = [convert(bench, file.stem, old.elf, file, "--onto", new.elf) for file in recordings]
         theirs, *results = score(bench, new, f"{yaml} -infer-stale-profile", *ours)[2:]
-        row(old_name, new_name, theirs, *[*results, ""][:2], staleness(bench, *results))
+        row(old_name, new_name, theirs, *[*results, "", ""][:3], staleness(bench, *results))
 
 
 def cpu_seconds(*command: object) -> float:
@@ -150,17 +166,18 @@ def cpu_seconds(*command: object) -> float:
 
 def clock(bench: Bench) -> None:
     for case in cases(bench, "clang"):
-        inferred = bench.scratch / "inferred"
-        ours = timed(bench.lbrctl, "convert", case.elf, "-p", case.timer, "-o", inferred)
-        theirs = timed("perf2bolt-22", case.elf, "-ba", "-p", case.timer, "-o", bench.scratch / "plain")
-        heading("From clang's timer recording to a profile", "lbrd, which infers", "perf2bolt", "Faster")
-        row(described(ours), described(theirs), times(theirs.seconds / ours.seconds))
+        heading("From clang's timer recording to a profile", "Evidence", "lbrd, which infers", "perf2bolt", "Faster")
+        for form, name in FORM_NAMES.items():
+            ours = timed(bench.lbrctl, "convert", case.elf, "-p", case.recording(form), "-o", bench.scratch / form)
+            theirs = timed("perf2bolt-22", case.elf, "-ba", "-p", case.recording(form), "-o", bench.scratch / "plain")
+            row(name, described(ours), described(theirs), times(theirs.seconds / ours.seconds))
         builds = [case.elf, optimize(case, case.folder / "exact.fdata", bench.scratch / "with-branches"),
-                  optimize(case, inferred, bench.scratch / "with-samples")]
+                  *(optimize(case, bench.scratch / form, bench.scratch / f"with-{form}") for form in FORMS)]
         rounds = [[cpu_seconds(case.folder / "run", build) for build in builds] for _ in range(CLOCK_RUNS)]
-        before, best, got = (statistics.median(each[i] for each in rounds) for i in range(len(builds)))
-        heading("clang's CPU time", "Without BOLT", "With branches", "With samples", "Gain")
-        row(f"{before:.3f} s", f"{best:.3f} s", f"{got:.3f} s", f"{100 * (before - got) / (before - best):.0f}")
+        before, best, *inferred = (statistics.median(each[i] for each in rounds) for i in range(len(builds)))
+        heading("clang's CPU time", "Evidence", "Without BOLT", "With branches", "With samples", "Gain")
+        for name, got in zip(FORM_NAMES.values(), inferred):
+            row(name, f"{before:.3f} s", f"{best:.3f} s", f"{got:.3f} s", f"{100 * (before - got) / (before - best):.0f}")
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {
