@@ -49,6 +49,14 @@ static void drop_sums(struct segment_rows *rows)
 	rows->count = kept;
 }
 
+/* Outcomes come from samples that are counted already. */
+static void uncount_outcomes(struct segment_rows *rows)
+{
+	vec_foreach (row, rows)
+		if (row->series->key.kind == TRACE_OUTCOMES)
+			row->totals.count = 0;
+}
+
 static void reading_begin(struct reading *reading, struct store *store,
 			  const struct store_selection *selection, unsigned split,
 			  struct diag *diag)
@@ -60,6 +68,7 @@ static void reading_begin(struct reading *reading, struct store *store,
 	rows_select(&reading->sql, reading->series.items, reading->series.count, selection, rows);
 	if (split & STORE_BY_WINDOW)
 		drop_sums(rows);
+	uncount_outcomes(rows);
 	if (rows->count > 1 && reading->series.count > 1)
 		qsort_r(rows->items, rows->count, sizeof(*rows->items), compare_rows, &split);
 }
@@ -194,6 +203,7 @@ static int survey(struct store *store, const struct store_selection *selection,
 		vec_foreach (row, &rows)
 			store_totals_add(&list->items[row->series - list->items].totals,
 					 &row->totals);
+		uncount_outcomes(&rows);
 		if (timeline)
 			add_to_timeline(&sql, &rows, timeline);
 	}
