@@ -105,7 +105,7 @@ static int convert(const struct settings *settings, const char *elf, struct diag
 		settings->profile, "-o",      settings->output,	  "--format",	settings->format
 	};
 	struct convert_rules rules = { settings->wants_samples ? choose_samples : choose_branches,
-				       .ignores_rates = true, .allows_empty = true };
+				       .allows_empty = true };
 	struct arguments arguments = { .commands = commands };
 	int count = 0, ret;
 

@@ -8,8 +8,7 @@
 struct convert_rules {
 	/* May change the traces before they are exported; or NULL. */
 	int (*choose)(struct trace_set *traces, struct diag *diag);
-	bool ignores_rates; /* files are summed as they are, not by the time that they stand for */
-	bool allows_empty;  /* a profile without records is an empty file, and no failure */
+	bool allows_empty; /* a profile without records is an empty file, and no failure */
 };
 
 /* @invocation was parsed for command_convert. */

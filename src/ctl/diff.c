@@ -1,23 +1,30 @@
 /* diff.c - lbrctl diff. The base is selected like the other side, but for what --base-* changes. */
 #include "ctl/query.h"
 
+/* A selector's key may end in a "!". */
 static bool has_key(const struct labels *labels, const char *key)
 {
+	size_t length = strcspn(key, "!");
 	struct label label;
 
 	for (size_t position = 0; labels_next(labels, &position, &label);)
-		if (strcmp(label.key, key) == 0)
+		if (strcspn(label.key, "!") == length && strncmp(label.key, key, length) == 0)
 			return true;
 	return false;
 }
 
 static int inherit_labels(struct labels *base, const struct labels *labels, struct diag *diag)
 {
+	const struct labels own = *base;
 	struct label label;
 
-	for (size_t position = 0; labels_next(labels, &position, &label);)
-		if (!has_key(base, label.key) && labels_add(base, label.key, label.value, diag) < 0)
+	for (size_t position = 0; labels_next(labels, &position, &label);) {
+		char pair[sizeof(label) + 1];
+
+		snprintf(pair, sizeof(pair), "%s=%s", label.key, label.value);
+		if (!has_key(&own, label.key) && labels_select(base, pair, diag) < 0)
 			return diag_wrap(diag, -EUSAGE, "base");
+	}
 	return 0;
 }
 

@@ -149,6 +149,7 @@ static void write_kind(struct page *page, const char *id, const struct trace_key
 		markup(page->out, "%s %s", words, key->event);
 		return;
 	}
+	own.export.branches = key->kind == TRACE_BRANCHES;
 	own.export.samples = key->kind == TRACE_SAMPLES;
 	own.export.event = *key->event ? key->event : NULL;
 	page->options = &own;

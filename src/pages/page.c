@@ -92,6 +92,10 @@ struct writer *page_link(struct page *page, const char *prefix, const char *id, 
 		url_add_parameter(url, "event", page->options->export.event);
 	if (*id && page->options->export.samples)
 		url_add_parameter(url, "samples", "1");
+	if (*id && page->options->export.branches)
+		url_add_parameter(url, "branches", "1");
+	if (*id && page->options->export.no_infer)
+		url_add_parameter(url, "no-infer", "1");
 	return url;
 }
 
@@ -150,6 +154,10 @@ void page_selection(struct page *page, const char *prefix, const char *id)
 	}
 	if (export->event)
 		markup(out, "<input type='hidden' name='event' value='%s'>", export->event);
+	if (export->branches)
+		markup(out, "<input type='hidden' name='branches' value='1'>");
+	if (export->no_infer)
+		markup(out, "<input type='hidden' name='no-infer' value='1'>");
 	if (export->samples)
 		markup(out, "<input type='hidden' name='samples' value='1'>");
 	markup(out,

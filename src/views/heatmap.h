@@ -44,6 +44,7 @@ struct heatmap {
 	const struct binary *binary; /* or NULL */
 	struct heatmap_buckets buckets;
 	bool is_size_chosen; /* by the user, so that a picture must keep to it */
+	bool is_inferred;    /* some of the runs are, from plain samples */
 	double total, unmapped;
 	/* The executable ones by address, then BOLT's hot text. None without the binary. */
 	VEC(struct heatmap_section) sections;

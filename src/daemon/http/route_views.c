@@ -42,6 +42,10 @@ static void describe_side(struct query *both, const char *name, const struct que
 		writer_text(&both->notes, name);
 		writer_bytes(&both->notes, text, (size_t)(next - text));
 	}
+	if (side->job.inferred_percent > 0 && !export_is_sampled(&side->job))
+		writer_printf(&both->notes,
+			      "%s%.3g%% of the weight is inferred from plain samples\n", name,
+			      side->job.inferred_percent);
 }
 
 int route_diff(struct exchange *exchange, struct diag *diag)
@@ -109,6 +113,8 @@ int route_heatmap(struct exchange *exchange, struct diag *diag)
 	ret = heatmap_make(&heat, &query.request, query.options.block_bytes, diag);
 	if (ret < 0)
 		goto out;
+	if (heat.is_inferred)
+		writer_text(&query.notes, "the runs of the plain samples are inferred\n");
 	ret = heatmap_write(&heat, &query.options, start_body(exchange, &query), diag);
 out:
 	heatmap_free(&heat);
