@@ -12,7 +12,10 @@
  * runs there, a branch out of it ends as many, and exactly the step's count stay open for the next
  * block. Where the counts of a block do not balance, runs begin or end without a branch. So an
  * export gives the edges back, and every block is covered as often as it ran, which is what the
- * views and the compiler formats count. fdata has no returns, so a run goes on over a call.
+ * views and the compiler formats count.
+ *
+ * fdata has no returns. A run that reaches one gets a return to an unknown place, so that it does
+ * not look like a run whose sequel went unrecorded. In the caller, the run goes on over the call.
  *
  * A record that the binary cannot explain is kept as a count at TRACE_MISFIT.
  */

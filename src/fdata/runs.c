@@ -95,12 +95,12 @@ static struct pending take_departures(struct pending *all, uint64_t start, uint6
 	return taken;
 }
 
-static bool is_call(const struct block_walk *walk, const struct function *function,
-		    uint64_t address)
+static enum insn_kind kind_at(const struct block_walk *walk, const struct function *function,
+			      uint64_t address)
 {
 	const uint8_t *code = function->code + (address - function->address);
 
-	return insn_is_call(insn_decode(walk->binary->image->arch, code, address).kind);
+	return insn_decode(walk->binary->image->arch, code, address).kind;
 }
 
 /* How often the block ran, to judge by what leaves it and by its busiest call. */
@@ -112,7 +112,7 @@ static run_sum count_departures(const struct block_walk *walk, const struct func
 	for (const struct trace *trace = departures.next; trace < departures.end; trace++) {
 		if (trace > departures.next && trace->branch != trace[-1].branch)
 			site = 0;
-		if (is_call(walk, function, trace->branch))
+		if (insn_is_call(kind_at(walk, function, trace->branch)))
 			site += trace->count;
 		else
 			leaving += trace->count;
@@ -147,9 +147,13 @@ static void walk_block(struct block_walk *walk, const struct function *function,
 		open_runs(walk, &(struct trace){ TRACE_NONE, start, .count = unexplained });
 	}
 	for (const struct trace *trace = departures.next; trace < departures.end; trace++)
-		if (!is_call(walk, function, trace->branch) && walk->open_count > step_count)
+		if (!insn_is_call(kind_at(walk, function, trace->branch)) &&
+		    walk->open_count > step_count)
 			end_runs(walk, MIN(trace->count, walk->open_count - step_count),
 				 trace->branch);
+	if (walk->open_count && kind_at(walk, function, last) == INSN_RETURN)
+		emit(walk, (struct trace){ last, TRACE_UNKNOWN, TRACE_NONE,
+					   .count = (uint64_t)MIN(walk->open_count, COUNT_MAX) });
 	if (walk->open_count > step_count)
 		end_runs(walk, walk->open_count - step_count, last);
 	if (step && !step_count)

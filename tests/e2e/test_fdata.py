@@ -90,6 +90,11 @@ class RoundTrip(harness.TestCase):
         for symbol, executed in hottest[0].items():
             self.assertAlmostEqual(hottest[1][symbol] / executed, 1, delta=0.1)
 
+    def test_a_whole_run_leaves_no_work_unseen(self):
+        program = fixtures.sqlite()
+        fdata = self.write("in", program.answer(program.exact))
+        self.assertRegex(convert(program.elf, fdata).stderr, r" 0\.\d% of the work unseen")
+
     def test_it_is_carried_like_the_traces_that_it_was_made_of(self):
         old, new = fixtures.machine(), fixtures.machine("gcc", "-falign-functions=64", "-falign-loops=32")
         fdata = self.write("in", old.answer(old.exact))
