@@ -12,12 +12,12 @@ enum {
 
 /* A binary's rows stand together: its names, the oldest first, and then its files by role. */
 #define SELECT_BINARIES(condition) \
-	"SELECT binary_id, role, bytes, hash, rank, added, name, soname FROM files" \
+	"SELECT binary_id, role, bytes, hash, rank, added, name, soname, code_hash FROM files" \
 	" WHERE " condition \
-	" UNION ALL SELECT binary_id, -1, 0, 0, 0, 0, NULL, NULL FROM series WHERE " condition \
+	" UNION ALL SELECT binary_id, -1, 0, 0, 0, 0, NULL, NULL, 0 FROM series WHERE " condition \
 	" GROUP BY binary_id" \
-	" UNION ALL SELECT binary_id, -2 - kind, 0, 0, 0, added, name, NULL FROM names WHERE " condition \
-	" UNION ALL SELECT binary_id, -4, 0, 0, 0, 0, name, NULL FROM programs WHERE " condition \
+	" UNION ALL SELECT binary_id, -2 - kind, 0, 0, 0, added, name, NULL, 0 FROM names WHERE " condition \
+	" UNION ALL SELECT binary_id, -4, 0, 0, 0, 0, name, NULL, 0 FROM programs WHERE " condition \
 	" ORDER BY 1, 2, 6, 7"
 
 #define NAMED "SELECT binary_id FROM names WHERE name = $1"
@@ -64,6 +64,7 @@ static void take_row(struct sql *sql, struct store_binary *binary)
 		.bytes = sql_get_uint(sql, 2),
 		.hash = sql_get_uint(sql, 3),
 		.rank = (uint32_t)sql_get_int(sql, 4),
+		.code_hash = sql_get_uint(sql, 8),
 		.added = sql_get_int(sql, 5),
 	};
 }

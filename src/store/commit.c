@@ -64,10 +64,13 @@ int store_find_tokens(struct store *store, struct store_token_query **queries, s
 				? bsearch(&key, queries, count, sizeof(void *), compare_queries)
 				: NULL;
 
-		if (!query)
-			continue;
-		(*query)->is_stored = true;
-		(*query)->token.digest = sql_get_uint(&sql, 1);
+		while (query && query > queries && compare_queries(query - 1, &key) == 0)
+			query--;
+		for (; query && query < queries + count && compare_queries(query, &key) == 0;
+		     query++) {
+			(*query)->is_stored = true;
+			(*query)->token.digest = sql_get_uint(&sql, 1);
+		}
 	}
 	vec_free(&keys);
 	return sql_end(&sql);
@@ -105,7 +108,11 @@ static int compare_segments(const void *left, const void *right)
 
 static int compare_tokens(const void *a, const void *b)
 {
-	return memcmp(a, b, sizeof(struct store_token_key));
+	int order = memcmp(a, b, sizeof(struct store_token_key));
+
+	return order ? order
+		     : COMPARE(((const struct store_token *)a)->is_optional,
+			       ((const struct store_token *)b)->is_optional);
 }
 
 static int encode_flush(const struct store_flush *flush, int64_t now, struct encoded_flush *out,
@@ -133,13 +140,16 @@ static int encode_flush(const struct store_flush *flush, int64_t now, struct enc
 	return 0;
 }
 
+#define INSERT_TOKEN "INSERT INTO tokens (token, digest, added) VALUES ($1, $2, $3)"
+
 static int try_flush(struct store *store, struct encoded_flush *flush, int64_t now,
 		     struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_APPEND, diag);
 
 	vec_foreach (token, &flush->tokens)
-		sql_run(&sql, "INSERT INTO tokens (token, digest, added) VALUES ($1, $2, $3)",
+		sql_run(&sql,
+			token->is_optional ? INSERT_TOKEN " ON CONFLICT DO NOTHING" : INSERT_TOKEN,
 			sql_blob(token->key.bytes, sizeof(token->key.bytes)),
 			sql_uint(token->digest), sql_int(now));
 	vec_foreach (segment, &flush->segments) {

@@ -31,8 +31,8 @@ static int copy_file(struct store *from, const struct store_binary *binary, enum
 		     void *to, struct diag *diag)
 {
 	const struct store_file *file = &binary->files[role];
-	struct store_file_info info = { binary->id, role, file->rank, binary->name,
-					binary->soname };
+	struct store_file_info info = { binary->id,   role,	      file->rank,
+					binary->name, binary->soname, file->code_hash };
 	struct store_upload opened = { 0 };
 	int ret = files_open(from, binary, role, &opened, diag);
 

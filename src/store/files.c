@@ -253,14 +253,17 @@ int files_add(struct store *store, const struct store_upload *upload,
 	copy_name(name.text, info->name);
 	copy_name(soname.text, info->soname);
 	sql = sql_begin(store->db, SQL_APPEND, diag);
-	sql_query(&sql,
-		  "INSERT INTO files (binary_id, role, rank, bytes, hash, added, name, soname)"
-		  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (binary_id, role) DO UPDATE"
-		  " SET rank = $3, bytes = $4, hash = $5, added = $6, name = $7, soname = $8"
-		  " WHERE files.role = $9 AND files.rank < $3 RETURNING 1",
-		  sql_text(info->id.text), sql_int(info->role), sql_int(info->rank),
-		  sql_uint(file->bytes), sql_uint(file->hash), sql_int(file->added),
-		  sql_text(name.text), sql_text(soname.text), sql_int(STORE_COMPANION));
+	sql_query(
+		&sql,
+		"INSERT INTO files (binary_id, role, rank, bytes, hash, added, name, soname, code_hash)"
+		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $10)"
+		" ON CONFLICT (binary_id, role) DO UPDATE"
+		" SET rank = $3, bytes = $4, hash = $5, added = $6, name = $7, soname = $8, code_hash = $10"
+		" WHERE files.role = $9 AND files.rank < $3 RETURNING 1",
+		sql_text(info->id.text), sql_int(info->role), sql_int(info->rank),
+		sql_uint(file->bytes), sql_uint(file->hash), sql_int(file->added),
+		sql_text(name.text), sql_text(soname.text), sql_int(STORE_COMPANION),
+		sql_uint(info->code_hash));
 	is_taken = sql_next(&sql);
 	name_add(&sql, &name, file->added);
 	name_add(&sql, &soname, file->added);
@@ -288,6 +291,20 @@ int store_add_file(struct store *store, struct store_upload *upload,
 	if (ret < 0 || (ret > 0 && info->role == STORE_COMPANION))
 		store->wants_full_round = true;
 	return ret;
+}
+
+int store_describe_file(struct store *store, const struct store_binary *binary,
+			enum store_role role, struct diag *diag)
+{
+	const struct store_file *file = &binary->files[role];
+	struct sql sql = sql_begin(store->db, SQL_APPEND, diag);
+
+	sql_run(&sql,
+		"UPDATE files SET rank = $1, code_hash = $2"
+		" WHERE binary_id = $3 AND role = $4 AND hash = $5",
+		sql_int(file->rank), sql_uint(file->code_hash), sql_text(binary->id.text),
+		sql_int(role), sql_uint(file->hash));
+	return sql_end(&sql);
 }
 
 static int fetch_chunks(struct store *store, const struct store_binary *binary,

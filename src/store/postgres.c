@@ -72,6 +72,7 @@ static const char *const format_2[] = {
 	"UPDATE lbrd SET version = 2, epoch = CAST(random() * 4e18 AS bigint) + 2",
 	"ALTER TABLE runs ADD epoch bigint NOT NULL DEFAULT 0,"
 	" ADD cpu_ns bigint NOT NULL DEFAULT 0, ADD cpu_counts bigint NOT NULL DEFAULT 0",
+	"ALTER TABLE files ADD code_hash bigint NOT NULL DEFAULT 0",
 	"CREATE TABLE names (binary_id text COLLATE \"C\", kind bigint, name bytea,"
 	" added bigint NOT NULL, PRIMARY KEY (binary_id, kind, name))",
 	"CREATE INDEX names_by_name ON names (name)",

@@ -61,6 +61,7 @@ static const char format_2[] =
 	"ALTER TABLE runs ADD epoch INTEGER NOT NULL DEFAULT 0;"
 	"ALTER TABLE runs ADD cpu_ns INTEGER NOT NULL DEFAULT 0;"
 	"ALTER TABLE runs ADD cpu_counts INTEGER NOT NULL DEFAULT 0;"
+	"ALTER TABLE files ADD code_hash INTEGER NOT NULL DEFAULT 0;"
 	"DROP INDEX runs_by_series;"
 	"CREATE INDEX runs_by_series ON runs (series, since, tier DESC, until, tag, first_time,"
 	" last_time, batches, total, traces, bytes, seal, epoch, cpu_ns, cpu_counts);"

@@ -119,7 +119,8 @@ struct store_token_key {
 
 struct store_token {
 	struct store_token_key key;
-	uint64_t digest; /* of the batch's records */
+	uint64_t digest;  /* of the batch's records */
+	bool is_optional; /* a commit leaves it out if its key is taken */
 };
 
 struct store_flush {
@@ -153,7 +154,7 @@ struct store_token_query {
 	bool is_stored;
 };
 
-/* Answers all @queries, whose keys differ, with one round trip. It reorders the pointers. */
+/* Answers all @queries with one round trip. It reorders the pointers. */
 int store_find_tokens(struct store *store, struct store_token_query **queries, size_t count,
 		      struct diag *diag);
 
@@ -243,9 +244,10 @@ enum store_role {
 };
 
 struct store_file {
-	uint64_t bytes; /* 0 if there is no such file */
-	uint64_t hash;	/* of its contents */
-	uint32_t rank;	/* whatever the caller said: more is richer */
+	uint64_t bytes;	    /* 0 if there is no such file */
+	uint64_t hash;	    /* of its contents */
+	uint32_t rank;	    /* whatever the caller said: more is richer */
+	uint64_t code_hash; /* likewise; 0 in a file that format 1 stored */
 	int64_t added;
 };
 
@@ -307,7 +309,13 @@ struct store_file_info {
 	enum store_role role;
 	uint32_t rank;
 	const char *name, *soname; /* or NULL; cut to STORE_NAME_SIZE and made printable */
+	uint64_t code_hash;
 };
+
+/* Records the rank and code_hash that the caller has set for a file of @binary, unless that file
+ * has been replaced since. */
+int store_describe_file(struct store *store, const struct store_binary *binary,
+			enum store_role role, struct diag *diag);
 
 /* 1 once the file is on disk; 0 if the role is taken, which leaves the upload free to be
  * offered for the other. Reads and syncs the whole file: call it outside an event loop. */

@@ -139,6 +139,15 @@ class OtherCode(Case):
                 self.assertEqual(counted(summary.stderr, "kept" if is_taken else "nothing shows"), 3)
                 self.assertEqual(self.preagg(self.tiny.elf, recording), self.tiny.turns(1))
 
+    def test_a_token_holds_across_a_bare_build_id_and_its_variant(self):
+        bolted, daemon = fixtures.machine().bolted(), self.start_daemon()
+        for token, ways in (("a", ((), ("--binary", bolted.elf))), ("b", (("--binary", bolted.elf), ()))):
+            first, second = (daemon.lbrctl("push", "--id", token, "-l", f"t={token}", *way, bolted.perf_data).stderr
+                             for way in ways)
+            self.assertNotIn("stored already", first)
+            self.assertSameLines(daemon.lbrctl("export", bolted.elf, "-l", f"t={token}").stdout,
+                                 lbrctl("convert", bolted.elf, "-p", bolted.perf_data).stdout)
+
 
 class Layouts(Case):
     def test_addresses_follow_the_file_that_ran_after_patchelf(self):

@@ -6,7 +6,8 @@
 static void a_stored_token_stops_its_whole_flush(void **state)
 {
 	struct fixture *f = *state;
-	struct store_token token = { store_token_key(&app.binary, "", "t"), UINT64_MAX - 1 };
+	struct store_token token = { .key = store_token_key(&app.binary, "", "t"),
+				     .digest = UINT64_MAX - 1 };
 	struct store_token_key other = store_token_key(&app.binary, "a=b", "t");
 	uint64_t digest = 0;
 

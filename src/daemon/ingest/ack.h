@@ -44,8 +44,9 @@ struct ack {
 	uint64_t generation; /* of the shard that took it */
 	bool has_token;
 	struct store_token token;
-	struct id binary; /* that the request is about; or empty */
-	char *labels;	  /* or NULL */
+	struct store_token bare_token; /* of a BOLTed variant, and then optional; see batch.c */
+	struct id binary;	       /* that the request is about; or empty */
+	char *labels;		       /* or NULL */
 	/* What a batch brings beside its counts. */
 	struct store_name_list names;
 	struct store_loss_list losses;

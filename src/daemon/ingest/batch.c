@@ -12,7 +12,7 @@ struct batch {
 	struct ingest_context *context;
 	struct parser parser;
 	struct begin begin;
-	struct store_token_query query;
+	struct store_token_query query, bare_query;
 	struct trace_digest digest;
 	int64_t opened_ms;
 	struct throttled_batch throttled;
@@ -234,6 +234,9 @@ void batch_admit(struct ack *ack)
 	struct diag diag;
 
 	ack->batch = NULL;
+	if (!batch->query.is_stored && batch->bare_query.is_stored &&
+	    batch->bare_query.token.digest == ack->token.digest)
+		batch->query = batch->bare_query;
 	if (ack->status == ACK_OK && ack->records && !batch->query.is_stored)
 		ack_set_error(ack,
 			      store_take_quota(shared->daemon->store, &batch->begin.binary,
@@ -257,7 +260,9 @@ void batch_find_tokens(struct store *store, struct ack_list *acks)
 	int ret = 0;
 
 	STAILQ_FOREACH (ack, acks, in_worker)
-		if (vec_push(&queries, &ack->batch->query) < 0)
+		if (vec_push(&queries, &ack->batch->query) < 0 ||
+		    (ack->bare_token.is_optional &&
+		     vec_push(&queries, &ack->batch->bare_query) < 0))
 			ret = -ENOMEM;
 	ret = ret < 0 ? diag_nomem(&diag)
 		      : store_find_tokens(store, queries.items, queries.count, &diag);
@@ -266,6 +271,21 @@ void batch_find_tokens(struct store *store, struct ack_list *acks)
 		ack_set_error(ack, ret, &diag);
 		ack_complete(ack);
 	}
+}
+
+/* A recording of a BOLTed program goes under the bare build-id if it cannot prove its variant, and
+ * under the variant once that is named. So a variant's token also looks there, and leaves a mark
+ * there. The mark has the inverse digest, so that another variant does not take it for its own. */
+static void note_bare_token(struct batch *batch, struct ack *ack)
+{
+	const struct begin *begin = &batch->begin;
+	struct id bare = id_bare(&begin->binary);
+
+	ack->bare_token = (struct store_token){ .key = store_token_key(&bare, begin->labels.text,
+								       begin->token),
+						.digest = ~ack->token.digest,
+						.is_optional = true };
+	batch->bare_query.token = ack->bare_token;
 }
 
 /* Enters the batch's token among those in flight. Returns as inflight_add() does. */
@@ -278,6 +298,8 @@ static int enter_token(struct batch *batch, struct ack *ack, struct diag *diag)
 	ack->token.key = store_token_key(&begin->binary, begin->labels.text, begin->token);
 	ack->token.digest = trace_digest_value(&batch->digest, begin->weight);
 	batch->query.token.key = ack->token.key;
+	if (id_is_variant(&begin->binary))
+		note_bare_token(batch, ack);
 	ret = inflight_add(&batch->context->shared->inflight, ack);
 	return ret < 0 ? diag_nomem(diag) : ret;
 }
@@ -286,7 +308,7 @@ int batch_submit(struct batch *batch, struct ack *ack, struct diag *diag)
 {
 	struct ingest_shared *shared = batch->context->shared;
 	struct store *store = shared->daemon->store;
-	struct store_token_query *query = &batch->query;
+	struct store_token_query *queries[] = { &batch->query, &batch->bare_query };
 	int ret = finish(batch, diag);
 
 	batch_describe(batch, ack);
@@ -303,7 +325,10 @@ int batch_submit(struct batch *batch, struct ack *ack, struct diag *diag)
 		return BATCH_WAITS;
 	}
 	if (ack->has_token)
-		ack_set_error(ack, store_find_tokens(store, &query, 1, diag), diag);
+		ack_set_error(
+			ack,
+			store_find_tokens(store, queries, 1 + ack->bare_token.is_optional, diag),
+			diag);
 	batch_admit(ack);
 	return 0;
 out:

@@ -147,6 +147,8 @@ static int commit(struct flusher *flusher, struct memtable *memtable, const stru
 
 	STAILQ_FOREACH (ack, acks, in_worker) {
 		if ((ack->has_token && vec_push(&tokens, ack->token) < 0) ||
+		    (ack->has_token && ack->bare_token.is_optional &&
+		     vec_push(&tokens, ack->bare_token) < 0) ||
 		    gather_notes(ack, &flush) < 0) {
 			ret = diag_nomem(diag);
 			goto out;

@@ -48,7 +48,8 @@ int inflight_add(struct inflight *inflight, struct ack *ack)
 
 void inflight_set_repeated(struct ack *ack, uint64_t digest)
 {
-	if (ack->token.digest == digest)
+	/* The second is the mark that a BOLTed variant has left under its bare build-id. */
+	if (ack->token.digest == digest || ack->token.digest == ~digest)
 		ack_set(ack, ACK_REPEATED, NULL);
 	else
 		ack_set(ack, ACK_ERROR, "this token is stored already, with other records");
