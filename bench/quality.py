@@ -177,7 +177,8 @@ def clock(bench: Bench) -> None:
         before, best, *inferred = (statistics.median(each[i] for each in rounds) for i in range(len(builds)))
         heading("clang's CPU time", "Evidence", "Without BOLT", "With branches", "With samples", "Gain")
         for name, got in zip(FORM_NAMES.values(), inferred):
-            row(name, *(f"{each:.3f} s" for each in (before, best, got)), f"{100 * (before - got) / (before - best):.0f}")
+            gain = 100 * (before - got) / (before - best)
+            row(name, *(f"{each:.3f} s" for each in (before, best, got)), f"{gain:.0f}")
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {
