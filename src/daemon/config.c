@@ -44,6 +44,36 @@ static int parse_seconds(const struct setting *setting, const char *text, void *
 	return quantity_parse(QUANTITY_SPAN, text, setting->min, setting->max, field, diag);
 }
 
+/* For a setting that deletes: "90" and "3m" are more likely days and months than what they say. */
+static int parse_lifetime(const struct setting *setting, const char *text, void *field,
+			  struct diag *diag)
+{
+	const char *unit = text + strspn(text, "0123456789 \t");
+	int ret = parse_seconds(setting, text, field, diag);
+	uint64_t seconds = *(uint64_t *)field;
+
+	if (ret < 0 || !seconds || seconds >= DAY_S || (*unit && strcmp(unit, "m") != 0))
+		return ret;
+	return diag_fail(
+		diag, -EINVAL,
+		"'%.80s' would mean %s, and delete all that is older; write days, as in 90d, or '%s' if that is meant",
+		text, *unit ? "minutes" : "seconds", *unit ? "min" : "s");
+}
+
+static int parse_store_size(const struct setting *setting, const char *text, void *field,
+			    struct diag *diag)
+{
+	int ret = parse_bytes(setting, text, field, diag);
+	uint64_t bytes = *(uint64_t *)field;
+
+	if (ret < 0 || !bytes || bytes >= MIB)
+		return ret;
+	return diag_fail(diag, -EINVAL,
+			 "'%.80s' would mean %" PRIu64
+			 " bytes, and delete everything; write at least 1M, as in 50G",
+			 text, bytes);
+}
+
 static int parse_text(const struct setting *setting, const char *text, void *field,
 		      struct diag *diag)
 {
@@ -143,11 +173,11 @@ static const struct setting settings[] = {
 	  .fallback = "5s", .min = 1, .max = 3600 },
 	{ "store", "postgres", parse_text, FIELD(postgres), .fallback = "", .is_fixed = true },
 	{ "store", "drop_labels", parse_text, FIELD(store.drop_labels), .fallback = "" },
-	{ "store", "retention", parse_seconds, FIELD(store.max_age_s),
+	{ "store", "retention", parse_lifetime, FIELD(store.max_age_s),
 	  .fallback = "0", .max = CENTURY },
-	{ "store", "max_size", parse_bytes, FIELD(store.max_bytes),
+	{ "store", "max_size", parse_store_size, FIELD(store.max_bytes),
 	  .fallback = "0", .max = 1024 * TIB },
-	{ "store", "token_lifetime", parse_seconds, FIELD(store.token_lifetime_s),
+	{ "store", "token_lifetime", parse_lifetime, FIELD(store.token_lifetime_s),
 	  .fallback = "7d", .max = CENTURY },
 	{ "store", "max_label_sets", parse_number, FIELD(store.max_label_sets),
 	  .fallback = "1000", .max = 100000000 },

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/when.h"
 #include "daemon/files/analysis_cache.h"
 #include "daemon/files/download.h"
 #include "daemon/http/http.h"
@@ -34,7 +35,7 @@ static const char usage[] =
 	"\n"
 	"  -c, --config FILE  the settings (default: /etc/lbrd/lbrd.conf; none with --dir)\n"
 	"      --dir DIR      keep the store and the sockets in DIR (default: $LBRD_DIR)\n"
-	"      --check-config check the settings and exit\n"
+	"      --check-config check the settings, say what they would delete, and exit\n"
 	"      --migrate      copy the SQLite store into the configured PostgreSQL and exit\n"
 	"  -h, --help         show this text\n"
 	"      --version      show the version\n";
@@ -170,6 +171,7 @@ static int run(struct daemon *daemon, const struct config_source *source, struct
 		sd_notify(0, "READY=1");
 		serve(daemon, source, &signals);
 		sd_notify(0, "STOPPING=1");
+		store_interrupt(daemon->store);
 	}
 	while (started)
 		if (modules[--started].stop)
@@ -179,11 +181,33 @@ static int run(struct daemon *daemon, const struct config_source *source, struct
 	return ret;
 }
 
+/* A store that cannot be read is no fault of the settings. */
+static void preview_retention(const struct store_options *options)
+{
+	struct store_deleted doomed = { 0 };
+	int64_t until = 0;
+	struct diag diag;
+	int ret = store_preview_retention(options, &doomed, &until, &diag);
+
+	if (ret < 0 && ret != -ENOENT)
+		printf("cannot tell what retention and max_size would delete: %s\n", diag.text);
+	else if (!doomed.traces.segments && !doomed.files)
+		puts("retention and max_size would delete nothing now");
+	else
+		printf("retention and max_size would now delete all up to %s: %" PRIu64
+		       " batches and %" PRIu64 " files, %" PRIu64 " bytes in all\n",
+		       when_format(until).text, doomed.traces.batches, doomed.files,
+		       doomed.traces.bytes + doomed.file_bytes);
+}
+
 static int check_store(const struct config *config, struct diag *diag)
 {
 	struct store_options options = config_store_options(config);
+	int ret = store_check_options(&options, diag);
 
-	return store_check_options(&options, diag);
+	if (ret == 0 && (options.policy.max_age_s || options.policy.max_bytes))
+		preview_retention(&options);
+	return ret;
 }
 
 static int migrate(const struct config *config, struct diag *diag)

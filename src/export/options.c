@@ -127,17 +127,22 @@ static void write_count(const struct option_row *row, const void *field, struct 
 	writer_printf(url, "%" PRIu64, *(const uint64_t *)field);
 }
 
+/* In a selection 0 stands for no bound, so the first second stands in for it. */
 static int parse_time(const struct option_row *row UNUSED, const char *value, void *field,
 		      struct diag *diag)
 {
-	return when_parse(value, time(NULL), field, diag);
+	int ret = when_parse(value, time(NULL), field, diag);
+
+	if (ret == 0 && *(int64_t *)field == 0)
+		*(int64_t *)field = 1;
+	return ret;
 }
 
 /* In a selection 0 stands for no end, which is the opposite of what was asked for. */
-static int parse_end_time(const struct option_row *row, const char *value, void *field,
+static int parse_end_time(const struct option_row *row UNUSED, const char *value, void *field,
 			  struct diag *diag)
 {
-	int ret = parse_time(row, value, field, diag);
+	int ret = when_parse(value, time(NULL), field, diag);
 
 	if (ret == 0 && *(int64_t *)field == 0)
 		return diag_fail(diag, -EINVAL, "'%s' is not after %s", value, when_format(0).text);

@@ -187,15 +187,33 @@ int store_forget(struct store *store, const struct store_selection *selection,
 	return 0;
 }
 
-/* Binaries that have no traces, with the time at which their newest file was added. */
-#define UNUSED_BINARIES \
-	"(SELECT binary_id, max(added) AS added FROM files" \
-	" WHERE binary_id NOT IN (SELECT binary_id FROM series) GROUP BY binary_id) AS unused"
+/* The bare build-id of a binary's BOLTed variants, in which the last bit is flipped. */
+#define FILED_BINARIES \
+	"SELECT binary_id, added, bytes, substr(binary_id, 1, length(binary_id) - 1) || column2" \
+	" AS bolted FROM files LEFT JOIN (VALUES ('0', '1'), ('1', '0'), ('2', '3'), ('3', '2')," \
+	" ('4', '5'), ('5', '4'), ('6', '7'), ('7', '6'), ('8', '9'), ('9', '8'), ('a', 'b')," \
+	" ('b', 'a'), ('c', 'd'), ('d', 'c'), ('e', 'f'), ('f', 'e')) AS flips" \
+	" ON column1 = substr(binary_id, length(binary_id))"
+
+#define LAST_WINDOW(ids) \
+	" UNION ALL SELECT binary_id, (SELECT max(until) FROM series JOIN runs" \
+	" ON runs.series = series.id WHERE tier = 0 AND series.binary_id " ids "), 0 FROM filed"
+
+/* Each binary that has files, with their size and the time at which they go: that of its newest
+ * file or its last window. Its variants count too, since their profiles need their original. */
+#define FILE_AGES \
+	"(WITH filed AS (" FILED_BINARIES ") SELECT binary_id, max(at) AS at, sum(bytes) AS bytes" \
+	" FROM (SELECT binary_id, added AS at, bytes FROM filed" \
+	" UNION ALL SELECT binary_id, (SELECT max(added) FROM files" \
+	" WHERE files.binary_id BETWEEN bolted || '-' AND bolted || '-g'), 0 FROM filed" LAST_WINDOW( \
+		"= filed.binary_id") \
+		LAST_WINDOW( \
+			"BETWEEN bolted AND bolted || '-g'") ") AS uses GROUP BY binary_id) AS ages"
 
 /*
  * The earliest time up to which all must go for the rest to fit in @max_bytes; 0 if it fits.
  * Each thing is listed with the time at which it goes: a window at its end, a sum with its first
- * window, and a binary's files with its last window, though not before they are that old.
+ * window, and files as above.
  */
 static int64_t cutoff_for_size(struct sql *sql, uint64_t max_bytes)
 {
@@ -213,10 +231,7 @@ static int64_t cutoff_for_size(struct sql *sql, uint64_t max_bytes)
 		  "SELECT at, is_sum, CAST(sum(bytes) AS BIGINT) FROM ("
 		  "SELECT until AS at, 0 AS is_sum, bytes + $1 AS bytes FROM runs WHERE tier = $2"
 		  " UNION ALL SELECT since, 1, bytes + $1 FROM runs WHERE tier <> $2"
-		  " UNION ALL SELECT max(at), 0, sum(bytes) FROM"
-		  "  (SELECT binary_id, added AS at, bytes FROM files UNION ALL"
-		  "  SELECT binary_id, until, 0 FROM series JOIN runs ON runs.series = series.id"
-		  "  WHERE tier = $2) AS uses GROUP BY binary_id"
+		  " UNION ALL SELECT at, 0, bytes FROM " FILE_AGES
 		  ") AS things GROUP BY at, is_sum ORDER BY at, is_sum",
 		  sql_int(ROW_BYTES), sql_int(TIER_WINDOW));
 	while (sql_next(sql)) {
@@ -235,18 +250,18 @@ static int find_cutoff(struct store *store, const struct store_policy *policy, i
 		       int64_t *out, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
-	int64_t oldest;
+	int64_t oldest, by_size;
 
 	sql_query(&sql,
 		  "SELECT min(at) FROM (SELECT min(until) AS at FROM runs WHERE tier = $1"
-		  " UNION ALL SELECT min(added) FROM " UNUSED_BINARIES ") AS oldest",
+		  " UNION ALL SELECT min(at) FROM " FILE_AGES ") AS oldest",
 		  sql_int(TIER_WINDOW));
 	oldest = sql_next_int(&sql);
 	*out = 0;
 	if (oldest && policy->max_age_s && oldest <= now - policy->max_age_s)
 		*out = now - policy->max_age_s;
-	else if (policy->max_bytes)
-		*out = cutoff_for_size(&sql, policy->max_bytes);
+	by_size = policy->max_bytes ? cutoff_for_size(&sql, policy->max_bytes) : 0;
+	*out = MAX(*out, by_size);
 	return sql_end(&sql);
 }
 
@@ -268,8 +283,8 @@ int forget_by_retention(struct store *store, int64_t now, struct diag *diag)
 		return ret;
 	sql = sql_begin(store->db, SQL_DELETE, diag);
 	sql_query(&sql,
-		  "DELETE FROM files WHERE binary_id IN (SELECT binary_id FROM " UNUSED_BINARIES
-		  " WHERE added <= $1) RETURNING bytes",
+		  "DELETE FROM files WHERE binary_id IN (SELECT binary_id FROM " FILE_AGES
+		  " WHERE at <= $1) RETURNING bytes",
 		  sql_int(expired.until));
 	ret = finish_deleting_files(store, &sql, &deleted);
 	if (ret < 0 || !(deleted.traces.segments + deleted.files))
@@ -279,6 +294,46 @@ int forget_by_retention(struct store *store, int64_t now, struct diag *diag)
 		 deleted.traces.segments, deleted.files, deleted.traces.bytes + deleted.file_bytes);
 	store->wants_full_round = true;
 	return 1;
+}
+
+static int count_expired(struct store *store, int64_t until, struct store_deleted *out,
+			 struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+
+	sql_query(
+		&sql,
+		"SELECT * FROM (SELECT count(*), CAST(sum(batches) AS BIGINT), CAST(sum(bytes) AS BIGINT)"
+		" FROM runs WHERE tier = $2 AND until <= $1) AS windows,"
+		" (SELECT count(*), CAST(sum(bytes) AS BIGINT) FROM files WHERE binary_id IN"
+		" (SELECT binary_id FROM " FILE_AGES " WHERE at <= $1)) AS expired",
+		sql_int(until), sql_int(TIER_WINDOW));
+	if (sql_next(&sql))
+		*out = (struct store_deleted){
+			.traces = { .segments = sql_get_uint(&sql, 0),
+				    .batches = sql_get_uint(&sql, 1),
+				    .bytes = sql_get_uint(&sql, 2) },
+			.files = sql_get_uint(&sql, 3),
+			.file_bytes = sql_get_uint(&sql, 4),
+		};
+	return sql_end(&sql);
+}
+
+int store_preview_retention(const struct store_options *options, struct store_deleted *out,
+			    int64_t *until, struct diag *diag)
+{
+	struct store *store;
+	int ret = store_attach(options, SQL_INSPECT, &store, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = find_cutoff(store, &options->policy, time(NULL), until, diag);
+	if (ret < 0)
+		goto out;
+	ret = count_expired(store, *until, out, diag);
+out:
+	store_close(store);
+	return ret;
 }
 
 int forget_old_tokens(struct store *store, int64_t now, struct diag *diag)

@@ -12,6 +12,7 @@
 #include "store/losses.h"
 #include "store/names.h"
 #include "store/quota.h"
+#include "store/window.h"
 
 static int start_round(struct store *store, int64_t now, struct diag *diag)
 {
@@ -24,9 +25,17 @@ static int start_round(struct store *store, int64_t now, struct diag *diag)
 	return round->is_full || !store->quota.is_loaded ? quota_load(store, false, diag) : 0;
 }
 
+/* True unless the series is one segment, in a window that is wide enough for its age. Windows that
+ * end by $2 are due to be an hour wide, and those that end by $3 a day. */
+#define MAY_NEED_WORK(id) \
+	"(SELECT count(*) <> 1 OR max(tier) > 0 OR (max(until) <= $2 AND max(until - since) < 3600)" \
+	" OR (max(until) <= $3 AND max(until - since) < 86400) FROM runs WHERE runs.series = " id \
+	")"
+
 /* PostgreSQL may commit a lower id after a higher one. The next full round makes up for that. */
-static int find_series(struct store *store, int64_t now UNUSED, struct diag *diag)
+static int find_series(struct store *store, int64_t now, struct diag *diag)
 {
+	bool drops_labels = store_policy(store).drop_labels[0];
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct round *round = &store->round;
 	int64_t last_segment;
@@ -34,10 +43,15 @@ static int find_series(struct store *store, int64_t now UNUSED, struct diag *dia
 	sql_query(&sql, "SELECT max(id) FROM runs");
 	last_segment = sql_next_int(&sql);
 	if (round->is_full)
-		sql_query(&sql, "SELECT id FROM series");
+		sql_query(&sql, "SELECT id FROM series WHERE $1 = 1 OR " MAY_NEED_WORK("series.id"),
+			  sql_int(drops_labels), sql_int(now - DAY_S), sql_int(now - WEEK_S));
 	else
-		sql_query(&sql, "SELECT DISTINCT series + 0 FROM runs WHERE id > $1",
-			  sql_int(round->last_segment));
+		sql_query(
+			&sql,
+			"SELECT id FROM (SELECT DISTINCT series + 0 AS id FROM runs WHERE id > $4) AS fresh"
+			" WHERE $1 = 1 OR " MAY_NEED_WORK("fresh.id"),
+			sql_int(drops_labels), sql_int(now - DAY_S), sql_int(now - WEEK_S),
+			sql_int(round->last_segment));
 	while (sql_next(&sql))
 		sql_allocated(&sql, vec_push(&round->series, sql_get_int(&sql, 0)) == 0);
 	if (sql_end(&sql) < 0)

@@ -186,9 +186,34 @@ static void add_to_timeline(struct sql *sql, const struct segment_rows *rows,
 	timeline->count = kept;
 }
 
-/* Lists the selected series with their totals, and the windows too if there is a @timeline. */
+/* A timeline for each of the binaries, and then one for all. */
+struct timelines {
+	const struct id *ids;
+	size_t count;
+	struct store_timeline *items;
+};
+
+static void add_to_timelines(struct sql *sql, const struct segment_rows *rows,
+			     const struct timelines *timelines)
+{
+	add_to_timeline(sql, rows, &timelines->items[timelines->count]);
+	for (size_t first = 0, end = 0; timelines->count && first < rows->count; first = end) {
+		const struct id *binary = &rows->items[first].series->key.binary;
+		const struct id *wanted = bsearch(binary, timelines->ids, timelines->count,
+						  sizeof(*binary), id_compare);
+
+		while (end < rows->count && id_equal(binary, &rows->items[end].series->key.binary))
+			end++;
+		if (wanted)
+			add_to_timeline(
+				sql, &(struct segment_rows){ rows->items + first, end - first, 0 },
+				&timelines->items[wanted - timelines->ids]);
+	}
+}
+
+/* Lists the selected series with their totals, and the windows too if there are @timelines. */
 static int survey(struct store *store, const struct store_selection *selection,
-		  struct store_series_list *list, struct store_timeline *timeline,
+		  struct store_series_list *list, const struct timelines *timelines,
 		  struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
@@ -204,21 +229,30 @@ static int survey(struct store *store, const struct store_selection *selection,
 			store_totals_add(&list->items[row->series - list->items].totals,
 					 &row->totals);
 		uncount_outcomes(&rows);
-		if (timeline)
-			add_to_timeline(&sql, &rows, timeline);
+		if (timelines)
+			add_to_timelines(&sql, &rows, timelines);
 	}
 	vec_free(&rows);
 	return sql_end(&sql);
+}
+
+int store_list_windows_of(struct store *store, const struct store_selection *selection,
+			  const struct id *ids, size_t count, struct store_timeline *out,
+			  struct diag *diag)
+{
+	struct store_series_list list = { 0 };
+	int ret = survey(store, selection, &list, &(struct timelines){ ids, count, out }, diag);
+
+	store_series_list_free(&list);
+	return ret;
 }
 
 int store_list_windows(struct store *store, const struct store_selection *selection,
 		       struct store_timeline *out, struct diag *diag)
 {
 	struct store_timeline timeline = { 0 };
-	struct store_series_list list = { 0 };
-	int ret = survey(store, selection, &list, &timeline, diag);
+	int ret = store_list_windows_of(store, selection, NULL, 0, &timeline, diag);
 
-	store_series_list_free(&list);
 	if (ret < 0)
 		vec_free(&timeline);
 	else
@@ -238,10 +272,17 @@ int store_list_series(struct store *store, const struct store_selection *selecti
 		return ret;
 	}
 	vec_foreach (series, &list) {
-		if (series->totals.segments)
+		struct store_series *last = kept ? &list.items[kept - 1] : NULL;
+
+		series->key.rate = 0;
+		if (last && memcmp(&last->key, &series->key, sizeof(last->key)) == 0 &&
+		    strcmp(last->labels, series->labels) == 0) {
+			store_totals_add(&last->totals, &series->totals);
+		} else if (series->totals.segments) {
 			list.items[kept++] = *series;
-		else
-			free(series->labels);
+			continue;
+		}
+		free(series->labels);
 	}
 	list.count = kept;
 	*out = list;

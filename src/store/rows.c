@@ -26,7 +26,7 @@ void store_totals_add(struct store_totals *sum, const struct store_totals *part)
 static uint64_t hash_series(const struct store_series *series)
 {
 	const char *const texts[] = { series->key.binary.text, series->labels, series->key.event };
-	uint64_t hash = series->key.kind;
+	uint64_t hash = (uint64_t)series_kind(&series->key);
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		hash = XXH3_64bits_withSeed(texts[i], strlen(texts[i]), hash);
@@ -157,7 +157,7 @@ int rows_compare(const struct segment_row *a, const struct segment_row *b)
 
 #define SERIES_KEY(series) \
 	sql_text((series)->key.binary.text), sql_text((series)->labels), \
-		sql_int((series)->key.kind), sql_text((series)->key.event)
+		sql_int(series_kind(&(series)->key)), sql_text((series)->key.event)
 
 void row_insert(struct sql *sql, const struct segment_row *row, struct segment data)
 {

@@ -13,6 +13,7 @@ static void take_series(struct sql *sql, const struct labels *wanted, struct sto
 			continue;
 		sql_copy_text(sql, 1, series.key.binary.text, sizeof(series.key.binary.text));
 		series.key.kind = (uint8_t)sql_get_int(sql, 3);
+		series.key.rate = (uint8_t)(sql_get_uint(sql, 3) >> 8);
 		sql_copy_text(sql, 4, series.key.event, sizeof(series.key.event));
 		series.labels = strdup(labels.text);
 		if (!series.labels || vec_push(out, series) < 0) {
@@ -38,7 +39,7 @@ void series_select(struct sql *sql, const struct store_selection *selection,
 
 	sql_query(sql,
 		  SELECT_SERIES "WHERE binary_id BETWEEN $1 AND $2"
-				" ORDER BY binary_id, labels, kind, event",
+				" ORDER BY binary_id, labels, kind % 256, event, kind",
 		  SELECTED_IDS(selection));
 	take_series(sql, &wanted, out);
 }

@@ -4,11 +4,17 @@
 #include "store/id_list.h"
 #include "store/internal.h"
 
+/* The column `kind` has the rate too. */
+static inline int64_t series_kind(const struct trace_key *key)
+{
+	return key->kind | key->rate << 8;
+}
+
 /* What a label set must match to be in @selection. */
 struct labels series_wanted_labels(struct sql *sql, const struct store_selection *selection);
 
-/* Appends, ordered by binary, labels, kind and event. Times are not looked at, and totals stay
- * zero. */
+/* Appends, ordered by binary, labels, kind, event and rate. Times are not looked at, and totals
+ * stay zero. */
 void series_select(struct sql *sql, const struct store_selection *selection,
 		   struct store_series_list *out);
 

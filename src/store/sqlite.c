@@ -622,10 +622,12 @@ static const struct sql_driver driver = {
 };
 
 /* SQLite would open the file for reading only, and every sender would be told to retry. */
-static int check_access(const char *dir, const char *file, struct diag *diag)
+static int check_access(const char *dir, const char *file, enum sql_use use, struct diag *diag)
 {
 	const char *const paths[] = { dir, file };
 
+	if (use == SQL_INSPECT)
+		return access(file, R_OK) < 0 ? diag_errno(diag, "cannot read %s", file) : 0;
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
 		if (access(paths[i], R_OK | W_OK) < 0 && errno != ENOENT)
 			return diag_errno(diag, "cannot write to %s", paths[i]);
@@ -646,7 +648,7 @@ int sql_open_sqlite(const char *dir, enum sql_use use, struct sql_db **out, stru
 	db->log_path = path_join(dir, SQL_SQLITE_LOG);
 	db->reserve_path = path_join(dir, "reserve");
 	wal_limit_init(&db->wal_limit, db->log_path);
-	ret = db->path && db->log_path && db->reserve_path ? check_access(dir, db->path, diag)
+	ret = db->path && db->log_path && db->reserve_path ? check_access(dir, db->path, use, diag)
 							   : diag_nomem(diag);
 	if (ret < 0) {
 		lite_close(&db->base);

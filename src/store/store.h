@@ -1,8 +1,8 @@
 /* store.h - all state that outlives the daemon: traces, batch tokens and binaries.
  *
  * It is kept in SQLite, or in a PostgreSQL database that several daemons share. A "series" is
- * the traces of one binary, label set, kind and event; it is stored as immutable segments, each in
- * one time window. Times are Unix seconds, and a label set is its canonical text
+ * the traces of one binary, label set, kind, event and rate; it is stored as immutable segments,
+ * each in one time window. Times are Unix seconds, and a label set is its canonical text
  * (trace/labels.h), "" if it is empty.
  *
  * Threads: any thread may make any call, except that store_close() comes last. Each call works
@@ -187,8 +187,8 @@ struct store_totals {
 
 void store_totals_add(struct store_totals *sum, const struct store_totals *part);
 
-/* Sums the selection into *out, which must be empty: a normal list for each binary, kind and
- * event. Selecting nothing is no error. */
+/* Sums the selection into *out, which must be empty: a normal list for each binary, kind,
+ * event and rate. Selecting nothing is no error. */
 int store_read(struct store *store, const struct store_selection *selection, struct trace_set *out,
 	       struct store_totals *totals, struct diag *diag);
 
@@ -219,7 +219,8 @@ struct store_series {
 /* A vec, ordered by binary, labels, kind and event. */
 VEC_STRUCT(store_series_list, struct store_series);
 
-/* The series that have traces in the selection, with the totals of those. Reads no segment. */
+/* The series that have traces in the selection, with the totals of those, and with those that
+ * differ only in their rate as one. Reads no segment. */
 int store_list_series(struct store *store, const struct store_selection *selection,
 		      struct store_series_list *out, struct diag *diag);
 void store_series_list_free(struct store_series_list *list);
@@ -234,6 +235,12 @@ VEC_STRUCT(store_timeline, struct store_totals);
 
 int store_list_windows(struct store *store, const struct store_selection *selection,
 		       struct store_timeline *out, struct diag *diag);
+
+/* The same for each of @count binaries, whose @ids are in order, and for all of the selection in
+ * out[count]. Start with zeroed timelines, and free them whatever the result. */
+int store_list_windows_of(struct store *store, const struct store_selection *selection,
+			  const struct id *ids, size_t count, struct store_timeline *out,
+			  struct diag *diag);
 
 /* Binaries */
 
@@ -369,6 +376,11 @@ struct store_deleted {
  * and nothing else deletes its files too. Tokens stay. Works on a full disk. */
 int store_forget(struct store *store, const struct store_selection *selection,
 		 struct store_deleted *out, struct diag *diag);
+
+/* What the retention of @options would delete as of now. It changes nothing, and works beside a
+ * daemon. *until is the time up to which it deletes, or 0. -ENOENT if there is no store yet. */
+int store_preview_retention(const struct store_options *options, struct store_deleted *out,
+			    int64_t *until, struct diag *diag);
 
 /* Does a bounded share of compaction, roll-up, retention and token expiry as of @now. 1 if
  * more is due at once, 0 if not, or an error. Call it from one thread. */

@@ -1,11 +1,17 @@
 #include "trace/set.h"
 
+#include <math.h>
+
 /* Above the profile of a large program, which is then sorted only once. */
 #define COMPACT_MIN_TRACES ((size_t)500000)
 
+enum {
+	RATE_OF_1_NS = 64
+};
+
 static bool same_key(const struct trace_key *a, const struct trace_key *b)
 {
-	return a->kind == b->kind && id_equal(&a->binary, &b->binary) &&
+	return a->kind == b->kind && a->rate == b->rate && id_equal(&a->binary, &b->binary) &&
 	       strcmp(a->event, b->event) == 0;
 }
 
@@ -24,6 +30,19 @@ struct trace_group *trace_set_group(struct trace_set *set, const struct trace_ke
 	group->key = *key;
 	set->items[set->count++] = group;
 	return group;
+}
+
+void trace_group_classify(struct trace_group *group)
+{
+	/* The number of branches in a sample varies, so their classes are wider. */
+	double per_doubling = group->key.kind == TRACE_BRANCHES ? 2 : 4, doublings;
+
+	group->key.rate = 0;
+	if (!group->cpu.ns || !group->cpu.counts || group->key.kind == TRACE_MEMORY)
+		return;
+	doublings = log2((double)group->cpu.ns / (double)group->cpu.counts);
+	group->key.rate =
+		(uint8_t)MAX(1, MIN(RATE_OF_1_NS + floor(doublings * per_doubling), UINT8_MAX));
 }
 
 int trace_set_normalize(struct trace_set *set)
@@ -56,9 +75,11 @@ int trace_set_compact(struct trace_set *set, size_t *size)
 
 static int absorb_group(struct trace_set *sum, struct trace_group *part)
 {
-	struct trace_group *group = trace_set_group(sum, &part->key);
+	struct trace_group *group;
 	struct trace_list smaller;
 
+	trace_group_classify(part);
+	group = trace_set_group(sum, &part->key);
 	if (!group)
 		return -ENOMEM;
 	cpu_time_add(&group->cpu, &part->cpu);

@@ -1,4 +1,4 @@
-/* set.h - traces grouped by what must never be mixed: binary, kind and event.
+/* set.h - traces grouped by what must never be mixed: binary, kind, event and rate.
  *
  * One recording or text may hold traces of several binaries and events. A set keeps one list for
  * each, and finds it by linear search, since there are few.
@@ -16,6 +16,7 @@ enum {
 struct trace_key {
 	struct id binary;	      /* empty for records that name no binary */
 	uint8_t kind;		      /* enum trace_kind */
+	uint8_t rate;		      /* see trace_group_classify(); 0 if it is not known */
 	char event[TRACE_EVENT_SIZE]; /* empty unless the kind is TRACE_SAMPLES */
 };
 
@@ -44,6 +45,11 @@ VEC_STRUCT(trace_set, struct trace_group *);
 /* The group with this key, added empty if there is none; NULL when out of memory. */
 struct trace_group *trace_set_group(struct trace_set *set, const struct trace_key *key);
 
+/* Sets the rate in the group's key to the class of its CPU time for each count. Counts that were
+ * taken at different rates can be weighed only as long as they are not summed. Classes are stored,
+ * so this never changes. */
+void trace_group_classify(struct trace_group *group);
+
 /* Makes the list of every group normal. */
 int trace_set_normalize(struct trace_set *set);
 
@@ -54,8 +60,8 @@ size_t trace_set_size(const struct trace_set *set);
  * appended to takes memory by its distinct keys. *size starts at 0. */
 int trace_set_compact(struct trace_set *set, size_t *size);
 
-/* Moves the traces of @part into @sum; the lists of both are normal. Frees @part even on -ENOMEM,
- * when @sum may have taken some of it. */
+/* Moves the traces of @part into @sum, each group by its rate; the lists of both are normal. Frees
+ * @part even on -ENOMEM, when @sum may have taken some of it. */
 int trace_set_absorb(struct trace_set *sum, struct trace_set *part);
 
 void trace_set_free(struct trace_set *set);

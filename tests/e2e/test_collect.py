@@ -57,7 +57,7 @@ class Push(Case):
     def test_a_push_can_be_narrowed_to_one_binary(self):
         recording = self.recording_of(self.tiny.elf, Tiny("-Wl,--build-id=md5").elf)
         self.push(recording, "--binary-id", self.tiny.build_id)
-        self.push(recording, "--binary", self.tiny.elf)
+        self.push(recording, "--binary", self.tiny.elf, "--id", "again")
         self.assertEqual(self.stored("tiny"), self.tiny.turns(2))
 
     def test_a_repeated_token_adds_nothing_even_if_a_file_has_gone(self):
@@ -151,8 +151,8 @@ class Spool(Case):
     def test_batches_and_binaries_wait_and_keep_their_time_and_labels(self):
         path, then = shutil.copy(self.tiny.elf, self.tmp / "my app"), int(time.time()) - 7200
         self.daemon.stop()
-        for _ in range(2):
-            summary = self.push(self.recording_of(path), *self.options, "--time", then, "-l", "zone=a")
+        for token in "ab":
+            summary = self.push(self.recording_of(path), *self.options, "--time", then, "-l", "zone=a", "--id", token)
             self.assertIn("1 batch waits in the spool", summary)
         os.remove(path)
         self.drain(status=1)

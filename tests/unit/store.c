@@ -169,7 +169,7 @@ static void a_read_splits_by_labels_and_by_window(void **state)
 		"[* 2 9][* 1 6]",
 		"[a=1 2 9][a=1 1 2][a=2 1 4]",
 	};
-	const struct trace_key samples = { app.binary, TRACE_SAMPLES, "cycles\xff" };
+	const struct trace_key samples = { app.binary, TRACE_SAMPLES, 0, "cycles\xff" };
 	const struct store_selection selection = { .binary = &app.binary };
 	struct fixture *f = *state;
 	struct store_timeline timeline;
@@ -575,9 +575,101 @@ static void removed_files_are_announced(void **state)
 	assert_int_equal(calls, 1);
 }
 
+static void give_name(struct fixture *f, const struct trace_key *key, enum store_name_kind kind,
+		      const char *text)
+{
+	struct store_name name = { .binary = key->binary, .kind = kind };
+
+	snprintf(name.text, sizeof(name.text), "%s", text);
+	assert_ok(store_commit(f->store, &(struct store_flush){ .names = { &name, 1, 1 } }, &diag));
+}
+
+static void a_binary_is_found_by_each_name_and_by_its_program(void **state)
+{
+	struct fixture *f = *state;
+	struct store_name_list names;
+	struct store_deleted deleted;
+
+	give_name(f, &app, STORE_FILE_NAME, "too early");
+	add(f, &app, "", f->now, 1);
+	add(f, &lib, "", f->now, 1);
+	give_name(f, &app, STORE_FILE_NAME, "server");
+	give_name(f, &app, STORE_FILE_NAME, "worker");
+	give_name(f, &lib, STORE_SONAME, "server");
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "too early"), 0);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "worker"), 1);
+	assert_int_equal(count_binaries(f, STORE_MATCH_PROGRAM, "server"), 2);
+	give_name(f, &app, STORE_PROGRAM, "old");
+	give_name(f, &app, STORE_PROGRAM, "search");
+	assert_int_equal(count_binaries(f, STORE_MATCH_PROGRAM, "old"), 0);
+	assert_int_equal(count_binaries(f, STORE_MATCH_PROGRAM, "search"), 1);
+	assert_int_equal(count_binaries(f, STORE_MATCH_PROGRAM, "server"), 1);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "server"), 2);
+	assert_ok(store_forget(f->store, &(struct store_selection){ .since = 1 }, &deleted, &diag));
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "server"), 0);
+	maintain(f);
+	assert_ok(store_list_names(f->store, NULL, &names, &diag));
+	assert_int_equal(names.count, 0);
+}
+
+static size_t count_events(struct fixture *f, bool refusals, uint64_t *requests)
+{
+	struct store_event_list events;
+	size_t count;
+
+	assert_ok(store_list_events(f->store, &(struct store_selection){ 0 }, refusals, SIZE_MAX,
+				    &events, &diag));
+	*requests = 0;
+	vec_foreach (event, &events)
+		*requests += event->requests;
+	count = events.count;
+	vec_free(&events);
+	return count;
+}
+
+static void the_log_is_bounded_and_arrivals_displace_no_refusal(void **state)
+{
+	struct fixture *f = *state;
+	uint64_t requests;
+	char labels[32];
+
+	for (int i = 0; i < 3; i++)
+		store_log_event(f->store, STORE_REFUSED, &app.binary, "", "line 2: bad");
+	for (int i = 1; i <= 12000; i++) {
+		snprintf(labels, sizeof(labels), "host=%d", i);
+		store_log_event(f->store, STORE_ARRIVED, &app.binary, labels, "");
+		if (i % 2000 == 0)
+			reopen(f);
+	}
+	assert_int_equal(count_events(f, false, &requests), 10000);
+	assert_in_range(count_events(f, true, &requests), 1, 2);
+	assert_int_equal(requests, 3);
+}
+
+static void an_original_stays_as_long_as_a_variant(void **state)
+{
+	const struct trace_key variant = { .binary = { "aa10-0123456789abcdef" } };
+	struct fixture *f = *state;
+
+	add_file(f, "aa11", STORE_CODE, 0, "original");
+	add_file(f, "aa12", STORE_CODE, 0, "another");
+	add(f, &variant, "", f->now + 5 * DAY_S, 1);
+	set_policy(f, (struct store_policy){ .max_age_s = 3 * DAY_S });
+	f->now += 6 * DAY_S;
+	maintain(f);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "original"), 1);
+	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "another"), 0);
+	f->now += 4 * DAY_S;
+	maintain(f);
+	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		STORE_TEST(a_binary_is_found_by_each_name_and_by_its_program),
+		STORE_TEST(the_log_is_bounded_and_arrivals_displace_no_refusal),
+		STORE_TEST(an_original_stays_as_long_as_a_variant),
 		STORE_TEST(a_stored_token_stops_its_whole_flush),
 		STORE_TEST(no_history_of_maintenance_changes_a_sum),
 		STORE_TEST(windows_widen_with_age_and_lose_the_configured_labels),

@@ -63,23 +63,14 @@ static json_t *describe_binary(const struct inventory_item *item)
 	bool is_bolted = id_is_variant(&binary->id);
 	unsigned parts = item->parts;
 
-	return with_totals(json_pack("{ss so so sb sb sb sb sb so ss}", "id", binary->id.text,
-				     "name", json_text(binary->name), "soname",
-				     json_text(binary->soname), "bolted", is_bolted, "has_code",
-				     parts & PART_CODE, "has_symbols", parts & PART_SYMBOLS,
-				     "has_relocations", parts & PART_RELOCATIONS, "has_bat",
-				     parts & PART_BAT, "file_bytes", json_count(bytes), "state",
-				     parts_state(parts, is_bolted).name),
-			   &item->totals);
-}
-
-static json_t *describe_all(const struct inventory *inventory)
-{
-	json_t *array = json_array();
-
-	vec_foreach (item, &inventory->items)
-		array = json_appended(array, describe_binary(item));
-	return array;
+	return with_totals(
+		json_pack("{ss so so so sb sb sb sb sb so ss}", "id", binary->id.text, "name",
+			  json_text(binary->name), "soname", json_text(binary->soname), "program",
+			  json_text(binary->program), "bolted", is_bolted, "has_code",
+			  parts & PART_CODE, "has_symbols", parts & PART_SYMBOLS, "has_relocations",
+			  parts & PART_RELOCATIONS, "has_bat", parts & PART_BAT, "file_bytes",
+			  json_count(bytes), "state", parts_state(parts, is_bolted).name),
+		&item->totals);
 }
 
 static json_t *describe_in_full(const struct inventory_item *item)
@@ -91,22 +82,75 @@ static json_t *describe_in_full(const struct inventory_item *item)
 	return json_with(object, "series", array);
 }
 
+/* Writes one element of the list. *out is NULL until the first. */
+static int write_element(struct reply *reply, const struct inventory_item *item,
+			 struct writer **out)
+{
+	json_t *array = json_appended(json_array(), describe_binary(item));
+	char *text = json_dumps(array, JSON_INDENT(2) | JSON_EMBED);
+	const char *before = *out ? "," : "[";
+
+	json_decref(array);
+	if (!text)
+		return -ENOMEM;
+	if (!*out)
+		*out = reply_body(reply, "application/json");
+	writer_text(*out, before);
+	writer_bytes(*out, text, strlen(text) - strlen("\n"));
+	free(text);
+	return 0;
+}
+
+/* Returns as inventory_list_after() does. */
+static int write_page(struct exchange *exchange, struct id *after, struct writer **out,
+		      struct diag *diag)
+{
+	struct inventory inventory = { 0 };
+	int ret = inventory_list_after(&inventory, exchange->daemon->store,
+				       &exchange->options.selection, after, diag);
+
+	for (size_t i = 0; ret > 0 && i < inventory.items.count; i++)
+		if (write_element(&exchange->reply, &inventory.items.items[i], out) < 0)
+			ret = diag_nomem(diag);
+	inventory_free(&inventory);
+	return ret;
+}
+
+/* A page at a time, so that a list of any length takes little memory. */
+static int list_all(struct exchange *exchange, struct diag *diag)
+{
+	struct writer *out = NULL;
+	struct id after = { 0 };
+	int ret;
+
+	do
+		ret = write_page(exchange, &after, &out, diag);
+	while (ret > 0 && !(out && out->error));
+	if (ret < 0)
+		return ret;
+	if (!out)
+		return reply_json(&exchange->reply, json_array(), diag);
+	writer_text(out, "\n]\n");
+	return 0;
+}
+
 /* Without a subject, all binaries. */
 int route_binaries(struct exchange *exchange, struct diag *diag)
 {
 	struct store *store = exchange->daemon->store;
 	struct inventory inventory = { 0 };
-	struct id found, *id = exchange->subject ? &found : NULL;
-	int ret = id ? selection_find_binary(store, exchange->subject, id, diag) : 0;
+	struct id id;
+	int ret;
 
+	if (!exchange->subject)
+		return list_all(exchange, diag);
+	ret = selection_find_binary(store, exchange->subject, &id, diag);
 	if (ret < 0)
 		return ret;
-	ret = inventory_list(&inventory, store, &exchange->options.selection, id, diag);
+	ret = inventory_list(&inventory, store, &exchange->options.selection, &id, diag);
 	if (ret < 0)
 		goto out;
-	ret = reply_json(&exchange->reply,
-			 id ? describe_in_full(inventory.items.items) : describe_all(&inventory),
-			 diag);
+	ret = reply_json(&exchange->reply, describe_in_full(inventory.items.items), diag);
 out:
 	inventory_free(&inventory);
 	return ret;

@@ -1,5 +1,6 @@
 /* How the daemon is doing: for people, for Prometheus and for a load balancer. */
 #include "daemon/http/routes.h"
+#include "daemon/ingest/ingest.h"
 #include "daemon/metrics.h"
 
 #define CANNOT_STORE "the store takes no writes, and senders are told to retry; see the log"
@@ -39,11 +40,25 @@ static json_t *describe_store(struct store *store)
 		(json_int_t)status.segment_bytes, "tokens", (json_int_t)status.tokens);
 }
 
+/* A limit or one sender's clock is no reason for the others to stay away, so it only warns. */
+static struct diag describe_health(struct daemon *daemon)
+{
+	struct diag health, why;
+
+	if (metric_get(METRIC_FLUSH_FAILING))
+		diag_set(&health, CANNOT_STORE);
+	else if (ingest_has_postponed(daemon->ingest, &why))
+		diag_set(&health, "warning: senders are told to retry %.600s", why.text);
+	else
+		diag_set(&health, "ok");
+	return health;
+}
+
 int route_status(struct exchange *exchange, struct diag *diag)
 {
 	json_t *status =
 		json_pack("{ss si ss so s{} s{}}", "version", PACKAGE_VERSION, "pid", (int)getpid(),
-			  "health", metric_get(METRIC_FLUSH_FAILING) ? CANNOT_STORE : "ok", "store",
+			  "health", describe_health(exchange->daemon).text, "store",
 			  describe_store(exchange->daemon->store), "ingest", "query");
 
 	for (size_t i = 0; i < ARRAY_SIZE(figures); i++) {
@@ -67,6 +82,7 @@ int route_health(struct exchange *exchange, struct diag *diag)
 {
 	if (metric_get(METRIC_FLUSH_FAILING))
 		return diag_fail(diag, -EAGAIN, CANNOT_STORE);
-	writer_text(reply_body(&exchange->reply, "text/plain"), "ok\n");
+	writer_printf(reply_body(&exchange->reply, "text/plain"), "%s\n",
+		      describe_health(exchange->daemon).text);
 	return 0;
 }

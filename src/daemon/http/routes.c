@@ -3,7 +3,7 @@
 #define SELECTING(takes) (TAKES_SELECTORS | (takes))
 
 static const struct route routes[] = {
-	{ "GET", "/v1/binaries", 0, TAKES_SELECTORS, route_binaries },
+	{ "GET", "/v1/binaries", ROUTE_HEAVY, TAKES_SELECTORS, route_binaries },
 	{ "GET", "/v1/binaries/*", 0, TAKES_SELECTORS, route_binaries },
 	{ "GET", "/v1/binaries/*/profile", ROUTE_HEAVY, SELECTING(TAKES_EXPORT), route_profile },
 	{ "GET", "/v1/profile", ROUTE_HEAVY, SELECTING(TAKES_EXPORT), route_profile },
@@ -18,7 +18,7 @@ static const struct route routes[] = {
 	{ "GET", "/v1/heatmap", ROUTE_HEAVY, SELECTING(TAKES_HEATMAP), route_heatmap },
 	{ "GET", "/v1/binaries/*/report", ROUTE_HEAVY, SELECTING(TAKES_BINARY_PAGE), route_report },
 	{ "GET", "/v1/report", ROUTE_HEAVY, SELECTING(TAKES_BINARY_PAGE), route_report },
-	{ "GET", "/", ROUTE_PAGE, TAKES_SELECTORS, route_page },
+	{ "GET", "/", ROUTE_HEAVY | ROUTE_PAGE, TAKES_SELECTORS, route_page },
 	{ "GET", "/binaries/*", ROUTE_HEAVY | ROUTE_PAGE, SELECTING(TAKES_BINARY_PAGE),
 	  route_page },
 	{ "GET", "/binaries/*/code", ROUTE_HEAVY | ROUTE_PAGE, SELECTING(TAKES_CODE_PAGE),

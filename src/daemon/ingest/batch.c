@@ -176,6 +176,7 @@ static int finish_group(struct batch *batch, struct trace_group *group)
 		group->cpu =
 			(struct cpu_time){ count_multiply(batch->begin.cpu_ns, batch->begin.weight),
 					   trace_list_total(&group->traces) };
+	trace_group_classify(group);
 	return 0;
 }
 

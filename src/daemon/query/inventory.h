@@ -29,12 +29,16 @@ struct inventory {
 	struct store_series_list series;
 };
 
-/* Fills in `items` in the order of ids or, given an @id, with that one binary, which is -ENOENT if
- * it is unknown. */
+/* Fills in `items` with one binary, which is -ENOENT if it is unknown. */
 int inventory_list(struct inventory *inventory, struct store *store,
 		   const struct selection *selection, const struct id *id, struct diag *diag);
 
-/* Like inventory_list(), and also fills in what the pages need of up to @limit binaries. */
+/* Adds the next few thousand binaries, in the order of ids, and moves *after past them. It starts
+ * empty. Returns 1, or 0 at the end. */
+int inventory_list_after(struct inventory *inventory, struct store *store,
+			 const struct selection *selection, struct id *after, struct diag *diag);
+
+/* Fills in `items`, and what the pages need, for @id or else the @limit latest binaries. */
 int inventory_read(struct inventory *inventory, struct store *store,
 		   const struct selection *selection, const struct id *id, size_t limit,
 		   struct diag *diag);
