@@ -259,7 +259,7 @@ int main(int argc, char **argv)
 	read_traces(argv[3], &sets[0]);
 	read_traces(argv[4], &sets[1]);
 	program.samples = samples = list_of(&sets[0], TRACE_SAMPLES);
-	program.outcomes = list_of(&sets[0], TRACE_MEMORY + 1);
+	program.outcomes = list_of(&sets[0], TRACE_OUTCOMES);
 	vec_foreach (group, &sets[0])
 		thin(&(*group)->traces, argc == 6 ? strtod(argv[5], NULL) : 1);
 	if (strcmp(argv[1], "traces") == 0) {
