@@ -2,7 +2,7 @@
 
 /* The traits give a branch's mean odds. Its most probable odds are more one-sided than those. */
 #define SHARPNESS 1.5
-#define BRANCH_PRECISION 0.4
+#define BRANCH_PRECISION 0.3
 #define CASE_PRECISION 0.1
 
 static void describe_answer(const struct flow_block *from, bool is_taken, float *traits)

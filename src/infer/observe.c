@@ -15,7 +15,7 @@
 #define MAX_OUTCOMES 30.0
 
 /* Of what a callee's samples say of one call. It pulls weakly, since pointers may call it too. */
-#define CALL_SHAPE 2.0
+#define CALL_SHAPE 1.0
 #define CALL_MAX_PULL 0.5
 /* A function is taken to run an instruction for each this many of its first bytes. */
 #define BYTES_PER_INSN 4.0
@@ -197,6 +197,22 @@ int observe_outcomes(const struct program *program, struct routine *routine)
 	return 0;
 }
 
+void observe_entries(struct routine *routine)
+{
+	const struct solver *solver = &routine->solver;
+
+	routine->entries = solver->graph.blocks.items->count;
+	routine->call_samples = routine->call_exposure = 0;
+	for (size_t i = 0; routine->entries > 0 && i < routine->own_observations; i++) {
+		const struct observation *observation = &solver->observations.items[i];
+		double runs =
+			solver->graph.blocks.items[observation->block].count / routine->entries;
+
+		routine->call_samples += observation->seen / MAX(runs, 1);
+		routine->call_exposure += observation->exposure * MIN(runs, 1);
+	}
+}
+
 /* A callee's samples are its callers' too: each call shows as many as one run of it does. */
 static int observe_call(const struct program *program, struct routine *routine,
 			const struct flow_call *call)
@@ -212,9 +228,9 @@ static int observe_call(const struct program *program, struct routine *routine,
 		return 0;
 	if (!callee || callee->samples == 0) {
 		observation.exposure = least_insns(program, call->callee);
-	} else if (callee->entries > 0) {
-		observation.seen = callee->samples;
-		observation.exposure = callee->samples / callee->entries;
+	} else {
+		observation.seen = callee->call_samples;
+		observation.exposure = callee->call_exposure;
 		observation.others = MAX(callee->calls - flow_call_count(graph, call), 0);
 	}
 	return observation.exposure > 0 ? vec_push(&routine->solver.observations, observation) : 0;

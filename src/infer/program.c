@@ -120,7 +120,7 @@ static int start_routine(const struct program *program, struct routine *routine)
 static void count_calls(struct program *program)
 {
 	vec_foreach (routine, &program->routines) {
-		routine->entries = routine->solver.graph.blocks.items->count;
+		observe_entries(routine);
 		routine->calls = 0;
 	}
 	vec_foreach (routine, &program->routines) {

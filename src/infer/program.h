@@ -13,7 +13,10 @@ struct routine {
 	uint64_t *live; /* a bitmap of the blocks that were seen to run, until it is rounded */
 	/* As of the last round. */
 	double entries; /* by its own counts */
-	double calls;	/* by those of its callers */
+	/* Its samples, and those that one call draws, with a loop counted as one turn: how often
+	 * loops turn is too uncertain to tell the calls by. */
+	double call_samples, call_exposure;
+	double calls; /* by those of its callers */
 	struct trace_list traces;
 };
 
@@ -44,6 +47,9 @@ static inline struct routine *program_routine(const struct program *program, uin
 int observe_samples(const struct program *program, struct routine *routine);
 int observe_outcomes(const struct program *program, struct routine *routine);
 int observe_calls(const struct program *program, struct routine *routine);
+
+/* Notes what a solved routine can tell its callers. */
+void observe_entries(struct routine *routine);
 
 /* review.c: what the counts say of each edge. @signs has SIGN_COUNT for each. 0 or -ENOMEM. */
 int review_signs(const struct solver *solver, float *signs);

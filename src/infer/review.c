@@ -9,7 +9,7 @@
 
 /* The solver runs once more with the reviewed odds, to fit the counts. They give way only to loops
  * that must turn more often, and the like. */
-#define REVIEWED_PRECISION 8.0
+#define REVIEWED_PRECISION 5.0
 
 /* What was observed of a block, or of all that it dominates. */
 struct sums {
