@@ -43,6 +43,7 @@ e2e_tests += %D%/e2e/test_http.py
 e2e_tests += %D%/e2e/test_ingest.py
 e2e_tests += %D%/e2e/test_kernel.py
 e2e_tests += %D%/e2e/test_lifecycle.py
+e2e_tests += %D%/e2e/test_lookahead.py
 e2e_tests += %D%/e2e/test_matching.py
 e2e_tests += %D%/e2e/test_merge.py
 e2e_tests += %D%/e2e/test_out_of_memory.py
@@ -70,6 +71,10 @@ check_PROGRAMS += %D%/e2e/faulty-lbrd
 %C%_e2e_faulty_lbrd_LDADD = $(LDADD) $(DAEMON_LIBS)
 %C%_e2e_faulty_lbrd_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
 	-Wl,--wrap=reallocarray,--wrap=strdup,--wrap=strndup,--wrap=write,--wrap=time
+
+# The emulators on standard input, for e2e/test_lookahead.py.
+check_PROGRAMS += %D%/e2e/lookahead
+%C%_e2e_lookahead_SOURCES = %D%/e2e/lib/lookahead.c
 
 check_PROGRAMS += $(unit_tests)
 TESTS += $(unit_tests) $(e2e_tests)

@@ -65,7 +65,7 @@ static struct value compute(struct machine *machine, uint32_t word, enum alu_ope
 					      sets_flags ? &machine->flags : NULL);
 
 	if (sets_flags && operation != ALU_SUBTRACT)
-		machine->flags.has_borrow = !machine->flags.has_borrow;
+		machine->flags.set ^= FLAG_BORROW;
 	return result;
 }
 
@@ -145,14 +145,13 @@ static void do_conditional_compare(struct machine *machine, uint32_t word)
 	struct value other =
 		field(word, 11, 1) ? value_of(field(word, 16, 5)) : get(machine, word, 16);
 
-	if (holds.is_known && holds.bits)
+	if (holds.is_known && holds.bits) {
 		compute(machine, word, add_or_subtract(word), get(machine, word, 5), other, true);
-	else
-		machine->flags = (struct flags){ .are_known = holds.is_known,
-						 .is_negative = word & 8,
-						 .is_zero = word & 4,
-						 .has_borrow = !(word & 2),
-						 .has_overflow = word & 1 };
+		return;
+	}
+	machine->flags.known = holds.is_known ? FLAGS_ALL : 0;
+	machine->flags.set = (word & 8 ? FLAG_NEGATIVE : 0) | (word & 4 ? FLAG_ZERO : 0) |
+			     (word & 2 ? 0 : FLAG_BORROW) | (word & 1 ? FLAG_OVERFLOW : 0);
 }
 
 static void do_select(struct machine *machine, uint32_t word)
@@ -235,11 +234,10 @@ static void do_data_processing(struct machine *machine, uint32_t word)
 	} else if ((word & 0x3fe00000) == 0x1a800000) {
 		do_select(machine, word);
 	} else {
-		/* Of the rest, only adr, adrp and the multiplications are sure to keep the flags.
-		 */
 		set(machine, word, 0, unknown);
-		machine->flags.are_known &=
-			field(word, 24, 5) == 0x10 || field(word, 24, 5) == 0x1b;
+		/* Of the rest, only adr, adrp and multiplications are sure to keep the flags. */
+		if (field(word, 24, 5) != 0x10 && field(word, 24, 5) != 0x1b)
+			machine->flags.known = 0;
 	}
 }
 

@@ -2,9 +2,14 @@
 
 #include <elf.h>
 
+static unsigned shift_of(uint64_t operand, unsigned width)
+{
+	return operand & (width == 64 ? 63 : 31);
+}
+
 static uint64_t result_of(enum alu_operation operation, uint64_t a, uint64_t b, unsigned width)
 {
-	unsigned shift = b & (width == 64 ? 63 : 31);
+	unsigned shift = shift_of(b, width);
 
 	switch (operation) {
 	case ALU_ADD:
@@ -28,6 +33,16 @@ static uint64_t result_of(enum alu_operation operation, uint64_t a, uint64_t b, 
 	}
 }
 
+static unsigned known_flags(enum alu_operation operation, uint64_t operand, unsigned width)
+{
+	if (operation <= ALU_XOR)
+		return FLAGS_ALL;
+	/* A shift by nothing leaves the old flags. */
+	if (operation == ALU_MULTIPLY || !shift_of(operand, width))
+		return 0;
+	return FLAG_ZERO | FLAG_NEGATIVE;
+}
+
 struct value machine_compute(enum alu_operation operation, struct value a, struct value b,
 			     unsigned width, struct flags *flags)
 {
@@ -39,35 +54,35 @@ struct value machine_compute(enum alu_operation operation, struct value a, struc
 			  operation != ALU_SUBTRACT_BORROW;
 	if (!flags)
 		return result;
-	*flags = (struct flags){ .are_known = result.is_known && operation <= ALU_XOR,
-				 .is_zero = !result.bits,
-				 .is_negative = result.bits & sign };
-	if (operation == ALU_ADD) {
-		flags->has_borrow = result.bits < x;
-		flags->has_overflow = ~(x ^ y) & (x ^ result.bits) & sign;
-	} else if (operation == ALU_SUBTRACT) {
-		flags->has_borrow = x < y;
-		flags->has_overflow = (x ^ y) & (x ^ result.bits) & sign;
-	}
+	flags->known = result.is_known ? known_flags(operation, y, width) : 0;
+	flags->set = (result.bits ? 0 : FLAG_ZERO) | (result.bits & sign ? FLAG_NEGATIVE : 0);
+	if (operation == ALU_ADD)
+		flags->set |= (result.bits < x ? FLAG_BORROW : 0) |
+			      (~(x ^ y) & (x ^ result.bits) & sign ? FLAG_OVERFLOW : 0);
+	else if (operation == ALU_SUBTRACT)
+		flags->set |= (x < y ? FLAG_BORROW : 0) |
+			      ((x ^ y) & (x ^ result.bits) & sign ? FLAG_OVERFLOW : 0);
 	return result;
 }
 
 struct value machine_test(const struct machine *machine, unsigned condition)
 {
-	const struct flags *flags = &machine->flags;
-	bool is_less = flags->is_negative != flags->has_overflow;
-	const bool answers[] = {
-		[CONDITION_OVERFLOW / 2] = flags->has_overflow,
-		[CONDITION_BELOW / 2] = flags->has_borrow,
-		[CONDITION_EQUAL / 2] = flags->is_zero,
-		[CONDITION_BELOW_OR_EQUAL / 2] = flags->has_borrow || flags->is_zero,
-		[CONDITION_NEGATIVE / 2] = flags->is_negative,
-		[CONDITION_LESS / 2] = is_less,
-		[CONDITION_LESS_OR_EQUAL / 2] = is_less || flags->is_zero,
+	static const unsigned flags_read[] = {
+		[CONDITION_OVERFLOW / 2] = FLAG_OVERFLOW,
+		[CONDITION_BELOW / 2] = FLAG_BORROW,
+		[CONDITION_EQUAL / 2] = FLAG_ZERO,
+		[CONDITION_BELOW_OR_EQUAL / 2] = FLAG_BORROW | FLAG_ZERO,
+		[CONDITION_NEGATIVE / 2] = FLAG_NEGATIVE,
+		[CONDITION_LESS / 2] = FLAG_NEGATIVE | FLAG_OVERFLOW,
+		[CONDITION_LESS_OR_EQUAL / 2] = FLAG_NEGATIVE | FLAG_OVERFLOW | FLAG_ZERO,
 	};
+	unsigned read = flags_read[condition / 2], set = machine->flags.set & read;
 
-	return (struct value){ answers[condition / 2] != (condition & 1),
-			       flags->are_known && condition / 2 != CONDITION_PARITY / 2 };
+	/* Where both of these are read, they cancel each other. */
+	if ((set & FLAG_NEGATIVE) && (set & FLAG_OVERFLOW))
+		set &= FLAG_ZERO;
+	return (struct value){ (set != 0) != (condition & 1),
+			       read && (machine->flags.known & read) == read };
 }
 
 struct value machine_load(const struct machine *machine, struct value address, unsigned width)

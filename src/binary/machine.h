@@ -36,11 +36,25 @@ enum alu_operation {
 	ALU_MULTIPLY,
 };
 
-struct flags {
-	bool are_known;
-	bool is_zero, is_negative, has_overflow;
-	bool has_borrow; /* x86's carry flag, and the inverse of AArch64's */
+/* As in x86's register. */
+enum flag {
+	FLAG_BORROW = 1 << 0, /* x86's carry flag, and the inverse of AArch64's */
+	FLAG_ZERO = 1 << 6,
+	FLAG_NEGATIVE = 1 << 7,
+	FLAG_OVERFLOW = 1 << 11,
+	FLAGS_ALL = FLAG_BORROW | FLAG_ZERO | FLAG_NEGATIVE | FLAG_OVERFLOW,
 };
+
+/* Two masks of enum flag. */
+struct flags {
+	unsigned known, set;
+};
+
+static inline void flags_put(struct flags *flags, enum flag flag, struct value value)
+{
+	flags->known = (flags->known & ~flag) | (value.is_known ? flag : 0);
+	flags->set = (flags->set & ~flag) | (value.bits ? flag : 0);
+}
 
 struct machine {
 	const struct image *image;

@@ -36,11 +36,7 @@ void x86_64_set_perf_register(struct machine *machine, unsigned index, uint64_t 
 	else if (index >= 16 && index < 24)
 		machine->registers[index - 8] = value_of(bits);
 	else if (index == 9)
-		machine->flags = (struct flags){ .are_known = true,
-						 .has_borrow = bits & 1,
-						 .is_zero = bits >> 6 & 1,
-						 .is_negative = bits >> 7 & 1,
-						 .has_overflow = bits >> 11 & 1 };
+		machine->flags = (struct flags){ FLAGS_ALL, bits & FLAGS_ALL };
 }
 
 static void read_opcode(struct reader *reader)
@@ -200,9 +196,10 @@ static void do_bit_test(const struct reader *reader, struct value bit)
 {
 	struct value value = compute(reader, ALU_SHIFT_RIGHT, reader->rm, bit);
 
-	reader->machine->flags.has_borrow = value.bits & 1;
-	reader->machine->flags.are_known =
-		value.is_known && reader->rm != IN_MEMORY && reader->width > 16;
+	value.bits &= 1;
+	value.is_known &= reader->rm != IN_MEMORY && reader->width > 16;
+	reader->machine->flags.known = 0;
+	flags_put(&reader->machine->flags, FLAG_BORROW, value);
 }
 
 /* test, not, neg, and the multiplications and divisions, which write rax and rdx. */
@@ -223,13 +220,13 @@ static bool do_unary(struct reader *reader)
 	return true;
 }
 
-/* inc and dec leave the carry alone, but compilers do not branch on it after them. */
 static bool do_increment_or_jump(const struct reader *reader)
 {
 	unsigned extension = reader->reg & 7;
 
 	if (extension < 2) {
 		do_arithmetic(reader, extension ? ALU_SUBTRACT : ALU_ADD, reader->rm, value_of(1));
+		reader->machine->flags.known &= ~FLAG_BORROW;
 		return true;
 	}
 	if (extension != 4)
