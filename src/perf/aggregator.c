@@ -240,7 +240,7 @@ static int count_address(struct aggregator *aggregator, const struct sample *sam
 	}
 	if (uses_stack(aggregator, sample))
 		return 0;
-	if (location && sample->stack_bytes && !sample->has_stack) {
+	if (sample->stack_bytes && !sample->has_stack && location) {
 		int ret = outcomes_count(aggregator, sample, location, diag);
 
 		if (ret < 0)

@@ -270,6 +270,8 @@ int record_layouts_read_sample(const struct record_layouts *layouts, const uint8
 		.is_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL ||
 			    mode == PERF_RECORD_MISC_GUEST_USER,
 	};
+	if (!(layout->attr.sample_type & (PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_USER)))
+		return 0;
 	if (has_branch_history(&layout->attr))
 		return read_stack(&layout->attr, &cursor, sample);
 	if (has_usable_registers(&layout->attr) && mode == PERF_RECORD_MISC_USER &&

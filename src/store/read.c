@@ -49,7 +49,15 @@ static void drop_sums(struct segment_rows *rows)
 	rows->count = kept;
 }
 
-/* Outcomes come from samples that are counted already. */
+void store_series_add_to(struct store_totals *sum, const struct store_series *series)
+{
+	struct store_totals totals = series->totals;
+
+	if (series->key.kind == TRACE_OUTCOMES)
+		totals.count = 0;
+	store_totals_add(sum, &totals);
+}
+
 static void uncount_outcomes(struct segment_rows *rows)
 {
 	vec_foreach (row, rows)

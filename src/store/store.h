@@ -216,6 +216,10 @@ struct store_series {
 	struct store_totals totals;
 };
 
+/* Adds the totals of @series to a sum over kinds. In no such sum, here or of a window or a part,
+ * does `count` include outcomes, since they come from samples that are counted already. */
+void store_series_add_to(struct store_totals *sum, const struct store_series *series);
+
 /* A vec, ordered by binary, labels, kind and event. */
 VEC_STRUCT(store_series_list, struct store_series);
 

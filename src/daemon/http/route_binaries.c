@@ -4,13 +4,6 @@
 #include "daemon/http/routes.h"
 #include "daemon/query/inventory.h"
 
-static const char *const kind_names[] = {
-	[TRACE_BRANCHES] = "branches",
-	[TRACE_SAMPLES] = "samples",
-	[TRACE_MEMORY] = "memory",
-	[TRACE_OUTCOMES] = "outcomes",
-};
-
 static json_t *json_time(const struct store_totals *totals, int64_t when)
 {
 	return totals->segments ? json_string(when_format(when).text) : json_null();
@@ -51,7 +44,7 @@ static json_t *describe_labels(const char *text)
 static json_t *describe_series(const struct store_series *series)
 {
 	return with_totals(json_pack("{so ss so}", "labels", describe_labels(series->labels),
-				     "kind", kind_names[series->key.kind], "event",
+				     "kind", trace_kind_name(series->key.kind), "event",
 				     json_text(series->key.event)),
 			   &series->totals);
 }

@@ -16,7 +16,7 @@ static int join(struct inventory *inventory, bool lists_all, struct diag *diag)
 		};
 
 		vec_foreach (series, &item.series)
-			store_totals_add(&item.totals, &series->totals);
+			store_series_add_to(&item.totals, series);
 		if ((lists_all || item.series.count) && vec_push(&inventory->items, item) < 0)
 			return diag_nomem(diag);
 	}

@@ -154,7 +154,7 @@ static int list_shared(struct store *store, const struct store_selection *select
 	int ret = store_list_series(store, selection, &list, diag);
 
 	vec_foreach (series, &list) {
-		store_totals_add(&shared->all, &series->totals);
+		store_series_add_to(&shared->all, series);
 		if (trace_kind_is_auxiliary(series->key.kind) || series->totals.count < most)
 			continue;
 		most = series->totals.count;
