@@ -5,8 +5,11 @@ from measure import Bench, Daemon, heading, row, run
 from quality import Case, case_of, cases, optimize, score, staleness
 
 DAYS = 365
-BLENDS = {"samples": ["kind=samples"], "branches": ["kind=branches"], "variant": ["kind=variant"],
-          "all three": ["kind!=stray"], "with three strays": []}
+BLENDS: dict[str, list[str]] = {
+    "samples": ["kind=samples"], "branches": ["kind=branches"], "variant": ["kind=variant"],
+    "all three": ["kind!=stray"], "with three strays": [],
+}
+SELECTIONS: dict[str, list[str]] = {"one build": ["--since=12h"], "all": [], "all, without fading": ["--half-life=off"]}
 
 
 def push_fleet(bench: Bench, daemon: Daemon, case: Case) -> None:
@@ -16,8 +19,10 @@ def push_fleet(bench: Bench, daemon: Daemon, case: Case) -> None:
         f"{bench.corpus}/softlbr.so,preagg={branches},period=503", variant)
     lines = (case.folder / "exact.preagg").read_text().splitlines(keepends=True)
     strays.write_text("".join([line for line in lines if line.startswith("T ") and line.endswith(" 1\n")][:3]))
-    for kind, elf, recording in (("samples", case.elf, case.timer), ("variant", variant, branches),
-                                 ("branches", case.elf, case.folder / "sampled.preagg"), ("stray", case.elf, strays)):
+    recordings = {"samples": case.recording("timer"), "branches": case.folder / "sampled.preagg",
+                  "variant": branches, "stray": strays}
+    for kind, recording in recordings.items():
+        elf = variant if kind == "variant" else case.elf
         run(*daemon.ctl("push", "--binary", elf, "-l", f"kind={kind}", recording))
 
 
@@ -49,7 +54,7 @@ def year(bench: Bench) -> None:
                             folder / "sampled.preagg"))
         target = rebuild(bench, folder / "python", 0)
         run(*daemon.ctl("add", target))
-        for title, options in (("one build", ["--since=12h"]), ("all", []), ("all, without fading", ["--half-life=off"])):
+        for title, options in SELECTIONS.items():
             daemon.restart()
             before = daemon.cpu_seconds()
             run(*daemon.ctl("export", "--onto", target, *options, "-o", bench.scratch / "carried"))
