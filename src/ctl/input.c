@@ -91,7 +91,6 @@ static int read_recording(const struct input *input, struct byte_stream *stream,
 					     .keeps_partial = input->options->keeps_partial,
 					     .ignores_stacks = input->options->ignores_stacks,
 					     .cgroups = input->cgroups,
-					     .is_of_this_boot = input->is_of_this_boot,
 					     .progress = progress_show,
 					     .context = &progress };
 	int ret = parse_pids(&input->options->pids, &pids, diag);

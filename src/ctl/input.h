@@ -21,7 +21,6 @@ struct input {
 	const struct image *image; /* of elf_path */
 	const struct id *id;
 	struct cgroup_labels *cgroups; /* as in struct recording_options */
-	bool is_of_this_boot;	       /* likewise */
 	struct fdata_sums *fdata;      /* receives fdata; free it with input_free_fdata() */
 };
 

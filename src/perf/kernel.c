@@ -1,9 +1,6 @@
 #include "perf/kernel.h"
 
-#include <elf.h>
 #include <glob.h>
-
-#include "base/cursor.h"
 
 #include "base/cursor.h"
 
@@ -23,35 +20,6 @@ int kernel_map(struct objects *objects, const char *path, uint64_t address,
 	object->kind = is_stext ? OBJECT_KERNEL_FROM_STEXT : OBJECT_KERNEL;
 	object->start = address;
 	*out = (struct kernel_mapping){ address, (uint64_t)object->number << LOCATION_OFFSET_BITS };
-	return 0;
-}
-
-int kernel_list_running(struct objects *objects, struct diag *diag)
-{
-	int fd = open("/sys/kernel/notes", O_RDONLY | O_CLOEXEC);
-	struct cursor cursor;
-	uint8_t notes[4096];
-	ssize_t length;
-
-	if (fd < 0)
-		return 0;
-	length = read(fd, notes, sizeof(notes));
-	close(fd);
-	for (cursor = cursor_over(notes, (size_t)MAX(length, 0)); cursor_left(&cursor);) {
-		uint64_t name_bytes = cursor_uint(&cursor, 4), bytes = cursor_uint(&cursor, 4);
-		uint64_t type = cursor_uint(&cursor, 4);
-		const uint8_t *name = cursor_take(&cursor, roundup(name_bytes, 4));
-		const uint8_t *value = cursor_take(&cursor, roundup(bytes, 4));
-		struct id id;
-
-		if (cursor.failed || type != NT_GNU_BUILD_ID ||
-		    name_bytes != sizeof(ELF_NOTE_GNU) ||
-		    memcmp(name, ELF_NOTE_GNU, name_bytes) != 0 || !bytes ||
-		    bytes > ID_BUILD_ID_MAX_BYTES)
-			continue;
-		id = id_from_build_id(value, bytes);
-		return objects_list_id(objects, KERNEL_PATH, &id, diag);
-	}
 	return 0;
 }
 

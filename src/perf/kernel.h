@@ -29,9 +29,6 @@ static inline uint64_t kernel_location(struct kernel_mapping kernel, uint64_t ad
 int kernel_map(struct objects *objects, const char *path, uint64_t address,
 	       const struct file_identity *identity, struct kernel_mapping *out, struct diag *diag);
 
-/* Lists the build-id of the running kernel, if it has one. perf writes none into a pipe. */
-int kernel_list_running(struct objects *objects, struct diag *diag);
-
 /* Looks for the vmlinux with the object's build-id where distributions and perf keep it. Returns
  * FATE_KEPT and fills *out, or FATE_KERNEL, or -ENOMEM. */
 int kernel_find(const struct object *object, struct found_file *out);

@@ -44,10 +44,6 @@ static int read_all(struct aggregator *aggregator, enum recording_format format,
 			format == RECORDING_SCRIPT
 				? "; run perf script with --show-mmap-events --show-task-events"
 				: " of programs");
-	if (aggregator->options->is_of_this_boot && aggregator->kernel.address)
-		ret = kernel_list_running(&aggregator->objects, diag);
-	if (ret < 0)
-		return ret;
 	ret = attribute_counts(aggregator, traces, diag);
 	if (ret < 0)
 		return ret;

@@ -38,9 +38,8 @@ struct recording_options {
 	const struct id *only_id;	       /* without a target: only this binary; or NULL */
 	const uint32_t *pids;		       /* only these processes, if there are any */
 	size_t pid_count;
-	bool keeps_partial;   /* a cut ends the recording instead of failing it */
-	bool ignores_stacks;  /* a sample with a branch stack counts as a plain one */
-	bool is_of_this_boot; /* so a kernel that it does not name is the running one */
+	bool keeps_partial;  /* a cut ends the recording instead of failing it */
+	bool ignores_stacks; /* a sample with a branch stack counts as a plain one */
 	/* If set, it takes the traces of the cgroups that have labels of their own. */
 	struct cgroup_labels *cgroups;
 	/* May be NULL. @total_bytes is 0 if it is not known. */
