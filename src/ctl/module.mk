@@ -26,11 +26,14 @@ libctl_a_SOURCES = \
 	%D%/input.c %D%/input.h \
 	%D%/list.c \
 	%D%/local.c %D%/local.h \
+	%D%/losses.c %D%/losses.h \
 	%D%/merge.c %D%/merge.h \
+	%D%/payloads.c %D%/payloads.h \
 	%D%/spool.c %D%/spool.h \
 	%D%/push.c \
 	%D%/query.c %D%/query.h \
 	%D%/report.c \
 	%D%/sender.c %D%/sender.h \
+	%D%/sharing.c %D%/sharing.h \
 	%D%/status.c \
 	%D%/top.c

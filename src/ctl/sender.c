@@ -224,6 +224,17 @@ static double cpu_ns(const struct batch *batch)
 		   (double)(COUNT_MAX / 2));
 }
 
+static void write_kept(const struct batch *batch, struct writer *out)
+{
+	double samples = 0;
+
+	vec_foreach (kept, &batch->header->kept)
+		if (id_equal(&kept->id, &batch->key->binary))
+			samples += kept->samples;
+	if (!batch->number && round(samples) >= 1)
+		writer_printf(out, " kept=%.0f", round(samples));
+}
+
 static int write_batch(const void *context, struct channel *channel UNUSED, struct writer *out,
 		       struct diag *diag UNUSED)
 {
@@ -239,6 +250,7 @@ static int write_batch(const void *context, struct channel *channel UNUSED, stru
 		writer_printf(out, " weight=%" PRIu64, header->weight);
 	if (batch->ns_per_count > 0)
 		writer_printf(out, " cpu=%.0f", cpu_ns(batch));
+	write_kept(batch, out);
 	write_names(&header->names, &batch->key->binary, out);
 	labels_write_fields(&header->labels, out);
 	writer_text(out, "\n");
@@ -386,17 +398,27 @@ static int upload_file(struct sender *sender, const char *path, const char *name
 	return ret < 0 ? diag_wrap(diag, ret, "cannot upload %s", path) : 1;
 }
 
+static int ask_have(struct sender *sender, const struct id *id, const char *parts,
+		    struct diag *diag)
+{
+	char question[ID_TEXT_SIZE + sizeof(struct parts_text) + 8];
+	int length = snprintf(question, sizeof(question), "HAVE %s %s\n", id->text, parts);
+	int ret = sender_request(sender, question, (size_t)length, diag);
+
+	return ret < 0 ? ret : strcmp(sender->reply, "OK yes") == 0;
+}
+
+int sender_knows(struct sender *sender, const struct id *id, struct diag *diag)
+{
+	return ask_have(sender, id, "any", diag);
+}
+
 static int upload_if_lacking(struct sender *sender, const char *path, const char *name,
 			     const struct image *image, const struct id *id, struct diag *diag)
 {
-	char question[ID_TEXT_SIZE + sizeof(struct parts_text) + 8];
-	int length = snprintf(question, sizeof(question), "HAVE %s %s\n", id->text,
-			      parts_format(parts_of(image)).text);
-	int ret = sender_request(sender, question, (size_t)length, diag);
+	int ret = ask_have(sender, id, parts_format(parts_of(image)).text, diag);
 
-	if (ret < 0 || strcmp(sender->reply, "OK yes") == 0)
-		return ret;
-	return upload_file(sender, path, name, id, diag);
+	return ret ? MIN(ret, 0) : upload_file(sender, path, name, id, diag);
 }
 
 int sender_upload(struct sender *sender, const char *path, const struct image *image,

@@ -46,6 +46,12 @@ VEC_STRUCT(binary_names, struct binary_name);
 int binary_names_add(struct binary_names *names, const struct id *id, const char *path,
 		     const struct image *image, const char *program);
 
+/* Samples of a recording that were kept for a binary, against which its losses are weighed. */
+struct kept_samples {
+	struct id id;
+	double samples;
+};
+
 /* What the batches of one push have in common. */
 struct push_header {
 	const char *token;
@@ -54,6 +60,7 @@ struct push_header {
 	int64_t time;
 	uint64_t weight; /* 0 means 1 */
 	struct binary_names names;
+	VEC(struct kept_samples) kept; /* those of one binary are summed */
 };
 
 struct push_totals {
@@ -86,6 +93,9 @@ int sender_name(struct sender *sender, const struct id *id, const struct binary_
  */
 int sender_push(struct sender *sender, const struct push_header *header, struct trace_set *set,
 		struct push_totals *totals, struct diag *diag);
+
+/* Returns 1 if the daemon has any file of the binary @id, and 0 if it has none. */
+int sender_knows(struct sender *sender, const struct id *id, struct diag *diag);
 
 /* Uploads the ELF file at @path, open as @image, unless the daemon has all that it would add to
  * @id. 1 if it did, and 0 if there was no need. */

@@ -1,4 +1,4 @@
-"""Recordings through the daemon: lbrctl push, its spool, and lbrd-collect."""
+"""Recordings through the daemon: lbrctl push and its spool."""
 import os
 import re
 import shutil
@@ -6,15 +6,12 @@ import socket
 import subprocess
 import threading
 import time
-import unittest
 
-from lib import bolt, fixtures, harness
-from lib.bolt import Fdata
+from lib import fixtures, harness
 from lib.harness import lbrctl, run
 from lib.perfdata import ADDR, Event, Recording
-from lib.recorded import BIAS, OTHER_BIAS, PLAIN, Tiny, can_record, counted, forks
+from lib.recorded import BIAS, OTHER_BIAS, PLAIN, Tiny, counted
 
-AGENT = harness.SOURCE / "systemd/lbrd-collect"
 DAY_S = 24 * 3600
 
 
@@ -206,46 +203,6 @@ class Spool(Case):
         self.assertRegex(self.drain(), "three days\n.*cut short\nbatches sent from the spool: 1")
         self.assertEqual(self.stored("tiny"), self.tiny.turns(1))
         self.assertEqual(os.listdir(self.spool), ["notes"])
-
-
-@unittest.skipUnless(can_record(), "this kernel does not let perf record")
-class Agent(Case):
-    def collect(self, *args, settings="", **options):
-        """Runs the agent with a perf that leaves a copy of its latest recording in self.tmp."""
-        perf = self.write("perf", f"""#!/bin/bash
-            set -o pipefail
-            {shutil.which("perf")} "$@" | tee {self.tmp}/copy""")
-        perf.chmod(0o755)
-        config = self.write("collect.conf", (harness.SOURCE / "etc/collect.conf").read_text() + f"""
-            SPOOL={self.tmp}/spool LABELS=('zone=a b') PUSH_OPTIONS=(--retry 0)
-            {settings}""")
-        env = {"LBRD_DIR": self.daemon.dir, "PATH": f"{self.tmp}:{harness.BUILD}:{os.environ['PATH']}"}
-        return run(AGENT, "-c", config, *args, env=env, **options).stderr
-
-    def test_the_counts_are_those_of_perf2bolt_across_an_outage(self):
-        def collect():
-            self.collect(forks(), settings="PERF_EVENT=(-e cpu-clock:u)")
-            return bolt.perf2bolt(forks(), self.tmp / "copy", "-ba").split(b"\n", 1)[1]
-
-        self.daemon.stop()
-        want = collect() + collect()
-        self.daemon.start()
-        want += collect()
-        self.collect("-s")
-        self.assertEqual(Fdata(self.daemon.lbrctl("export", "forks", "-l", "zone=a b", "--no-infer").stdout).samples,
-                         Fdata(want).samples)
-
-    def test_it_finds_an_event_and_records_for_its_share(self):
-        with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as busy:
-            try:
-                log = self.collect(settings=f"SHARE_PERCENT=10 PERIOD_SECONDS=3 PERF_TARGET=(--pid {busy.pid})")
-            finally:
-                busy.kill()
-        self.assertRegex(log, r"(?s)recording with -e .* kept\n.*pushed")
-        self.assertIn("-- sleep 0.30", run("perf", "report", "-i", self.tmp / "copy", "--header-only").text)
-
-    def test_bad_settings_are_named(self):
-        self.assertIn("SHARE_PERCENT is '200'", self.collect(settings="SHARE_PERCENT=200", status=1))
 
 
 if __name__ == "__main__":

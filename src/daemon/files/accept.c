@@ -49,6 +49,16 @@ int accepted_has_parts(struct store *store, const struct id *id, unsigned parts,
 	return binary.files[STORE_CODE].bytes && !(parts & ~checked_parts(&binary));
 }
 
+int accepted_has_any(struct store *store, const struct id *id, struct diag *diag)
+{
+	struct store_binary binary;
+	int ret = store_find_binary(store, id, &binary, diag);
+
+	if (ret < 0)
+		return ret == -ENOENT ? 0 : ret;
+	return binary.files[STORE_CODE].bytes || binary.files[STORE_COMPANION].bytes;
+}
+
 static int add_file(const struct offer *offer, const struct id *id, enum store_role role,
 		    uint32_t rank, struct diag *diag)
 {

@@ -16,6 +16,9 @@
  * One look-up in the store. */
 int accepted_has_parts(struct store *store, const struct id *id, unsigned parts, struct diag *diag);
 
+/* The same for any file at all, if only a debug file. */
+int accepted_has_any(struct store *store, const struct id *id, struct diag *diag);
+
 /* What the files of @binary offer together, as a mask of enum part. */
 unsigned accepted_parts(const struct store_binary *binary);
 

@@ -18,6 +18,8 @@ static int look_up(struct store *store, struct word fields, struct diag *diag)
 	ret = id_parse(id_word.text, id_word.length, &id, diag);
 	if (ret < 0)
 		return ret;
+	if (strcmp(parts_text.text, "any") == 0)
+		return accepted_has_any(store, &id, diag);
 	ret = parts_word.length ? parts_parse(parts_text.text, &parts, diag) : 0;
 	return ret < 0 ? ret : accepted_has_parts(store, &id, parts, diag);
 }

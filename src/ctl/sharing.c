@@ -1,0 +1,254 @@
+#include "ctl/sharing.h"
+
+#include <fnmatch.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/outfile.h"
+#include "binary/parts.h"
+
+#define KNOWN_IDS_FILE "known-ids"
+
+/* All rows with one id, or with one path if their file was not found. */
+struct shared_binary {
+	const struct recording_binary
+		*row; /* the first that matches a pattern, or else the first */
+	double samples;
+	bool matches, is_known;
+	enum shared shared;
+	UT_hash_handle hh;
+};
+
+static const char *key_of(const struct recording_binary *row)
+{
+	return row->id.text[0] ? row->id.text : row->path;
+}
+
+static struct shared_binary *find(const struct sharing *sharing, const char *key)
+{
+	struct shared_binary *binary;
+
+	HASH_FIND(hh, sharing->binaries, key, strlen(key), binary);
+	return binary;
+}
+
+static bool matches(const struct text_list *patterns, const char *path)
+{
+	vec_foreach (pattern, patterns)
+		if (fnmatch(*pattern, strchr(*pattern, '/') ? path : basename(path), 0) == 0)
+			return true;
+	return false;
+}
+
+int sharing_add(struct sharing *sharing, const struct recording_report *report)
+{
+	double per_branch = recording_samples_per_branch(report);
+
+	sharing->samples += (double)report->sample_count;
+	vec_foreach (row, &report->binaries) {
+		struct shared_binary *binary = find(sharing, key_of(row));
+
+		if (!binary) {
+			binary = calloc(1, sizeof(*binary));
+			if (!binary)
+				return -ENOMEM;
+			HASH_ADD_KEYPTR(hh, sharing->binaries, key_of(row), strlen(key_of(row)),
+					binary);
+		}
+		if (!hash_holds(binary)) {
+			free(binary);
+			return -ENOMEM;
+		}
+		/* A copy at another path may be less stripped, and was not asked for. */
+		if (!binary->matches && matches(sharing->patterns, row->path)) {
+			binary->matches = true;
+			binary->row = row;
+		} else if (!binary->row) {
+			binary->row = row;
+		}
+		for (int fate = 0; fate < FATE_COUNT; fate++)
+			binary->samples += recording_samples(&row->counts, fate, per_branch);
+	}
+	return 0;
+}
+
+static bool is_hot(const struct sharing *sharing, const struct shared_binary *binary)
+{
+	return percent_of(binary->samples, sharing->samples) >= SHARING_MIN_PERCENT;
+}
+
+static bool could_be_exported(const char *file)
+{
+	struct image *image;
+	struct diag ignored;
+	bool is_lacking;
+
+	if (image_open(file, &image, &ignored) < 0)
+		return false;
+	is_lacking = parts_state(parts_of(image), image->is_bolted).is_lacking;
+	image_close(image);
+	return !is_lacking;
+}
+
+static enum shared share_unasked(const struct sharing *sharing, const struct shared_binary *binary)
+{
+	if (binary->matches || (sharing->is_narrowed && binary->row->file))
+		return SHARED_FILE;
+	if (sharing->is_unattended)
+		return is_hot(sharing, binary) ? SHARED_COUNTS : SHARED_NOTHING;
+	if (is_hot(sharing, binary) || (binary->row->file && could_be_exported(binary->row->file)))
+		return SHARED_FILE;
+	return SHARED_COUNTS;
+}
+
+static int ask_about(struct shared_binary *binary, struct sender *sender, struct diag *diag)
+{
+	const struct id *id = &binary->row->id;
+	struct id bare = id_bare(id);
+	int ret = sender_knows(sender, id, diag);
+
+	/* The debug file of a BOLTed binary can tell only its build-id. */
+	if (ret == 0 && id_is_variant(id))
+		ret = sender_knows(sender, &bare, diag);
+	if (ret <= 0)
+		return ret;
+	binary->is_known = true;
+	binary->shared = SHARED_FILE;
+	return 0;
+}
+
+/* The note only saves some counts during an outage, so neither of these fails a push. */
+static void recall_known(struct sharing *sharing, const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char line[ID_TEXT_SIZE + 1];
+
+	if (!file)
+		return;
+	while (fgets(line, sizeof(line), file)) {
+		struct shared_binary *binary;
+
+		line[strcspn(line, "\n")] = '\0';
+		binary = find(sharing, line);
+		if (binary)
+			binary->shared = MAX(binary->shared, SHARED_COUNTS);
+	}
+	fclose(file);
+}
+
+static void note_known(const struct sharing *sharing, const char *path)
+{
+	struct writer ids = { 0 };
+	struct outfile file;
+	struct diag ignored;
+
+	for (const struct shared_binary *binary = sharing->binaries; binary;
+	     binary = binary->hh.next)
+		if (binary->is_known)
+			writer_printf(&ids, "%s\n", binary->row->id.text);
+	if (!ids.length) {
+		unlink(path);
+		return;
+	}
+	if (outfile_open(&file, path, &ignored) == 0 &&
+	    file_write_all(file.fd, ids.data, ids.length) == 0)
+		(void)outfile_commit(&file, &ignored);
+	outfile_close(&file);
+	writer_free(&ids);
+}
+
+int sharing_decide(struct sharing *sharing, struct sender *sender, struct diag *diag)
+{
+	char *path;
+
+	for (struct shared_binary *binary = sharing->binaries; binary; binary = binary->hh.next) {
+		int ret;
+
+		binary->shared = share_unasked(sharing, binary);
+		if (binary->shared == SHARED_FILE || !binary->row->file || *sender->outage.text)
+			continue;
+		ret = ask_about(binary, sender, diag);
+		if (ret < 0 && !sender_gives_up(sender, ret, diag))
+			return ret;
+	}
+	if (!sharing->is_unattended || !sharing->spool || !sharing->binaries)
+		return 0;
+	path = path_join(sharing->spool, KNOWN_IDS_FILE);
+	if (!path)
+		return diag_nomem(diag);
+	if (*sender->outage.text)
+		recall_known(sharing, path);
+	else
+		note_known(sharing, path);
+	free(path);
+	return 0;
+}
+
+enum shared sharing_of(const struct sharing *sharing, const struct recording_binary *binary)
+{
+	return find(sharing, key_of(binary))->shared;
+}
+
+bool sharing_offers(const struct sharing *sharing, const struct recording_binary *binary)
+{
+	const struct shared_binary *all = find(sharing, key_of(binary));
+
+	return all->shared == SHARED_FILE && all->row == binary && binary->file;
+}
+
+/* The counts of a variant that is not proven are under its bare build-id. */
+static bool is_withheld(const struct sharing *sharing, const struct id *id)
+{
+	const struct shared_binary *binary = find(sharing, id->text);
+	bool has_variant = false;
+
+	if (binary)
+		return binary->shared == SHARED_NOTHING;
+	for (binary = sharing->binaries; binary; binary = binary->hh.next) {
+		struct id bare = id_bare(&binary->row->id);
+
+		if (id_equal(&bare, id) && binary->shared != SHARED_NOTHING)
+			return false;
+		has_variant |= id_equal(&bare, id);
+	}
+	return has_variant;
+}
+
+void sharing_withhold(const struct sharing *sharing, struct trace_set *traces)
+{
+	vec_foreach (group, traces)
+		if (is_withheld(sharing, &(*group)->key.binary))
+			(*group)->traces.count = 0;
+}
+
+void sharing_print(const struct sharing *sharing)
+{
+	size_t withheld = 0, useless = 0;
+
+	for (const struct shared_binary *binary = sharing->binaries; binary;
+	     binary = binary->hh.next) {
+		struct diag line;
+
+		if (!binary->row->file || binary->shared == SHARED_FILE)
+			continue;
+		withheld += binary->shared == SHARED_NOTHING;
+		useless += !sharing->is_unattended;
+		if (!is_hot(sharing, binary))
+			continue;
+		diag_set(&line, "%s has %.0f%% of the samples, and its file stays on this host",
+			 binary->row->path, percent_of(binary->samples, sharing->samples));
+		fprintf(stderr, "%s\n", line.text);
+	}
+	if (withheld)
+		fprintf(stderr, "binaries left out as unknown and under %d%% of the samples: %zu\n",
+			SHARING_MIN_PERCENT, withheld);
+	if (useless)
+		fprintf(stderr,
+			"files not uploaded, as they lack symbols or BAT and have under %d%% of the samples: %zu\n",
+			SHARING_MIN_PERCENT, useless);
+}
+
+void sharing_free(struct sharing *sharing)
+{
+	hash_free(sharing->binaries, free);
+}

@@ -1,0 +1,40 @@
+/* A server for the agent to record: server steady|prefork|exec SECONDS
+ *
+ * It works by itself, or has a worker at a time do that for a moment: a forked one, or one that
+ * starts the program anew. NAME tells builds apart, and can be searched for in their bytes.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+volatile long sink;
+
+__attribute__((noinline)) void work(void)
+{
+	for (long i = 0; i < 3000000; i++)
+		sink += i % 3 ? i : sink >> 3;
+}
+
+int main(int argc, char **argv)
+{
+	time_t end = time(NULL) + (argc > 2 ? atoi(argv[2]) : 0);
+
+	if (argc < 2)
+		return puts(NAME) < 0;
+	do {
+		if (strcmp(argv[1], "steady") == 0) {
+			work();
+		} else if (fork()) {
+			wait(NULL);
+		} else {
+			if (strcmp(argv[1], "exec") == 0)
+				execl(argv[0], argv[0], "steady", NULL);
+			work();
+			break;
+		}
+	} while (time(NULL) < end);
+	return 0;
+}
