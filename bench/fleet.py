@@ -1,4 +1,7 @@
 """Exports of a whole fleet: how good a blend is, and what a year of builds costs."""
+import socket
+from collections import Counter
+from itertools import product
 from pathlib import Path
 
 from measure import Bench, Daemon, heading, row, run
@@ -36,6 +39,46 @@ def blend(bench: Bench) -> None:
                 run(*daemon.ctl("export", case.elf, *(f"-l{term}" for term in terms), "-o", profile))
         results = score(bench, case, *profiles)[2:]
         row(case.folder.name, *results, staleness(bench, *results))
+
+
+def push_timed(daemon: Daemon, elf: Path, records: Path, seconds: int, label: str) -> None:
+    binary = run(*daemon.ctl("add", elf)).split()[0]
+    with socket.socket(socket.AF_UNIX) as ingest:
+        ingest.connect(str(daemon.dir / "ingest.sock"))
+        ingest.sendall(f"BEGIN binary={binary} cpu={seconds * 10**9} label.{label}\n{records.read_text()}END\n".encode())
+        if not ingest.recv(4096).startswith(b"OK"):
+            raise SystemExit(f"the daemon refused {records}")
+
+
+def function_shares(bench: Bench, daemon: Daemon, elf: Path, *labels: str) -> dict[str, float]:
+    run(*daemon.ctl("export", "--onto", elf, *(f"-l{label}" for label in labels), "-o", bench.scratch / "part"))
+    counts = Counter[str]()
+    for words in map(str.split, (bench.scratch / "part").read_text().splitlines()):
+        if len(words) == 8:
+            counts[words[1]] += int(words[7])
+    total = counts.total()
+    return {name: count / total for name, count in counts.items()}
+
+
+def share_of(first: dict[str, float], second: dict[str, float], both: dict[str, float]) -> float:
+    """How much of `first` a mix of the two needs to come closest to `both`."""
+    steps = [(first.get(name, 0) - second.get(name, 0), both.get(name, 0) - second.get(name, 0)) for name in both]
+    return sum(whole * part for whole, part in steps) / sum(whole * whole for whole, _ in steps)
+
+
+def shares(bench: Bench) -> None:
+    heading("Two workloads of sqlite", "Nine tenths of the CPU time", "One tenth", "The first's share of the edges")
+    plain, bolted = case_of(bench, "sqlite").folder, case_of(bench, "sqlite-bat").folder
+    workloads = ({"samples": plain / "timer.preagg", "branches": plain / "sampled.preagg",
+                  "a variant's samples": bolted / "timer.preagg", "a variant's branches": bolted / "sampled.preagg"},
+                 {"branches": plain / "exact2.preagg", "a variant's branches": bolted / "exact2.preagg"})
+    for heavy, light in (workloads, workloads[::-1]):
+        for kinds in product(heavy, light):
+            with bench.daemon() as daemon:
+                for records, seconds in ((heavy[kinds[0]], 9), (light[kinds[1]], 1)):
+                    push_timed(daemon, records.parent / records.parent.name, records, seconds, f"s={seconds}")
+                parts = [function_shares(bench, daemon, plain / "sqlite", *labels) for labels in (["s=9"], ["s=1"], [])]
+            row(*kinds, f"{100 * share_of(*parts):.1f}%")
 
 
 def rebuild(bench: Bench, elf: Path, number: int) -> Path:

@@ -37,6 +37,7 @@ def main() -> int:
         "remote": ingestion.remote,
         "scaling": scaling.scaling,
         "blend": fleet.blend,
+        "shares": fleet.shares,
         "year": fleet.year,
         "quality": quality.everything,
     }
