@@ -33,6 +33,8 @@ struct part {
 	enum trace_kind kind;
 	struct weighted_traces recorded, inferred; /* for a raw format, only those that fit */
 	struct profile profile, inferred_profile;
+	/* The weight of a count in each, from before carrying drops what does not match. */
+	double unit, inferred_unit;
 	struct fit fit;
 	double density, match_percent;
 	int error; /* that keeps it out, as `diag` describes */
@@ -169,6 +171,16 @@ static int resolve_part(struct gatherer *gatherer, const struct export_source *s
 			   &inferred_fit);
 }
 
+static void find_units(struct part *part)
+{
+	/* The time that was spent outside the binary brings no edges. */
+	double inside =
+		part->recorded.weight * (1 - percent_of(part->fit.outside, part->fit.total) / 100);
+
+	part->unit = blend_unit(&part->profile, inside);
+	part->inferred_unit = blend_unit(&part->inferred_profile, inside);
+}
+
 /* Carrying */
 
 static int carry_profile(struct gatherer *gatherer, const struct export_source *source,
@@ -248,8 +260,6 @@ static int add_part(struct gatherer *gatherer, const struct export_source *sourc
 		    struct part *part)
 {
 	double fade = fade_of(gatherer, source), weight = part->recorded.weight * fade;
-	/* The time that was spent outside the binary brings no edges. */
-	double inside = weight * (1 - percent_of(part->fit.outside, part->fit.total) / 100);
 	struct blend *blend =
 		part->kind == TRACE_SAMPLES ? &gatherer->samples : &gatherer->measured;
 
@@ -261,10 +271,9 @@ static int add_part(struct gatherer *gatherer, const struct export_source *sourc
 	fit_add(&gatherer->fits[part->kind], &part->fit);
 	if (gatherer->options->format->take)
 		return 0;
-	if (blend_add(blend, &part->profile, part->recorded.unit * fade, inside) < 0)
+	if (blend_add(blend, &part->profile, part->unit * fade) < 0)
 		return -ENOMEM;
-	return blend_add(&gatherer->inferred, &part->inferred_profile, part->inferred.unit * fade,
-			 inside);
+	return blend_add(&gatherer->inferred, &part->inferred_profile, part->inferred_unit * fade);
 }
 
 /* Gives the traces of the parts that are used to a format that is made from traces. */
@@ -350,8 +359,10 @@ static int take_parts(struct gatherer *gatherer, const struct export_source *sou
 		      const struct trace_list *memory, struct part *parts)
 {
 	for (struct part *part = parts; part < parts + 2; part++) {
-		if (resolve_part(gatherer, source, memory, part) < 0 ||
-		    carry_part(gatherer, source, part) < 0)
+		if (resolve_part(gatherer, source, memory, part) < 0)
+			return -ENOMEM;
+		find_units(part);
+		if (carry_part(gatherer, source, part) < 0)
 			return -ENOMEM;
 		memory = is_used(part) ? NULL : memory;
 	}

@@ -4,6 +4,7 @@
 
 #include "infer/infer.h"
 #include "profile/profile.h"
+#include "trace/event_name.h"
 
 /* perf's default frequency, and the depth of most branch stacks. */
 #define DEFAULT_SAMPLE_S (1 / 4000.0)
@@ -19,47 +20,16 @@ static const double same_rate[2] = { [TRACE_BRANCHES] = 1.25, [TRACE_SAMPLES] = 
 
 /* Events */
 
-/* Whether @event is one of @names, under any PMU, terms and modifiers: "cpu_atom/cycles/u". */
-static bool is_among(const char *event, const char *const *names)
-{
-	for (; *names; names++) {
-		for (const char *at = event; at; at = strpbrk(at, "/,=")) {
-			at += strspn(at, "/,=");
-			if (strcspn(at, ":/,") == strlen(*names) &&
-			    strncasecmp(at, *names, strlen(*names)) == 0)
-				return true;
-		}
-	}
-	return false;
-}
-
+/* Samples that name no event are taken for those of perf's default one. */
 static bool measures_time(const char *event)
 {
-	static const char *const names[] = {
-		"cpu-clock",
-		"task-clock",
-		"cycles",
-		"cpu-cycles",
-		"cpu_cycles",
-		"ref-cycles",
-		"bus-cycles",
-		"cpu_clk_unhalted.thread",
-		"cpu_clk_unhalted.thread_p",
-		"cpu_clk_unhalted.core",
-		"cpu_clk_unhalted.ref_tsc",
-		NULL,
-	};
-
-	return !*event || is_among(event, names);
+	return !*event || event_name_is_time(event);
 }
 
 /* Samples of misses or faults say little about the paths that a program takes. */
 static bool shows_paths(const char *event)
 {
-	static const char *const names[] = { "instructions", "inst_retired", "inst_retired.any",
-					     NULL };
-
-	return measures_time(event) || is_among(event, names);
+	return measures_time(event) || event_name_is_instructions(event);
 }
 
 /* perf ends an event's name with a colon, which nobody types. */
@@ -395,7 +365,6 @@ int weights_infer(struct weights *weights, const struct export_source *source,
 	if (ret < 0 || !samples.traces.count)
 		goto out;
 	out->weight = samples.weight;
-	out->unit = samples.unit;
 	ret = weights_infer_from(weights, source, &samples.traces, &out->traces);
 out:
 	weighted_traces_free(&samples);

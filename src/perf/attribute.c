@@ -2,6 +2,7 @@
 
 #include "perf/identify.h"
 #include "perf/period.h"
+#include "trace/event_name.h"
 
 /* What became of an object. The one for number 0 stands for no file. */
 struct binding {
@@ -366,7 +367,7 @@ static int attribute_outcome(struct attribution *attribution, const struct count
 	struct trace trace = { .from = slot->key[1], .to = slot->key[2], .count = slot->count };
 	struct trace_group *group;
 
-	if (!owner->image || !period_measures_time(event) ||
+	if (!owner->image || !event_name_is_time(event->name) ||
 	    !outcomes_are_of(&aggregator->outcomes, owner->object, &owner->id, &owner->layout))
 		return 0;
 	group = group_of(attribution, owner, TRACE_OUTCOMES, "");

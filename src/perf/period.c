@@ -1,29 +1,15 @@
 #include "perf/period.h"
 
+#include "trace/event_name.h"
+
 #define NS_PER_S 1e9
 #define NOMINAL_GHZ 3.0
 #define SLOWEST_GHZ 0.4
 
-static bool is_clock(const char *name)
-{
-	return strstr(name, "cpu-clock") || strstr(name, "task-clock");
-}
-
-static bool counts_cycles(const char *name)
-{
-	return (strcasestr(name, "cycles") && !strcasestr(name, "stall")) ||
-	       strcasestr(name, "clk_unhalted");
-}
-
-bool period_measures_time(const struct sampled_event *event)
-{
-	return is_clock(event->name) || counts_cycles(event->name);
-}
-
 /* How often the event happens in a nanosecond on a typical server; 0 if that cannot be said. */
 static double nominal_rate(const char *name)
 {
-	if (counts_cycles(name))
+	if (event_name_is_cycles(name))
 		return NOMINAL_GHZ;
 	if (strcasestr(name, "mis"))
 		return 0;
@@ -38,13 +24,14 @@ static double cpu_ns(const struct sampled_event *event, double samples, double p
 {
 	double rate = nominal_rate(event->name), ns;
 
-	if (periods > 0 && is_clock(event->name))
+	if (periods > 0 && event_name_is_clock(event->name))
 		return periods;
 	if (!event->frequency_hz)
 		return rate > 0 ? periods / rate : 0;
 	ns = samples * NS_PER_S / (double)event->frequency_hz;
 	/* The kernel starts each task with a tiny period, so a short one has too many samples. */
-	return periods > 0 && counts_cycles(event->name) ? MIN(ns, periods / SLOWEST_GHZ) : ns;
+	return periods > 0 && event_name_is_cycles(event->name) ? MIN(ns, periods / SLOWEST_GHZ)
+								: ns;
 }
 
 uint64_t period_cpu_ns(const struct sampled_event *event, uint64_t samples, uint64_t periods)

@@ -9,9 +9,6 @@
 
 #include "perf/aggregator.h"
 
-/* Whether the event is a clock or counts cycles. */
-bool period_measures_time(const struct sampled_event *event);
-
 /* For @samples samples whose periods add up to @periods, or to 0 if they did not give any. Returns
  * 0 if the time is not known. */
 uint64_t period_cpu_ns(const struct sampled_event *event, uint64_t samples, uint64_t periods);

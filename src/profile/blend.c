@@ -2,8 +2,10 @@
 
 /* Scaling keeps the sum of a profile's counts below this, and leaves llvm-bolt room to multiply. */
 #define MAX_SCALED_TOTAL 1e14
-/* Scales this close to 1 are taken as 1. */
-#define SAME_SCALE 0.001
+/* Units this close are taken as one, so that builds which did alike add up unscaled. */
+#define SAME_UNIT 0.05
+/* Keeps a unit above zero, however far it fades. */
+#define MIN_WEIGHT 1e-100
 /* Measured and inferred odds are trusted alike at so many measured counts for each edge. */
 #define EVEN_TRUST_COUNTS 1.0
 
@@ -29,7 +31,7 @@ static void scale_edge(struct edge *edge, double factor)
 
 static void scale_profile(struct profile *profile, double factor)
 {
-	if (fabs(factor - 1) < SAME_SCALE)
+	if (factor == 1)
 		return;
 	vec_foreach (edge, &profile->edges)
 		scale_edge(edge, factor);
@@ -43,7 +45,7 @@ static double equalize(struct profile *a, double a_unit, struct profile *b, doub
 	double weight = profile_total(a) * a_unit + profile_total(b) * b_unit;
 	double unit = MAX(MIN(a_unit, b_unit), weight / MAX_SCALED_TOTAL);
 
-	if (fabs(a_unit / b_unit - 1) < SAME_SCALE)
+	if (fabs(a_unit / b_unit - 1) < SAME_UNIT)
 		return a_unit;
 	scale_profile(a, a_unit / unit);
 	scale_profile(b, b_unit / unit);
@@ -57,11 +59,15 @@ static void move_profile(struct profile *to, struct profile *from)
 	*from = (struct profile){ 0 };
 }
 
-int blend_add(struct blend *blend, struct profile *part, double unit, double weight)
+double blend_unit(const struct profile *profile, double weight)
+{
+	return MAX(weight, MIN_WEIGHT) / MAX(profile_total(profile), 1);
+}
+
+int blend_add(struct blend *blend, struct profile *part, double unit)
 {
 	if (!part->edges.count && !part->accesses.count)
 		return 0;
-	blend->weight += weight;
 	blend->recorded += profile_total(part);
 	if (blend->unit > 0) {
 		blend->unit = equalize(&blend->profile, blend->unit, part, unit);
@@ -130,9 +136,7 @@ int blend_join(struct blend *measured, struct blend *inferred, struct profile *o
 		move_profile(out, sure->edges.count ? sure : guessed);
 		return 0;
 	}
-	/* Their counts have no common unit, but equal work takes about as many edges in both. */
-	equalize(sure, measured->weight / MAX(profile_total(sure), 1), guessed,
-		 inferred->weight / MAX(profile_total(guessed), 1));
+	equalize(sure, measured->unit, guessed, inferred->unit);
 	recorded_share = measured->recorded / MAX(profile_total(sure), 1);
 	vec_foreach (entry, &guessed->functions) {
 		const struct profile_function *same =

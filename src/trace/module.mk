@@ -1,5 +1,6 @@
 liblbrd_a_SOURCES += \
 	%D%/escape.h \
+	%D%/event_name.c %D%/event_name.h \
 	%D%/labels.c %D%/labels.h \
 	%D%/map.c %D%/map.h \
 	%D%/parser.c %D%/parser.h \

@@ -92,6 +92,15 @@ class Weights(Fleet):
                     self.push(b, of_b(b), f"cpu={SECOND}", f"label.case={first}{second}")
                     self.assertAlmostEqual(self.alpha_share("-l", f"case={first}{second}"), 90, delta=2)
 
+    def test_a_variant_weighs_by_its_time_although_it_takes_fewer_branches(self):
+        def edges(*options):
+            return Fdata(self.export("--onto", original.elf, *options)).total()
+
+        original = fixtures.sqlite()
+        self.push(original, None, f"cpu={SECOND}", "label.file=original")
+        self.push(original.bolted(), None, f"cpu={9 * SECOND}")
+        self.assertAlmostEqual(edges() / edges("-lfile=original"), 10, delta=0.4)
+
     def test_branches_at_one_rate_keep_the_bytes_of_perf2bolt(self):
         program = fixtures.machine()
         for attributes in ([f"cpu={SECOND}"], [f"cpu={SECOND * 11 // 10}", "label.host=b"], []):
@@ -139,8 +148,8 @@ class Weights(Fleet):
     def test_time_and_cycles_are_one_event_and_misses_another(self):
         program = fixtures.machine()
         spellings = ("cpu-clock:u", "cpu-clock:uH", "cycles:P", "cpu_atom/cycles/u", "cpu/cpu-cycles,period=9/",
-                     "armv8_pmuv3_0/cpu_cycles/", "task-clock")
-        others = ("cache-misses:u", "stalled-cycles-frontend", "cycle_activity.stalls_total")
+                     "armv8_pmuv3_0/cpu_cycles/", "task-clock", "ls_not_halted_cyc:u")
+        others = ("cache-misses:u", "stalled-cycles-frontend", "l1d_pend_miss.pending_cycles")
         for event in spellings + others:
             self.push(program, samples(program, 100, event))
         self.assertEqual(Fdata(self.export(program.elf, "--no-infer")).total(), 100 * len(spellings))
