@@ -18,8 +18,9 @@ struct translation {
 
 	/* Of the function at hand, by offsets in the original. */
 	const struct function *function;
-	struct pair_list starts; /* of the stretches that BOLT kept, to their counts */
-	struct pair_list edges;	 /* a stretch's start << 32 | a block's, to the count */
+	struct pair_list starts;      /* of the stretches that BOLT kept, to their counts */
+	struct pair_list resumptions; /* the same for those after calls, until they join `starts` */
+	struct pair_list edges;	      /* a stretch's start << 32 | a block's, to the count */
 };
 
 /* Sets *@out to the original's function for the BOLTed one at @index, or to NULL. */
@@ -176,11 +177,12 @@ static int note_exits(struct translation *translation, uint32_t start, uint64_t 
 			MIN(step->value, executions_at(&bolted->executions, end)->value));
 }
 
-static int note_start(struct translation *translation, uint32_t start, uint64_t address)
+static int note_start(const struct translation *translation, struct pair_list *list, uint32_t start,
+		      uint64_t address)
 {
 	uint64_t count = executions_at(&translation->bolted->executions, address)->value;
 
-	return vec_push(&translation->starts, (struct sort_pair){ start, count });
+	return vec_push(list, (struct sort_pair){ start, count });
 }
 
 /* Notes the stretches of the block whose entries run from @entry up to @last, and which ends at
@@ -190,7 +192,7 @@ static int note_block(struct translation *translation, const struct function *fr
 {
 	uint32_t start = entry->input_offset, output = entry->output_offset;
 
-	if (note_start(translation, start, fragment->address + output) < 0)
+	if (note_start(translation, &translation->starts, start, fragment->address + output) < 0)
 		return -ENOMEM;
 	for (; entry <= last; entry++) {
 		struct insn ours = decode_original(translation, fragment, entry->output_offset);
@@ -202,7 +204,8 @@ static int note_block(struct translation *translation, const struct function *fr
 			continue;
 		start = entry->input_offset + theirs.length;
 		output = entry->output_offset + ours.length;
-		if (note_start(translation, start, fragment->address + output) < 0)
+		if (note_start(translation, &translation->resumptions, start,
+			       fragment->address + output) < 0)
 			return -ENOMEM;
 	}
 	return note_exits(translation, start, fragment->address + output, fragment->address + end);
@@ -322,18 +325,34 @@ static int count_stretch(struct translation *translation, const struct sort_pair
 	return insn.kind == INSN_JUMP ? follow_deleted(translation, &ways[0], start->value) : 0;
 }
 
+/* If a call ends its block, what follows it in the BOLTed code is only a jump to the next one. */
+static int add_resumptions(struct translation *translation)
+{
+	struct pair_list blocks;
+
+	if (sum_pairs(&translation->starts) < 0 ||
+	    vec_reserve(&translation->starts, translation->resumptions.count) < 0)
+		return -ENOMEM;
+	blocks = translation->starts;
+	vec_foreach (pair, &translation->resumptions)
+		if (!find_pair(&blocks, pair->key))
+			translation->starts.items[translation->starts.count++] = *pair;
+	return sum_pairs(&translation->starts);
+}
+
 static int rebuild_runs(struct translation *translation, const struct bat_map *hot)
 {
 	struct pair_list *starts = &translation->starts;
 
-	starts->count = translation->edges.count = 0;
+	starts->count = translation->resumptions.count = translation->edges.count = 0;
 	for (const struct bat_map *map = hot; map; map = bat_next_fragment(translation->bat, map))
 		if (map->function != FUNCTION_NONE && note_fragment(translation, map) < 0)
 			return -ENOMEM;
-	if (sum_pairs(starts) < 0 || sum_pairs(&translation->edges) < 0)
+	if (add_resumptions(translation) < 0 || sum_pairs(&translation->edges) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < starts->count; i++) {
-		uint64_t limit = i + 1 < starts->count ? starts->items[i + 1].key : UINT64_MAX;
+		uint64_t limit = i + 1 < starts->count ? starts->items[i + 1].key
+						       : translation->function->size;
 
 		if (starts->items[i].value &&
 		    count_stretch(translation, &starts->items[i], limit) < 0)
@@ -402,6 +421,7 @@ int bat_counts_translate(const struct address_counts *bolted, struct address_cou
 
 	free(translation.originals);
 	vec_free(&translation.starts);
+	vec_free(&translation.resumptions);
 	vec_free(&translation.edges);
 	return ret;
 }
