@@ -35,8 +35,8 @@ def branches(bench: Bench, elf: Path, options: str = "") -> Path:
 def timer(bench: Bench, elf: Path) -> Path:
     output = elf.with_name(f"{elf.name}.data")
     repeat = f'while ((SECONDS < {RECORDING_S})); do "$@" >/dev/null; done'
-    run("perf", "record", "-qN", "-e", "cpu-clock:u", "-F", 20000, "-o", output, "--", "bash", "-c", repeat, "-",
-        workload(bench), elf)
+    run("perf", "record", "-qN", "-e", "cpu-clock:u", "--user-regs", "-F", 20000, "-o", output, "--",
+        "bash", "-c", repeat, "-", workload(bench), elf)
     return output
 
 
@@ -88,7 +88,8 @@ def compilers(bench: Bench) -> None:
                             ("branch stacks", branches(bench, bolted, ",period=503")),
                             ("timer", timer(bench, bolted))):
         got = convert(bench, bolted, recording, "llvm", "--original", elf)
-        row(name, re.findall(r"profile similarity: (\S+)", run("llvm-profdata-22", "overlap", "--sample", want, got))[0])
+        report = run("llvm-profdata-22", "overlap", "--sample", want, got)
+        row(name, re.findall(r"profile similarity: (\S+)", report)[0])
 
 
 def next_release(bench: Bench, daemon: Daemon, shipped: Path, release: str, kind: str) -> Path:
@@ -114,7 +115,7 @@ def loop(bench: Bench) -> None:
     profile = convert(bench, plain, branches(bench, plain), "llvm")
     tuned = build(bench, RELEASES[-1], "fresh", f"-fprofile-sample-use={profile}")
     fresh = bolt(tuned, convert(bench, tuned, branches(bench, tuned), "fdata"))
-    programs = {"no profile": plain, "a fresh profile, the compiler alone": tuned, "fresh profiles at both steps": fresh}
+    programs = {"no profile": plain, "a fresh profile, without BOLT": tuned, "fresh profiles at both steps": fresh}
     first = build(bench, RELEASES[0], "first")
     first = bolt(first, convert(bench, first, branches(bench, first), "fdata"))
     for kind in ("branch stacks", "timer"):
@@ -128,4 +129,5 @@ def loop(bench: Bench) -> None:
     best = taken(bench, fresh)
     for (name, elf), seconds in zip(programs.items(), zip(*rounds)):
         count = taken(bench, elf)
-        row(name, f"{count / 1e6:.2f}M", f"{100 * (count / best - 1):+.1f}%", duration(Cost(statistics.median(seconds))))
+        time = duration(Cost(statistics.median(seconds)))
+        row(name, f"{count / 1e6:.2f}M", f"{100 * (count / best - 1):+.1f}%", time)

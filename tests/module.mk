@@ -54,6 +54,7 @@ e2e_tests += %D%/e2e/test_pages.py
 e2e_tests += %D%/e2e/test_postgres.py
 e2e_tests += %D%/e2e/test_recordings.py
 e2e_tests += %D%/e2e/test_right_file.py
+e2e_tests += %D%/e2e/test_source_lines.py
 e2e_tests += %D%/e2e/test_sqlite.py
 e2e_tests += %D%/e2e/test_systemd.py
 e2e_tests += %D%/e2e/test_tls.py

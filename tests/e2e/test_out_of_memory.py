@@ -51,6 +51,13 @@ class EachAllocation:
         formats = "fdata", "preagg", "llvm-profgen", "autofdo", "call-graph", "symbol-order"
         self.fail_each(*(f"/v1{binary}/profile?format={name}" for name in formats))
 
+    def test_source_lines(self):
+        program = fixtures.machine("clang-22", "-g")
+        plain, bolted = self.push(program), self.push(program.bolted())
+        probed = self.push(fixtures.machine("clang-22", "-fpseudo-probe-for-profiling"))
+        self.fail_each(*(f"/v1{binary}/profile?format=llvm-text" for binary in (plain, probed)),
+                       f"/v1{bolted}/annotate?function=main&format=json")
+
     def test_samples(self):
         program = fixtures.machine()
         places = sorted({line.split()[2] for line in program.sampled.read_text().splitlines() if line[0] == "T"})
