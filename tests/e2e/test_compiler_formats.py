@@ -48,7 +48,7 @@ class Compilers(harness.TestCase):
                 script = run("perf", "script", "-f", "-F", "ip,brstack", "--show-mmap-events", "-i", program.perf_data)
                 want = self.profgen(program, f"--perfscript={self.write('script', script.stdout)}")
                 self.assertIn("main", want)
-                self.assertSameLines(self.from_export(program, program.sampled), want)
+                self.assertSameLines(self.from_export(program, program.perf_data), want)
 
     def test_clang_compiles_with_the_profile(self):
         program = fixtures.machine("clang-22", "-g", "-fdebug-info-for-profiling", "-no-pie")
