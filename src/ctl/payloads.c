@@ -1,5 +1,7 @@
 #include "ctl/payloads.h"
 
+#include "base/file.h"
+
 static int add_target(struct payloads *payloads, const char *path, struct diag *diag)
 {
 	struct target target = { .path = path };
@@ -150,6 +152,25 @@ static int read_for_all(struct payloads *payloads, const char *path, struct trac
 	return 0;
 }
 
+/* Like tmpfile(), but that ignores TMPDIR, and the agent's sandbox cannot write to /tmp. */
+static FILE *open_temporary(void)
+{
+	const char *folder = getenv("TMPDIR");
+	char *path = path_join(folder && *folder ? folder : P_tmpdir, "lbrctl.XXXXXX");
+	int fd = path ? mkostemp(path, O_CLOEXEC) : -1;
+	FILE *file = NULL;
+
+	if (fd < 0)
+		goto out;
+	unlink(path);
+	file = fdopen(fd, "w+");
+	if (!file)
+		close(fd);
+out:
+	free(path);
+	return file;
+}
+
 /* A pipe can be read only once, so it goes into a temporary file first. */
 static int read_again_and_again(struct payloads *payloads, const char *path,
 				struct trace_set *traces, struct diag *diag)
@@ -164,12 +185,12 @@ static int read_again_and_again(struct payloads *payloads, const char *path,
 	if (!is_stdin && (stat(path, &status) < 0 || S_ISREG(status.st_mode)))
 		return read_for_all(payloads, path, traces, diag);
 	pipe = is_stdin ? stdin : fopen(path, "re");
-	copy = pipe ? tmpfile() : NULL;
+	copy = pipe ? open_temporary() : NULL;
 	do
 		length = copy ? fread(chunk, 1, sizeof(chunk), pipe) : 0;
 	while (length && fwrite(chunk, 1, length, copy) == length);
 	if (!copy || length || ferror(pipe) || fflush(copy) != 0) {
-		ret = diag_errno(diag, "cannot copy %s to a temporary file", path);
+		ret = diag_errno(diag, "cannot copy %s to a temporary file in TMPDIR", path);
 		goto out;
 	}
 	snprintf(chunk, sizeof(chunk), "/proc/self/fd/%d", fileno(copy));

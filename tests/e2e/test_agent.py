@@ -295,6 +295,29 @@ class Agent(Case):
         self.assertFalse([path for path in self.daemon.dir.rglob("*")
                           if path.is_file() and b"bytes of private" in path.read_bytes()])
 
+    def test_without_branch_stacks_registers_give_outcomes_and_go_no_further(self):
+        secret, program = 0x5EC2E7A91F3B64D, server("private")
+        self.daemon.stop()
+        log = self.collect("env", f"SECRET={secret}", program, "steady", perf_first="[[ $* != *' -j '* ]] || exit 1")
+        self.assertRegex(log, "recording with -e .* --user-regs")
+        self.assertIn(secret.to_bytes(8, "little"), (self.tmp / "copy").read_bytes())
+        spooled = b"".join(path.read_bytes() for path in self.tmp.glob("spool/*"))
+        self.assertRegex(spooled, rb"\nO \w+ \w+ \d+\n")
+        self.daemon.start()
+        log += self.collect("-s")
+        self.daemon.stop()
+        stored = b"".join(path.read_bytes() for path in self.daemon.dir.rglob("*") if path.is_file())
+        for spelling in (secret.to_bytes(8, "little"), b"%x" % secret, b"%d" % secret):
+            self.assertNotIn(spelling, spooled + stored + log.encode())
+
+    def test_several_binaries_take_a_copy_of_the_recording_in_tmpdir_and_leave_none(self):
+        settings = f"PUSH_OPTIONS=(--binary {forks()} --binary {self.tiny.elf}); export TMPDIR={self.tmp}/run"
+        self.assertIn("temporary file in TMPDIR", self.collect(forks(), settings=settings, status=1))
+        (self.tmp / "run").mkdir()
+        self.collect(forks(), settings=settings + "; PERF_EVENT=(-e cpu-clock:u)")
+        self.assertKeptAll(forks(), "forks")
+        self.assertEqual(os.listdir(self.tmp / "run"), [])
+
     def test_a_fixed_period_works_and_the_kernel_is_left_out(self):
         self.collect(forks(), settings="PERF_EVENT=(-e cpu-clock -c 500009)")
         self.assertRegex(run("perf", "evlist", "-v", "-i", self.tmp / "copy").text, r": 500009,.*exclude_kernel: 1")
@@ -326,6 +349,7 @@ class Agent(Case):
     def test_check_names_every_remedy_and_sends_nothing(self):
         self.assertNotIn("FAILED", self.collect("--check"))
         self.assertEqual(self.listed(), {})
+        self.assertIn("nor --user-regs", self.collect("--check", settings="PERF_EVENT=(-e cpu-clock:u)"))
         self.daemon.stop()
         log = self.collect("--check", settings=f"PERF_EVENT=(-e no-such-event) SPOOL={self.tmp}/no/spool", status=1)
         self.assertRegex(log, r"(?s)FAILED +perf.*syntax error.*FAILED.*Start the daemon.*FAILED.*set SPOOL")

@@ -2,6 +2,7 @@
  *
  * It works by itself, or has a worker at a time do that for a moment: a forked one, or one that
  * starts the program anew. NAME tells builds apart, and can be searched for in their bytes.
+ * The number in the environment variable SECRET is in a register all the while.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,8 +15,13 @@ volatile long sink;
 
 __attribute__((noinline)) void work(void)
 {
-	for (long i = 0; i < 3000000; i++)
+	const char *text = getenv("SECRET");
+	long secret = text ? atol(text) : 0;
+
+	for (long i = 0; i < 3000000; i++) {
 		sink += i % 3 ? i : sink >> 3;
+		__asm__ volatile("" : : "r"(secret));
+	}
 }
 
 int main(int argc, char **argv)
