@@ -188,9 +188,18 @@ static int refuse_option(const struct option_set *set, const char *word, struct 
 	return diag_fail(diag, -EUSAGE, "unknown option '%s'", word);
 }
 
+static const char *given_value(const struct option_set *set, const char *name)
+{
+	for (size_t i = 0; i < set->count; i++)
+		if (strcmp(set->entries[i].name, name) == 0)
+			return set->entries[i].value;
+	return NULL;
+}
+
 /* Reads the options of argv[1..]; with no command yet, only those before the first operand.
- * Leaves optind at the operands. */
-static int read_options(struct arguments *arguments, int argc, char **argv, struct diag *diag)
+ * Leaves optind at the operands. @given carries the values from one call to the next. */
+static int read_options(struct arguments *arguments, struct option_set *given, int argc,
+			char **argv, struct diag *diag)
 {
 	struct option longs[MAX_OPTIONS + 1] = { 0 };
 	char letters[2 * MAX_OPTIONS + 2] = "";
@@ -201,6 +210,7 @@ static int read_options(struct arguments *arguments, int argc, char **argv, stru
 	for (size_t i = 0; i < set.count; i++) {
 		const struct command_option *option = &set.entries[i].option;
 
+		set.entries[i].value = given_value(given, set.entries[i].name);
 		longs[i] = (struct option){ set.entries[i].name,
 					    option->argument ? required_argument : no_argument,
 					    NULL, FIRST_LONG_OPTION + (int)i };
@@ -215,13 +225,15 @@ static int read_options(struct arguments *arguments, int argc, char **argv, stru
 		const struct option_entry *entry;
 
 		if (code == -1)
-			return 0;
+			break;
 		entry = option_by_code(&set, code);
 		if (!entry)
 			return refuse_option(&set, argv[optind - 1], diag);
 		if (apply_option(arguments, &set.entries[entry - set.entries], optarg, diag) < 0)
 			return -EUSAGE;
 	}
+	*given = set;
+	return 0;
 }
 
 static int choose_command(struct arguments *arguments, const char *name, struct diag *diag)
@@ -260,7 +272,8 @@ static int take_operands(struct arguments *arguments, char **operands, size_t co
 int arguments_parse(struct arguments *arguments, int argc, char **argv, struct diag *diag)
 {
 	struct options *options = &arguments->invocation.options;
-	int ret = read_options(arguments, argc, argv, diag);
+	struct option_set given = { 0 };
+	int ret = read_options(arguments, &given, argc, argv, diag);
 
 	if (ret < 0 || arguments->wants_version)
 		return ret;
@@ -275,7 +288,7 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct d
 	ret = choose_command(arguments, argv[0], diag);
 	if (ret < 0)
 		return ret;
-	ret = read_options(arguments, argc, argv, diag);
+	ret = read_options(arguments, &given, argc, argv, diag);
 	if (ret < 0 || arguments->wants_help || arguments->wants_version)
 		return ret;
 	if (options_finish(options, diag) < 0 || formats_choose(options, diag) < 0)
