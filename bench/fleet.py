@@ -9,9 +9,11 @@ from quality import Case, case_of, cases, optimize, score, staleness
 
 DAYS = 365
 BLENDS: dict[str, list[str]] = {
-    "samples": ["kind=samples"], "branches": ["kind=branches"], "variant": ["kind=variant"],
-    "all three": ["kind!=stray"], "with three strays": [],
+    "Samples": ["samples"], "Branches": ["branches"], "A variant's": ["variant"],
+    "All three": ["samples", "branches", "variant"], "All, with strays": [],
+    "Samples, with strays": ["samples", "stray"], "A variant's, with strays": ["variant", "stray"],
 }
+PARTS = 3
 SELECTIONS: dict[str, list[str]] = {"one build": ["--since=12h"], "all": [], "all, without fading": ["--half-life=off"]}
 
 
@@ -30,15 +32,15 @@ def push_fleet(bench: Bench, daemon: Daemon, case: Case) -> None:
 
 
 def blend(bench: Bench) -> None:
-    heading("Gain of a blend, and of its parts", "Program", *BLENDS, "Stale functions")
+    heading("Gain of a blend, and of its parts", "Program", *BLENDS, "Stale functions in blends")
     for case in cases(bench, "sqlite", "lua", "zstd-1.5.7"):
         profiles = [bench.scratch / f"blend{number}" for number in range(len(BLENDS))]
         with bench.daemon() as daemon:
             push_fleet(bench, daemon, case)
-            for profile, terms in zip(profiles, BLENDS.values()):
-                run(*daemon.ctl("export", case.elf, *(f"-l{term}" for term in terms), "-o", profile))
+            for profile, kinds in zip(profiles, BLENDS.values()):
+                run(*daemon.ctl("export", case.elf, *(f"-lkind={kind}" for kind in kinds), "-o", profile))
         results = score(bench, case, *profiles)[2:]
-        row(case.folder.name, *results, staleness(bench, *results))
+        row(case.folder.name, *results, staleness(bench, *results[PARTS:]))
 
 
 def push_timed(daemon: Daemon, elf: Path, records: Path, seconds: int, label: str) -> None:

@@ -10,7 +10,8 @@
 #define DEFAULT_SAMPLE_S (1 / 4000.0)
 #define DEFAULT_STACK_DEPTH 32
 /* Rates within these ratios are one. A stack has more or fewer entries in the binary. */
-static const double same_rate[2] = { [TRACE_BRANCHES] = 1.25, [TRACE_SAMPLES] = 1.1 };
+#define SAME_BRANCH_RATE 1.25
+#define SAME_SAMPLE_RATE 1.1
 /* Keeps a faded weight a normal number. */
 #define MAX_HALVINGS 200.0
 /* Scaling keeps the sum of a list's counts below this. */
@@ -40,22 +41,14 @@ static bool is_typed_name(const char *event, const char *typed)
 
 /* Rates */
 
-static double rate_of(struct weights *weights, const struct export_series *series)
+static double rate_of(const struct weights *weights, const struct export_series *series)
 {
-	struct rates *rates = &weights->rates[series->key.kind];
-	double tolerance = same_rate[series->key.kind], rate = rates->assumed;
-
 	if (series->cpu.ns && series->cpu.counts)
-		rate = (double)series->cpu.ns / 1e9 / (double)series->cpu.counts;
-	for (size_t i = 0; i < rates->count; i++)
-		if (rate < rates->known[i] * tolerance && rates->known[i] < rate * tolerance)
-			return rates->known[i];
-	if (rates->count < WEIGHTS_MAX_RATES)
-		rates->known[rates->count++] = rate;
-	return rate;
+		return (double)series->cpu.ns / 1e9 / (double)series->cpu.counts;
+	return weights->assumed_rates[series->key.kind];
 }
 
-static double unit_of(struct weights *weights, const struct export_series *series)
+static double unit_of(const struct weights *weights, const struct export_series *series)
 {
 	if (series->key.kind == TRACE_MEMORY)
 		return 1;
@@ -64,14 +57,14 @@ static double unit_of(struct weights *weights, const struct export_series *serie
 	return rate_of(weights, series) * weights->factors[series->group];
 }
 
-double weights_seconds(struct weights *weights, const struct export_series *series)
+double weights_seconds(const struct weights *weights, const struct export_series *series)
 {
 	return trace_kind_is_auxiliary(series->key.kind)
 		       ? 0
 		       : rate_of(weights, series) * (double)series->count;
 }
 
-double weights_of_series(struct weights *weights, const struct export_series *series)
+double weights_of_series(const struct weights *weights, const struct export_series *series)
 {
 	return weights_seconds(weights, series) * weights->factors[series->group];
 }
@@ -109,7 +102,7 @@ static void assume_rate(struct weights *weights, const struct contents *contents
 	series_foreach(source, series,
 		       contents) if (series->key.kind == kind && measures_time(series->key.event))
 		cpu_time_add(&known, &series->cpu);
-	weights->rates[kind].assumed =
+	weights->assumed_rates[kind] =
 		known.ns && known.counts ? (double)known.ns / 1e9 / (double)known.counts : fallback;
 }
 
@@ -125,7 +118,8 @@ static void note_event(struct contents *contents, const char *event, const char 
 		contents->events[contents->event_count++] = event;
 }
 
-static void list_contents(struct weights *weights, struct contents *contents, const char *asked)
+static void list_contents(const struct weights *weights, struct contents *contents,
+			  const char *asked)
 {
 	double most = -1;
 
@@ -300,17 +294,22 @@ static bool is_taken(const struct weights *weights, const struct export_series *
 	return series->key.kind == kind && !weights_refusal(weights, series);
 }
 
-int weights_sum(struct weights *weights, const struct export_source *source, enum trace_kind kind,
-		enum sum_scale scale, struct weighted_traces *out)
+int weights_sum(const struct weights *weights, const struct export_source *source,
+		enum trace_kind kind, enum sum_scale scale, struct weighted_traces *out)
 {
 	double finest = INFINITY, coarsest = 0, squares = 0;
-	size_t count = 0;
+	double tolerance = kind == TRACE_BRANCHES ? SAME_BRANCH_RATE : SAME_SAMPLE_RATE;
+	size_t count = 0, group = 0;
 
 	vec_foreach (series, &source->series) {
 		double unit = unit_of(weights, series);
 
 		if (!is_taken(weights, series, kind))
 			continue;
+		/* What --share asks for is met however little it changes. */
+		if (count && series->group != group)
+			tolerance = 1;
+		group = series->group;
 		finest = MIN(finest, unit);
 		coarsest = MAX(coarsest, unit);
 		out->recorded += (double)series->count;
@@ -324,7 +323,8 @@ int weights_sum(struct weights *weights, const struct export_source *source, enu
 	if (count <= 1)
 		return 0;
 	out->traces = (struct trace_list){ 0 };
-	out->is_scaled = scale != SUM_AS_RECORDED && finest < coarsest && out->weight > 0;
+	out->is_scaled =
+		scale != SUM_AS_RECORDED && finest * tolerance < coarsest && out->weight > 0;
 	if (out->is_scaled)
 		out->unit = MAX(scale == SUM_FINEST ? finest : squares / out->weight,
 				out->weight / MAX_SCALED_TOTAL);
@@ -343,7 +343,7 @@ void weighted_traces_free(struct weighted_traces *sum)
 	*sum = (struct weighted_traces){ 0 };
 }
 
-int weights_infer_from(struct weights *weights, const struct export_source *source,
+int weights_infer_from(const struct weights *weights, const struct export_source *source,
 		       const struct trace_list *samples, struct trace_list *out)
 {
 	struct weighted_traces outcomes = { 0 };
@@ -356,7 +356,7 @@ int weights_infer_from(struct weights *weights, const struct export_source *sour
 	return ret;
 }
 
-int weights_infer(struct weights *weights, const struct export_source *source,
+int weights_infer(const struct weights *weights, const struct export_source *source,
 		  struct weighted_traces *out)
 {
 	struct weighted_traces samples = { 0 };

@@ -2,8 +2,9 @@
  *
  * A weight is seconds of CPU time, so the same work counts the same at any rate and in either kind.
  * A series that came without its time is assumed to have the rate of the others of its kind or, if
- * none has one, perf's default. Rates that differ only as much as clock speeds and stack depths do
- * are taken as one, so that the counts of an even fleet add up unscaled.
+ * none has one, perf's default. If the rates of one binary's series differ only as much as clock
+ * speeds and stack depths do, they are taken as one, so that the counts of an even fleet add up
+ * unscaled.
  *
  * Branches and all samples of time or cycles are taken together. The samples of any other event are
  * taken alone, when they are asked for or there is nothing else.
@@ -13,20 +14,13 @@
 #include "export/options.h"
 #include "export/source.h"
 
-enum {
-	WEIGHTS_MAX_RATES = 64
-};
-
 struct weights {
 	bool takes[2];		      /* by kind: TRACE_BRANCHES and TRACE_SAMPLES */
 	bool is_one_event;	      /* it takes the samples of `event` and no others */
 	bool infers;		      /* the samples are to become branches */
 	char event[TRACE_EVENT_SIZE]; /* the heaviest of the samples' events */
 
-	struct rates {
-		double assumed, known[WEIGHTS_MAX_RATES]; /* seconds for each count */
-		size_t count;
-	} rates[2];
+	double assumed_rates[2]; /* by kind: the seconds of a count that came without its time */
 	double factors[SHARES_MAX + 1]; /* for each group of series, to give it its share */
 	int64_t half_life_s;
 };
@@ -44,10 +38,10 @@ int weights_init(struct weights *weights, const struct export_options *options,
 const char *weights_refusal(const struct weights *weights, const struct export_series *series);
 
 /* The CPU time of @series, measured or estimated. */
-double weights_seconds(struct weights *weights, const struct export_series *series);
+double weights_seconds(const struct weights *weights, const struct export_series *series);
 
 /* The same, adjusted for --share. */
-double weights_of_series(struct weights *weights, const struct export_series *series);
+double weights_of_series(const struct weights *weights, const struct export_series *series);
 
 /* What is left of a weight from @time, against one from @newest. */
 double weights_fade(const struct weights *weights, int64_t time, int64_t newest);
@@ -70,17 +64,17 @@ struct weighted_traces {
 
 /* Fills in the zeroed @out from the series of @kind that are taken. 0 or -ENOMEM. Call
  * weighted_traces_free() whatever the result. */
-int weights_sum(struct weights *weights, const struct export_source *source, enum trace_kind kind,
-		enum sum_scale scale, struct weighted_traces *out);
+int weights_sum(const struct weights *weights, const struct export_source *source,
+		enum trace_kind kind, enum sum_scale scale, struct weighted_traces *out);
 void weighted_traces_free(struct weighted_traces *sum);
 
 /* infer_branches(), with all of the source's outcomes. They weigh by --share, but not by rate. */
-int weights_infer_from(struct weights *weights, const struct export_source *source,
+int weights_infer_from(const struct weights *weights, const struct export_source *source,
 		       const struct trace_list *samples, struct trace_list *out);
 
 /* Fills in the zeroed @out with the branches that are inferred from all of the source's samples.
  * Inference is not linear, so those are summed first. 0 or -ENOMEM. */
-int weights_infer(struct weights *weights, const struct export_source *source,
+int weights_infer(const struct weights *weights, const struct export_source *source,
 		  struct weighted_traces *out);
 
 /* Adds @inferred to @measured so that each has its weight's share. Either may be empty, and both

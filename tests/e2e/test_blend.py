@@ -8,6 +8,8 @@ import time
 from lib import bolt, fixtures, harness
 from lib.bolt import Fdata
 from lib.harness import batch, convert, lbrctl
+from lib.perfdata import Recording
+from lib.recorded import BIAS, PLAIN, Tiny
 
 DAY, SECOND = 86400, 10**9
 
@@ -107,6 +109,12 @@ class Weights(Fleet):
             self.push(program, None, *attributes)
         thrice = self.write("thrice", 3 * program.exact.read_text())
         self.assertSameLines(self.export(program.elf), program.answer(thrice))
+
+    def test_close_rates_keep_their_true_times(self):
+        for number, tenths in ((1, 10), (1, 11), (2, 12)):
+            self.push(rebuild(number), None, f"cpu={SECOND * tenths // 10}", f"label.host={tenths}")
+        self.export("--onto", rebuild(3).elf, "--half-life=off")
+        self.assertEqual([round(source["cpu_seconds"], 3) for source in self.summary["sources"]], [2.1, 1.2])
 
     def test_a_few_strays_displace_nothing(self):
         program = fixtures.machine()
@@ -245,6 +253,16 @@ class Programs(Fleet):
         self.assertEqual(len(self.used()), 3)
         self.assertIn("no build named none", self.refusal("--onto", self.target.elf, "--program", "none"))
 
+    def test_libraries_of_one_soname_are_one_program(self):
+        def library(version):
+            flags = ("-shared", "-fPIC", "-Wl,-soname,libwork.so.1", f"-Wl,--build-id=0x{2 * version:040x}")
+            return fixtures.build(f"libwork.so.1.{version}", {"library.c": LIBRARY}, "gcc", *flags)
+
+        address = re.search(r"(\w+) T library", harness.run("nm", library(1).elf).text)[1]
+        self.push(library(1), f"S {address} 100\n")
+        self.export("--onto", library(2).elf)
+        self.assertEqual(self.used(), {library(1).build_id})
+
     def test_a_view_takes_the_newest_build_and_an_export_asks(self):
         self.push_build(1, 9)
         self.push_build(2, 3)
@@ -275,6 +293,26 @@ class Programs(Fleet):
         self.daemon.lbrctl("add", "--program=server", *(server(main).elf for main in OWN_MAINS))
         self.export("--onto", server(OWN_MAINS[0], "library(3);").elf)
         self.assertEqual(len(self.used()), 2)
+
+
+class Repeats(Fleet):
+    def test_a_push_takes_each_binary_that_it_is_given(self):
+        programs, recording = [Tiny(f"-Wl,--build-id=0x{2 * pid:040x}") for pid in (1, 2, 3)], Recording(PLAIN)
+        for pid, tiny in enumerate(programs, 1):
+            recording.exec(pid)
+            recording.load(pid, tiny.elf, BIAS, inode=True)
+            for _ in range(pid):
+                recording.sample(pid, ip=BIAS + tiny.main)
+        self.daemon.lbrctl("push", "--binary", programs[0].elf, "--binary", programs[1].elf, "-", input=recording.pipe())
+        for count, tiny in enumerate(programs[:2], 1):
+            self.assertEqual(Fdata(self.export(tiny.elf, "--no-infer")).total(), count)
+        self.assertIn("no traces", self.refusal(programs[2].build_id))
+
+    def test_no_value_is_dropped_for_a_later_one(self):
+        for options in (["--since=1d", "--since=2d"], ["-oa", "--output=b"], ["--dir=other"]):
+            self.assertIn("is given twice", self.refusal(*options, status=2))
+        self.assertIn("no binary has traces", self.refusal("--since=1d", "--since=1d", "--dir", self.daemon.dir))
+        self.assertIn("is given twice", self.daemon.get("/v1/profile?since=1d&since=2d").text)
 
 
 class Gates(harness.TestCase):
