@@ -95,7 +95,7 @@ class Endpoint(harness.TestCase):
             self.assertEqual((response.status, response.headers["Content-Type"]), (status, "application/json"), target)
             self.assertIn(words, response.json()["error"])
         self.assertEqual(self.daemon.admin("/v1/binaries/machine/forget?until=").status, 400)
-        for method in ("POST", "DELETE", "PATCH"):
+        for method in ("POST", "DELETE", "PATCH", "BREW"):
             response = self.daemon.get(self.path, method=method)
             self.assertEqual((response.status, response.headers["Allow"]), (405, "GET, HEAD"))
 
@@ -109,14 +109,31 @@ class Endpoint(harness.TestCase):
         refused = self.daemon.get("/healthz", body="x" * 5000)
         self.assertEqual(refused.status, 413)
         self.assertIn("ingest.sock", refused.json()["error"])
+
+    def test_what_cannot_be_read_as_a_request_gets_a_page_of_html(self):
+        self.daemon = self.start_daemon()
         for request, status in [
             (b"POST / HTTP/1.1\r\nContent-Length: 70000\r\n\r\n", b"413"),
             (b"POST / HTTP/1.1\r\nContent-Length: 5\r\nExpect: more\r\n\r\n", b"417"),
             (b"BEGIN binary=abcd\n", b"400"),
+            (b"GET / HTTP/1.1\r\nX: " + b"x" * 66000, b"400"),
         ]:
-            self.assertEqual(self.ask_raw(request).split()[1], status)
+            self.assertRegex(self.ask_raw(request), b"(?s)^HTTP/1.1 " + status + b".*Content-Type: text/html")
         self.assertEqual(self.ask_raw(b"GET /healthz"), b"")
         harness.wait_until(lambda: self.daemon.metric("lbrd_http_connections") == 1)
+
+    def test_a_body_is_read_after_its_invitation(self):
+        sock = self.enterContext(connect(self.start_daemon().query_socket))
+        sock.sendall(b"GET /healthz HTTP/1.1\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n")
+        self.assertEqual(sock.recv(100), b"HTTP/1.1 100 Continue\r\n\r\n")
+        sock.sendall(b"{}")
+        self.assertRegex(read_all(sock), b"^HTTP/1.1 200")
+
+    def test_a_client_that_has_ended_its_input_gets_the_whole_reply(self):
+        self.daemon = self.start_daemon()
+        sock = self.start_large_export()
+        sock.shutdown(socket.SHUT_WR)
+        self.assertEqual(read_all(sock)[-7:], b"\r\n0\r\n\r\n")
 
     def test_requests_leak_no_descriptor(self):
         self.daemon = self.start_daemon()

@@ -1,4 +1,5 @@
 """TCP ports on loopback: certificates, rights, and what is refused."""
+import contextlib
 import datetime
 import signal
 import socket
@@ -9,6 +10,7 @@ from lib import fixtures, harness
 from lib.harness import LBRD, Ingest, batch, lbrctl, run
 
 SERVER_NAMES = "subjectAltName=DNS:localhost"
+MANY_RECORDS = "".join(f"B {0x7f0000000000 + n:x} {0x7f1000000000 + n:x} 1000000 0\n" for n in range(100000))
 
 AUTHORITY = """
 [ca]
@@ -88,12 +90,15 @@ class Remote(harness.TestCase):
         return lbrctl("--server", f"{host}:{self.port}", "--tls-ca", self.files / f"{ca}.pem", *identity, *args,
                       **options)
 
-    def connect(self, who, port):
+    def context(self, who):
         context = ssl.create_default_context(cafile=self.files / "ca.pem")
         if who:
             context.load_cert_chain(self.files / f"{who}.pem", self.files / f"{who}.key")
+        return context
+
+    def connect(self, who, port):
         sock = socket.create_connection(("127.0.0.1", port), harness.TIMEOUT_S)
-        return self.enterContext(context.wrap_socket(sock, server_hostname="localhost"))
+        return self.enterContext(self.context(who).wrap_socket(sock, server_hostname="localhost"))
 
     def test_an_agent_pushes_and_a_reader_exports(self):
         daemon = self.start_daemon(self.ports + self.tls())
@@ -114,15 +119,14 @@ class Remote(harness.TestCase):
 
     def test_much_data_passes_both_ways(self):
         self.start_daemon(self.ports + self.tls())
-        records = "".join(f"B {0x7f0000000000 + n:x} {0x7f1000000000 + n:x} 1000000 0\n" for n in range(100000))
-        self.lbrctl("agent", "push", "--binary-id", "abcd", "-", input=records)
+        self.lbrctl("agent", "push", "--binary-id", "abcd", "-", input=MANY_RECORDS)
         for _ in range(2):
-            self.assertSameLines(self.lbrctl("reader", "export", "abcd", "--format", "preagg").stdout, records)
+            self.assertSameLines(self.lbrctl("reader", "export", "abcd", "--format", "preagg").stdout, MANY_RECORDS)
         for version in ("--http1.1", "--http1.0"):
             plain = run("curl", "-fsS", version, "--no-alpn", "--noproxy", "*", "--cacert", "ca.pem",
                         "--cert", "reader.pem", "--key", "reader.key",
                         f"https://localhost:{self.port + 1}/v1/binaries/abcd/profile?format=preagg", cwd=self.files)
-            self.assertSameLines(plain.stdout, records)
+            self.assertSameLines(plain.stdout, MANY_RECORDS)
         self.assertIn("No space", self.lbrctl("reader", "export", "--format=preagg", "-o/dev/full", status=1).stderr)
 
     def test_a_plain_stream_is_answered_after_its_end(self):
@@ -170,25 +174,47 @@ class Remote(harness.TestCase):
         harness.wait_until(lambda: daemon.metric("lbrd_remote_connections") == 0)
         self.assertEqual(daemon.metric("lbrd_remote_connections_refused_total"), 10)
 
+    def ask_at_once(self, request, half_close=False):
+        """Sends the handshake's last message, the request and perhaps TLS's end of input in one write."""
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        tls = self.context("reader").wrap_bio(incoming, outgoing, server_hostname="localhost")
+        sock = self.enterContext(socket.create_connection(("127.0.0.1", self.port + 1), harness.TIMEOUT_S))
+        while True:
+            with contextlib.suppress(ssl.SSLWantReadError):
+                tls.do_handshake()
+                break
+            sock.sendall(outgoing.read())
+            self.assertTrue(incoming.write(sock.recv(65536)), "lbrd hung up")
+        tls.write(request)
+        if half_close:
+            self.assertRaises(ssl.SSLWantReadError, tls.unwrap)
+        sock.sendall(outgoing.read())
+        while data := sock.recv(65536):
+            incoming.write(data)
+        reply = b""
+        with contextlib.suppress(ssl.SSLWantReadError, ssl.SSLZeroReturnError):
+            while data := tls.read(65536):
+                reply += data
+        return reply
+
     def test_a_request_that_comes_with_the_end_of_the_handshake_is_answered(self):
         self.start_daemon(self.ports + self.tls() + "[query]\ntimeout = 3s\n")
-        context = ssl.create_default_context(cafile=self.files / "ca.pem")
-        context.load_cert_chain(self.files / "reader.pem", self.files / "reader.key")
-        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        tls = context.wrap_bio(incoming, outgoing, server_hostname="localhost")
-        sock = self.enterContext(socket.create_connection(("127.0.0.1", self.port + 1), harness.TIMEOUT_S))
+        self.assertRegex(self.ask_at_once(b"GET /healthz HTTP/1.1\r\n\r\n"), b"^HTTP/1.1 200")
 
-        def finish(step):
-            while True:
-                try:
-                    return step()
-                except ssl.SSLWantReadError:
-                    sock.sendall(outgoing.read())
-                    self.assertTrue(incoming.write(sock.recv(65536)), "lbrd hung up")
-
-        finish(tls.do_handshake)
-        tls.write(b"GET /healthz HTTP/1.1\r\n\r\n")
-        self.assertEqual(finish(lambda: tls.read(12)), b"HTTP/1.1 200")
+    def test_a_client_that_has_ended_its_input_gets_the_whole_reply(self):
+        daemon = self.start_daemon(self.ports + self.tls() + "[query]\ntimeout = 1h\n")
+        self.lbrctl("agent", "push", "--binary-id", "abcd", "-", input=MANY_RECORDS)
+        export = b"GET /v1/binaries/abcd/profile?format=preagg HTTP/1.0\r\n\r\n"
+        address = f"OPENSSL:localhost:{self.port + 1},pf=ip4,cafile=ca.pem,cert=reader.pem,key=reader.key"
+        for reply in (run("socat", "-t", "60", "-", address, input=export, cwd=self.files).stdout,
+                      self.ask_at_once(export, half_close=True)):
+            self.assertSameLines(reply.partition(b"\r\n\r\n")[2], MANY_RECORDS)
+        for request, status in ((b"GET /healthz HTTP/1.1\r\n\r\n", b"200"),
+                                (b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 30000 + b"\r\n\r\n", b"200"),
+                                (b"GET /v2 HTTP/1.0\r\n\r\n", b"404"), (b"BEGIN binary=abcd\n", b"400")):
+            with self.subTest(request[:30]):
+                self.assertEqual(self.ask_at_once(request, half_close=True)[9:12], status)
+        harness.wait_until(lambda: daemon.metric("lbrd_remote_connections") == 0)
 
     def test_loopback_needs_no_tls(self):
         daemon = self.start_daemon(self.ports)

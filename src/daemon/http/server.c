@@ -35,7 +35,7 @@ struct connection {
 	int fd;
 	int64_t accepted_ms;
 	bool is_admitted; /* by remote.h */
-	struct event *wakeup;
+	struct event *wakeup, *stop_reading;
 
 	struct evhttp_request *request; /* NULL until it is whole */
 	pthread_t thread;
@@ -62,6 +62,24 @@ static struct query_config current_limits(const struct server *server)
 	return config.query;
 }
 
+static void on_stop_reading(evutil_socket_t fd UNUSED, short what UNUSED, void *stream)
+{
+	bufferevent_disable(stream, EV_READ);
+}
+
+/* Just after it adds output, evhttp turns reading on. The event undoes that before the next poll.
+ * Output without a request may be "100 Continue", after which the body must be read. */
+static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change,
+		      void *argument)
+{
+	struct connection *connection = argument;
+
+	if (change->n_added)
+		event_active(connection->stop_reading, 0, 0);
+	else if (!connection->request && !evbuffer_get_length(output))
+		bufferevent_enable(connection->stream, EV_READ);
+}
+
 static void connection_free(struct connection *connection)
 {
 	struct server *server = connection->server;
@@ -75,6 +93,8 @@ static void connection_free(struct connection *connection)
 	server->connection_count--;
 	server->request_count -= connection->request != NULL;
 	metric_add(METRIC_HTTP_CONNECTIONS, -1);
+	evbuffer_remove_cb(bufferevent_get_output(connection->stream), on_output, connection);
+	event_free(connection->stop_reading);
 	event_free(connection->wakeup);
 	bufferevent_decref(connection->stream);
 	sem_destroy(&connection->sent);
@@ -245,10 +265,13 @@ static void drop(struct connection *connection)
 
 static bool has_ended(const struct connection *connection)
 {
+	bufferevent_event_cb evhttp_callback;
 	short enabled = bufferevent_get_enabled(connection->stream);
 	bool has_output = evbuffer_get_length(bufferevent_get_output(connection->stream));
 
-	return !(enabled & EV_READ) && !(enabled & EV_WRITE && has_output);
+	/* When evhttp frees the stream, which our reference outlasts, its callbacks are cleared. */
+	bufferevent_getcb(connection->stream, NULL, NULL, &evhttp_callback, NULL);
+	return !evhttp_callback || (!(enabled & EV_READ) && !(enabled & EV_WRITE && has_output));
 }
 
 static void drop_ended_and_late(struct server *server)
@@ -373,15 +396,16 @@ static struct bufferevent *on_accept(struct event_base *base, void *argument)
 	if (!connection)
 		return NULL;
 	*connection = (struct connection){ .server = server, .fd = -1, .accepted_ms = clock_ms() };
+	connection->stream = new_stream(&server->options, &connection->ssl);
 	connection->wakeup = evtimer_new(base, on_wakeup, connection);
-	if (connection->wakeup)
-		connection->stream = new_stream(&server->options, &connection->ssl);
-	if (!connection->stream) {
-		if (connection->wakeup)
-			event_free(connection->wakeup);
-		free(connection);
-		return NULL;
-	}
+	connection->stop_reading = evtimer_new(base, on_stop_reading, connection->stream);
+	if (!connection->stream || !connection->wakeup || !connection->stop_reading ||
+	    !evbuffer_add_cb(bufferevent_get_output(connection->stream), on_output, connection))
+		goto out;
+	/* libevent then fills one buffer at a time. Otherwise it may meet the end of TLS's input
+	 * with the second, and report that before the request in the first. */
+	if (connection->ssl)
+		bufferevent_set_max_single_read(connection->stream, 1);
 	sem_init(&connection->sent, 0, 0);
 	bufferevent_incref(connection->stream);
 	bufferevent_setwatermark(connection->stream, EV_READ, 0, 2L * MAX_READ_BYTES);
@@ -391,6 +415,15 @@ static struct bufferevent *on_accept(struct event_base *base, void *argument)
 	metric_add(METRIC_HTTP_CONNECTIONS, 1);
 	event_active(connection->wakeup, 0, 0);
 	return connection->stream;
+out:
+	if (connection->stop_reading)
+		event_free(connection->stop_reading);
+	if (connection->wakeup)
+		event_free(connection->wakeup);
+	if (connection->stream)
+		bufferevent_free(connection->stream);
+	free(connection);
+	return NULL;
 }
 
 static void resume_accepting(evutil_socket_t fd, short what, void *listener)

@@ -8,6 +8,10 @@
  * A connection carries one request. evhttp 2.1 does not tell when a connection ends before its
  * request is whole. The server therefore keeps a reference to each connection's bufferevent, and
  * looks a few times a second for those that are no longer read, or whose time is up.
+ *
+ * evhttp also reads while it replies, and gives up at the end of the input. That would cut off a
+ * client that has only closed its sending side. So the server stops the reading, and learns from a
+ * failed write that a client has left.
  */
 #pragma once
 
