@@ -1,8 +1,8 @@
 /* arch.h - everything that depends on the instruction set, as one table for each architecture.
  *
  * No other file asks which architecture a binary is for: it calls or reads a member of the binary's
- * table. To add an architecture, write a file like aarch64.c that fills a table, declare the table
- * below, and list it in arch.c. A file for any other architecture is refused when it is opened.
+ * table. docs/architecture.md lists the steps that add an architecture. A file for any other
+ * architecture is refused when it is opened.
  *
  * Threads: the tables are constant, and any thread may call their operations.
  */
