@@ -1,12 +1,13 @@
 """Roll-up, forget, retention, backup and damage, on SQLite. test_postgres.py repeats what is shared."""
 import contextlib
+import itertools
 import shutil
 import signal
 import sqlite3
 import time
 
 from lib import fixtures, harness
-from lib.any_store import DAY, AnyStore, figure
+from lib.any_store import DAY, AnyStore, assert_is_format_1_fixture, figure, write_format_1
 from lib.harness import batch, wait_until
 from lib.traffic import APP, push, records, total
 
@@ -18,6 +19,10 @@ def database(daemon):
 class SQLite(AnyStore, harness.TestCase):
     def start_store(self, settings=""):
         return self.start_daemon(f"[store]\n{settings}")
+
+    def sql(self, daemon, query):
+        with database(daemon) as db:
+            return [str(value) for value in db.execute(query).fetchone()]
 
     def test_shorter_retention_shrinks_the_file(self):
         daemon, now = self.start_store(), int(time.time())
@@ -124,20 +129,23 @@ class SQLite(AnyStore, harness.TestCase):
         self.assertIn("newer", harness.run(harness.LBRD, "--dir", daemon.dir, status=1).stderr)
         self.assertEqual({path: path.read_bytes() for path in daemon.dir.iterdir() if path.is_file()}, before)
 
+    def test_a_kill_at_any_write_of_the_upgrade_loses_nothing(self):
+        for nth in itertools.count(1):
+            folder = write_format_1(self.tmp / str(nth))
+            strace = ["strace", "-o", "/dev/null", "-e", f"inject=pwrite64:signal=KILL:when={nth}"]
+            # This fails for want of a database, but only after it has upgraded the store.
+            config = self.write("conf", f"[store]\npostgres = host={self.tmp}\n")
+            ended = harness.run(*strace, harness.LBRD, "--dir", folder, "-c", config, "--migrate", status=None,
+                                env={"ASAN_OPTIONS": "detect_leaks=0"})
+            with harness.Daemon("[store]\ntoken_lifetime = 0\n", directory=folder) as daemon:
+                assert_is_format_1_fixture(self, daemon)
+            if "upgraded" in ended.stderr:
+                break
+        self.assertGreater(nth, 10)
+
     def test_a_store_of_format_1_opens_whole(self):
-        (self.tmp / "binaries").mkdir()
-        self.write("binaries/bb22.3da01070e2e3ed2c", "a file\n")
-        with contextlib.closing(sqlite3.connect(self.tmp / "lbrd.db")) as db:
-            db.executescript((harness.SOURCE / "tests/e2e/lib/store-format-1.sql").read_text())
-        old = self.start_daemon("[store]\ntoken_lifetime = 0\n", directory=self.tmp)
-        old.lbrctl("check")
-        self.assertEqual(figure(old, "file_bytes"), 7)
-        self.assertEqual(old.get("/v1/binaries/libb.so.1").json()["series"][0]["event"], "cycles")
-        push(old, [batch(APP, records(2), "id=token", "time=1767225600")])
-        self.assertEqual(old.lbrctl("export", APP, "--format", "preagg", "-l", "zone=a").text,
-                         "B 401000 401020 28 8\nT 401010 7f0000001000 7f0000001010 20000000000\n"
-                         "R 401030 401040 401048 4\n")
-        self.assertEqual(old.get(f"/v1/binaries/{APP}").json()["count"], 20000000034)
+        old = self.start_daemon("[store]\ntoken_lifetime = 0\n", directory=write_format_1(self.tmp / "old"))
+        assert_is_format_1_fixture(self, old)
 
         with database(old) as migrated, database(self.start_store()) as fresh:
             for query in ("SELECT sql FROM sqlite_schema ORDER BY name", "PRAGMA user_version"):
