@@ -1,4 +1,5 @@
 /* binaries.c - which binaries the store knows, by a file or by traces. */
+#include "store/id_list.h"
 #include "store/internal.h"
 
 enum {
@@ -20,11 +21,17 @@ enum {
 	" UNION ALL SELECT binary_id, -4, 0, 0, 0, 0, name, NULL, 0 FROM programs WHERE " condition \
 	" ORDER BY 1, 2, 6, 7"
 
+/* '-' sorts before the digits, so no longer build-id lies among the variants. */
+#define SELECT_FAMILY SELECT_BINARIES("binary_id BETWEEN $1 AND $1 || '-" LAST_ID "'")
+
 #define NAMED "SELECT binary_id FROM names WHERE name = $1"
 
-static void query_binaries(struct sql *sql, enum store_match match, const char *text,
-			   char last[static ID_TEXT_SIZE + 2])
+static void query_binaries(struct sql *sql, enum store_match match, const char *text)
 {
+	if (match == STORE_MATCH_BUILD_ID) {
+		sql_query(sql, SELECT_FAMILY, sql_text(text));
+		return;
+	}
 	if (match == STORE_MATCH_NAME) {
 		sql_query(sql, SELECT_BINARIES("binary_id IN (" NAMED ")"), sql_text(text));
 		return;
@@ -38,12 +45,9 @@ static void query_binaries(struct sql *sql, enum store_match match, const char *
 			  sql_text(text));
 		return;
 	}
-	/* '-' sorts before the digits, so no longer build-id lies among the variants. */
-	snprintf(last, ID_TEXT_SIZE + 2, "%.*s%s", ID_TEXT_SIZE - 1,
-		 match == STORE_MATCH_ALL ? LAST_ID : text,
-		 match == STORE_MATCH_BUILD_ID ? "-" LAST_ID : "");
 	sql_query(sql, SELECT_BINARIES("binary_id BETWEEN $1 AND $2"),
-		  sql_text(match == STORE_MATCH_ALL ? FIRST_ID : text), sql_text(last));
+		  sql_text(match == STORE_MATCH_ALL ? FIRST_ID : text),
+		  sql_text(match == STORE_MATCH_ALL ? LAST_ID : text));
 }
 
 static void take_row(struct sql *sql, struct store_binary *binary)
@@ -106,10 +110,22 @@ int store_list_binaries(struct store *store, enum store_match match, const char 
 			struct store_binary_list *out, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_LOOKUP, diag);
-	char last[ID_TEXT_SIZE + 2];
 
-	query_binaries(&sql, match, text, last);
+	query_binaries(&sql, match, text);
 	return take_binaries(&sql, out);
+}
+
+int store_list_families(struct store *store, const struct id *ids, size_t count,
+			struct store_binary_list *out, struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	struct id_list list = { 0 };
+	int ret;
+
+	id_list_query_binaries(&sql, &list, SELECT_FAMILY, ids, count);
+	ret = take_binaries(&sql, out);
+	id_list_free(&list);
+	return ret;
 }
 
 int store_page_binaries(struct store *store, const struct id *after, struct store_binary_list *out,

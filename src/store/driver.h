@@ -52,8 +52,8 @@ struct sql_driver {
 	const void *(*get_bytes)(struct sql_link *link, int column, bool as_text, size_t *length);
 
 	int (*reclaim)(struct sql_db *db, bool thorough, struct diag *diag); /* or NULL */
-	/* These three are NULL if there is only ever one writer. */
 	const char *claim_query;
+	/* These two are NULL if there is only ever one writer. */
 	const char *hold_series_query;
 	const char *block_appends_query;
 	const char *delete_series_query;

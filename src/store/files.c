@@ -9,6 +9,7 @@
 
 enum {
 	CHUNK_BYTES = 1 << 20,
+	FETCH_CHUNKS = 16, /* in one round trip */
 	/* A cached file that was just handed out must still be there to be opened. */
 	CACHE_GRACE_S = 60,
 };
@@ -311,22 +312,24 @@ static int fetch_chunks(struct store *store, const struct store_binary *binary,
 			enum store_role role, const struct store_upload *upload, struct diag *diag)
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
-	size_t length = 0;
 
-	for (uint64_t start = 0; start < binary->files[role].bytes && !sql.error; start += length) {
-		const void *data = NULL;
-
+	for (uint64_t start = 0, before; start < binary->files[role].bytes && !sql.error;) {
 		sql_query(&sql,
 			  "SELECT data FROM chunks JOIN files USING (binary_id, role)"
-			  " WHERE binary_id = $1 AND role = $2 AND start = $3 AND hash = $4",
+			  " WHERE binary_id = $1 AND role = $2 AND start >= $3 AND hash = $4"
+			  " ORDER BY start LIMIT $5",
 			  sql_text(binary->id.text), sql_int(role), sql_uint(start),
-			  sql_uint(binary->files[role].hash));
-		if (sql_next(&sql))
-			data = sql_get_blob(&sql, 0, &length);
-		if (!data || !length)
+			  sql_uint(binary->files[role].hash), sql_int(FETCH_CHUNKS));
+		for (before = start; sql_next(&sql);) {
+			size_t length;
+			const void *data = sql_get_blob(&sql, 0, &length);
+
+			if (file_write_all(upload->fd, data, length) < 0)
+				sql.error = diag_errno(diag, "cannot write %s", upload->path);
+			start += length;
+		}
+		if (start == before)
 			sql_fail(&sql, -ENOENT, "its stored file is gone");
-		else if (file_write_all(upload->fd, data, length) < 0)
-			sql.error = diag_errno(diag, "cannot write %s", upload->path);
 	}
 	return sql_end(&sql);
 }

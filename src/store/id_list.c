@@ -37,6 +37,14 @@ bool id_list_next(struct sql *sql, const struct id_list *list, size_t *index)
 	return false;
 }
 
+void id_list_query_binaries(struct sql *sql, struct id_list *list, const char *query,
+			    const struct id *ids, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		sql_allocated(sql, vec_push(&list->values, sql_text(ids[i].text)) == 0);
+	sql_query(sql, query, id_list_value(list));
+}
+
 void id_list_free(struct id_list *list)
 {
 	vec_free(&list->values);

@@ -22,9 +22,15 @@ struct pending_events {
 	int64_t written_ms;		 /* only store_maintain() uses this */
 };
 
+struct due_series {
+	int64_t id;
+	uint64_t rows;
+};
+
 /* Where store_maintain() has got to. Only its caller's thread touches this. */
 struct round {
-	VEC(int64_t) series;  /* still to be compacted */
+	VEC(struct due_series) series; /* still to be compacted */
+	size_t series_at_once;
 	int64_t last_segment; /* segments up to this id have been seen */
 	int64_t last_full_time;
 	bool is_full; /* it takes all series, not only those with new segments */

@@ -12,7 +12,13 @@
 #include "store/losses.h"
 #include "store/names.h"
 #include "store/quota.h"
+#include "store/rows.h"
 #include "store/window.h"
+
+enum {
+	/* Series are compacted together as long as they have no more rows than this. */
+	ROWS_AT_ONCE = 32768
+};
 
 static int start_round(struct store *store, int64_t now, struct diag *diag)
 {
@@ -27,10 +33,13 @@ static int start_round(struct store *store, int64_t now, struct diag *diag)
 
 /* True unless the series is one segment, in a window that is wide enough for its age. Windows that
  * end by $2 are due to be an hour wide, and those that end by $3 a day. */
-#define MAY_NEED_WORK(id) \
+#define MAY_NEED_WORK \
 	"(SELECT count(*) <> 1 OR max(tier) > 0 OR (max(until) <= $2 AND max(until - since) < 3600)" \
-	" OR (max(until) <= $3 AND max(until - since) < 86400) FROM runs WHERE runs.series = " id \
-	")"
+	" OR (max(until) <= $3 AND max(until - since) < 86400) FROM runs WHERE runs.series = due.id)"
+
+#define DUE_SERIES(from) \
+	"SELECT id, (SELECT count(*) FROM runs WHERE runs.series = due.id) FROM " from " AS due" \
+	" WHERE $1 = 1 OR " MAY_NEED_WORK
 
 /* PostgreSQL may commit a lower id after a higher one. The next full round makes up for that. */
 static int find_series(struct store *store, int64_t now, struct diag *diag)
@@ -43,17 +52,19 @@ static int find_series(struct store *store, int64_t now, struct diag *diag)
 	sql_query(&sql, "SELECT max(id) FROM runs");
 	last_segment = sql_next_int(&sql);
 	if (round->is_full)
-		sql_query(&sql, "SELECT id FROM series WHERE $1 = 1 OR " MAY_NEED_WORK("series.id"),
-			  sql_int(drops_labels), sql_int(now - DAY_S), sql_int(now - WEEK_S));
+		sql_query(&sql, DUE_SERIES("series"), sql_int(drops_labels), sql_int(now - DAY_S),
+			  sql_int(now - WEEK_S));
 	else
-		sql_query(
-			&sql,
-			"SELECT id FROM (SELECT DISTINCT series + 0 AS id FROM runs WHERE id > $4) AS fresh"
-			" WHERE $1 = 1 OR " MAY_NEED_WORK("fresh.id"),
-			sql_int(drops_labels), sql_int(now - DAY_S), sql_int(now - WEEK_S),
-			sql_int(round->last_segment));
-	while (sql_next(&sql))
-		sql_allocated(&sql, vec_push(&round->series, sql_get_int(&sql, 0)) == 0);
+		sql_query(&sql,
+			  DUE_SERIES("(SELECT DISTINCT series + 0 AS id FROM runs WHERE id > $4)"),
+			  sql_int(drops_labels), sql_int(now - DAY_S), sql_int(now - WEEK_S),
+			  sql_int(round->last_segment));
+	while (sql_next(&sql)) {
+		struct due_series due = { sql_get_int(&sql, 0), sql_get_uint(&sql, 1) };
+
+		sql_allocated(&sql, vec_push(&round->series, due) == 0);
+	}
+	round->series_at_once = SERIES_AT_ONCE;
 	if (sql_end(&sql) < 0)
 		return sql.error;
 	round->is_busy = last_segment > round->last_segment;
@@ -61,21 +72,41 @@ static int find_series(struct store *store, int64_t now, struct diag *diag)
 	return 0;
 }
 
+/* How many series to take from the end of the round's list. */
+static size_t group_size(const struct round *round)
+{
+	size_t limit = MIN(round->series.count, round->series_at_once), count = 0;
+
+	for (uint64_t rows = 0; count < limit; count++) {
+		rows += round->series.items[round->series.count - 1 - count].rows;
+		if (count && rows > ROWS_AT_ONCE)
+			break;
+	}
+	return count;
+}
+
+/* A group that is not done is halved, so a busy or damaged series holds up no other. */
 static int compact_next(struct store *store, int64_t now, struct diag *diag)
 {
 	struct round *round = &store->round;
+	size_t count = group_size(round);
 	int ret;
 
-	if (!round->series.count)
+	if (!count)
 		return 0;
-	ret = compact_series(store, round->series.items[round->series.count - 1], now,
+	ret = compact_series(store, &round->series.items[round->series.count - count], count, now,
 			     round->is_full, diag);
-	if (ret <= 0)
-		round->series.count--;
 	/* The other series would only meet these too. */
-	if (ret == -EAGAIN || ret == -ENOSPC)
+	if (ret == -EAGAIN || ret == -ENOSPC) {
 		round->series.count = 0;
-	return ret < 0 ? ret : round->series.count > 0;
+		return ret;
+	}
+	round->series_at_once = ret ? MAX(count / 2, 1) : MIN(2 * count, SERIES_AT_ONCE);
+	if (ret > 0 || (ret < 0 && count > 1))
+		return 1;
+	round->series.count -= count;
+	/* Work that lost a race is not needed. */
+	return ret < 0 && ret != -ESTALE ? ret : round->series.count > 0;
 }
 
 static int apply_retention(struct store *store, int64_t now, struct diag *diag)

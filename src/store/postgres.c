@@ -31,7 +31,10 @@ enum {
 
 /* Advisory locks are pairs of numbers here. The first of each is "lbrd" or the one after. */
 #define LOCK_REWRITES "SELECT pg_advisory_xact_lock(1818391140, 0)"
-#define CLAIM_SERIES "SELECT pg_try_advisory_xact_lock(1818391141, CAST($1 % 2147483647 AS int))"
+/* Series share a few locks, since the server has room for only some thousands. */
+#define CLAIM_SERIES \
+	"SELECT id FROM unnest(CAST($1 AS bigint[])) AS id" \
+	" WHERE pg_try_advisory_xact_lock(1818391141, CAST(id % 256 AS int))"
 
 /* Adding a segment locks its series' row, through the foreign key. This runs twice: first to take
  * the lock, and then within the delete, which so sees all segments that were added before that. */
@@ -72,6 +75,8 @@ static const char *const format_2[] = {
 	"UPDATE lbrd SET version = 2, epoch = CAST(random() * 4e18 AS bigint) + 2",
 	"ALTER TABLE runs ADD epoch bigint NOT NULL DEFAULT 0,"
 	" ADD cpu_ns bigint NOT NULL DEFAULT 0, ADD cpu_counts bigint NOT NULL DEFAULT 0",
+	/* A daemon of format 1 that is still connected can then add nothing. */
+	"ALTER TABLE runs ALTER epoch DROP DEFAULT",
 	"ALTER TABLE files ADD code_hash bigint NOT NULL DEFAULT 0",
 	"CREATE TABLE names (binary_id text COLLATE \"C\", kind bigint, name bytea,"
 	" added bigint NOT NULL, PRIMARY KEY (binary_id, kind, name))",
@@ -103,7 +108,8 @@ struct pg_link {
 	VEC(const char *) prepared; /* compared by address, and named by index */
 	size_t confirmed;	    /* how many of those the server is known to have */
 	bool is_broken;
-	PGresult *rows;
+	VEC(PGresult *) results; /* of the query: one for each time that it ran */
+	size_t result;
 	int row;
 };
 
@@ -119,8 +125,11 @@ static struct pg_link *link_of(const struct sql *sql)
 
 static void drop_rows(struct pg_link *link)
 {
-	PQclear(link->rows);
-	link->rows = NULL;
+	vec_foreach (result, &link->results)
+		PQclear(*result);
+	vec_free(&link->results);
+	link->result = 0;
+	link->row = -1;
 }
 
 static int describe(struct sql *sql, int error, const char *message)
@@ -231,12 +240,31 @@ static void confirm_prepared(struct pg_link *link, bool has_failed)
 			link->prepared.items[link->confirmed] = NULL;
 }
 
-/* Waits for all that was sent, and keeps the last result. */
-static int collect(struct sql *sql)
+/* There is room for @limit. */
+static void keep_result(struct pg_link *link, PGresult *result, size_t limit)
+{
+	PGresult **results = link->results.items;
+
+	if (link->results.count == limit) {
+		PQclear(results[0]);
+		memmove(results, results + 1, --link->results.count * sizeof(PGresult *));
+	}
+	results[link->results.count++] = result;
+}
+
+/* Waits for all that was sent, and keeps the last @wanted results, at least one. */
+static int collect(struct sql *sql, size_t wanted)
 {
 	struct pg_link *link = link_of(sql);
-	int ret = PQpipelineSync(link->connection) ? send_queued(sql) : lost(sql);
+	int ret;
 
+	drop_rows(link);
+	/* Results that are left unread would be taken for the next statement's. */
+	if (vec_reserve(&link->results, wanted) < 0) {
+		link->is_broken = true;
+		return diag_nomem(sql->diag);
+	}
+	ret = PQpipelineSync(link->connection) ? send_queued(sql) : lost(sql);
 	while (!link->is_broken) {
 		ExecStatusType status;
 		PGresult *result;
@@ -251,9 +279,7 @@ static int collect(struct sql *sql)
 		}
 		if (ret == 0 && status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
 			ret = refused(sql, result);
-		PQclear(link->rows);
-		link->rows = result;
-		link->row = -1;
+		keep_result(link, result, wanted);
 	}
 	confirm_prepared(link, ret < 0);
 	return ret;
@@ -300,9 +326,9 @@ static int prepare(struct sql *sql, const char *text, int count, const Oid *type
 	return PQsendPrepare(link->connection, name, text, count, types) ? 0 : lost(sql);
 }
 
-/* @list is the encoded form of a list among the values. */
-static int send_statement(struct sql *sql, bool wants_rows, const char *text,
-			  const struct sql_value *values, struct sql_value list)
+/* @first takes the place of values[0]. */
+static int send_statement(struct sql *sql, const char *text, const struct sql_value *values,
+			  struct sql_value first)
 {
 	int lengths[MAX_VALUES], formats[MAX_VALUES], count = 0;
 	const char *data[MAX_VALUES];
@@ -313,8 +339,7 @@ static int send_statement(struct sql *sql, bool wants_rows, const char *text,
 	int ret;
 
 	for (; values[count].type != SQL_END; count++) {
-		const struct sql_value *value =
-			values[count].type == SQL_LIST ? &list : &values[count];
+		const struct sql_value *value = count ? &values[count] : &first;
 		bool is_int = value->type == SQL_INT;
 
 		assert(count < MAX_VALUES);
@@ -333,45 +358,62 @@ static int send_statement(struct sql *sql, bool wants_rows, const char *text,
 		return ret;
 	if (!PQsendQueryPrepared(link_of(sql)->connection, name, count, data, lengths, formats, 1))
 		return lost(sql);
-	if (wants_rows)
-		return collect(sql);
 	/* Large values must not pile up in libpq's buffer. */
 	return bytes > 65536 ? send_queued(sql) : 0;
+}
+
+static int send_with_array(struct sql *sql, const char *text, const struct sql_value *values)
+{
+	struct writer array = { 0 };
+	int ret;
+
+	encode_list(values, &array);
+	ret = array.error ? diag_nomem(sql->diag)
+			  : send_statement(sql, text, values, sql_blob(array.data, array.length));
+	writer_free(&array);
+	return ret;
 }
 
 static int pg_execute(struct sql *sql, bool wants_rows, const char *text,
 		      const struct sql_value *values)
 {
-	struct writer list = { 0 };
-	int ret;
+	bool is_list = values->type == SQL_LIST;
+	const struct sql_value *firsts = is_list ? values->data : values;
+	size_t runs = is_list ? values->length : 1;
+	int ret = 0;
 
-	if (values->type == SQL_LIST && !values->length) {
+	if (!runs) {
 		drop_rows(link_of(sql));
 		return 0;
 	}
-	if (values->type == SQL_LIST)
-		encode_list(values, &list);
-	ret = list.error ? diag_nomem(sql->diag)
-			 : send_statement(sql, wants_rows, text, values,
-					  sql_blob(list.data, list.length));
-	writer_free(&list);
-	return ret;
+	if (is_list && firsts->type != SQL_TEXT) {
+		ret = send_with_array(sql, text, values);
+		runs = 1;
+	} else {
+		for (size_t i = 0; i < runs && ret == 0; i++)
+			ret = send_statement(sql, text, values, firsts[i]);
+	}
+	return ret < 0 || !wants_rows ? ret : collect(sql, runs);
 }
 
 static int pg_next(struct sql *sql)
 {
 	struct pg_link *link = link_of(sql);
 
-	return link->rows && ++link->row < PQntuples(link->rows);
+	for (; link->result < link->results.count; link->result++, link->row = -1)
+		if (++link->row < PQntuples(link->results.items[link->result]))
+			return 1;
+	return 0;
 }
 
 static const void *pg_get_bytes(struct sql_link *base, int column, bool as_text, size_t *length)
 {
 	const struct pg_link *link = (struct pg_link *)base;
+	const PGresult *result = link->results.items[link->result];
 
 	(void)as_text; /* libpq ends every value with a NUL */
-	*length = (size_t)PQgetlength(link->rows, link->row, column);
-	return PQgetvalue(link->rows, link->row, column);
+	*length = (size_t)PQgetlength(result, link->row, column);
+	return PQgetvalue(result, link->row, column);
 }
 
 /* A boolean, or a big-endian integer of any width. */
@@ -565,7 +607,7 @@ static void roll_back(const struct sql *failed)
 	sql.diag = &ignored;
 	sql.error = 0;
 	if (!link->is_broken && sql.mode != SQL_LOOKUP)
-		collect(&sql);
+		collect(&sql, 1);
 	if (!link->is_broken && sql.mode != SQL_LOOKUP)
 		sql_query(&sql, "ROLLBACK");
 	if (link->is_broken || sql.error)
@@ -578,7 +620,7 @@ static int pg_end(struct sql *sql)
 
 	/* Hearing from all statements first leaves only the commit itself to be in doubt. */
 	if (writes && !sql->error)
-		sql->error = collect(sql);
+		sql->error = collect(sql, 1);
 	if (sql->mode != SQL_LOOKUP && !sql->error) {
 		sql_query(sql, "COMMIT");
 		if (writes && sql->error)

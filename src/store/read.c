@@ -219,18 +219,16 @@ static void add_to_timelines(struct sql *sql, const struct segment_rows *rows,
 	}
 }
 
-/* Lists the selected series with their totals, and the windows too if there are @timelines. */
-static int survey(struct store *store, const struct store_selection *selection,
-		  struct store_series_list *list, const struct timelines *timelines,
-		  struct diag *diag)
+/* Gives the series their totals, adds up the windows too if there are @timelines, and ends the
+ * transaction. */
+static int survey(struct sql *sql, const struct store_selection *selection,
+		  struct store_series_list *list, const struct timelines *timelines)
 {
-	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct segment_rows rows = { 0 };
 
-	series_select(&sql, selection, list);
 	for (size_t first = 0; first < list->count; first += SERIES_AT_ONCE) {
 		rows.count = 0;
-		rows_select(&sql, list->items + first, MIN(list->count - first, SERIES_AT_ONCE),
+		rows_select(sql, list->items + first, MIN(list->count - first, SERIES_AT_ONCE),
 			    selection, &rows);
 		drop_sums(&rows);
 		vec_foreach (row, &rows)
@@ -238,10 +236,10 @@ static int survey(struct store *store, const struct store_selection *selection,
 					 &row->totals);
 		uncount_outcomes(&rows);
 		if (timelines)
-			add_to_timelines(&sql, &rows, timelines);
+			add_to_timelines(sql, &rows, timelines);
 	}
 	vec_free(&rows);
-	return sql_end(&sql);
+	return sql_end(sql);
 }
 
 int store_list_windows_of(struct store *store, const struct store_selection *selection,
@@ -249,8 +247,11 @@ int store_list_windows_of(struct store *store, const struct store_selection *sel
 			  struct diag *diag)
 {
 	struct store_series_list list = { 0 };
-	int ret = survey(store, selection, &list, &(struct timelines){ ids, count, out }, diag);
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	int ret;
 
+	series_select(&sql, selection, &list);
+	ret = survey(&sql, selection, &list, &(struct timelines){ ids, count, out });
 	store_series_list_free(&list);
 	return ret;
 }
@@ -268,11 +269,9 @@ int store_list_windows(struct store *store, const struct store_selection *select
 	return ret;
 }
 
-int store_list_series(struct store *store, const struct store_selection *selection,
-		      struct store_series_list *out, struct diag *diag)
+/* Takes the @list of a survey that gave @ret. Leaves out what is empty, and joins the rates. */
+static int finish_list(struct store_series_list list, int ret, struct store_series_list *out)
 {
-	struct store_series_list list = { 0 };
-	int ret = survey(store, selection, &list, NULL, diag);
 	size_t kept = 0;
 
 	if (ret < 0) {
@@ -295,6 +294,31 @@ int store_list_series(struct store *store, const struct store_selection *selecti
 	list.count = kept;
 	*out = list;
 	return 0;
+}
+
+int store_list_series(struct store *store, const struct store_selection *selection,
+		      struct store_series_list *out, struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	struct store_series_list list = { 0 };
+	int ret;
+
+	series_select(&sql, selection, &list);
+	ret = survey(&sql, selection, &list, NULL);
+	return finish_list(list, ret, out);
+}
+
+int store_survey(struct store *store, const struct store_selection *selection, const struct id *ids,
+		 size_t count, struct store_series_list *series, struct store_timeline *timelines,
+		 struct diag *diag)
+{
+	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	struct store_series_list list = { 0 };
+	int ret;
+
+	series_select_binaries(&sql, selection, ids, count, &list);
+	ret = survey(&sql, selection, &list, &(struct timelines){ ids, count, timelines });
+	return finish_list(list, ret, series);
 }
 
 struct store_series_list store_series_of(const struct store_series_list *list,

@@ -1,6 +1,7 @@
 #include "store/series.h"
 
 #define SELECT_SERIES "SELECT id, binary_id, labels, kind, event FROM series "
+#define IN_ORDER " ORDER BY binary_id, labels, kind % 256, event, kind"
 
 static void take_series(struct sql *sql, const struct labels *wanted, struct store_series_list *out)
 {
@@ -37,11 +38,21 @@ void series_select(struct sql *sql, const struct store_selection *selection,
 {
 	struct labels wanted = series_wanted_labels(sql, selection);
 
-	sql_query(sql,
-		  SELECT_SERIES "WHERE binary_id BETWEEN $1 AND $2"
-				" ORDER BY binary_id, labels, kind % 256, event, kind",
+	sql_query(sql, SELECT_SERIES "WHERE binary_id BETWEEN $1 AND $2" IN_ORDER,
 		  SELECTED_IDS(selection));
 	take_series(sql, &wanted, out);
+}
+
+void series_select_binaries(struct sql *sql, const struct store_selection *selection,
+			    const struct id *ids, size_t count, struct store_series_list *out)
+{
+	struct labels wanted = series_wanted_labels(sql, selection);
+	struct id_list list = { 0 };
+
+	id_list_query_binaries(sql, &list, SELECT_SERIES "WHERE binary_id = $1" IN_ORDER, ids,
+			       count);
+	take_series(sql, &wanted, out);
+	id_list_free(&list);
 }
 
 void series_select_ids(struct sql *sql, struct id_list *ids, struct store_series_list *out)

@@ -18,5 +18,9 @@ struct labels series_wanted_labels(struct sql *sql, const struct store_selection
 void series_select(struct sql *sql, const struct store_selection *selection,
 		   struct store_series_list *out);
 
+/* The same for the binaries @ids, which are in order, instead of the selection's. */
+void series_select_binaries(struct sql *sql, const struct store_selection *selection,
+			    const struct id *ids, size_t count, struct store_series_list *out);
+
 /* The same in any order. */
 void series_select_ids(struct sql *sql, struct id_list *ids, struct store_series_list *out);

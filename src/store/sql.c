@@ -205,12 +205,9 @@ int64_t sql_next_int(struct sql *sql)
 	return sql_next(sql) ? sql_get_int(sql, 0) : 0;
 }
 
-bool sql_claim(struct sql *sql, int64_t key)
+void sql_query_claims(struct sql *sql, struct sql_value ids)
 {
-	if (!sql->db->driver->claim_query)
-		return !sql->error;
-	sql_query(sql, sql->db->driver->claim_query, sql_int(key));
-	return sql_next_int(sql);
+	sql_query(sql, sql->db->driver->claim_query, ids);
 }
 
 void sql_delete_empty_series(struct sql *sql, int64_t id)

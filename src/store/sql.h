@@ -29,7 +29,7 @@ struct sql_db;
 
 enum sql_mode {
 	SQL_LOOKUP,  /* one quick statement */
-	SQL_CLAIM,   /* only holds what sql_claim() takes */
+	SQL_CLAIM,   /* only holds what sql_query_claims() takes */
 	SQL_READ,    /* one snapshot */
 	SQL_APPEND,  /* may run beside other daemons' writes */
 	SQL_REWRITE, /* excludes every daemon's other rewrites and deletes */
@@ -50,7 +50,7 @@ struct sql_value {
 		SQL_INT,
 		SQL_TEXT,
 		SQL_BLOB,
-		SQL_LIST, /* `data` is `length` values, all of them integers or all blobs */
+		SQL_LIST, /* `data` is `length` values, all of one type */
 	} type;
 	int64_t number;
 	const void *data; /* must last until the next statement, or the end */
@@ -78,8 +78,9 @@ static inline struct sql_value sql_blob(const void *data, size_t length)
 	return (struct sql_value){ .type = SQL_BLOB, .data = length ? data : "", .length = length };
 }
 
-/* The first value of a query that says `= ANY($1)`. It costs one round trip, however long the list
- * is. Rows come in any order, but ORDER BY holds among those of one value. */
+/* The first value of a query. It costs one round trip, however long the list is. For integers or
+ * blobs the query says `= ANY($1)`, and rows come in any order. For texts it runs once with each as
+ * $1, and rows come in that order. */
 static inline struct sql_value sql_list(const struct sql_value *values, size_t count)
 {
 	return (struct sql_value){ .type = SQL_LIST, .data = values, .length = count };
@@ -141,8 +142,9 @@ void sql_check(struct sql *sql, int result);
 /* Fails the transaction for lack of memory unless @allocated. True while all is well. */
 bool sql_allocated(struct sql *sql, bool allocated);
 
-/* Takes a lock on @key until the end of a SQL_CLAIM. False if another daemon has it. */
-bool sql_claim(struct sql *sql, int64_t key);
+/* Locks a list of series until the end of a SQL_CLAIM, as far as no other daemon has. The rows of
+ * the query are the ids that it got. */
+void sql_query_claims(struct sql *sql, struct sql_value ids);
 
 /* Deletes a series unless it has segments, or is getting some. */
 void sql_delete_empty_series(struct sql *sql, int64_t id);

@@ -616,6 +616,7 @@ static const struct sql_driver driver = {
 	.get_int = lite_get_int,
 	.get_bytes = lite_get_bytes,
 	.reclaim = lite_reclaim,
+	.claim_query = "SELECT id FROM series WHERE id = ANY($1)",
 	.delete_series_query = "DELETE " SQL_EMPTY_SERIES,
 	.size_query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
 	.faults_query = "PRAGMA integrity_check",

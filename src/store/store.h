@@ -246,6 +246,11 @@ int store_list_windows_of(struct store *store, const struct store_selection *sel
 			  const struct id *ids, size_t count, struct store_timeline *out,
 			  struct diag *diag);
 
+/* Both the series and the timelines, as above, of only those binaries, in a few round trips. */
+int store_survey(struct store *store, const struct store_selection *selection, const struct id *ids,
+		 size_t count, struct store_series_list *series, struct store_timeline *timelines,
+		 struct diag *diag);
+
 /* Binaries */
 
 enum store_role {
@@ -284,6 +289,11 @@ enum store_match {
 
 /* The binaries that have a file or traces and that @text matches. Cheap. */
 int store_list_binaries(struct store *store, enum store_match match, const char *text,
+			struct store_binary_list *out, struct diag *diag);
+
+/* What STORE_MATCH_BUILD_ID gives for each of @count bare build-ids, which are in order and differ,
+ * in a few round trips. */
+int store_list_families(struct store *store, const struct id *ids, size_t count,
 			struct store_binary_list *out, struct diag *diag);
 
 /* The binaries whose ids follow @after, a few thousand at most; none at the end. Start with an

@@ -9,9 +9,10 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 from lib import cluster, fixtures, harness
-from lib.any_store import DAY, AnyStore
+from lib.any_store import DAY, AnyStore, assert_is_format_1_fixture, figure, write_format_1
 from lib.harness import batch, wait_until
-from lib.traffic import APP, LIB, push, records, total
+from lib.relay import Relay
+from lib.traffic import APP, LIB, converse, push, records, total
 
 # The number of times that the fleet loses a daemon; at every third it loses the database too.
 FAULTS = int(os.environ.get("LBRD_FLEET_FAULTS", 3))
@@ -41,8 +42,109 @@ class PostgreSQL(AnyStore, harness.TestCase):
     def start_store(self, settings=""):
         return self.start_daemon(f"[store]\npostgres = {self.conninfo}\n{settings}")
 
+    def sql(self, daemon, query):
+        return server.sql(self.conninfo, query).split("|")
+
+    def start_relayed(self, settings=""):
+        relay = self.enterContext(Relay(self.tmp / ".s.PGSQL.5432", server.home / ".s.PGSQL.5432"))
+        return self.start_daemon(f"[store]\npostgres = {self.conninfo} host={self.tmp}\n{settings}"), relay
+
+    def migrate(self, folder, **options):
+        config = self.write("conf", f"[store]\npostgres = {self.conninfo}\n")
+        return harness.run(harness.LBRD, "--dir", folder, "-c", config, "--migrate", **options)
+
     def test_the_interface(self):
-        harness.run(harness.BUILD / "tests/unit/store", env={"LBRD_TEST_POSTGRES": self.conninfo})
+        for program in ("store", "store_copy"):
+            harness.run(harness.BUILD / "tests/unit" / program, env={"LBRD_TEST_POSTGRES": self.conninfo})
+
+    def test_a_store_of_format_1_opens_whole_after_a_kill_in_its_upgrade(self):
+        server.sql(self.conninfo, (harness.SOURCE / "tests/e2e/lib/postgres-format-1.sql").read_text())
+        server.sql(self.conninfo, "CREATE FUNCTION stall() RETURNS event_trigger LANGUAGE plpgsql AS"
+                   " 'BEGIN PERFORM pg_sleep(100); END'; CREATE EVENT TRIGGER stall ON ddl_command_end"
+                   " WHEN TAG IN ('CREATE INDEX') EXECUTE FUNCTION stall()")
+        stalled = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        config = self.write("conf", f"[store]\npostgres = {self.conninfo}\n")
+        with subprocess.Popen([harness.LBRD, "--dir", self.tmp, "-c", config], env=harness.environment()) as first:
+            wait_until(lambda: server.sql(self.conninfo, f"SELECT pid {stalled}"))
+            first.kill()
+        server.sql(self.conninfo, f"SELECT pg_terminate_backend(pid) {stalled}; DROP EVENT TRIGGER stall")
+        self.assertEqual(server.sql(self.conninfo, "SELECT version FROM lbrd"), "1")
+        daemon = self.start_store("token_lifetime = 0\n")
+        assert_is_format_1_fixture(self, daemon)
+        # This is how a daemon of the first release that is still connected would add a segment.
+        columns = "series, tier, tag, since, until, first_time, last_time, batches, total, traces, bytes, seal, data"
+        with self.assertRaisesRegex(AssertionError, 'null value in column "epoch"'):
+            server.sql(self.conninfo, f"INSERT INTO runs ({columns}) SELECT {columns} FROM runs")
+        self.migrate(write_format_1(self.tmp / "source"))
+        assert_is_format_1_fixture(self, daemon)
+
+    def test_a_backup_restores_what_was_forgotten_and_nothing_else(self):
+        daemon = self.start_store()
+        push(daemon, [batch(APP, records(1)), batch(LIB, records(2))])
+        daemon.lbrctl("backup", self.tmp / "backup.tar")
+        harness.run("tar", "-xf", self.tmp / "backup.tar", "-C", self.tmp)
+        push(daemon, [batch(APP, records(4))])
+        daemon.lbrctl("forget", LIB)
+        for _ in range(2):
+            self.migrate(self.tmp)
+            self.assertEqual((total(daemon), total(daemon, LIB)), (5, 2))
+
+    def test_round_trips_do_not_follow_series_or_batches(self):
+        daemon, relay = self.start_relayed()
+        requests = [batch(APP, records(1), "id=a", f"label.zone={zone}") for zone in range(500)]
+        self.assertEqual(len(converse(daemon, *requests)), 500)
+        self.assertEqual(total(daemon), 500)
+        for path in ("/", "/v1/binaries", f"/v1/binaries/{APP}"):
+            self.assertEqual(daemon.get(path).status, 200)
+        daemon.lbrctl("check")
+        daemon.lbrctl("backup", self.tmp / "backup.tar")
+        daemon.lbrctl("forget", APP)
+        self.assertLess(relay.syncs, 400)
+
+    def test_round_trips_do_not_follow_the_series_to_compact_or_the_builds(self):
+        daemon, relay = self.start_relayed()
+        ids, now = [f"ab{number:05x}0" for number in range(300)], int(time.time())
+        for _ in range(2):
+            converse(daemon, *(batch(id, records(1), "program=search", f"time={now - now % 300 - (id != ids[7])}")
+                               for id in ids))
+        wait_until(lambda: self.sql(daemon, "SELECT count(*) FROM runs") == ["300"], "compaction")
+        self.assertIn("several binaries", daemon.get("/v1/binaries/search/profile").text)
+        self.assertIn(ids[7], daemon.get("/v1/binaries/search/top").text)
+        self.assertLess(relay.syncs, 600)
+
+    def test_a_silent_database_holds_up_neither_a_loop_nor_a_stop(self):
+        daemon, relay = self.start_relayed("[ingest]\nthreads = 1\n")
+        push(daemon, [batch(APP, records(1), "id=a")])
+        self.assertEqual(total(daemon), 1)
+        relay.is_silent = True
+        with daemon.ingest() as waiting, ThreadPoolExecutor() as pool:
+            pool.submit(daemon.lbrctl, "check", status=1)
+            waiting.send(batch(APP, records(1), "id=b"))
+            wait_until(lambda: relay.swallowed >= 2)
+            self.assertEqual(offer(daemon, "END\n"), "ERROR")
+            self.assertEqual(daemon.metric("lbrd_batches_deferred_total"), 0)
+            daemon.stop()
+
+    def test_connections_are_few_and_outlast_a_damaged_read(self):
+        daemon, relay = self.start_relayed()
+        push(daemon, [batch(APP, records(1))])
+        server.sql(self.conninfo, "UPDATE runs SET total = 2")
+        with ThreadPoolExecutor(40) as pool:
+            answers = list(pool.map(daemon.get, [f"/v1/binaries/{APP}"] * 200))
+        self.assertTrue(all("damaged" in answer.text for answer in answers))
+        self.assertLessEqual(relay.connections, 16)
+
+    def test_of_two_hosts_the_one_that_takes_writes_is_used(self):
+        with cluster.Cluster() as other:
+            other.sql(other.create_database(), "ALTER ROLE lbrd SET default_transaction_read_only = on")
+            self.conninfo = server.conninfo("postgres") + f" host={other.home}"
+            alone = self.start_store()
+            self.assertEqual(offer(alone, batch(APP, records(1))), "RETRY")
+            alone.stop()
+            self.conninfo += f",{server.home}"
+            daemon = self.start_store()
+            push(daemon, [batch(APP, records(1))])
+            self.assertEqual(figure(daemon, "runs"), 1)
 
     def test_senders_retry_while_the_database_is_away_and_its_crash_loses_nothing(self):
         daemon = self.start_store()

@@ -264,6 +264,24 @@ static void a_damaged_row_is_reported_and_kept_until_it_is_forgotten(void **stat
 	}
 }
 
+static void damage_holds_up_the_compaction_of_no_other_series(void **state)
+{
+	struct fixture *f = *state;
+	size_t failures = 0;
+	char labels[16];
+
+	for (int i = 0; i < 24; i++) {
+		snprintf(labels, sizeof(labels), "a=%d", i % 12);
+		add(f, &app, labels, f->now, 5);
+	}
+	run_sql(f, "UPDATE runs SET total = 7 WHERE id = (SELECT min(id) + 3 FROM runs)");
+	run_sql(f, "UPDATE runs SET data = 'x' WHERE id = (SELECT min(id) + 8 FROM runs)");
+	for (int ret = 1; ret; failures += ret == -EBADMSG)
+		ret = store_maintain(f->store, f->now, &diag);
+	assert_int_equal(failures, 2);
+	assert_int_equal(ask_sql(f, "SELECT count(*) FROM runs"), 14);
+}
+
 static void code_stays_and_a_companion_gives_way_to_a_richer_one(void **state)
 {
 	struct fixture *f = *state;
@@ -677,6 +695,7 @@ int main(void)
 		STORE_TEST(a_long_history_is_read_from_its_sum),
 		STORE_TEST(damage_is_reported_and_never_read),
 		STORE_TEST(a_damaged_row_is_reported_and_kept_until_it_is_forgotten),
+		STORE_TEST(damage_holds_up_the_compaction_of_no_other_series),
 		STORE_TEST(code_stays_and_a_companion_gives_way_to_a_richer_one),
 		STORE_TEST(binaries_are_found_by_id_build_id_name_and_soname),
 		STORE_TEST(forget_takes_only_windows_wholly_inside),

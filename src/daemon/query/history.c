@@ -4,57 +4,138 @@
 
 #include "export/export.h"
 
+enum {
+	/* More would save round trips to the store, and take more memory. */
+	BUILDS_AT_ONCE = 256
+};
+
+VEC_STRUCT(ids, struct id);
+
+/* A release lies under two build-ids: the original's, and that of its BOLTed variants. */
+static int want_release(struct ids *ids, const struct id *member, struct diag *diag)
+{
+	if (vec_push(ids, id_bare(member)) < 0 || vec_push(ids, id_across_bolt(member)) < 0)
+		return diag_nomem(diag);
+	return 0;
+}
+
+static void sort_uniquely(struct ids *ids)
+{
+	size_t kept = 0;
+
+	vec_sort(ids, id_compare);
+	vec_foreach (id, ids)
+		if (!kept || !id_equal(id, &ids->items[kept - 1]))
+			ids->items[kept++] = *id;
+	ids->count = kept;
+}
+
+/* The store is asked once for all builds, since it may be far away. */
+static int list_families(struct store *store, struct ids *ids, struct store_binary_list *out,
+			 struct diag *diag)
+{
+	sort_uniquely(ids);
+	return ids->count ? store_list_families(store, ids->items, ids->count, out, diag) : 0;
+}
+
 /* The id of the original, if @binary is a variant or the bare build-id of some. */
-static int find_release(struct store *store, const struct store_binary *binary, struct id *out,
-			struct diag *diag)
+static int find_release(const struct store_binary_list *relatives,
+			const struct store_binary *binary, struct id *out, struct diag *diag)
 {
 	struct family family = { 0 };
 	bool is_bolted = id_is_variant(&binary->id);
 	int ret = 0;
 
 	if (!is_bolted && !binary->files[STORE_CODE].bytes)
-		ret = release_read_family(store, &binary->id, &family, diag);
+		ret = release_find_family(relatives, &binary->id, &family, diag);
 	*out = is_bolted || family.variants.count ? id_across_bolt(&binary->id) : binary->id;
 	vec_free(&family.variants);
 	return ret;
 }
 
-static int add_build(struct history *history, struct store *store, const char *name,
-		     const struct store_binary *binary, struct diag *diag)
+static int add_build(struct history *history, const struct store_binary_list *relatives,
+		     const char *name, const struct store_binary *binary, struct diag *diag)
 {
+	const struct store_binary *original = NULL;
 	struct history_build build = { 0 };
-	struct store_binary original = *binary;
-	int ret = find_release(store, binary, &build.id, diag);
+	int ret = find_release(relatives, binary, &build.id, diag);
 
-	if (ret == 0 && !id_equal(&build.id, &binary->id))
-		ret = store_find_binary(store, &build.id, &original, diag);
-	if (ret < 0 && ret != -ENOENT)
+	if (ret < 0)
 		return ret;
-	if (ret == 0 && *original.program && strcmp(original.program, name) != 0)
+	if (relatives->count)
+		original = bsearch(&build.id, relatives->items, relatives->count, sizeof(*original),
+				   id_compare);
+	if (original && *original->program && strcmp(original->program, name) != 0)
 		return 0;
-	build.is_declared = ret == 0 ? *original.program : *binary->program;
+	build.is_declared = original ? *original->program : *binary->program;
 	snprintf(build.name, sizeof(build.name), "%s", selection_name_of(binary));
 	return vec_push(&history->builds, build) < 0 ? diag_nomem(diag) : 0;
 }
 
 int history_add(struct history *history, struct store *store, const char *name, struct diag *diag)
 {
-	struct store_binary_list named = { 0 };
+	struct store_binary_list named = { 0 }, relatives = { 0 };
+	struct ids ids = { 0 };
 	int ret = store_list_binaries(store, STORE_MATCH_PROGRAM, name, &named, diag);
 
 	for (size_t i = 0; ret == 0 && i < named.count; i++)
-		ret = add_build(history, store, name, &named.items[i], diag);
+		ret = want_release(&ids, &named.items[i].id, diag);
+	if (ret < 0)
+		goto out;
+	ret = list_families(store, &ids, &relatives, diag);
+	for (size_t i = 0; ret == 0 && i < named.count; i++)
+		ret = add_build(history, &relatives, name, &named.items[i], diag);
+out:
+	vec_free(&ids);
 	vec_free(&named);
+	vec_free(&relatives);
 	return ret;
 }
 
-/* One build, while its members are listed. */
+/* The selected series and windows of some binaries. Start with a zeroed one, and fill `ids`. */
+struct survey {
+	struct ids ids;
+	struct store_series_list series;
+	struct store_timeline *timelines; /* one for each id, and one for all */
+};
+
+static int survey_read(struct survey *survey, struct store *store,
+		       const struct store_selection *selection, struct diag *diag)
+{
+	sort_uniquely(&survey->ids);
+	survey->timelines = calloc(survey->ids.count + 1, sizeof(*survey->timelines));
+	if (!survey->timelines)
+		return diag_nomem(diag);
+	return store_survey(store, selection, survey->ids.items, survey->ids.count, &survey->series,
+			    survey->timelines, diag);
+}
+
+/* @id is among those surveyed. */
+static const struct store_timeline *survey_windows(const struct survey *survey, const struct id *id)
+{
+	const struct id *found =
+		bsearch(id, survey->ids.items, survey->ids.count, sizeof(*id), id_compare);
+
+	return &survey->timelines[found - survey->ids.items];
+}
+
+static void survey_free(struct survey *survey)
+{
+	for (size_t i = 0; survey->timelines && i <= survey->ids.count; i++)
+		vec_free(&survey->timelines[i]);
+	free(survey->timelines);
+	store_series_list_free(&survey->series);
+	vec_free(&survey->ids);
+}
+
+/* Some builds, while their members are listed. */
 struct listing {
 	struct history *history;
-	struct history_build *build;
-	struct store *store;
 	const struct options *options;
-	struct store_timeline windows;
+	struct store_binary_list members;
+	struct survey survey;
+	struct history_build *build;   /* the one whose turn it is */
+	struct store_timeline windows; /* of its members */
 };
 
 static void stamp(struct history *history, uint64_t value)
@@ -62,50 +143,40 @@ static void stamp(struct history *history, uint64_t value)
 	history->stamp = XXH3_64bits_withSeed(&value, sizeof(value), history->stamp);
 }
 
-static int list_windows(struct listing *listing, const struct store_selection *selection,
-			struct diag *diag)
-{
-	struct store_timeline windows = { 0 };
-	int ret = store_list_windows(listing->store, selection, &windows, diag);
-
-	vec_foreach (window, &windows)
-		if (vec_push(&listing->windows, *window) < 0)
-			ret = diag_nomem(diag);
-	vec_free(&windows);
-	return ret;
-}
-
 static int list_member(struct listing *listing, const struct store_binary *member,
 		       struct diag *diag)
 {
 	const struct options *options = listing->options;
-	struct store_selection selection = selection_for_store(&options->selection, &member->id);
 	struct history_build *build = listing->build;
-	struct store_series_list list = { 0 };
 	struct store_totals totals = { 0 };
-	int ret;
+	const struct store_timeline *windows;
+	struct store_series_list list;
+	size_t next = 0;
 
 	for (enum store_role role = 0; role < STORE_ROLES; role++)
 		stamp(listing->history, member->files[role].hash);
 	if (!member->has_traces)
 		return 0;
-	ret = store_list_series(listing->store, &selection, &list, diag);
+	list = store_series_of(&listing->survey.series, &member->id, &next);
 	vec_foreach (series, &list) {
 		store_totals_add(&totals, &series->totals);
 		if (vec_push(&build->source.series,
 			     release_list_series(series, &options->export.shares)) < 0)
-			ret = diag_nomem(diag);
+			return diag_nomem(diag);
 	}
-	store_series_list_free(&list);
-	if (ret < 0 || !totals.segments)
-		return ret;
+	if (!totals.segments)
+		return 0;
 	stamp(listing->history, totals.bytes);
 	stamp(listing->history, build->is_declared);
 	if (totals.first_time >= build->first_time) {
 		build->first_time = totals.first_time;
 		build->newest_file = member->id;
 	}
-	return list_windows(listing, &selection, diag);
+	windows = survey_windows(&listing->survey, &member->id);
+	vec_foreach (window, windows)
+		if (vec_push(&listing->windows, *window) < 0)
+			return diag_nomem(diag);
+	return 0;
 }
 
 /* The one time at which all of the traces would have faded as much as they have, each by its own.
@@ -133,14 +204,14 @@ static int list_build(struct listing *listing, struct diag *diag)
 	struct history_build *build = listing->build;
 	struct id bolted = id_across_bolt(&build->id);
 	struct family family = { 0 };
-	int ret = release_read_family(listing->store, &build->id, &family, diag);
+	int ret = release_find_family(&listing->members, &build->id, &family, diag);
 
 	if (ret < 0)
 		goto out;
 	ret = list_member(listing, &family.bare, diag);
 	if (ret < 0)
 		goto out;
-	ret = release_read_family(listing->store, &bolted, &family, diag);
+	ret = release_find_family(&listing->members, &bolted, &family, diag);
 	if (ret == 0 && !family.bare.files[STORE_CODE].bytes)
 		ret = list_member(listing, &family.bare, diag);
 	for (size_t i = 0; ret == 0 && i < family.variants.count; i++)
@@ -167,17 +238,53 @@ static int compare_newest_first(const void *left, const void *right)
 	return order ? order : compare_ids(a, b);
 }
 
+static int survey_members(struct listing *listing, struct store *store,
+			  const struct history_build *builds, size_t count, struct diag *diag)
+{
+	struct store_selection selection = selection_for_store(&listing->options->selection, NULL);
+	struct ids *ids = &listing->survey.ids;
+	int ret = 0;
+
+	for (size_t i = 0; ret == 0 && i < count; i++)
+		ret = want_release(ids, &builds[i].id, diag);
+	if (ret < 0)
+		return ret;
+	ret = list_families(store, ids, &listing->members, diag);
+	if (ret < 0)
+		return ret;
+	ids->count = 0;
+	vec_foreach (member, &listing->members)
+		if (member->has_traces && vec_push(ids, member->id) < 0)
+			return diag_nomem(diag);
+	return survey_read(&listing->survey, store, &selection, diag);
+}
+
+/* Lists the builds from @first on, as many as are taken at once. */
+static int list_builds(struct history *history, size_t first, struct store *store,
+		       const struct options *options, struct diag *diag)
+{
+	size_t count = MIN(history->builds.count - first, BUILDS_AT_ONCE);
+	struct listing listing = { .history = history, .options = options };
+	int ret = survey_members(&listing, store, &history->builds.items[first], count, diag);
+
+	for (size_t i = first; ret == 0 && i < first + count; i++) {
+		listing.build = &history->builds.items[i];
+		if (i == 0 || compare_ids(listing.build, listing.build - 1) != 0)
+			ret = list_build(&listing, diag);
+	}
+	survey_free(&listing.survey);
+	vec_free(&listing.members);
+	return ret;
+}
+
 int history_list(struct history *history, struct store *store, const struct options *options,
 		 struct diag *diag)
 {
 	size_t kept = 0;
 
 	vec_sort(&history->builds, compare_ids);
-	vec_foreach (build, &history->builds) {
-		struct listing listing = { history, build, store, options, { 0 } };
-		bool is_repeat =
-			build > history->builds.items && compare_ids(build, build - 1) == 0;
-		int ret = is_repeat ? 0 : list_build(&listing, diag);
+	for (size_t first = 0; first < history->builds.count; first += BUILDS_AT_ONCE) {
+		int ret = list_builds(history, first, store, options, diag);
 
 		if (ret < 0)
 			return ret;
@@ -210,22 +317,28 @@ void history_free(struct history *history)
 static int find_newest(struct store *store, const struct history *history,
 		       const struct history_build **out, struct diag *diag)
 {
+	struct survey survey = { 0 };
 	int64_t latest = -1;
+	int ret;
 
+	if (vec_reserve(&survey.ids, history->builds.count) < 0)
+		return diag_nomem(diag);
+	vec_foreach (build, &history->builds)
+		survey.ids.items[survey.ids.count++] = build->newest_file;
+	ret = survey_read(&survey, store, &(struct store_selection){ 0 }, diag);
+	if (ret < 0)
+		goto out;
 	vec_foreach (build, &history->builds) {
-		struct store_selection selection = { .binary = &build->newest_file };
-		struct store_timeline windows = { 0 };
-		int ret = store_list_windows(store, &selection, &windows, diag);
+		const struct store_timeline *windows = survey_windows(&survey, &build->newest_file);
 
-		if (windows.count && windows.items->first_time > latest) {
-			latest = windows.items->first_time;
+		if (windows->count && windows->items->first_time > latest) {
+			latest = windows->items->first_time;
 			*out = build;
 		}
-		vec_free(&windows);
-		if (ret < 0)
-			return ret;
 	}
-	return 0;
+out:
+	survey_free(&survey);
+	return ret;
 }
 
 static int ask_which(const struct history *history, const char *name, struct diag *diag)

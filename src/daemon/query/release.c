@@ -120,23 +120,46 @@ static int add_build(struct release *release, const struct store_binary *stored,
 
 /* Variants */
 
-int release_read_family(struct store *store, const struct id *id, struct family *family,
-			struct diag *diag)
+int release_find_family(const struct store_binary_list *binaries, const struct id *id,
+			struct family *family, struct diag *diag)
 {
-	struct store_binary_list *list = &family->variants;
-	size_t kept = 0;
-	int ret;
+	size_t first = 0;
 
-	vec_free(list);
+	family->variants.count = 0;
 	family->bare = (struct store_binary){ .id = id_bare(id) };
-	ret = store_list_binaries(store, STORE_MATCH_BUILD_ID, family->bare.id.text, list, diag);
-	vec_foreach (binary, list) {
+	for (size_t end = binaries->count; first < end;) {
+		size_t middle = first + (end - first) / 2;
+
+		if (id_compare(&binaries->items[middle].id, &family->bare.id) < 0)
+			first = middle + 1;
+		else
+			end = middle;
+	}
+	for (size_t i = first; i < binaries->count; i++) {
+		const struct store_binary *binary = &binaries->items[i];
+		struct id bare = id_bare(&binary->id);
+
+		if (!id_equal(&bare, &family->bare.id))
+			break;
 		if (!id_is_variant(&binary->id))
 			family->bare = *binary;
-		else if (binary->files[STORE_CODE].bytes || binary->has_traces)
-			list->items[kept++] = *binary;
+		else if ((binary->files[STORE_CODE].bytes || binary->has_traces) &&
+			 vec_push(&family->variants, *binary) < 0)
+			return diag_nomem(diag);
 	}
-	list->count = kept;
+	return 0;
+}
+
+static int read_family(struct store *store, const struct id *id, struct family *family,
+		       struct diag *diag)
+{
+	struct store_binary_list list = { 0 };
+	int ret = store_list_binaries(store, STORE_MATCH_BUILD_ID, id_bare(id).text, &list, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = release_find_family(&list, id, family, diag);
+	vec_free(&list);
 	return ret;
 }
 
@@ -201,7 +224,7 @@ static int try_variants(struct release *release, const struct id *id, struct sha
 			struct diag *diag)
 {
 	struct family family = { 0 };
-	int ret = release_read_family(store_of(release), id, &family, diag);
+	int ret = read_family(store_of(release), id, &family, diag);
 
 	if (ret < 0)
 		goto out;
@@ -263,13 +286,13 @@ static int add_variants(struct release *release, const struct id *id, struct dia
 static int find_family(struct release *release, const struct id *id, struct family *family,
 		       struct diag *diag)
 {
-	int ret = release_read_family(store_of(release), id, family, diag);
+	int ret = read_family(store_of(release), id, family, diag);
 
 	if (ret < 0 || !family->bare.has_traces || family->bare.files[STORE_CODE].bytes ||
 	    family->variants.count)
 		return ret;
 	ret = search_for_code(release->requester, id, diag);
-	return ret < 0 ? ret : release_read_family(store_of(release), id, family, diag);
+	return ret < 0 ? ret : read_family(store_of(release), id, family, diag);
 }
 
 static int add_binary(struct release *release, const struct id *id, struct diag *diag)

@@ -38,8 +38,9 @@ struct family {
 	struct store_binary_list variants; /* with code or traces; the caller frees it */
 };
 
-int release_read_family(struct store *store, const struct id *id, struct family *family,
-			struct diag *diag);
+/* Picks the family of @id out of @binaries. *family is zeroed, or was filled before. */
+int release_find_family(const struct store_binary_list *binaries, const struct id *id,
+			struct family *family, struct diag *diag);
 
 /* A stored series in an export's terms, without its traces. */
 struct export_series release_list_series(const struct store_series *series,
