@@ -131,6 +131,13 @@ static bool has_kept_since(const struct payloads *payloads, size_t first_result)
 	return false;
 }
 
+/* Whether a read failed only since its binary did not run, or another build of it did. */
+static bool did_not_run(const struct payloads *payloads, int error)
+{
+	return error == -ESTALE ||
+	       (error == -ENODATA && last_result(payloads)->recording.is_complete);
+}
+
 /* Reads the file once for each binary. It is enough that one of them ran. */
 static int read_for_all(struct payloads *payloads, const char *path, struct trace_set *traces,
 			struct diag *diag)
@@ -141,8 +148,8 @@ static int read_for_all(struct payloads *payloads, const char *path, struct trac
 		int ret = read_for(payloads, target, path, traces, diag);
 		bool is_last = target == &payloads->targets.items[payloads->targets.count - 1];
 
-		if (ret < 0 && (ret != -ENODATA || !last_result(payloads)->recording.is_complete ||
-				(is_last && !has_kept_since(payloads, first))))
+		if (ret < 0 &&
+		    (!did_not_run(payloads, ret) || (is_last && !has_kept_since(payloads, first))))
 			return ret;
 		if (ret < 0)
 			fprintf(stderr, "warning: %s\n", diag->text);

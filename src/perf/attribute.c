@@ -146,7 +146,7 @@ static int bind_to_target(struct attribution *attribution, struct diag *diag)
 		if (best->match != TARGET_SAME && !target->ignores_build_id &&
 		    may_differ(binding->object, best->object, target->image->is_bolted))
 			return diag_fail(
-				diag, -ESTALE,
+				diag, -ENOTUNIQ,
 				"%s could be either of two recorded files, %s and %s; choose with --pid",
 				target->path, best->object->path, binding->object->path);
 		keep_as(binding, target->image);
