@@ -11,7 +11,9 @@ liblbrd_a_SOURCES += \
 	%D%/hex.h \
 	%D%/id.c %D%/id.h \
 	%D%/json.c %D%/json.h \
+	%D%/library.c %D%/library.h \
 	%D%/log.c %D%/log.h \
+	%D%/openssl.c %D%/openssl.h \
 	%D%/outfile.c %D%/outfile.h \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/quantity.c %D%/quantity.h \

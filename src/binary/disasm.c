@@ -1,7 +1,15 @@
 #include "binary/disasm.h"
 
+#include "base/library.h"
+
 /* On average a decoder takes 14 KiB with capstone 4, and 54 KiB with 5. Each thread clears this. */
 #define POOL_BYTES (ARCH_COUNT * (CS_API_MAJOR < 5 ? 20 << 10 : 80 << 10))
+
+#define FUNCTIONS(X) X(cs_disasm_iter) X(cs_malloc) X(cs_open) X(cs_option) X(cs_regs_access)
+
+static struct {
+	FUNCTIONS(LIBRARY_POINTER)
+} capstone;
 
 struct decoder {
 	const struct arch *arch; /* NULL until it is opened */
@@ -37,7 +45,19 @@ static void pool_free(void *memory UNUSED)
 
 static bool decode(struct decoder *decoder, const uint8_t *code, size_t size, uint64_t address)
 {
-	return cs_disasm_iter(decoder->handle, &code, &size, &address, decoder->insn);
+	return capstone.cs_disasm_iter(decoder->handle, &code, &size, &address, decoder->insn);
+}
+
+void disasm_load(void)
+{
+	static struct library library =
+		LIBRARY(LIBRARY_FILE("capstone", CS_API_MAJOR), FUNCTIONS, &capstone);
+	struct diag diag;
+
+	if (library_load(&library, &diag) == 0)
+		return;
+	fprintf(stderr, "%s: %s\n", program_invocation_short_name, diag.text);
+	_exit(EXIT_FAILURE);
 }
 
 static void open_decoder(struct decoder *decoder, const struct arch *arch)
@@ -50,12 +70,12 @@ static void open_decoder(struct decoder *decoder, const struct arch *arch)
 	cs_err error;
 
 	if (!has_memory)
-		cs_option(0, CS_OPT_MEM, (size_t)&memory);
+		capstone.cs_option(0, CS_OPT_MEM, (size_t)&memory);
 	has_memory = true;
-	error = cs_open(arch->capstone_arch, arch->capstone_mode, &decoder->handle);
+	error = capstone.cs_open(arch->capstone_arch, arch->capstone_mode, &decoder->handle);
 	assert(error == CS_ERR_OK);
-	cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON); /* before cs_malloc() */
-	decoder->insn = cs_malloc(decoder->handle);
+	capstone.cs_option(decoder->handle, CS_OPT_DETAIL, CS_OPT_ON); /* before cs_malloc() */
+	decoder->insn = capstone.cs_malloc(decoder->handle);
 	/* The first instruction makes it build its tables. */
 	decode(decoder, any_instruction, sizeof(any_instruction), 0);
 }
@@ -68,6 +88,7 @@ static struct decoder *decoder_for(const struct arch *arch)
 		decoder++;
 	if (decoder->arch)
 		return decoder;
+	disasm_load();
 	/* capstone 4 sets up global tables, unlocked, on the first open and decode. */
 	pthread_mutex_lock(&open_lock);
 	open_decoder(decoder, arch);
@@ -93,6 +114,7 @@ unsigned disasm_written_registers(const struct arch *arch, cs_regs out)
 	uint8_t read_count, written_count = 0;
 	cs_regs read;
 
-	cs_regs_access(decoder->handle, decoder->insn, read, &read_count, out, &written_count);
+	capstone.cs_regs_access(decoder->handle, decoder->insn, read, &read_count, out,
+				&written_count);
 	return written_count;
 }

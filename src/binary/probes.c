@@ -1,8 +1,7 @@
 #include "binary/probes.h"
 
-#include <openssl/evp.h>
-
 #include "base/cursor.h"
+#include "base/openssl.h"
 #include "base/sort.h"
 
 #define MAX_DEPTH 1000
@@ -62,7 +61,7 @@ static int guid_of(const struct reader *reader, const char *name, size_t length,
 {
 	uint8_t digest[EVP_MAX_MD_SIZE];
 
-	if (!EVP_Digest(name, length, digest, NULL, reader->md5, NULL))
+	if (!openssl.EVP_Digest(name, length, digest, NULL, reader->md5, NULL))
 		return -ENOMEM;
 	*out = load_u64(digest);
 	return 0;
@@ -232,12 +231,14 @@ int probes_read(struct probes *probes, const struct binary *binary, const bool *
 	struct reader reader = { probes, binary, is_wanted,
 				 find_section(binary, ".pseudo_probe_desc"),
 				 .cursor = cursor_over(trees->bytes, trees->size) };
-	int ret;
+	int ret = openssl_load(diag);
 
+	if (ret < 0)
+		return ret;
 	probes->function_names = calloc(binary->functions.count + 1, sizeof(char *));
-	reader.md5 = EVP_MD_fetch(NULL, "MD5", "-fips");
+	reader.md5 = openssl.EVP_MD_fetch(NULL, "MD5", "-fips");
 	ret = probes->function_names && reader.md5 ? read_sections(&reader) : -ENOMEM;
-	EVP_MD_free(reader.md5);
+	openssl.EVP_MD_free(reader.md5);
 	vec_free(&reader.described);
 	vec_free(&reader.symbols);
 	vec_free(&reader.canonical);

@@ -1,12 +1,10 @@
 #include "ctl/channel.h"
 
 #include <netinet/tcp.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <sys/sendfile.h>
 
 #include "base/file.h"
+#include "base/openssl.h"
 
 enum {
 	CONNECT_S = 10,
@@ -67,16 +65,16 @@ static int prepare_tls(const char *host, const struct tls_files *files, SSL **ou
 
 	if (ret < 0)
 		return ret;
-	*out = SSL_new(context);
-	SSL_CTX_free(context);
+	*out = openssl.SSL_new(context);
+	openssl.SSL_CTX_free(context);
 	/* SSL_set1_host() takes an IP address too, but the name that is sent must not be one. */
-	if (!*out || !SSL_set1_host(*out, host) ||
-	    (!address_is_numeric(host) && !SSL_set_tlsext_host_name(*out, host)))
+	if (!*out || !openssl.SSL_set1_host(*out, host) ||
+	    (!address_is_numeric(host) && !openssl.SSL_set_tlsext_host_name(*out, host)))
 		return diag_nomem(diag);
 	/* Otherwise an agent whose common name is the server's could pose as the server. */
-	SSL_set_hostflags(*out, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT |
-					X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-	SSL_set_connect_state(*out);
+	openssl.SSL_set_hostflags(*out, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT |
+						X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+	openssl.SSL_set_connect_state(*out);
 	return 0;
 }
 
@@ -85,7 +83,7 @@ static int tls_error(const struct channel *channel, int result)
 {
 	int cause = errno;
 
-	switch (SSL_get_error(channel->ssl, result)) {
+	switch (openssl.SSL_get_error(channel->ssl, result)) {
 	case SSL_ERROR_ZERO_RETURN:
 		return 0;
 	case SSL_ERROR_WANT_READ:
@@ -102,18 +100,19 @@ static int shake_hands(struct channel *channel, struct diag *diag)
 {
 	int ret;
 
-	if (!SSL_set_fd(channel->ssl, channel->fd))
+	if (!openssl.SSL_set_fd(channel->ssl, channel->fd))
 		return diag_nomem(diag);
 	channel_set_timeout(channel, HANDSHAKE_S);
-	SSL_clear_mode(channel->ssl, SSL_MODE_AUTO_RETRY | SSL_MODE_ENABLE_PARTIAL_WRITE);
+	openssl.SSL_clear_mode(channel->ssl, SSL_MODE_AUTO_RETRY | SSL_MODE_ENABLE_PARTIAL_WRITE);
 	do {
 		char byte;
 
 		errno = 0;
-		ret = SSL_peek(channel->ssl, &byte, 1);
-		if (ret > 0 || (SSL_is_init_finished(channel->ssl) &&
-				SSL_SESSION_has_ticket(SSL_get_session(channel->ssl)))) {
-			SSL_set_mode(channel->ssl, SSL_MODE_AUTO_RETRY);
+		ret = openssl.SSL_peek(channel->ssl, &byte, 1);
+		if (ret > 0 ||
+		    (openssl.SSL_is_init_finished(channel->ssl) &&
+		     openssl.SSL_SESSION_has_ticket(openssl.SSL_get_session(channel->ssl)))) {
+			openssl.SSL_set_mode(channel->ssl, SSL_MODE_AUTO_RETRY);
 			return 0;
 		}
 		ret = tls_error(channel, ret);
@@ -149,9 +148,10 @@ out:
 
 void channel_close(struct channel *channel)
 {
-	if (channel->ssl)
-		ERR_clear_error();
-	SSL_free(channel->ssl);
+	if (channel->ssl) {
+		openssl.ERR_clear_error();
+		openssl.SSL_free(channel->ssl);
+	}
 	if (channel->fd >= 0)
 		close(channel->fd);
 	*channel = (struct channel){ .fd = -1 };
@@ -166,7 +166,7 @@ ssize_t channel_read(struct channel *channel, void *data, size_t size)
 		return got < 0 ? -errno : got;
 	}
 	do {
-		got = SSL_read(channel->ssl, data, (int)MIN(size, INT_MAX));
+		got = openssl.SSL_read(channel->ssl, data, (int)MIN(size, INT_MAX));
 		if (got <= 0)
 			got = tls_error(channel, (int)got);
 	} while (got == -EINTR);
@@ -175,7 +175,7 @@ ssize_t channel_read(struct channel *channel, void *data, size_t size)
 
 bool channel_has_input(const struct channel *channel)
 {
-	return (channel->ssl && SSL_has_pending(channel->ssl)) ||
+	return (channel->ssl && openssl.SSL_has_pending(channel->ssl)) ||
 	       poll(&(struct pollfd){ channel->fd, POLLIN, 0 }, 1, 0) > 0;
 }
 
@@ -189,7 +189,7 @@ int channel_write(struct channel *channel, const void *data, size_t length)
 	/* OpenSSL writes each record of 16 KiB by itself. The cork joins them into full packets. */
 	setsockopt(channel->fd, IPPROTO_TCP, TCP_CORK, &(int){ 1 }, sizeof(int));
 	do {
-		ret = SSL_write_ex(channel->ssl, data, length, &written);
+		ret = openssl.SSL_write_ex(channel->ssl, data, length, &written);
 	} while (!ret && tls_error(channel, ret) == -EINTR);
 	setsockopt(channel->fd, IPPROTO_TCP, TCP_CORK, &(int){ 0 }, sizeof(int));
 	return ret ? 0 : -EPIPE;
@@ -222,6 +222,6 @@ ssize_t channel_send_file(struct channel *channel, int fd, off_t *offset, size_t
 void channel_end_writing(struct channel *channel)
 {
 	if (channel->ssl)
-		SSL_shutdown(channel->ssl);
+		openssl.SSL_shutdown(channel->ssl);
 	shutdown(channel->fd, SHUT_WR);
 }

@@ -3,6 +3,7 @@
 
 #include "base/outfile.h"
 #include "base/parallel.h"
+#include "binary/disasm.h"
 #include "ctl/input.h"
 #include "ctl/local.h"
 #include "export/export.h"
@@ -84,6 +85,14 @@ static int read_profiles(struct conversion *conversion, struct diag *diag)
 	return 0;
 }
 
+/* The search for jump tables would otherwise wait for this, on all cores. */
+static int load_decoder(struct conversion *conversion, struct diag *diag UNUSED)
+{
+	if (conversion->image->arch->match_jump_table)
+		disasm_load();
+	return 0;
+}
+
 struct step {
 	int (*run)(struct conversion *conversion, struct diag *diag);
 	struct conversion *conversion;
@@ -115,7 +124,8 @@ static int read_inputs(struct conversion *conversion, struct diag *diag)
 	const struct settings *settings = conversion->invocation->settings;
 	const char *path = conversion->invocation->operands[0];
 	struct step steps[] = { { .run = open_binaries, .conversion = conversion },
-				{ .run = read_profiles, .conversion = conversion } };
+				{ .run = read_profiles, .conversion = conversion },
+				{ .run = load_decoder, .conversion = conversion } };
 	int ret = image_open(path, &conversion->image, diag);
 
 	if (ret < 0)

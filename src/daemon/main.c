@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/when.h"
+#include "binary/disasm.h"
 #include "daemon/files/analysis_cache.h"
 #include "daemon/files/download.h"
 #include "daemon/http/http.h"
@@ -284,6 +285,7 @@ int main(int argc, char **argv)
 	if (ret >= 0)
 		return ret;
 	log_open();
+	disasm_load();
 	ret = perform(task, &daemon, &source, &diag);
 	if (ret < 0)
 		log_error("%s", diag.text);

@@ -10,3 +10,5 @@ DAEMON_LIBS = $(STORE_LIBS) $(EVENT_LIBS) $(SERVICE_LIBS) $(DEBUGINFOD_LIBS)
 sbin_PROGRAMS += lbrd
 lbrd_SOURCES = %D%/main.c
 lbrd_LDADD = $(LDADD) $(DAEMON_LIBS)
+# It names the libraries that base/library.h loads too, so that a package depends on them.
+lbrd_LDFLAGS = $(AM_LDFLAGS) -Wl,--no-as-needed
