@@ -24,6 +24,14 @@ static inline void bitmap_add(uint64_t *map, size_t bit)
 	map[bit / 64] |= (uint64_t)1 << bit % 64;
 }
 
+/* Unless it may use the instruction, the compiler makes a call of __builtin_popcountll(). */
+static inline uint32_t bits_set(uint64_t word)
+{
+	word -= word >> 1 & 0x5555555555555555;
+	word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+	return (uint32_t)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
 /* The first member in [@bit, @end), or @end. */
 static inline size_t bitmap_next(const uint64_t *map, size_t bit, size_t end)
 {

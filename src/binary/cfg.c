@@ -21,7 +21,8 @@ struct builder {
 	struct jump_tables tables;
 	/* Bitmaps of offsets, in one allocation. */
 	uint64_t *starts, *entries, *landing_pads;
-	uint64_t *addressed; /* what an indirect jump without a table may reach */
+	uint64_t *addressed;	 /* what an indirect jump without a table may reach */
+	uint64_t *blocks_before; /* for each word of `starts`: the blocks that start before it */
 	VEC(struct block) blocks;
 	VEC(uint32_t) successors;
 	/* Stand-ins that hold the successors which indirect jumps share. */
@@ -35,7 +36,7 @@ static const struct listing *own_listing(const struct builder *builder)
 	return builder->members.items;
 }
 
-static enum ending ending_of(const struct function *function, const struct insn_found *insn)
+static inline enum ending ending_of(const struct function *function, const struct insn_found *insn)
 {
 	bool is_inside = function_holds(function, insn->target);
 
@@ -60,7 +61,7 @@ static enum ending ending_of(const struct function *function, const struct insn_
 }
 
 /* Starts a block at @address, and adds it to @also, if an instruction of the function is there. */
-static bool label(struct builder *builder, uint64_t address, uint64_t *also)
+static inline bool label(struct builder *builder, uint64_t address, uint64_t *also)
 {
 	uint64_t offset = address - builder->function->address;
 
@@ -141,10 +142,23 @@ static void cut_after_endings(struct builder *builder)
 	}
 }
 
+/* How many blocks start at or before @offset. */
+static uint32_t blocks_up_to(const struct builder *builder, size_t offset)
+{
+	return (uint32_t)builder->blocks_before[offset / 64] +
+	       bits_set(builder->starts[offset / 64] << (63 - offset % 64));
+}
+
 static int make_blocks(struct builder *builder)
 {
-	size_t size = builder->function->size;
+	size_t size = builder->function->size, words = bitmap_words(size);
 
+	for (size_t i = 1; i < words; i++)
+		builder->blocks_before[i] =
+			builder->blocks_before[i - 1] + bits_set(builder->starts[i - 1]);
+	if (vec_reserve(&builder->blocks, blocks_up_to(builder, size)) < 0 ||
+	    vec_reserve(&builder->successors, 2 * builder->blocks.capacity) < 0)
+		return -ENOMEM;
 	for (size_t start = 0, end; start < size; start = end) {
 		struct block block = { .start = (uint32_t)start };
 
@@ -152,8 +166,7 @@ static int make_blocks(struct builder *builder)
 		block.last = (uint32_t)bitmap_previous(own_listing(builder)->starts, end);
 		block.flags = (bitmap_has(builder->entries, start) ? BLOCK_ENTRY : 0) |
 			      (bitmap_has(builder->landing_pads, start) ? BLOCK_LANDING_PAD : 0);
-		if (vec_push(&builder->blocks, block) < 0)
-			return -ENOMEM;
+		builder->blocks.items[builder->blocks.count++] = block;
 	}
 	return 0;
 }
@@ -161,12 +174,11 @@ static int make_blocks(struct builder *builder)
 /* A block's successors are added together, and an offset past the end is none. */
 static int add_successor(struct builder *builder, struct block *block, uint64_t offset)
 {
-	struct cfg view = { .block_count = builder->blocks.count, .blocks = builder->blocks.items };
 	uint32_t index;
 
 	if (offset >= builder->function->size)
 		return 0;
-	index = cfg_block_at(&view, (uint32_t)offset);
+	index = blocks_up_to(builder, offset) - 1;
 	if (!block->successor_count)
 		block->first_successor = (uint32_t)builder->successors.count;
 	else if (builder->successors.items[builder->successors.count - 1] == index)
@@ -343,12 +355,13 @@ static int build(struct builder *builder)
 	size_t words = bitmap_words(builder->function->size), next_branch = 0;
 
 	builder->references = references_of(builder->binary);
-	builder->starts = calloc(4 * words, sizeof(uint64_t));
+	builder->starts = calloc(5 * words, sizeof(uint64_t));
 	if (!builder->references || !builder->starts || read_routine(builder) < 0)
 		return -ENOMEM;
 	builder->entries = builder->starts + words;
 	builder->landing_pads = builder->starts + 2 * words;
 	builder->addressed = builder->starts + 3 * words;
+	builder->blocks_before = builder->starts + 4 * words;
 	if (!own_listing(builder)->is_whole || !place_labels(builder))
 		return 0;
 	cut_after_endings(builder);

@@ -12,7 +12,7 @@
 
 enum {
 	/* This many bytes past the end of an executable section may be read. */
-	IMAGE_CODE_SLACK = 32
+	IMAGE_CODE_SLACK = 64
 };
 
 struct section {

@@ -32,4 +32,5 @@ liblbrd_a_SOURCES += \
 	%D%/symbols.c \
 	%D%/unwind.c %D%/unwind.h \
 	%D%/x86_64.c \
-	%D%/x86_64_emulator.c
+	%D%/x86_64_emulator.c \
+	%D%/x86_64_lengths.c %D%/x86_64_lengths.h

@@ -9,6 +9,7 @@
 #include "binary/disasm.h"
 #include "binary/listing.h"
 #include "binary/machine.h"
+#include "binary/x86_64_lengths.h"
 
 struct opcode {
 	uint8_t length;	    /* of the opcode byte and the immediate */
@@ -274,9 +275,81 @@ static inline __attribute__((always_inline)) struct insn decode(const uint8_t *c
 	return decode_operands(code, address, has_rex + is_escaped, opcode, bytes >> 8);
 }
 
+static struct length_tables length_tables;
+static bool has_length_tables;
+
+static uint8_t form_of(struct opcode opcode)
+{
+	if (opcode.flags & OPC_RARE)
+		return 0;
+	return opcode.length | (opcode.modrm_mask & FORM_MODRM) |
+	       (opcode.flags & OPC_SIZED ? FORM_SIZED : 0) |
+	       (opcode.flags & OPC_WIDE ? FORM_WIDE : 0) |
+	       (opcode.flags & OPC_TEST ? FORM_TEST : 0) |
+	       (opcode.operand >= ROW_GROUP5 ? FORM_MAY_BRANCH : 0);
+}
+
+static void make_length_tables(void)
+{
+	uint8_t forms[ARRAY_SIZE(opcodes)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
+		forms[i] = form_of(opcodes[i]);
+	x86_64_lengths_prepare(&length_tables, forms, modrm_lengths);
+	has_length_tables = x86_64_lengths_are_fast();
+}
+
+/* Steps over the instructions that start in the next LENGTHS_BYTES, and notes the offsets of up to
+ * @room that may not be plain. Returns their number. */
+static size_t skim(struct insn_scan *state, uint32_t *offsets, size_t room)
+{
+	const struct insn_scan given = *state;
+	const uint8_t *code = given.code + given.offset;
+	size_t left = given.end - given.offset, at = 0, count = 0;
+	struct lengths measured;
+
+	x86_64_lengths_measure(&length_tables, code, left, &measured);
+	while (at < MIN(left, LENGTHS_BYTES) && count < room) {
+		size_t length = measured.lengths[at];
+
+		if (unlikely(!length))
+			length = decode_rare(code + at, 0).length;
+		if (unlikely(length - 1 >= left - at)) {
+			state->is_stuck = true;
+			break;
+		}
+		if (given.starts)
+			bitmap_add(given.starts, given.offset + at);
+		offsets[count] = (uint32_t)(given.offset + at);
+		count += measured.is_notable[at];
+		at += length;
+	}
+	state->offset += (uint32_t)at;
+	return count;
+}
+
 static size_t scan(struct insn_scan *state, struct insn_found found[INSN_SCAN_BATCH])
 {
-	return insn_scan_with(decode, state, found);
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	uint32_t offsets[INSN_SCAN_BATCH];
+	size_t count = 0;
+
+	pthread_once(&once, make_length_tables);
+	if (!has_length_tables)
+		return insn_scan_with(decode, state, found);
+	while (count < INSN_SCAN_BATCH / 2 && state->offset < state->end && !state->is_stuck) {
+		size_t notable = skim(state, offsets, INSN_SCAN_BATCH - count);
+
+		for (size_t i = 0; i < notable; i++) {
+			struct insn insn =
+				decode(state->code + offsets[i], state->address + offsets[i]);
+
+			found[count] = (struct insn_found){ insn.target, offsets[i], insn.length,
+							    insn.kind };
+			count += insn.kind != INSN_PLAIN;
+		}
+	}
+	return count;
 }
 
 static bool is_nop(const uint8_t *code)

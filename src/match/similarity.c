@@ -20,20 +20,13 @@ enum {
 	MAX_COMPARED_SOURCES = 3,
 };
 
-/* Without an instruction for it, __builtin_popcountll() would be a library call for each word. */
 static unsigned shared_bits(const uint64_t *a, const uint64_t *b)
 {
-	uint64_t sums = 0;
+	unsigned sum = 0;
 
-	for (size_t i = 0; i < SIGNATURE_WORDS; i++) {
-		uint64_t bits = a[i] & b[i];
-
-		bits -= bits >> 1 & 0x5555555555555555;
-		bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
-		sums += (bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f;
-	}
-	sums = (sums & 0x00ff00ff00ff00ff) + (sums >> 8 & 0x00ff00ff00ff00ff);
-	return (unsigned)(sums * 0x0001000100010001 >> 48);
+	for (size_t i = 0; i < SIGNATURE_WORDS; i++)
+		sum += bits_set(a[i] & b[i]);
+	return sum;
 }
 
 static float test_similarity(const struct node *old, const struct node *new)

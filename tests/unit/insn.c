@@ -133,6 +133,64 @@ static void x86_knows_what_capstone_does_not(void **state)
 	}
 }
 
+/* Scans @code from @offset, and holds what it finds against single decodings. Returns where it
+ * stopped. */
+static uint32_t check_scan(const uint8_t *code, uint32_t offset, uint32_t end, uint64_t *starts)
+{
+	struct insn_scan scan = { code, ADDRESS, offset, end, starts, false };
+	struct insn_found found[INSN_SCAN_BATCH];
+	size_t count = 0, next = 0;
+
+	for (;;) {
+		struct insn insn = insn_decode(&arch_x86_64, code + offset, ADDRESS + offset);
+
+		if (next == count && !scan.is_stuck) {
+			count = arch_x86_64.scan(&scan, found);
+			next = 0;
+		}
+		if (!insn.length || insn.length > end - offset)
+			break;
+		assert_int_equal(bitmap_next(starts, offset, end), offset);
+		assert_true(bitmap_next(starts, offset + 1, end) >= offset + insn.length);
+		if (insn.kind != INSN_PLAIN) {
+			assert_true(next < count);
+			assert_int_equal(found[next].offset, offset);
+			assert_int_equal(found[next].kind, insn.kind);
+			assert_int_equal(found[next++].target, insn.target);
+		}
+		offset += insn.length;
+	}
+	assert_int_equal(next, count);
+	assert_int_equal(scan.offset, offset);
+	assert_int_equal(scan.is_stuck, offset < end);
+	return offset;
+}
+
+/* Random bytes with many prefixes, and then the same without any that are no instruction. */
+static void x86_scan_agrees_with_decoding(void **state)
+{
+	static const uint8_t common[] = { 0x0f, 0x0f, 0x48, 0x41, 0x66, 0xf3, 0x64, 0x04 };
+	static uint8_t code[(1 << 18) + IMAGE_CODE_SLACK];
+	const uint32_t size = sizeof(code) - IMAGE_CODE_SLACK;
+	uint64_t *starts = bitmap_new(size), seed = 1;
+
+	(void)state;
+	assert_non_null(starts);
+	for (size_t i = 0; i < sizeof(code); i++) {
+		uint64_t random = random_next(&seed);
+
+		code[i] = random % 4 ? (uint8_t)(random >> 8)
+				     : common[(random >> 8) % sizeof(common)];
+	}
+	for (uint32_t offset = 0; offset < size; offset++) {
+		offset = check_scan(code, offset, size, starts);
+		code[offset] = 0x90;
+	}
+	memset(starts, 0, bitmap_words(size) * sizeof(*starts));
+	assert_true(check_scan(code, 0, size, starts) > 10000);
+	free(starts);
+}
+
 static void aarch64_agrees_with_capstone(void **state)
 {
 	uint64_t seed = 1;
@@ -172,6 +230,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(x86_agrees_with_capstone),
 		cmocka_unit_test(x86_knows_what_capstone_does_not),
+		cmocka_unit_test(x86_scan_agrees_with_decoding),
 		cmocka_unit_test(aarch64_agrees_with_capstone),
 		cmocka_unit_test(an_unknown_architecture_is_refused),
 	};
