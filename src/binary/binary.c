@@ -26,24 +26,25 @@ static int open_images(struct binary *binary, const char *path, const char *comp
 	return image_check_companion(binary->image, binary->companion, diag);
 }
 
-/* Takes the fullest table. Of two equals, a BOLTed file's is the one that goes with its BAT. */
+/* Of two equals, a BOLTed file's table is the one that goes with its BAT. */
+static const struct image *fuller_of(const struct image *image, const struct image *companion)
+{
+	if (!companion || !companion->has_symbols)
+		return image;
+	if (image->has_symbols && contents_symbol_count(image) > contents_symbol_count(companion))
+		return image;
+	return companion;
+}
+
 static int choose_symbols(struct binary *binary, struct diag *diag)
 {
 	struct binary_state *state = binary->state;
-	const struct image *companion = binary->companion;
-	bool has_choice = companion && companion->symbol_table;
 	int ret;
 
-	state->symbol_image = binary->image;
-	if (has_choice && (!binary->image->has_symbols ||
-			   image_symbol_count(companion) >= contents_symbol_count(binary->image))) {
-		state->symbol_image = companion;
+	state->symbol_image = fuller_of(binary->image, binary->companion);
+	if (state->symbol_image->symbol_table)
 		return 0;
-	}
-	if (binary->image->symbol_table)
-		return 0;
-	ret = minidebug_open(binary->image->minidebug || !companion ? binary->image : companion,
-			     &state->minidebug, diag);
+	ret = minidebug_open(state->symbol_image, &state->minidebug, diag);
 	if (ret < 0)
 		return ret;
 	state->symbol_image = state->minidebug.image;

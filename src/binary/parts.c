@@ -33,6 +33,15 @@ struct contents contents_of(const struct image *image)
 				  image_code_hash(image) };
 }
 
+int contents_refuse(const struct id *id, int error, struct diag *diag)
+{
+	return diag_fail(diag, error,
+			 "lbrd has other code under the same build-id; give each build its own, as "
+			 "-Wl,--build-id=sha1 does, or delete the stored one and its counts with "
+			 "'lbrctl forget %s'",
+			 id->text);
+}
+
 struct parts_text parts_format(unsigned parts)
 {
 	struct parts_text result = { "" };

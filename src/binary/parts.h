@@ -30,6 +30,21 @@ struct contents {
 /* Reads all code and symbols. */
 struct contents contents_of(const struct image *image);
 
+/* Whether both are known to have code, and it differs. */
+static inline bool contents_conflict(const struct contents *a, const struct contents *b)
+{
+	return a->code_hash && b->code_hash && a->code_hash != b->code_hash;
+}
+
+/* Says that the stored binary @id has other code than some file, and what to do. Returns @error. */
+int contents_refuse(const struct id *id, int error, struct diag *diag);
+
+/* Whether @file has a part or symbols that @known lacks. */
+static inline bool contents_add_to(const struct contents *file, const struct contents *known)
+{
+	return (file->parts & ~known->parts) || file->symbol_count > known->symbol_count;
+}
+
 /* image_symbol_count(), or that of its MiniDebugInfo. */
 uint32_t contents_symbol_count(const struct image *image);
 

@@ -64,7 +64,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 
 	for (size_t i = 0; ret == 0 && i < count; i++) {
 		ret = add_file(&sender, invocation->settings, invocation->operands[i], diag);
-		if (ret == -EINVAL && count > 1) {
+		if ((ret == -EINVAL || ret == -ESTALE) && count > 1) {
 			fprintf(stderr, "lbrctl: %s\n", diag->text);
 			refused++;
 			ret = 0;

@@ -8,7 +8,7 @@ struct loss {
 	const struct recording_binary *binary; /* NULL for the host at large */
 	const struct labels *labels;	       /* NULL for those of the push */
 	double samples[FATE_COUNT];
-	double withheld, overrun;
+	double withheld, other_code, overrun;
 };
 
 VEC_STRUCT(loss_list, struct loss);
@@ -68,6 +68,8 @@ static int add_report(struct loss_list *losses, const struct recording_report *r
 		placed += (double)binary->unmapped_samples;
 		if (!is_named)
 			loss->withheld = loss->samples[FATE_KEPT];
+		if (sharing_of(sharing, binary) == SHARED_NAME)
+			loss->other_code = loss->samples[FATE_KEPT];
 	}
 	if (is_repeat)
 		return 0;
@@ -115,6 +117,7 @@ static void write_loss(const struct loss *loss, const struct push_header *header
 	for (int fate = 0; fate < FATE_COUNT; fate++)
 		write_reason(recording_loss_name(fate), loss->samples[fate], out);
 	write_reason("withheld", loss->withheld, out);
+	write_reason("other-code", loss->other_code, out);
 	write_reason("buffer-full", loss->overrun, out);
 	if (out->length == length)
 		out->length = 0;

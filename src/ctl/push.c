@@ -120,6 +120,8 @@ static int offer_binary(struct push *push, struct sender *sender, const char *pa
 
 	if (ret > 0)
 		fprintf(stderr, "uploaded the binary %s\n", id->text);
+	if (ret == -ESTALE)
+		return ret;
 	if (sender_gives_up(sender, ret, diag))
 		ret = spool_keep_binary(push->spool, path, name, id, diag);
 	else if (ret < 0 && (ret != -EINVAL || push->payloads.targets.count))
@@ -149,11 +151,26 @@ static int offer_binaries(struct push *push, struct sender *sender, struct diag 
 				continue;
 			ret = offer_binary(push, sender, binary->file, basename(binary->path),
 					   &binary->id, diag);
-			if (ret < 0)
+			if (ret == -ESTALE)
+				sharing_refuse(&push->sharing, binary, diag);
+			else if (ret < 0)
 				return ret;
 		}
 	}
 	return 0;
+}
+
+/* For the batches that will wait in the spool. 0 or -ENOMEM. */
+static int list_unchecked_code(struct push *push)
+{
+	vec_foreach (target, &push->payloads.targets) {
+		struct unchecked_code code = { target->id,
+					       target->image ? image_code_hash(target->image) : 0 };
+
+		if (code.hash && vec_push(&push->header.unchecked, code) < 0)
+			return -ENOMEM;
+	}
+	return push->payloads.targets.count ? 0 : sharing_list_code(&push->sharing, &push->header);
 }
 
 static int decide_sharing(struct push *push, struct sender *sender, struct diag *diag)
@@ -275,6 +292,8 @@ static int send_all(struct push *push, struct sender *sender, struct diag *diag)
 	ret = offer_binaries(push, sender, diag);
 	if (ret < 0)
 		return ret;
+	if (*sender->outage.text && list_unchecked_code(push) < 0)
+		return diag_nomem(diag);
 	ret = send_traces(push, sender, &totals, diag);
 	if (ret < 0)
 		return ret;
@@ -283,6 +302,11 @@ static int send_all(struct push *push, struct sender *sender, struct diag *diag)
 	if (totals.kept)
 		fprintf(stderr, "%" PRIu64 " %s in the spool: %s\n", totals.kept,
 			totals.kept == 1 ? "batch waits" : "batches wait", totals.why.text);
+	/* An agent goes on, and the daemon has been told of the loss. */
+	if (push->sharing.refused && !settings->reading.is_unattended)
+		return diag_fail(diag, -ESTALE,
+				 "binaries left out as other code under a known build-id: %zu",
+				 push->sharing.refused);
 	return *push->payloads.nothing_kept.text
 		       ? diag_fail(diag, -ENODATA, "%s", push->payloads.nothing_kept.text)
 		       : 0;
@@ -320,6 +344,7 @@ out:
 	spool_close(push.spool);
 	sharing_free(&push.sharing);
 	vec_free(&push.header.kept);
+	vec_free(&push.header.unchecked);
 	payloads_free(&push.payloads);
 	return ret;
 }

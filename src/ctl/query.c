@@ -3,50 +3,97 @@
 #include <sys/ioctl.h>
 
 #include "base/when.h"
+#include "binary/parts.h"
 #include "ctl/sender.h"
 
-/* 1 if the daemon has all that @image would bring, 0 if not, or an error. It asks as a reader,
+/* A binary that was named by the path of a file. */
+struct named_file {
+	const char *path;
+	struct id id;
+	struct contents contents;
+	bool is_unchecked; /* the daemon had no code to compare it with, and took no upload */
+};
+
+enum {
+	MAX_NAMED_FILES = 3
+};
+
+/* What the daemon has of the file's binary; -ESTALE if that is other code. It asks as a reader,
  * which may be all that this user is. */
-static int daemon_has(const struct endpoint *endpoint, const struct image *image,
-		      const struct id *id, struct diag *diag)
+static int ask_contents(const struct endpoint *endpoint, const struct named_file *file,
+			struct contents *out, struct diag *diag)
 {
-	int code = 0, symbols = 0, relocations = 0, bat = 0, ret;
+	static const struct {
+		const char *member;
+		enum part part;
+	} parts[] = { { "has_code", PART_CODE },
+		      { "has_relocations", PART_RELOCATIONS },
+		      { "has_bat", PART_BAT },
+		      { "has_symbols", PART_SYMBOLS },
+		      { "has_lines", PART_LINES } };
 	struct writer target = { 0 };
 	json_t *stored = NULL;
+	const char *hash;
+	int ret;
 
 	/* No window is so late, which spares the daemon its totals. */
-	writer_printf(&target, "/v1/binaries/%s?since=%" PRId64, id->text, WHEN_MAX);
+	writer_printf(&target, "/v1/binaries/%s?since=%" PRId64, file->id.text, WHEN_MAX);
 	ret = client_json(endpoint, SERVICE_QUERY, "GET", &target, &stored, diag);
-	json_unpack(stored, "{sb sb sb sb}", "has_code", &code, "has_symbols", &symbols,
-		    "has_relocations", &relocations, "has_bat", &bat);
+	hash = json_string_value(json_object_get(stored, "code_hash"));
+	*out = (struct contents){ .code_hash = hash ? strtoull(hash, NULL, 16) : 0 };
+	out->symbol_count = (uint32_t)json_integer_value(json_object_get(stored, "symbol_count"));
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		out->parts |=
+			json_is_true(json_object_get(stored, parts[i].member)) ? parts[i].part : 0;
 	json_decref(stored);
 	writer_free(&target);
-	if (ret < 0)
-		return ret == -ENOENT ? 0 : ret;
-	return code && symbols >= image->has_symbols && relocations >= image->has_relocations &&
-	       bat >= image->has_bat;
+	if (contents_conflict(&file->contents, out))
+		return diag_wrap(diag, contents_refuse(&file->id, -ESTALE, diag), "%s", file->path);
+	return ret == -ENOENT ? 0 : ret;
 }
 
-static int upload_if_allowed(const struct endpoint *endpoint, const char *path,
-			     const struct image *image, const struct id *id, struct diag *diag)
+static int upload_if_allowed(const struct endpoint *endpoint, struct named_file *file,
+			     const struct image *image, struct diag *diag)
 {
-	int ret = daemon_has(endpoint, image, id, diag);
+	struct contents stored;
+	int ret;
 
-	if (ret != 0)
+	file->contents = contents_of(image);
+	ret = ask_contents(endpoint, file, &stored, diag);
+	if (ret < 0 || !contents_add_to(&file->contents, &stored))
+		return ret;
+	ret = sender_offer(endpoint, file->path, image, &file->id, diag);
+	if (ret != -EACCES && ret != -ECONNREFUSED)
 		return MIN(ret, 0);
-	ret = sender_offer(endpoint, path, image, id, diag);
-	/* The daemon may find the file by itself, and otherwise says what it lacks. */
-	return ret == -EACCES || ret == -ECONNREFUSED ? 0 : MIN(ret, 0);
+	/* The daemon may find a file by itself, and otherwise says what it lacks. */
+	file->is_unchecked = !stored.code_hash;
+	return 0;
 }
 
-/* If *binary is the path of an ELF file, points it at the text of that file's *id. */
+/* Once the daemon has answered, it has the files that it looked for. @files may be NULL. */
+static int check_found_files(const struct endpoint *endpoint, const struct named_file *files,
+			     struct diag *diag)
+{
+	for (size_t i = 0; files && i < MAX_NAMED_FILES; i++) {
+		struct contents stored;
+		int ret = files[i].is_unchecked ? ask_contents(endpoint, &files[i], &stored, diag)
+						: 0;
+
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
+}
+
+/* If *binary is the path of an ELF file, points it at the text of that file's id. */
 static int identify(const struct invocation *invocation, const char **binary, bool uploads,
-		    struct id *id, struct diag *diag)
+		    struct named_file *file, struct diag *diag)
 {
 	const char *path = *binary;
 	struct image *image;
 	int ret;
 
+	*file = (struct named_file){ .path = path };
 	if (!path)
 		return 0;
 	if (!*path)
@@ -55,13 +102,13 @@ static int identify(const struct invocation *invocation, const char **binary, bo
 	/* Only a word without a slash can be an id or a name. */
 	if (ret < 0)
 		return strchr(path, '/') || ret == -ENOMEM ? diag_wrap(diag, ret, "%s", path) : 0;
-	*id = image_id(image);
-	*binary = id->text;
-	if (!*id->text)
+	file->id = image_id(image);
+	*binary = file->id.text;
+	if (!*file->id.text)
 		ret = diag_fail(diag, -EINVAL,
 				"%s: a debug file without a build-id names no binary", path);
 	else if (uploads)
-		ret = upload_if_allowed(&invocation->endpoint, path, image, id, diag);
+		ret = upload_if_allowed(&invocation->endpoint, file, image, diag);
 	image_close(image);
 	return ret;
 }
@@ -81,8 +128,8 @@ int query_json(const struct invocation *invocation, enum service service, const 
 {
 	struct options options = invocation->options;
 	struct writer target = { 0 };
-	struct id id;
-	int ret = identify(invocation, &options.binary, false, &id, diag);
+	struct named_file file;
+	int ret = identify(invocation, &options.binary, false, &file, diag);
 
 	if (ret < 0)
 		return ret;
@@ -115,32 +162,10 @@ static void adapt_to_terminal(const struct invocation *invocation, struct option
 		options->width = size.ws_col;
 }
 
-int query_fetch(const struct invocation *invocation, const char *view, struct options options,
-		struct diag *diag)
-{
-	const char **binaries[] = { &options.onto, &options.binary, &options.base_binary };
-	struct id ids[ARRAY_SIZE(binaries)];
-	struct writer target = { 0 };
-	int ret;
-
-	for (size_t i = 0; i < ARRAY_SIZE(binaries); i++) {
-		ret = identify(invocation, binaries[i], true, &ids[i], diag);
-		if (ret < 0)
-			return ret;
-	}
-	adapt_to_terminal(invocation, &options);
-	if (invocation->json)
-		options.format = VIEW_JSON;
-	options.with_summary = invocation->summary;
-	write_target(&target, &options, invocation->takes, view);
-	ret = query_download(invocation, SERVICE_QUERY, &target, diag);
-	writer_free(&target);
-	return ret;
-}
-
 /* @summary is NULL unless one was asked for. */
 static int download(const struct invocation *invocation, enum service service,
-		    struct writer *target, struct outfile *summary, struct diag *diag)
+		    struct writer *target, const struct named_file *files, struct outfile *summary,
+		    struct diag *diag)
 {
 	struct response response = { 0 };
 	struct outfile out;
@@ -149,6 +174,9 @@ static int download(const struct invocation *invocation, enum service service,
 	if (ret < 0)
 		goto out;
 	ret = client_request(&invocation->endpoint, service, "GET", target, &response, diag);
+	if (ret < 0)
+		goto out;
+	ret = check_found_files(&invocation->endpoint, files, diag);
 	if (ret < 0)
 		goto out;
 	ret = summary ? response_copy_summary(&response, summary, diag) : 0;
@@ -166,23 +194,54 @@ out:
 	return ret;
 }
 
-int query_download(const struct invocation *invocation, enum service service, struct writer *target,
-		   struct diag *diag)
+static int download_with_summary(const struct invocation *invocation, enum service service,
+				 struct writer *target, const struct named_file *files,
+				 struct diag *diag)
 {
 	struct outfile summary;
 	int ret;
 
 	if (!invocation->summary)
-		return download(invocation, service, target, NULL, diag);
+		return download(invocation, service, target, files, NULL, diag);
 	ret = outfile_open(&summary, invocation->summary, diag);
 	if (ret < 0)
 		goto out;
-	ret = download(invocation, service, target, &summary, diag);
+	ret = download(invocation, service, target, files, &summary, diag);
 	if (ret < 0)
 		goto out;
 	ret = outfile_commit(&summary, diag);
 out:
 	outfile_close(&summary);
+	return ret;
+}
+
+int query_download(const struct invocation *invocation, enum service service, struct writer *target,
+		   struct diag *diag)
+{
+	return download_with_summary(invocation, service, target, NULL, diag);
+}
+
+int query_fetch(const struct invocation *invocation, const char *view, struct options options,
+		struct diag *diag)
+{
+	const char **binaries[MAX_NAMED_FILES] = { &options.onto, &options.binary,
+						   &options.base_binary };
+	struct named_file files[MAX_NAMED_FILES];
+	struct writer target = { 0 };
+	int ret;
+
+	for (size_t i = 0; i < ARRAY_SIZE(binaries); i++) {
+		ret = identify(invocation, binaries[i], true, &files[i], diag);
+		if (ret < 0)
+			return ret;
+	}
+	adapt_to_terminal(invocation, &options);
+	if (invocation->json)
+		options.format = VIEW_JSON;
+	options.with_summary = invocation->summary;
+	write_target(&target, &options, invocation->takes, view);
+	ret = download_with_summary(invocation, SERVICE_QUERY, &target, files, diag);
+	writer_free(&target);
 	return ret;
 }
 

@@ -235,12 +235,25 @@ static void write_kept(const struct batch *batch, struct writer *out)
 		writer_printf(out, " kept=%.0f", round(samples));
 }
 
-static int write_batch(const void *context, struct channel *channel UNUSED, struct writer *out,
+/* A batch that is kept starts with the question that could not be asked. */
+static void write_question(const struct batch *batch, struct writer *out)
+{
+	vec_foreach (code, &batch->header->unchecked) {
+		if (!id_equal(&code->id, &batch->key->binary))
+			continue;
+		writer_printf(out, "HAVE %s code code=%016" PRIx64 "\n", code->id.text, code->hash);
+		return;
+	}
+}
+
+static int write_batch(const void *context, struct channel *channel, struct writer *out,
 		       struct diag *diag UNUSED)
 {
 	const struct batch *batch = context;
 	const struct push_header *header = batch->header;
 
+	if (!channel)
+		write_question(batch, out);
 	writer_printf(out, "BEGIN binary=%s id=%s", batch->key->binary.text, header->token);
 	if (batch->number)
 		writer_printf(out, "+%" PRIu64, batch->number);
@@ -261,7 +274,7 @@ static int write_batch(const void *context, struct channel *channel UNUSED, stru
 
 bool sender_gives_up(struct sender *sender, int error, const struct diag *diag)
 {
-	if (sender->keep && error < 0 && error != -EINVAL && error != -EDQUOT &&
+	if (sender->keep && error < 0 && error != -EINVAL && error != -ESTALE && error != -EDQUOT &&
 	    !*sender->outage.text)
 		sender->outage = *diag;
 	return *sender->outage.text;
@@ -398,27 +411,65 @@ static int upload_file(struct sender *sender, const char *path, const char *name
 	return ret < 0 ? diag_wrap(diag, ret, "cannot upload %s", path) : 1;
 }
 
-static int ask_have(struct sender *sender, const struct id *id, const char *parts,
-		    struct diag *diag)
+/* Returns 1 for yes, 0 for no, and -ESTALE for other code, which the caller describes. */
+static int ask(struct sender *sender, const char *question, size_t length, struct diag *diag)
 {
-	char question[ID_TEXT_SIZE + sizeof(struct parts_text) + 8];
-	int length = snprintf(question, sizeof(question), "HAVE %s %s\n", id->text, parts);
-	int ret = sender_request(sender, question, (size_t)length, diag);
+	int ret = sender_request(sender, question, length, diag);
 
-	return ret < 0 ? ret : strcmp(sender->reply, "OK yes") == 0;
+	if (ret < 0)
+		return ret;
+	return strcmp(sender->reply, "OK other") == 0 ? -ESTALE
+						      : strcmp(sender->reply, "OK yes") == 0;
+}
+
+int sender_send_kept(struct sender *sender, const char *text, size_t length, struct diag *diag)
+{
+	const char *feed = memchr(text, '\n', length);
+	size_t skipped = feed && starts_with(text, "HAVE ") ? (size_t)(feed + 1 - text) : 0;
+	int ret = skipped ? ask(sender, text, skipped, diag) : 0;
+
+	if (ret == -ESTALE)
+		return diag_fail(diag, ret, "lbrd has other code under its build-id");
+	return ret < 0 ? ret : sender_request(sender, text + skipped, length - skipped, diag);
 }
 
 int sender_knows(struct sender *sender, const struct id *id, struct diag *diag)
 {
-	return ask_have(sender, id, "any", diag);
+	char question[ID_TEXT_SIZE + 16];
+	int length = snprintf(question, sizeof(question), "HAVE %s any\n", id->text);
+
+	return ask(sender, question, (size_t)length, diag);
+}
+
+static int ask_about_file(struct sender *sender, const char *path, const struct id *id,
+			  const struct contents *file, struct diag *diag)
+{
+	char question[ID_TEXT_SIZE + sizeof(struct parts_text) + 64];
+	int length = snprintf(question, sizeof(question),
+			      "HAVE %s %s symbols=%" PRIu32 " code=%016" PRIx64 "\n", id->text,
+			      parts_format(file->parts ? file->parts : PART_CODE).text,
+			      file->symbol_count, file->code_hash);
+	int ret = ask(sender, question, (size_t)length, diag);
+
+	if (ret != -ESTALE)
+		return ret;
+	return diag_wrap(diag, contents_refuse(id, ret, diag), "%s", path);
 }
 
 static int upload_if_lacking(struct sender *sender, const char *path, const char *name,
 			     const struct image *image, const struct id *id, struct diag *diag)
 {
-	int ret = ask_have(sender, id, parts_format(parts_of(image)).text, diag);
+	struct contents file = contents_of(image);
+	struct diag again;
+	int ret = ask_about_file(sender, path, id, &file, diag);
 
-	return ret ? MIN(ret, 0) : upload_file(sender, path, name, id, diag);
+	if (ret != 0)
+		return MIN(ret, 0);
+	ret = upload_file(sender, path, name, id, diag);
+	/* Other code may have come first in the meantime. */
+	if (ret == -EINVAL && ask_about_file(sender, path, id, &file, &again) == -ESTALE)
+		return -ESTALE;
+	return ret;
 }
 
 int sender_upload(struct sender *sender, const char *path, const struct image *image,

@@ -52,6 +52,12 @@ struct kept_samples {
 	double samples;
 };
 
+/* The code that ran under an id, which a daemon that was away could not compare with its own. */
+struct unchecked_code {
+	struct id id;
+	uint64_t hash;
+};
+
 /* What the batches of one push have in common. */
 struct push_header {
 	const char *token;
@@ -61,6 +67,7 @@ struct push_header {
 	uint64_t weight; /* 0 means 1 */
 	struct binary_names names;
 	VEC(struct kept_samples) kept; /* those of one binary are summed */
+	VEC(struct unchecked_code) unchecked;
 };
 
 struct push_totals {
@@ -76,6 +83,10 @@ void sender_close(struct sender *sender);
 
 /* Sends one whole request, such as a batch from BEGIN to END, and waits for its OK. */
 int sender_request(struct sender *sender, const void *text, size_t length, struct diag *diag);
+
+/* Sends what keep() was given. -ESTALE if its counts turn out to be of other code than the
+ * daemon's. */
+int sender_send_kept(struct sender *sender, const char *text, size_t length, struct diag *diag);
 
 /* Sends a batch, or has it kept. One that is put off is only counted. */
 int sender_deliver(struct sender *sender, const void *text, size_t length,
@@ -98,7 +109,7 @@ int sender_push(struct sender *sender, const struct push_header *header, struct 
 int sender_knows(struct sender *sender, const struct id *id, struct diag *diag);
 
 /* Uploads the ELF file at @path, open as @image, unless the daemon has all that it would add to
- * @id. 1 if it did, and 0 if there was no need. */
+ * @id. 1 if it did, 0 if there was no need, and -ESTALE if the daemon has other code as @id. */
 int sender_upload(struct sender *sender, const char *path, const struct image *image,
 		  const struct id *id, struct diag *diag);
 

@@ -14,6 +14,7 @@ struct shared_binary {
 	const struct recording_binary
 		*row; /* the first that matches a pattern, or else the first */
 	double samples;
+	const struct recording_binary *rival; /* one that has the same id and other code */
 	bool matches, is_known;
 	enum shared shared;
 	UT_hash_handle hh;
@@ -40,6 +41,28 @@ static bool matches(const struct text_list *patterns, const char *path)
 	return false;
 }
 
+/* 0 if it cannot be read. */
+static uint64_t code_hash_of(const char *file)
+{
+	struct image *image;
+	struct diag ignored;
+	uint64_t hash;
+
+	if (!file || image_open(file, &image, &ignored) < 0)
+		return 0;
+	hash = image_code_hash(image);
+	image_close(image);
+	return hash;
+}
+
+static bool has_other_code(const struct recording_binary *a, const struct recording_binary *b)
+{
+	if (!a->file || !b->file || strcmp(a->file, b->file) == 0)
+		return false;
+	return contents_conflict(&(struct contents){ .code_hash = code_hash_of(a->file) },
+				 &(struct contents){ .code_hash = code_hash_of(b->file) });
+}
+
 int sharing_add(struct sharing *sharing, const struct recording_report *report)
 {
 	double per_branch = recording_samples_per_branch(report);
@@ -59,8 +82,11 @@ int sharing_add(struct sharing *sharing, const struct recording_report *report)
 			free(binary);
 			return -ENOMEM;
 		}
+		if (binary->row && !binary->rival && !sharing->is_narrowed &&
+		    has_other_code(binary->row, row))
+			binary->rival = row;
 		/* A copy at another path may be less stripped, and was not asked for. */
-		if (!binary->matches && matches(sharing->patterns, row->path)) {
+		if (!binary->matches && !binary->rival && matches(sharing->patterns, row->path)) {
 			binary->matches = true;
 			binary->row = row;
 		} else if (!binary->row) {
@@ -157,23 +183,38 @@ static void note_known(const struct sharing *sharing, const char *path)
 	writer_free(&ids);
 }
 
-int sharing_decide(struct sharing *sharing, struct sender *sender, struct diag *diag)
+static void refuse(struct sharing *sharing, struct shared_binary *binary, const struct diag *why)
 {
-	char *path;
+	binary->shared = SHARED_NAME;
+	sharing->refused++;
+	fprintf(stderr, "lbrctl: %s\n", why->text);
+}
 
+void sharing_refuse(struct sharing *sharing, const struct recording_binary *binary,
+		    const struct diag *why)
+{
+	refuse(sharing, find(sharing, key_of(binary)), why);
+}
+
+static void refuse_rivals(struct sharing *sharing)
+{
 	for (struct shared_binary *binary = sharing->binaries; binary; binary = binary->hh.next) {
-		int ret;
+		struct diag why;
 
-		binary->shared = share_unasked(sharing, binary);
-		if (binary->shared == SHARED_FILE || !binary->row->file || *sender->outage.text)
+		if (!binary->rival || binary->shared == SHARED_NOTHING)
 			continue;
-		ret = ask_about(binary, sender, diag);
-		if (ret < 0 && !sender_gives_up(sender, ret, diag))
-			return ret;
+		diag_set(
+			&why,
+			"%s and %s have the same build-id but other code; push one of them with --binary",
+			binary->row->path, binary->rival->path);
+		refuse(sharing, binary, &why);
 	}
-	if (!sharing->is_unattended || !sharing->spool || !sharing->binaries)
-		return 0;
-	path = path_join(sharing->spool, KNOWN_IDS_FILE);
+}
+
+static int use_note(struct sharing *sharing, const struct sender *sender, struct diag *diag)
+{
+	char *path = path_join(sharing->spool, KNOWN_IDS_FILE);
+
 	if (!path)
 		return diag_nomem(diag);
 	if (*sender->outage.text)
@@ -181,6 +222,39 @@ int sharing_decide(struct sharing *sharing, struct sender *sender, struct diag *
 	else
 		note_known(sharing, path);
 	free(path);
+	return 0;
+}
+
+int sharing_decide(struct sharing *sharing, struct sender *sender, struct diag *diag)
+{
+	int ret;
+
+	for (struct shared_binary *binary = sharing->binaries; binary; binary = binary->hh.next) {
+		binary->shared = share_unasked(sharing, binary);
+		if (binary->shared == SHARED_FILE || !binary->row->file || *sender->outage.text)
+			continue;
+		ret = ask_about(binary, sender, diag);
+		if (ret < 0 && !sender_gives_up(sender, ret, diag))
+			return ret;
+	}
+	ret = sharing->is_unattended && sharing->spool && sharing->binaries
+		      ? use_note(sharing, sender, diag)
+		      : 0;
+	refuse_rivals(sharing);
+	return ret;
+}
+
+int sharing_list_code(const struct sharing *sharing, struct push_header *header)
+{
+	for (const struct shared_binary *binary = sharing->binaries; binary;
+	     binary = binary->hh.next) {
+		struct unchecked_code code = { .id = binary->row->id };
+
+		if (binary->shared >= SHARED_COUNTS)
+			code.hash = code_hash_of(binary->row->file);
+		if (code.hash && vec_push(&header->unchecked, code) < 0)
+			return -ENOMEM;
+	}
 	return 0;
 }
 
@@ -203,11 +277,11 @@ static bool is_withheld(const struct sharing *sharing, const struct id *id)
 	bool has_variant = false;
 
 	if (binary)
-		return binary->shared == SHARED_NOTHING;
+		return binary->shared < SHARED_COUNTS;
 	for (binary = sharing->binaries; binary; binary = binary->hh.next) {
 		struct id bare = id_bare(&binary->row->id);
 
-		if (id_equal(&bare, id) && binary->shared != SHARED_NOTHING)
+		if (id_equal(&bare, id) && binary->shared >= SHARED_COUNTS)
 			return false;
 		has_variant |= id_equal(&bare, id);
 	}
@@ -229,7 +303,8 @@ void sharing_print(const struct sharing *sharing)
 	     binary = binary->hh.next) {
 		struct diag line;
 
-		if (!binary->row->file || binary->shared == SHARED_FILE)
+		if (!binary->row->file || binary->shared == SHARED_FILE ||
+		    binary->shared == SHARED_NAME)
 			continue;
 		withheld += binary->shared == SHARED_NOTHING;
 		useless += !sharing->is_unattended;

@@ -11,6 +11,9 @@
  *
  * A daemon that is away cannot be asked. The ids that it knew at the last push are therefore noted
  * in the spool's folder, so that their counts are kept. Their files wait for its return.
+ *
+ * A build-id only claims to stand for some code. Where the daemon has other code under it, or two
+ * files that ran do, the counts would go to the wrong instructions, so none are sent.
  */
 #pragma once
 
@@ -24,7 +27,8 @@ enum {
 
 enum shared {
 	SHARED_NOTHING,
-	SHARED_COUNTS, /* and its id and file name */
+	SHARED_NAME, /* and its id: its counts are refused, as those of other code */
+	SHARED_COUNTS,
 	SHARED_FILE,
 };
 
@@ -36,6 +40,7 @@ struct sharing {
 	const char *spool;		  /* or NULL */
 	struct shared_binary *binaries;
 	double samples;
+	size_t refused;
 };
 
 /* Borrows the report. 0 or -ENOMEM. */
@@ -49,7 +54,14 @@ enum shared sharing_of(const struct sharing *sharing, const struct recording_bin
 /* Whether to offer its file. True for only one of the binaries that have the same id. */
 bool sharing_offers(const struct sharing *sharing, const struct recording_binary *binary);
 
-/* Empties the groups of the binaries that share nothing. */
+/* Keeps the counts of this binary back, and says @why on standard error. */
+void sharing_refuse(struct sharing *sharing, const struct recording_binary *binary,
+		    const struct diag *why);
+
+/* Lists in @header the code of the binaries that share their counts. 0 or -ENOMEM. */
+int sharing_list_code(const struct sharing *sharing, struct push_header *header);
+
+/* Empties the groups of the binaries that share no counts. */
 void sharing_withhold(const struct sharing *sharing, struct trace_set *traces);
 
 /* Says on standard error what stays on the host. */

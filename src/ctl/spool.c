@@ -161,7 +161,7 @@ static int send_batch(const char *path, struct sender *sender, struct diag *diag
 	    memcmp((char *)batch.data + batch.length - strlen(end), end, strlen(end)) != 0)
 		ret = diag_fail(diag, -EINVAL, "it is cut short");
 	else
-		ret = sender_request(sender, batch.data, batch.length, diag);
+		ret = sender_send_kept(sender, batch.data, batch.length, diag);
 	munmap(batch.data, batch.length);
 	return ret;
 }
@@ -193,7 +193,8 @@ static int send_entry(struct spool *spool, struct entry *entry, struct sender *s
 	if (ret == 0)
 		return remove_entry(spool, entry, NULL, diag);
 	refusal = *diag;
-	return ret == -EINVAL ? remove_entry(spool, entry, refusal.text, diag) : ret;
+	return ret == -EINVAL || ret == -ESTALE ? remove_entry(spool, entry, refusal.text, diag)
+						: ret;
 }
 
 int spool_send(struct spool *spool, struct sender *sender, struct diag *diag)

@@ -1,10 +1,14 @@
 """Counts go to the code that ran, under its fullest names: whatever shares its build-id, path or address."""
+import itertools
 import re
 import shutil
+import socket
+import sqlite3
 import struct
 import subprocess
 import threading
 import unittest
+from contextlib import closing
 
 from lib import fixtures, harness
 from lib.harness import lbrctl, run
@@ -78,7 +82,40 @@ class Case(harness.TestCase):
         return copy
 
 
+def as_format_1_left_them(daemon):
+    """Its files have only their parts for a rank, and no hash of their code."""
+    daemon.stop()
+    with closing(sqlite3.connect(next(daemon.dir.glob("**/*.db")))) as db, db:
+        db.execute("UPDATE files SET rank = rank & 31, code_hash = 0")
+    daemon.start()
+
+
 class Symbols(Case):
+    def test_the_fullest_symbols_win_in_any_order_of_arrival(self):
+        program, daemon = fixtures.machine("gcc", "-rdynamic", relocs=False), self.start_daemon()
+        want = lbrctl("convert", program.elf, "-p", program.exact).stdout
+        partial = self.copy(program.elf, "partial", "strip", "-x")
+        partial_debug = self.copy(partial, "partial-debug", "objcopy", "--only-keep-debug")
+        debug = self.copy(program.elf, "debug", "objcopy", "--only-keep-debug")
+        stripped = self.copy(program.elf, "stripped", "strip")
+        self.assertNotEqual(lbrctl("convert", partial, "-p", program.exact).stdout, want)
+        for files in ((partial, program.elf), (stripped, partial_debug, debug), (stripped, partial, debug),
+                      (partial, self.with_minidebuginfo(program.elf))):
+            for order in itertools.permutations(files):
+                with self.subTest([file.parent.name for file in order]):
+                    daemon.lbrctl("add", *order)
+                    daemon.lbrctl("push", "--binary-id", program.build_id, program.exact)
+                    self.assertSameLines(daemon.lbrctl("export", program.build_id).stdout, want)
+                    self.assertNotIn("added", daemon.lbrctl("add", *order).text)
+                    daemon.lbrctl("forget", program.build_id)
+
+    def test_an_export_brings_fuller_symbols_to_a_store_of_any_age(self):
+        program, daemon = fixtures.machine(relocs=False), self.start_daemon()
+        daemon.lbrctl("push", "--binary", self.copy(program.elf, "partial", "strip", "-x"), program.exact)
+        as_format_1_left_them(daemon)
+        self.assertSameLines(daemon.lbrctl("export", program.elf).stdout,
+                             lbrctl("convert", program.elf, "-p", program.exact).stdout)
+
     def test_minidebuginfo_and_the_dynamic_symbols_name_all_functions(self):
         program = fixtures.machine("gcc", "-rdynamic", relocs=False)
         want = lbrctl("convert", program.elf, "-p", program.exact).stdout
@@ -118,6 +155,83 @@ class OtherCode(Case):
         source = TINY.replace("xor %eax, %eax", "xor %ecx, %ecx")
         self.other = fixtures.build("tiny", {"tiny.s": source}, "gcc", f"-Wl,--build-id=0x{self.tiny.build_id}").elf
         self.traces = self.write("traces", "\n".join(self.tiny.turns(1)))
+
+    def stored(self, daemon, build_id):
+        return set(daemon.lbrctl("export", build_id, "--format", "preagg").text.splitlines())
+
+    def recorded(self, *programs):
+        """One turn of each of the (ELF file, Tiny) pairs."""
+        recording = Recording()
+        for pid, (elf, tiny) in enumerate(programs, 10):
+            recording.load(pid, elf, BIAS, inode=True, build_id=tiny.build_id)
+            recording.sample(pid, tiny.loop())
+        return self.write("perf.data", recording.file())
+
+    def test_every_command_refuses_it_until_the_stored_one_is_forgotten(self):
+        daemon, other = self.start_daemon(), self.other
+        daemon.lbrctl("push", "--binary", self.tiny.elf, self.traces)
+        for command in (("add", other), ("add", self.copy(other, "stripped", "strip")), ("top", other),
+                        ("push", "--binary", other, self.traces), ("export", other), ("export", "--onto", other),
+                        ("export", self.tiny.elf, "--onto", other)):
+            with self.subTest(command[0]):
+                self.assertIn("other code", daemon.lbrctl(*command, status=1).stderr)
+        for command in (("add", other), ("export", "--onto", other)):
+            as_format_1_left_them(daemon)
+            self.assertIn("other code", daemon.lbrctl(*command, status=1).stderr)
+        self.assertEqual(self.stored(daemon, self.tiny.build_id), self.tiny.turns(1))
+        patched = self.copy(self.tiny.elf, "patched", "patchelf", "--set-rpath", "/opt/lib" * 600)
+        self.assertIn("known", daemon.lbrctl("add", patched).text)
+        daemon.lbrctl("forget", other)
+        self.assertIn("added", daemon.lbrctl("add", other).text)
+
+    def test_the_protocol_compares_code(self):
+        daemon, have = self.start_daemon(), f"HAVE {self.tiny.build_id} code"
+        daemon.lbrctl("add", self.tiny.elf)
+        stored = daemon.get(f"/v1/binaries/{self.tiny.build_id}").json()
+        code, count, elf = stored["code_hash"], stored["symbol_count"], self.other.read_bytes()
+        with daemon.ingest() as ingest:
+            for fields, reply in ((f"symbols={count} code={code}", "OK yes"), (f"symbols={count + 1}", "OK no"),
+                                  (f"code={int(code, 16) ^ 1:016x}", "OK other"), ("code=12", "ERROR"),
+                                  (f"code={code}0", "ERROR"), ("symbols=-1", "ERROR"), ("size=1", "ERROR")):
+                self.assertRegex(ingest.ask(f"{have} {fields}\n"), f"^{reply}")
+            self.assertRegex(ingest.ask(f"UPLOAD {self.tiny.build_id} {len(elf)} tiny\n".encode() + elf),
+                             "^ERROR .*other code")
+
+    def test_the_rest_of_a_recording_still_counts(self):
+        daemon, third = self.start_daemon(), Tiny("-Wl,-z,now")
+        daemon.lbrctl("push", "--binary", self.tiny.elf, self.traces)
+        data = self.recorded((self.other, self.tiny), (third.elf, third))
+        self.assertIn("other code", daemon.lbrctl("push", data, status=1).stderr)
+        self.assertIn("other code", daemon.lbrctl("push", "--unattended", data).stderr)
+        self.assertEqual(self.stored(daemon, self.tiny.build_id), self.tiny.turns(1))
+        self.assertEqual(self.stored(daemon, third.build_id), third.turns(1))
+
+    def test_two_files_that_ran_under_one_id_are_not_summed(self):
+        daemon, data = self.start_daemon(), self.recorded((self.tiny.elf, self.tiny), (self.other, self.tiny))
+        self.assertIn("other code", daemon.lbrctl("push", data, status=1).stderr)
+        daemon.lbrctl("push", "--binary", self.tiny.elf, data)
+        self.assertEqual(self.stored(daemon, self.tiny.build_id), self.tiny.turns(1))
+
+    def test_what_waits_in_a_spool_is_compared_later(self):
+        daemon, spool = self.start_daemon(), ("push", "--spool", self.tmp / "spool", "--retry", "0")
+        daemon.lbrctl("add", self.tiny.elf)
+        daemon.stop()
+        daemon.lbrctl(*spool, "--binary", self.other, self.traces)
+        daemon.lbrctl(*spool, "--unattended", self.recorded((self.other, self.tiny)))
+        daemon.lbrctl(*spool, "--binary", self.tiny.elf, self.traces)
+        daemon.start()
+        self.assertIn("other code", daemon.lbrctl(*spool).stderr)
+        self.assertEqual(self.stored(daemon, self.tiny.build_id), self.tiny.turns(1))
+
+    def test_a_reader_is_not_given_the_profile_of_a_file_that_the_daemon_finds(self):
+        daemon = self.start_daemon(f"[symbols]\nfolders = {self.copy(self.tiny.elf, 'found').parent}\n")
+        daemon.lbrctl("push", "--binary-id", self.tiny.build_id, self.traces)
+        (daemon.dir / "ingest.sock").unlink()
+        with socket.socket(socket.AF_UNIX) as closed:
+            closed.bind(str(daemon.dir / "ingest.sock"))
+        result = daemon.lbrctl("export", self.other, status=1)
+        self.assertEqual((result.text, "other code" in result.stderr), ("", True))
+        daemon.lbrctl("export", self.tiny.elf)
 
     def test_a_recording_of_other_code_with_the_same_id_is_refused(self):
         recording = Recording()

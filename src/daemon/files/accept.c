@@ -3,50 +3,38 @@
 #include <xxhash.h>
 
 #include "binary/locate.h"
-
-/* A companion gives way to one of higher rank. A rank is the file's parts, with the bit for one
- * that was seen to fit the code in the place of PART_LINES. Only such a file, or the code, has the
- * bit for lines. So a companion that came first and turns out not to fit gives way to any that
- * does. */
-#define RANK_CHECKED (1U << 4)
-#define RANK_LINES (1U << 5)
-#define RANK_OTHER_PARTS (RANK_CHECKED - 1)
+#include "daemon/files/rank.h"
 
 /* An upload, opened. */
 struct offer {
 	struct store *store;
 	struct store_upload *upload;
 	struct image *image;
+	struct contents contents;
 	const char *name;
 };
 
-static unsigned parts_of_rank(uint32_t rank)
-{
-	return (rank & RANK_OTHER_PARTS) | (rank & RANK_LINES ? PART_LINES : 0);
-}
-
-static unsigned checked_parts(const struct store_binary *binary)
-{
-	uint32_t companion = binary->files[STORE_COMPANION].rank;
-
-	return parts_of_rank(binary->files[STORE_CODE].rank |
-			     (companion & RANK_CHECKED ? companion : 0));
-}
-
-unsigned accepted_parts(const struct store_binary *binary)
-{
-	return parts_of_rank(binary->files[STORE_CODE].rank |
-			     (binary->files[STORE_COMPANION].rank & ~(unsigned)PART_CODE));
-}
-
-int accepted_has_parts(struct store *store, const struct id *id, unsigned parts, struct diag *diag)
+int accepted_compare(struct store *store, const struct id *id, const struct contents *file,
+		     struct diag *diag)
 {
 	struct store_binary binary;
+	struct contents stored;
 	int ret = store_find_binary(store, id, &binary, diag);
 
+	if (ret == -ENOENT || (ret == 0 && !binary.files[STORE_CODE].bytes))
+		return ACCEPTED_NOT_YET;
 	if (ret < 0)
-		return ret == -ENOENT ? 0 : ret;
-	return binary.files[STORE_CODE].bytes && !(parts & ~checked_parts(&binary));
+		return ret;
+	ret = rank_review(store, &binary, false, diag);
+	if (ret < 0)
+		return ret;
+	stored = rank_contents(&binary);
+	if (contents_conflict(file, &stored))
+		return ACCEPTED_OTHER_CODE;
+	/* Only a file whose symbols are counted can be ranked. */
+	if (file->symbol_count ? rank_as_companion(&binary, file) : contents_add_to(file, &stored))
+		return ACCEPTED_NOT_YET;
+	return ACCEPTED_ALREADY;
 }
 
 int accepted_has_any(struct store *store, const struct id *id, struct diag *diag)
@@ -62,25 +50,30 @@ int accepted_has_any(struct store *store, const struct id *id, struct diag *diag
 static int add_file(const struct offer *offer, const struct id *id, enum store_role role,
 		    uint32_t rank, struct diag *diag)
 {
-	unsigned parts = parts_of(offer->image);
 	struct store_file_info info = { .id = *id,
 					.role = role,
-					.rank = rank | (parts & RANK_OTHER_PARTS),
+					.rank = rank,
 					.name = offer->name,
-					.soname = offer->image->soname };
+					.soname = offer->image->soname,
+					.code_hash = offer->contents.code_hash };
 
-	if ((parts & PART_LINES) && (role == STORE_CODE || rank == RANK_CHECKED))
-		info.rank |= RANK_LINES;
 	return store_add_file(offer->store, offer->upload, &info, diag);
 }
 
 /* -EINVAL if the file does not describe the stored code of @binary. */
-static int add_companion(const struct offer *offer, const struct store_binary *binary,
-			 struct diag *diag)
+static int add_companion(const struct offer *offer, struct store_binary *binary, struct diag *diag)
 {
+	struct contents stored;
 	char *code_path;
-	int ret = store_file_path(offer->store, binary, STORE_CODE, &code_path, diag);
+	uint32_t rank;
+	int ret = rank_review(offer->store, binary, true, diag);
 
+	if (ret < 0)
+		return ret;
+	stored = rank_contents(binary);
+	if (contents_conflict(&offer->contents, &stored))
+		return contents_refuse(&binary->id, -EINVAL, diag);
+	ret = store_file_path(offer->store, binary, STORE_CODE, &code_path, diag);
 	if (ret < 0)
 		return ret;
 	ret = locate_check_companion(code_path, offer->upload->path, diag);
@@ -88,24 +81,30 @@ static int add_companion(const struct offer *offer, const struct store_binary *b
 	if (ret == -ESTALE)
 		return diag_wrap(diag, -EINVAL, "it does not belong to the stored binary %s",
 				 binary->id.text);
-	if (ret < 0 || !(parts_of(offer->image) & ~checked_parts(binary)))
+	if (ret < 0)
 		return ret;
-	return add_file(offer, &binary->id, STORE_COMPANION, RANK_CHECKED, diag);
+	rank = rank_as_companion(binary, &offer->contents);
+	return rank ? add_file(offer, &binary->id, STORE_COMPANION, rank, diag) : 0;
 }
 
 static int add_code(const struct offer *offer, const struct id *id, struct diag *diag)
 {
 	struct store_binary binary;
-	int ret = store_find_binary(offer->store, id, &binary, diag);
+	int ret = store_find_binary(offer->store, id, &binary, diag), added;
 
-	if (ret == -ENOENT || (ret == 0 && !binary.files[STORE_CODE].bytes)) {
-		ret = add_file(offer, id, STORE_CODE, 0, diag);
-		if (ret != 0)
-			return ret;
-		/* Another upload won the race. */
-		ret = store_find_binary(offer->store, id, &binary, diag);
-	}
-	return ret < 0 ? ret : add_companion(offer, &binary, diag);
+	if (ret < 0 && ret != -ENOENT)
+		return ret;
+	if (ret == 0 && binary.files[STORE_CODE].bytes)
+		return add_companion(offer, &binary, diag);
+	added = add_file(offer, id, STORE_CODE, rank_alone(&offer->contents, STORE_CODE), diag);
+	if (added < 0 || (added && (ret < 0 || !binary.files[STORE_COMPANION].bytes)))
+		return added;
+	/* A debug file has waited for this code, or another upload won the race. */
+	ret = store_find_binary(offer->store, id, &binary, diag);
+	if (ret < 0)
+		return ret;
+	return added ? rank_review(offer->store, &binary, true, diag)
+		     : add_companion(offer, &binary, diag);
 }
 
 /* Keeps a debug file until its code comes. That of a BOLTed file cannot tell which variant it is
@@ -121,7 +120,8 @@ static int hold_debug_file(const struct offer *offer, const struct id *id, struc
 	if (offer->image->is_bolted)
 		waiting = id_of_variant(id,
 					bat && bat->bytes ? XXH3_64bits(bat->bytes, bat->size) : 0);
-	return add_file(offer, &waiting, STORE_COMPANION, 0, diag);
+	return add_file(offer, &waiting, STORE_COMPANION,
+			rank_alone(&offer->contents, STORE_COMPANION), diag);
 }
 
 static int add_debug_file(const struct offer *offer, const struct id *id, struct diag *diag)
@@ -163,6 +163,7 @@ int accept_file(struct store *store, struct store_upload *upload, const struct i
 
 	if (ret < 0)
 		return ret;
+	offer.contents = contents_of(offer.image);
 	ret = add_offer(&offer, id, diag);
 	image_close(offer.image);
 	return MIN(ret, 0);

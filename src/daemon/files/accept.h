@@ -3,7 +3,8 @@
  * The store keeps two files for a binary: its code, which is never replaced, and one companion,
  * which is a debug file or a less stripped copy. They may come in either order, and stripping
  * changes no id. So each upload is opened, checked against the id that it claims and against the
- * stored code, and kept only if it has a part (binary/parts.h) that the stored files lack.
+ * stored code, and kept only if it has a part (binary/parts.h) or symbols that the stored files
+ * lack. A file that has the stored build-id but other code is refused.
  *
  * Threads: any.
  */
@@ -12,15 +13,19 @@
 #include "binary/parts.h"
 #include "store/store.h"
 
-/* 1 if the stored files of @id have all of @parts (a mask of enum part), 0 if not, or an error.
- * One look-up in the store. */
-int accepted_has_parts(struct store *store, const struct id *id, unsigned parts, struct diag *diag);
+enum accepted {
+	ACCEPTED_NOT_YET, /* the file would add to what is stored */
+	ACCEPTED_ALREADY,
+	ACCEPTED_OTHER_CODE,
+};
 
-/* The same for any file at all, if only a debug file. */
+/* What would become of a file with these contents and the id @id: an enum accepted, or an error.
+ * It may read the stored files, so call it outside an event loop. */
+int accepted_compare(struct store *store, const struct id *id, const struct contents *file,
+		     struct diag *diag);
+
+/* 1 if any file of @id is stored, if only a debug file, 0 if none is, or an error. */
 int accepted_has_any(struct store *store, const struct id *id, struct diag *diag);
-
-/* What the files of @binary offer together, as a mask of enum part. */
-unsigned accepted_parts(const struct store_binary *binary);
 
 /*
  * Checks a finished upload that claims to be @id, and stores it unless it adds nothing. It reads

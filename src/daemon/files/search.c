@@ -59,10 +59,11 @@ struct code_search {
 static int take_code(void *context, const char *path, const struct id *id, struct diag *diag)
 {
 	struct code_search *search = context;
-	int ret = accepted_has_parts(search->store, id, PART_CODE, diag);
+	int ret =
+		accepted_compare(search->store, id, &(struct contents){ .parts = PART_CODE }, diag);
 	char target[PATH_MAX];
 
-	if (ret != 0)
+	if (ret != ACCEPTED_NOT_YET)
 		return MIN(ret, 0);
 	/* In a .build-id tree only the link's target has the program's name. */
 	ret = store_copy_of(search->store, path, id,

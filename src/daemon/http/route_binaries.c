@@ -1,6 +1,7 @@
 /* What is stored, as JSON: a list of binaries, or one binary with its label sets. */
 #include "base/json.h"
 #include "binary/parts.h"
+#include "daemon/files/rank.h"
 #include "daemon/http/routes.h"
 #include "daemon/query/inventory.h"
 
@@ -69,7 +70,13 @@ static json_t *describe_binary(const struct inventory_item *item)
 static json_t *describe_in_full(const struct inventory_item *item)
 {
 	json_t *array = json_array(), *object = describe_binary(item);
+	struct contents contents = rank_contents(item->stored);
 
+	object = json_with(object, "has_lines", json_boolean(contents.parts & PART_LINES));
+	object = json_with(object, "symbol_count", json_count(contents.symbol_count));
+	object = json_with(object, "code_hash",
+			   contents.code_hash ? json_sprintf("%016" PRIx64, contents.code_hash)
+					      : json_null());
 	vec_foreach (series, &item->series)
 		array = json_appended(array, describe_series(series));
 	return json_with(object, "series", array);

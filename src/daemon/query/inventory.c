@@ -1,6 +1,6 @@
 #include "daemon/query/inventory.h"
 
-#include "daemon/files/accept.h"
+#include "daemon/files/rank.h"
 
 /* Makes `items` anew from the two lists. */
 static int join(struct inventory *inventory, bool lists_all, struct diag *diag)
@@ -11,7 +11,7 @@ static int join(struct inventory *inventory, bool lists_all, struct diag *diag)
 	vec_foreach (stored, &inventory->stored) {
 		struct inventory_item item = {
 			.stored = stored,
-			.parts = accepted_parts(stored),
+			.parts = rank_all_parts(stored),
 			.series = store_series_of(&inventory->series, &stored->id, &next),
 		};
 
@@ -33,6 +33,9 @@ int inventory_list(struct inventory *inventory, struct store *store,
 		return ret;
 	if (!inventory->stored.count)
 		return diag_fail(diag, -ENOENT, "no binary with id %s is known", id->text);
+	ret = rank_review(store, inventory->stored.items, false, diag);
+	if (ret < 0)
+		return ret;
 	ret = store_list_series(store, &wanted, &inventory->series, diag);
 	return ret < 0 ? ret : join(inventory, true, diag);
 }
