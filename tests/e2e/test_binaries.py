@@ -94,7 +94,7 @@ class Uploads(Case):
             self.assertRegex(upload(program.exact), "^ERROR .*ELF")
             self.assertEqual(ingest.ask(f"HAVE {program.build_id}\n"), "OK no")
             self.assertRegex(upload(program.elf), "^OK")
-            self.assertRegex(upload(forged.elf), "^ERROR .*does not belong")
+            self.assertRegex(upload(forged.elf), "^ERROR .*other code")
         self.assertExports(daemon, program)
 
     def test_a_wrong_debug_file_that_came_first_gives_way(self):
