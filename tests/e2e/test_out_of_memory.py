@@ -11,6 +11,22 @@ from lib import faults, fixtures, harness
 # What differs between two right pages.
 CHANGING = re.compile(rb"nonce(-|=')\w+|Report of [^<]*")
 
+# A loop, an inlined call and a real one.
+SMALL = """
+__attribute__((noinline)) int called(int value) { return value * value; }
+
+static int inlined(int value) { return value % 3 ? called(value) : 0; }
+
+int main(int argc, char **argv)
+{
+    volatile int sum = 0;
+
+    for (int i = 0; i < 100 * argc; i++)
+        sum += inlined(i);
+    return 0;
+}
+"""
+
 
 class EachAllocation:
     """Tests for a class that has CONFIG."""
@@ -52,9 +68,9 @@ class EachAllocation:
         self.fail_each(*(f"/v1{binary}/profile?format={name}" for name in formats))
 
     def test_source_lines(self):
-        program = fixtures.machine("clang-22", "-g")
-        plain, bolted = self.push(program), self.push(program.bolted())
-        probed = self.push(fixtures.machine("clang-22", "-fpseudo-probe-for-profiling"))
+        program, probed = (fixtures.build("small", {"small.c": SMALL}, "clang-22", flag)
+                           for flag in ("-g", "-fpseudo-probe-for-profiling"))
+        plain, bolted, probed = (self.push(each, each.exact) for each in (program, program.bolted(), probed))
         self.fail_each(*(f"/v1{binary}/profile?format=llvm-text" for binary in (plain, probed)),
                        f"/v1{bolted}/annotate?function=main&format=json")
 
