@@ -31,6 +31,7 @@ unit_tests += %D%/unit/when
 # Python files that drive the built programs; see e2e/lib/harness.py.
 e2e_tests =
 e2e_tests += %D%/e2e/test_agent.py
+e2e_tests += %D%/e2e/test_architecture.py
 e2e_tests += %D%/e2e/test_binaries.py
 e2e_tests += %D%/e2e/test_blend.py
 e2e_tests += %D%/e2e/test_bolted.py
