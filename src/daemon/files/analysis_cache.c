@@ -18,6 +18,7 @@ struct entry {
 	size_t bytes;	       /* as of its last release */
 	uint64_t serial;
 	unsigned users;
+	bool is_passing; /* it is closed as soon as it has no users */
 	int64_t released_ms;
 };
 
@@ -86,8 +87,8 @@ void analysis_cache_trim(struct analysis_cache *cache, int64_t idle_s)
 	for (entry = TAILQ_FIRST(&cache->entries); entry; entry = next) {
 		next = TAILQ_NEXT(entry, link);
 		if (entry->users ||
-		    (cache->bytes <= config.query.cache_bytes && cache->count <= MAX_ENTRIES &&
-		     (now_ms - entry->released_ms) / 1000 < idle_s))
+		    (!entry->is_passing && cache->bytes <= config.query.cache_bytes &&
+		     cache->count <= MAX_ENTRIES && (now_ms - entry->released_ms) / 1000 < idle_s))
 			continue;
 		unlink_entry(cache, entry);
 		TAILQ_INSERT_TAIL(&dropped, entry, link);
@@ -127,6 +128,7 @@ static struct entry *use_entry(struct analysis_cache *cache, const struct store_
 	for (entry = find_entry(cache, stored); entry; entry = find_entry(cache, stored)) {
 		if (entry->binary) {
 			entry->users++;
+			entry->is_passing = false;
 			return entry;
 		}
 		pthread_cond_wait(&cache->opened, &cache->lock);
@@ -216,6 +218,15 @@ uint64_t analysis_cache_serial(struct analysis_cache *cache, const struct binary
 	serial = entry_of(cache, binary)->serial;
 	pthread_mutex_unlock(&cache->lock);
 	return serial;
+}
+
+void analysis_cache_mark_passing(struct analysis_cache *cache, const struct binary *binary)
+{
+	if (!binary)
+		return;
+	pthread_mutex_lock(&cache->lock);
+	entry_of(cache, binary)->is_passing = true;
+	pthread_mutex_unlock(&cache->lock);
 }
 
 void analysis_cache_release(struct analysis_cache *cache, const struct binary *binary)

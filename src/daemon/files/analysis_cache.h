@@ -25,6 +25,10 @@ uint64_t analysis_cache_serial(struct analysis_cache *cache, const struct binary
 /* Accepts NULL. */
 void analysis_cache_release(struct analysis_cache *cache, const struct binary *binary);
 
+/* Has an acquired @binary closed at its last release, unless it is acquired again before that, so
+ * that a walk through many binaries does not push out those in regular use. It may be NULL. */
+void analysis_cache_mark_passing(struct analysis_cache *cache, const struct binary *binary);
+
 /* Drops the binaries that nobody has used for @idle_s. An open one keeps its file's space on the
  * disk even after the store has deleted it. */
 void analysis_cache_trim(struct analysis_cache *cache, int64_t idle_s);

@@ -5,6 +5,11 @@
 #include "daemon/files/search.h"
 #include "export/own_code.h"
 
+enum {
+	/* Of a program's builds, only so many of the newest stay in the cache after an export. */
+	CACHED_BUILDS = 16
+};
+
 static struct store *store_of(const struct query *query)
 {
 	return query->requester.daemon->store;
@@ -135,6 +140,16 @@ static int check_program(struct query *query, const struct history_build *build,
 	return 0;
 }
 
+static void keep_out_of_cache(struct query *query)
+{
+	struct analysis_cache *cache = query->requester.daemon->cache;
+
+	vec_foreach (source, &query->release.sources) {
+		analysis_cache_mark_passing(cache, source->binary);
+		analysis_cache_mark_passing(cache, source->original);
+	}
+}
+
 static int open_build(void *context, size_t index, struct source_list *out, struct diag *diag)
 {
 	struct query *query = context;
@@ -142,6 +157,8 @@ static int open_build(void *context, size_t index, struct source_list *out, stru
 	int ret = release_open(&query->release, &build->id, diag);
 
 	*out = (struct source_list){ query->release.sources.items, query->release.sources.count };
+	if (index >= CACHED_BUILDS)
+		keep_out_of_cache(query);
 	return ret < 0 ? ret : check_program(query, build, diag);
 }
 
