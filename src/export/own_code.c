@@ -6,6 +6,8 @@
 
 /* Those nearest to `main` say enough. */
 #define MAX_OWN_FUNCTIONS 200
+/* Two programs may well share a few names, such as `usage`, but not so many. */
+#define MIN_TELLING_NAMES 12
 
 struct walk {
 	const struct binary *old, *new;
@@ -70,6 +72,7 @@ static int match_blocks(struct walk *walk, double *percent)
 					   .traces = &walk->blocks };
 	struct profile profile = { 0 }, carried = { 0 };
 	struct match_report report;
+	const struct match_share *named = &report.stages[STAGE_NAME];
 	struct fit fit = { 0 };
 	int ret = -ENOMEM;
 
@@ -79,6 +82,8 @@ static int match_blocks(struct walk *walk, double *percent)
 	if (report.total.weight > 0)
 		*percent = percent_of(report.unchanged.weight + report.matched_block_weight,
 				      report.total.weight);
+	if (named->functions >= MIN_TELLING_NAMES)
+		*percent = MAX(*percent, percent_of(named->weight, report.total.weight));
 	ret = 0;
 out:
 	profile_free(&carried);

@@ -3,7 +3,8 @@
  * Such programs match well by their profiles, since the library has nearly all the counts. What
  * differs is their own code: `main`, and all that it reaches before it comes to functions that both
  * have alike. Between two builds of one program that is the code that was edited, and most of its
- * blocks still match. Between two programs, few do.
+ * blocks still match. Between two programs, few do. A build with other compiler flags, or with a
+ * profile, changes most blocks too, but it keeps the names of its many functions.
  */
 #pragma once
 
