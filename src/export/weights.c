@@ -12,6 +12,8 @@
 /* Rates within these ratios are one. A stack has more or fewer entries in the binary. */
 #define SAME_BRANCH_RATE 1.25
 #define SAME_SAMPLE_RATE 1.1
+/* Samples are summed for inference only if their units are within this ratio. */
+#define MAX_POOLED_RATIO 8
 /* Keeps a faded weight a normal number. */
 #define MAX_HALVINGS 200.0
 /* Scaling keeps the sum of a list's counts below this. */
@@ -356,18 +358,57 @@ int weights_infer_from(const struct weights *weights, const struct export_source
 	return ret;
 }
 
-int weights_infer(const struct weights *weights, const struct export_source *source,
-		  struct weighted_traces *out)
+/* Infers from the samples of @alike, which are some of @source's, and adds the result to @sum. */
+static int infer_alike(const struct weights *weights, const struct export_source *source,
+		       const struct export_source *alike, struct weighted_traces *sum)
 {
-	struct weighted_traces samples = { 0 };
-	int ret = weights_sum(weights, source, TRACE_SAMPLES, SUM_EFFECTIVE, &samples);
+	struct weighted_traces samples = { 0 }, inferred = { 0 };
+	int ret = weights_sum(weights, alike, TRACE_SAMPLES, SUM_EFFECTIVE, &samples);
 
 	if (ret < 0 || !samples.traces.count)
 		goto out;
-	out->weight = samples.weight;
-	ret = weights_infer_from(weights, source, &samples.traces, &out->traces);
+	inferred.weight = samples.weight;
+	ret = weights_infer_from(weights, source, &samples.traces, &inferred.traces);
+	if (ret < 0)
+		goto out;
+	ret = weights_mix(sum, &inferred);
 out:
+	weighted_traces_free(&inferred);
 	weighted_traces_free(&samples);
+	return ret;
+}
+
+/* The largest unit below @limit among the samples that are taken; 0 if there is none. */
+static double coarsest_below(const struct weights *weights, const struct export_source *source,
+			     double limit)
+{
+	double coarsest = 0;
+
+	vec_foreach (series, &source->series)
+		if (is_taken(weights, series, TRACE_SAMPLES) && unit_of(weights, series) < limit)
+			coarsest = MAX(coarsest, unit_of(weights, series));
+	return coarsest;
+}
+
+int weights_infer(const struct weights *weights, const struct export_source *source,
+		  struct weighted_traces *out)
+{
+	struct export_source alike = { 0 };
+	double coarsest = coarsest_below(weights, source, INFINITY);
+	int ret = vec_reserve(&alike.series, source->series.count);
+
+	while (ret == 0 && coarsest > 0) {
+		double finest = coarsest / MAX_POOLED_RATIO;
+
+		alike.series.count = 0;
+		vec_foreach (series, &source->series)
+			if (unit_of(weights, series) >= finest &&
+			    unit_of(weights, series) <= coarsest)
+				alike.series.items[alike.series.count++] = *series;
+		ret = infer_alike(weights, source, &alike, out);
+		coarsest = coarsest_below(weights, source, finest);
+	}
+	vec_free(&alike.series);
 	return ret;
 }
 

@@ -73,7 +73,8 @@ int weights_infer_from(const struct weights *weights, const struct export_source
 		       const struct trace_list *samples, struct trace_list *out);
 
 /* Fills in the zeroed @out with the branches that are inferred from all of the source's samples.
- * Inference is not linear, so those are summed first. 0 or -ENOMEM. */
+ * Inference gains from more samples, so those of like rates are summed first. Those of a far higher
+ * rate are inferred apart, since in that sum most of them would be rounded away. 0 or -ENOMEM. */
 int weights_infer(const struct weights *weights, const struct export_source *source,
 		  struct weighted_traces *out);
 

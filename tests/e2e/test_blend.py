@@ -103,6 +103,13 @@ class Weights(Fleet):
         self.push(original.bolted(), None, f"cpu={9 * SECOND}")
         self.assertAlmostEqual(edges() / edges("-lfile=original"), 10, delta=0.4)
 
+    def test_samples_at_a_high_rate_keep_their_detail_beside_a_low_one(self):
+        program = fixtures.sqlite()
+        self.push(program, samples(program, 5000), f"cpu={SECOND}")
+        alone = Fdata(self.export(program.elf))
+        self.push(program, samples(program, 100), f"cpu={9 * SECOND}")
+        self.assertGreaterEqual(set(Fdata(self.export(program.elf)).branches), set(alone.branches))
+
     def test_branches_at_one_rate_keep_the_bytes_of_perf2bolt(self):
         program = fixtures.machine()
         for attributes in ([f"cpu={SECOND}"], [f"cpu={SECOND * 11 // 10}", "label.host=b"], []):
@@ -232,12 +239,13 @@ class Programs(Fleet):
         self.assertRegex(self.refusal("--onto", self.target.elf), f"of the weight is lost.*{rebuild(3).build_id}")
 
     def test_the_summary_is_short_and_whole(self):
-        for number in range(1, 13):
+        for number in range(1, 21):
             self.push_build(number, 0)
         self.push(fixtures.machine(fixtures.AARCH64_GCC))
         self.export("--onto", self.target.elf)
-        self.assertEqual((len(self.summary["sources"]), len(self.summary["left_out"])), (12, 1))
-        self.assertRegex(self.text, r"(?s)used 33.3%: 4 more.*\nleft out .*AArch64.*\nprofile: [^\n]*\n$")
+        self.assertEqual((len(self.summary["sources"]), len(self.summary["left_out"])), (20, 1))
+        self.assertEqual(self.daemon.metric("lbrd_cache_binaries") - 1, 16)
+        self.assertRegex(self.text, r"(?s)used 60.0%: 12 more.*\nleft out .*AArch64.*\nprofile: [^\n]*\n$")
         self.assertLess(len(self.text.splitlines()), 25)
 
     def test_a_build_belongs_to_each_of_its_names_or_to_its_program(self):
@@ -276,6 +284,11 @@ class Programs(Fleet):
         self.assertEqual(self.used(), {rebuild(2).build_id})
         self.export("machine", "--since=1d")
         self.assertEqual(self.used(), {rebuild(1).build_id})
+
+    def test_other_compiler_flags_make_no_other_program(self):
+        self.push(fixtures.machine("gcc", "-O0"))
+        self.export("--onto", fixtures.machine("gcc", "-O2", "-fno-inline").elf)
+        self.assertEqual(self.shares(), [100])
 
     def test_programs_that_share_a_name_and_a_library_are_not_summed(self):
         def server(main, edit=""):
