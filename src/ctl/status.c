@@ -1,12 +1,12 @@
 #include "ctl/query.h"
 
 enum {
-	VALUE_COLUMN = 20
+	NAME_WIDTH = 20
 };
 
 static void print_member(const char *name, const json_t *value, int indent)
 {
-	printf("%*s%-*s", indent, "", VALUE_COLUMN - indent, name);
+	printf("%*s%-*s  ", indent, "", NAME_WIDTH - indent, name);
 	if (json_is_string(value))
 		puts(json_string_value(value));
 	else
