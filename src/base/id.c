@@ -104,3 +104,18 @@ struct id id_across_bolt(const struct id *id)
 		other.text[length - 1] = hex_digits[digit_value(other.text[length - 1]) ^ 1];
 	return other;
 }
+
+struct id id_short(const struct id *id)
+{
+	int digits = (int)strcspn(id->text, "-");
+	struct id start = { 0 };
+
+	snprintf(start.text, sizeof(start.text), "%.*s%.7s", MIN(digits, 12), id->text,
+		 id->text + digits);
+	return start;
+}
+
+bool id_is_bare_of(const struct id *bare, const struct id *variant)
+{
+	return starts_with(variant->text, bare->text) && variant->text[strlen(bare->text)] == '-';
+}

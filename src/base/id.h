@@ -34,6 +34,12 @@ struct id id_bare(const struct id *id);
  * BOLT flips the last bit. */
 struct id id_across_bolt(const struct id *id);
 
+/* The first digits of its build-id and of its hash, for people to tell ids apart. It is no id. */
+struct id id_short(const struct id *id);
+
+/* Whether @bare is the build-id of the BOLTed file @variant. */
+bool id_is_bare_of(const struct id *bare, const struct id *variant);
+
 static inline bool id_is_variant(const struct id *id)
 {
 	return strchr(id->text, '-');

@@ -113,3 +113,33 @@ struct when_text when_format(int64_t when)
 		 gmtime_r(&seconds, &fields));
 	return result;
 }
+
+struct when_text when_span(int64_t seconds)
+{
+	static const struct {
+		int64_t seconds;
+		const char *name;
+	} words[] = { { DAY_S, "day" }, { HOUR_S, "hour" }, { 60, "minute" }, { 1, "second" } };
+	struct when_text result;
+	size_t i = 0;
+	int64_t count;
+
+	while (i + 1 < ARRAY_SIZE(words) && seconds < 2 * words[i].seconds &&
+	       seconds != words[i].seconds)
+		i++;
+	count = MAX(seconds, 0) / words[i].seconds;
+	snprintf(result.text, sizeof(result.text), "%" PRId64 " %s%s", count, words[i].name,
+		 count == 1 ? "" : "s");
+	return result;
+}
+
+int64_t when_round_step(int64_t seconds)
+{
+	static const int64_t steps[] = { 300,	900,	HOUR_S,	    3 * HOUR_S, 6 * HOUR_S,
+					 DAY_S, WEEK_S, 30 * DAY_S, 365 * DAY_S };
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (steps[i] > seconds)
+			return steps[i];
+	return 36500 * DAY_S;
+}

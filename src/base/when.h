@@ -19,3 +19,11 @@ struct when_text {
 
 /* "2026-03-01T12:00:00Z". Times outside 0 to WHEN_MAX are shown as the nearer of the two. */
 struct when_text when_format(int64_t when);
+
+/* A span of time in its largest unit that fits twice, or exactly: "90 minutes", "1 hour", "3 days".
+ */
+struct when_text when_span(int64_t seconds);
+
+/* The shortest round span that is longer than @seconds: 5 minutes, 15 minutes, an hour, and so on.
+ */
+int64_t when_round_step(int64_t seconds);

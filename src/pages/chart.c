@@ -2,104 +2,109 @@
 
 enum {
 	MIN_BARS = 36,
-	MAX_BARS = 96,
 	BAR_PITCH = 10,
 	HEIGHT = 100,
 	/* So that a little can be told from nothing. */
-	MIN_BAR_HEIGHT = 3,
+	MIN_BAR_HEIGHT = 4,
 };
 
-static const struct step {
-	int64_t seconds;
-	const char *name;
-} steps[] = {
-	{ 300, "5 minutes" },	       { 900, "15 minutes" },	   { 3600, "hour" },
-	{ 3L * 3600, "3 hours" },      { 6L * 3600, "6 hours" },   { 86400, "day" },
-	{ 7L * 86400, "week" },	       { 30L * 86400, "30 days" }, { 365L * 86400, "year" },
-	{ 36500L * 86400, "century" },
-};
-
-struct chart {
-	const struct step *step;
-	int64_t start; /* of the first bar; before the epoch if there is little to show */
-	unsigned bar_count;
-	double counts[MAX_BARS], most;
-};
-
-static void choose_axis(struct chart *chart, const struct page_timeline *axis)
+/* Batches may be dated a little ahead, and are shown too. */
+static void choose_axis(struct chart *chart, const struct page_timeline *axis,
+			const struct selection *selection)
 {
-	int64_t since = axis->items->since, until = since + 1, needed, end;
+	int64_t now = time(NULL), since = axis->items->since, last;
 
+	chart->end = selection->until ? MIN(selection->until - 1, now) : now;
 	vec_foreach (window, axis)
-		until = MAX(until, window->until);
-	for (chart->step = steps;; chart->step++) {
-		end = howmany(until, chart->step->seconds);
-		needed = end - since / chart->step->seconds;
-		if (needed <= MAX_BARS || chart->step == &steps[ARRAY_SIZE(steps) - 1])
-			break;
-	}
-	chart->bar_count = (unsigned)MIN(MAX(needed, MIN_BARS), MAX_BARS);
-	chart->start = (end - chart->bar_count) * chart->step->seconds;
+		chart->end = MAX(chart->end, window->last_time);
+	chart->step_s = when_round_step((chart->end - since) / (CHART_MAX_BARS - 1));
+	last = chart->end / chart->step_s;
+	chart->bar_count =
+		(unsigned)MIN(MAX(last + 1 - since / chart->step_s, MIN_BARS), CHART_MAX_BARS);
+	chart->start = (last + 1 - chart->bar_count) * chart->step_s;
 }
 
-/* A window that is longer than a bar is spread over its bars. */
+/* A window that is longer than a bar is spread over its bars, up to its last batch. */
 static void add_window(struct chart *chart, const struct page_totals *window)
 {
-	int64_t seconds = chart->step->seconds;
+	int64_t since = window->since - chart->start, until = window->last_time + 1 - chart->start;
 
-	for (int64_t bar = MAX(window->since - chart->start, 0) / seconds; bar < chart->bar_count;
-	     bar++) {
-		int64_t start = chart->start + bar * seconds;
-		int64_t overlap = MIN(window->until, start + seconds) - MAX(window->since, start);
+	for (int64_t bar = MAX(since, 0) / chart->step_s; bar < chart->bar_count; bar++) {
+		int64_t start = bar * chart->step_s;
+		int64_t overlap = MIN(until, start + chart->step_s) - MAX(since, start);
 
 		if (overlap <= 0)
 			return;
-		chart->counts[bar] += (double)window->count * (double)overlap /
-				      (double)(window->until - window->since);
-		chart->most = MAX(chart->most, chart->counts[bar]);
+		chart->values[bar] +=
+			(double)window->count * (double)overlap / (double)(until - since);
 	}
 }
 
-static void write_bars(struct page *page, const struct chart *chart, bool is_small)
+static struct figure figure_value(double value)
 {
-	markup(page->out,
-	       "<svg class='%s' role='img' aria-label='Counts over time' viewBox='0 0 %u %u' "
-	       "preserveAspectRatio='none'>",
-	       is_small ? "spark" : "chart", chart->bar_count * BAR_PITCH, HEIGHT);
-	for (unsigned bar = 0; bar < chart->bar_count; bar++) {
-		double height;
+	struct figure figure;
 
-		if (chart->counts[bar] <= 0)
-			continue;
-		height = MAX(HEIGHT * chart->counts[bar] / chart->most, MIN_BAR_HEIGHT);
-		markup(page->out, "<rect x='%u' y='%.0f' width='%u' height='%u'>",
-		       bar * BAR_PITCH + 1, HEIGHT - height, BAR_PITCH - 2, HEIGHT);
-		if (!is_small)
-			markup(page->out, "<title>%s: %s</title>",
-			       page_time(chart->start + bar * chart->step->seconds).text,
-			       figure_count(chart->counts[bar]).text);
-		markup(page->out, "</rect>");
-	}
-	markup(page->out, "</svg>");
+	if (value >= 10 || value == floor(value))
+		return figure_count(value);
+	snprintf(figure.text, sizeof(figure.text), "%.2g", value);
+	return figure;
+}
+
+static void begin_bar(struct writer *out, unsigned bar, double share, bool is_marked)
+{
+	markup(out, "<rect x='%u' y='%.0f' width='%u' height='%u'", bar * BAR_PITCH + 1,
+	       HEIGHT - MAX(HEIGHT * share, MIN_BAR_HEIGHT), BAR_PITCH - 2, HEIGHT);
+	writer_text(out, is_marked ? " class='marked'>" : ">");
+}
+
+static void write_bar(struct writer *out, const struct chart *chart, unsigned bar, double most,
+		      bool is_small)
+{
+	begin_bar(out, bar, chart->values[bar] / most, false);
+	if (!is_small)
+		markup(out, "<title>%s: %s</title>",
+		       page_time(chart->start + bar * chart->step_s).text,
+		       figure_value(chart->values[bar]).text);
+	markup(out, "</rect>");
+	if (chart->marked[bar] <= 0)
+		return;
+	begin_bar(out, bar, chart->marked[bar] / most, true);
+	markup(out, "</rect>");
+}
+
+void chart_draw(struct page *page, const struct chart *chart, bool is_small)
+{
+	struct writer *out = page->out;
+	double most = 0;
+
+	for (unsigned bar = 0; bar < chart->bar_count; bar++)
+		most = MAX(most, chart->values[bar]);
+	markup(out,
+	       "<svg class='%s' role='img' aria-label='%s over time' viewBox='0 0 %u %u' "
+	       "preserveAspectRatio='none'>",
+	       is_small ? "spark" : "chart", chart->unit, chart->bar_count * BAR_PITCH, HEIGHT);
+	for (unsigned bar = 0; bar < chart->bar_count; bar++)
+		if (chart->values[bar] > 0)
+			write_bar(out, chart, bar, most, is_small);
+	markup(out, "</svg>");
+	if (!is_small)
+		markup(out,
+		       "<p class='axis'><span>%s</span><span>up to %s %s in %s</span><span>%s</span></p>",
+		       page_time(chart->start).text, figure_value(most).text, chart->unit,
+		       when_span(chart->step_s).text, page_time(chart->end).text);
 }
 
 void chart_write(struct page *page, const struct page_timeline *timeline,
 		 const struct page_timeline *axis, bool is_small)
 {
-	struct chart chart = { 0 };
+	struct chart chart = { .unit = "counts" };
 
 	if (!timeline->count || !axis->count) {
 		markup(page->out, "<span class='quiet'>No traces.</span>");
 		return;
 	}
-	choose_axis(&chart, axis);
+	choose_axis(&chart, axis, &page->options->selection);
 	vec_foreach (window, timeline)
 		add_window(&chart, window);
-	write_bars(page, &chart, is_small);
-	if (!is_small)
-		markup(page->out,
-		       "<p class='axis'><span>%s</span><span>up to %s counts per %s</span>"
-		       "<span>%s</span></p>",
-		       page_time(chart.start).text, figure_count(chart.most).text, chart.step->name,
-		       page_time(chart.start + chart.bar_count * chart.step->seconds).text);
+	chart_draw(page, &chart, is_small);
 }
