@@ -31,6 +31,7 @@ include src/match/module.mk
 include src/export/module.mk
 include src/formats/module.mk
 include src/views/module.mk
+include src/fleet/module.mk
 include src/pages/module.mk
 include src/store/module.mk
 include src/daemon/module.mk

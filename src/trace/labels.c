@@ -274,3 +274,14 @@ void labels_write_fields(const struct labels *labels, struct writer *out)
 	for (const char *pair = labels->text; *pair; pair = next_pair(pair))
 		writer_printf(out, " label.%.*s", (int)pair_length(pair), pair);
 }
+
+json_t *labels_json(const char *text)
+{
+	json_t *object = json_object();
+	struct labels labels = labels_from_stored(text);
+	struct label label;
+
+	for (size_t position = 0; labels_next(&labels, &position, &label);)
+		object = json_with(object, label.key, json_string(label.value));
+	return object;
+}

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/writer.h"
+#include "base/json.h"
 
 enum {
 	LABELS_MAX = 32,
@@ -65,3 +65,6 @@ void labels_drop(struct labels *labels, const char *keys);
 
 /* Writes " label.KEY=VALUE" for each pair, as a BEGIN line has them. */
 void labels_write_fields(const struct labels *labels, struct writer *out);
+
+/* The stored set @text as an object; NULL when out of memory. */
+json_t *labels_json(const char *text);

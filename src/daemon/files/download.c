@@ -76,7 +76,7 @@ int download_open(const struct requester *requester, const struct id *id, enum s
 	debuginfod_client *client;
 	int fd;
 
-	if (!*requester->daemon->initial.symbols.debuginfod)
+	if (!*requester->daemon->initial.symbols.debuginfod || requester->asks_no_server)
 		return 0;
 	client = debuginfod_begin();
 	if (!client)

@@ -14,6 +14,8 @@ struct requester {
 	/* Is called with true before a wait for a server, and with false after it. */
 	void (*set_waiting)(void *context, bool is_waiting);
 	void *context;
+	/* For work that nobody asked for, which must not fill the store with downloads. */
+	bool asks_no_server;
 };
 
 struct download {
