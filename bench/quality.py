@@ -1,9 +1,7 @@
 """How good a program llvm-bolt makes of lbrd's profiles, by tools/layout-score."""
-import random
 import re
 import resource
 import statistics
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -51,7 +49,7 @@ class Result(NamedTuple):
 
 
 def case_of(bench: Bench, name: str) -> Case:
-    run("env", f"LBRCTL={bench.lbrctl}", TOOLS / "make-corpus", bench.corpus, name)
+    run(TOOLS / "make-corpus", bench.corpus, name)
     return Case(bench.corpus / name)
 
 
@@ -82,10 +80,9 @@ def staleness(bench: Bench, *results: Result) -> str:
     return bench.verdict(not any(result.stale for result in results), "none")
 
 
-def counts(case: Case, form: str, letter: str) -> Counter[str]:
-    """The records with this letter, by their text up to the count."""
-    lines = (line.rpartition(" ") for line in case.recording(form).with_suffix(".preagg").read_text().splitlines())
-    return Counter({key: int(count) for key, _, count in lines if key.startswith(letter)})
+def sample_count(bench: Bench, case: Case, form: str) -> int:
+    lines = convert(bench, "plain", case.elf, case.recording(form), "--format", "preagg").read_text().splitlines()
+    return sum(int(line.split()[2]) for line in lines if line.startswith("S "))
 
 
 def infer(bench: Bench, case: Case) -> list[Path]:
@@ -98,20 +95,14 @@ def timer(bench: Bench) -> None:
     for case in cases(bench, *PROGRAMS):
         before, best, *inferred = score(bench, case, *infer(bench, case))
         for form, result in zip(FORMS, inferred):
-            row(case.folder.name, FORM_NAMES[form], f"{counts(case, form, 'S').total():,}",
+            row(case.folder.name, FORM_NAMES[form], f"{sample_count(bench, case, form):,}",
                 ", ".join(f"{each.taken / 1e6:.2f}M" for each in (before, best, result)),
                 ", ".join(str(each.pages) for each in (before, best, result)), result, staleness(bench, result))
 
 
 def thinned(bench: Bench, case: Case, form: str, divisor: int) -> Path:
-    """A profile from a random part of the samples, and of the outcomes. The two are drawn apart,
-    since the text does not say which sample an outcome came from."""
-    drawn, part = Counter[str](), bench.scratch / "part.preagg"
-    for whole in (counts(case, form, letter) for letter in "SO"):
-        if whole:
-            drawn.update(random.Random(1).sample(list(whole), whole.total() // divisor, counts=list(whole.values())))
-    part.write_text("E cpu-clock:u\n" + "".join(f"{key} {count}\n" for key, count in drawn.items()))
-    return convert(bench, f"part{divisor}", case.elf, part)
+    run(TOOLS / "thin-recording", case.recording(form), divisor, bench.scratch / "part.data")
+    return convert(bench, f"part{divisor}", case.elf, bench.scratch / "part.data")
 
 
 def thin(bench: Bench) -> None:

@@ -52,7 +52,7 @@ def main() -> int:
     args = parser.parse_args()
     if unknown := set(args.parts) - set(known):
         parser.error(f"there is no part {', '.join(unknown)}")
-    run("env", f"LBRCTL={args.build.resolve()}/lbrctl", exports.TOOLS / "make-corpus", args.corpus, *CASES)
+    run(exports.TOOLS / "make-corpus", args.corpus, *CASES)
     with tempfile.TemporaryDirectory(dir=args.corpus) as scratch:
         bench = Bench(args.build.resolve(), args.corpus.resolve(), Path(scratch).resolve(), args.case)
         for part in args.parts or parts:

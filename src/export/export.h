@@ -71,8 +71,9 @@ struct format {
 	bool is_raw;	  /* writes the job's traces, and so takes one source and no `onto` */
 	bool is_recorded; /* and those as they came: neither weighed nor inferred */
 	bool binary_is_optional;
-	bool names_only; /* holds no offsets, so one build's output suits the next */
-	bool skips_bat;	 /* shows a BOLTed binary's own code */
+	bool names_only;    /* holds no offsets, so one build's output suits the next */
+	bool is_for_layout; /* llvm-bolt reads it; see infer_branches() */
+	bool skips_bat;	    /* shows a BOLTed binary's own code */
 	/*
 	 * For a format that sums builds in its own terms, in job->state; else NULL. It gets each
 	 * binary's traces of job->kind that fit, measured and inferred together, and their weight.

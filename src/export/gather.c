@@ -553,6 +553,7 @@ int gather_sources(struct export_job *job, struct diag *diag)
 
 	options.no_infer |= options.format->is_recorded;
 	ret = weights_init(weights, &options, request->sources, request->source_count, diag);
+	weights->is_for_layout = options.format->is_for_layout;
 	if (ret < 0)
 		return ret;
 	job->kind =

@@ -353,7 +353,8 @@ int weights_infer_from(const struct weights *weights, const struct export_source
 
 	if (ret == 0)
 		ret = infer_branches(source->binary, samples,
-				     outcomes.traces.count ? &outcomes.traces : NULL, out);
+				     outcomes.traces.count ? &outcomes.traces : NULL,
+				     weights->is_for_layout, out);
 	weighted_traces_free(&outcomes);
 	return ret;
 }

@@ -18,6 +18,7 @@ struct weights {
 	bool takes[2];		      /* by kind: TRACE_BRANCHES and TRACE_SAMPLES */
 	bool is_one_event;	      /* it takes the samples of `event` and no others */
 	bool infers;		      /* the samples are to become branches */
+	bool is_for_layout;	      /* for infer_branches(); the caller may set it */
 	char event[TRACE_EVENT_SIZE]; /* the heaviest of the samples' events */
 
 	double assumed_rates[2]; /* by kind: the seconds of a count that came without its time */

@@ -120,5 +120,6 @@ out:
 const struct format format_fdata = {
 	.name = "fdata",
 	.media_type = "text/plain",
+	.is_for_layout = true,
 	.write = write_fdata,
 };

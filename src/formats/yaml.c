@@ -273,6 +273,7 @@ static int check_yaml(struct export_job *job, struct diag *diag)
 const struct format format_yaml = {
 	.name = "yaml",
 	.media_type = "application/yaml",
+	.is_for_layout = true,
 	.check = check_yaml,
 	.write = write_yaml,
 };

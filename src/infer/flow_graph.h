@@ -91,6 +91,12 @@ void flow_graph_free(struct flow_graph *graph);
 	for (struct flow_edge *edge = (graph)->edges.items + (block)->first_edge; \
 	     (edge) < (graph)->edges.items + (block)->first_edge + (block)->edge_count; (edge)++)
 
+/* Whether it ends in a conditional branch. The first of its two edges is the one that is taken. */
+static inline bool flow_block_branches(const struct flow_block *block)
+{
+	return block->edge_count == 2 && !(block->flags & FLOW_HAS_NO_CODE);
+}
+
 static inline uint64_t flow_address(const struct flow_graph *graph, const struct flow_block *block,
 				    uint32_t offset)
 {

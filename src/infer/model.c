@@ -102,7 +102,9 @@ void model_set_priors(struct solver *solver, double layout)
 			model_traits(solver, edge, layout, traits);
 			for (int i = 0; i < TRAIT_COUNT; i++)
 				score += model.traits[i] * traits[i];
-			odds->prior = odds->score = SHARPNESS * score;
+			/* What an earlier search found stays the place to start from. */
+			odds->score += SHARPNESS * score - odds->prior;
+			odds->prior = SHARPNESS * score;
 			odds->precision =
 				block->flags & FLOW_HAS_NO_CODE ? CASE_PRECISION : BRANCH_PRECISION;
 		}

@@ -8,9 +8,16 @@
 #include "base/parallel.h"
 
 enum {
+	ROUNDS = 2,
 	/* How many calls deep routines without samples are followed. */
 	MAX_UNSAMPLED_DEPTH = 8,
 };
+
+/* See judge_layout(). The first round starts halfway between a guessed and a good layout. */
+#define FIRST_LAYOUT 0.6
+#define TRUSTED_TAKEN 1.0
+#define TRUSTED_NOT_TAKEN 7.0
+#define MIN_JUDGED_RUNS 0.05
 
 /* A step for the routines from `first` on. */
 struct round {
@@ -78,32 +85,26 @@ static int read_routine(const struct program *program, struct routine *routine)
 	return observe_outcomes(program, routine);
 }
 
-/* Counts the branches of which only one side ran: in @sides[1] if that is the one that is taken. */
-static void count_one_sided(const struct routine *routine, double sides[2])
-{
-	const struct flow_graph *graph = &routine->solver.graph;
-
-	vec_foreach (block, &graph->blocks) {
-		const struct flow_edge *taken = graph->edges.items + block->first_edge;
-
-		if (block->edge_count != 2 || taken[1].kind != FLOW_FALL_THROUGH ||
-		    taken->to == FLOW_OUTSIDE || block[1].predecessor_count > 1 ||
-		    graph->blocks.items[taken->to].predecessor_count > 1)
-			continue;
-		if (bitmap_has(routine->live, taken->to) != bitmap_has(routine->live, taken[1].to))
-			sides[bitmap_has(routine->live, taken->to)]++;
-	}
-}
-
-/* A layout that was made with a profile shows in branches that are seldom taken. The count starts
- * from a few that fall through, so that thin evidence trusts the layout. */
+/* A layout that was made with a profile shows in forward branches that are seldom taken. The count
+ * starts from a few such branches, so that thin evidence trusts the layout. */
 static double judge_layout(const struct program *program)
 {
-	double sides[2] = { 6, 2 };
+	double ways[2] = { TRUSTED_TAKEN, TRUSTED_NOT_TAKEN };
 
-	vec_foreach (routine, &program->routines)
-		count_one_sided(routine, sides);
-	return log(sides[0] / sides[1]) / 2;
+	vec_foreach (routine, &program->routines) {
+		const struct flow_graph *graph = &routine->solver.graph;
+
+		vec_foreach (block, &graph->blocks) {
+			const struct flow_edge *taken = graph->edges.items + block->first_edge;
+
+			if (block->count < MIN_JUDGED_RUNS || !flow_block_branches(block) ||
+			    taken->to <= taken->from)
+				continue;
+			for (int way = 0; way < 2; way++)
+				ways[way] += taken[way].count / sqrt(block->count);
+		}
+	}
+	return log(ways[1] / ways[0]) / 2;
 }
 
 static int solve_routine(const struct program *program, struct routine *routine)
@@ -137,13 +138,13 @@ int program_solve(struct program *program)
 {
 	if (list_sampled(program) < 0 || run_round(program, 0, read_routine) < 0)
 		return -ENOMEM;
-	program->layout = judge_layout(program);
-	if (run_round(program, 0, start_routine) < 0)
-		return -ENOMEM;
-	count_calls(program);
-	if (run_round(program, 0, solve_routine) < 0)
-		return -ENOMEM;
-	count_calls(program);
+	program->layout = FIRST_LAYOUT;
+	for (int i = 0; i < ROUNDS; i++) {
+		if (run_round(program, 0, start_routine) < 0)
+			return -ENOMEM;
+		count_calls(program);
+		program->layout = judge_layout(program);
+	}
 	return 0;
 }
 
@@ -188,11 +189,6 @@ static int finish_unsampled(const struct program *program, struct routine *routi
 static int round_routine(UNUSED const struct program *program, struct routine *routine)
 {
 	return routine_round(routine);
-}
-
-static int write_routine(UNUSED const struct program *program, struct routine *routine)
-{
-	return routine_write(routine);
 }
 
 /* Adds the routines that those from @first on call, and that are not known yet. */
@@ -242,7 +238,7 @@ static int follow_calls(struct program *program)
 static int gather_traces(struct program *program, struct trace_list *out)
 {
 	count_calls(program);
-	if (run_round(program, 0, write_routine) < 0)
+	if (run_round(program, 0, routine_write) < 0)
 		return -ENOMEM;
 	vec_foreach (routine, &program->routines) {
 		if (vec_reserve(out, routine->traces.count) < 0)
@@ -254,9 +250,12 @@ static int gather_traces(struct program *program, struct trace_list *out)
 }
 
 int infer_branches(const struct binary *binary, const struct trace_list *samples,
-		   const struct trace_list *outcomes, struct trace_list *out)
+		   const struct trace_list *outcomes, bool is_for_layout, struct trace_list *out)
 {
-	struct program program = { .binary = binary, .samples = samples, .outcomes = outcomes };
+	struct program program = { .binary = binary,
+				   .samples = samples,
+				   .outcomes = outcomes,
+				   .is_for_layout = is_for_layout };
 	int ret = 0;
 
 	if (program_solve(&program) < 0 || run_round(&program, 0, finish_sampled) < 0 ||

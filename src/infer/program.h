@@ -24,6 +24,7 @@ struct program {
 	const struct binary *binary;
 	const struct trace_list *samples;
 	const struct trace_list *outcomes; /* or NULL */
+	bool is_for_layout;
 	VEC(struct routine) routines;
 	uint32_t *number_of; /* by function: 1 + the index of the routine that it heads; or 0 */
 	double layout;	     /* see model_traits() */
@@ -65,4 +66,4 @@ int review_odds(struct solver *solver, double layout);
 int routine_round(struct routine *routine);
 
 /* traces.c: writes the rounded counts as the routine's traces. 0 or -ENOMEM. */
-int routine_write(struct routine *routine);
+int routine_write(const struct program *program, struct routine *routine);

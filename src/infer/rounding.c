@@ -9,7 +9,7 @@
 
 /* An edge out of a live block is followed if it runs this often, in samples for each instruction,
  * and has this share beside the likeliest edge. */
-#define MIN_RUNS 0.01
+#define MIN_RUNS 0.003
 #define MIN_SHARE 0.02
 
 /* Sets, by row, the busiest edge into each block that does not close a loop. */

@@ -5,6 +5,17 @@
 #define MIN_CASE_RUNS 0.003
 #define FEW_JUMPS 8
 
+/*
+ * A layout that was made with a profile is hard to beat, and one wrong guess in a hot loop costs
+ * more than all the right ones gain. So there a taken branch is written with less than its count,
+ * and llvm-bolt makes it a fall-through only if it wins by that margin. The margin grows with how
+ * far the layout is above GUESSED_LAYOUT, and halves with this many runs or outcomes.
+ */
+#define GUESSED_LAYOUT 0.6
+#define MARGIN_PER_LAYOUT 40.0
+#define MARGIN_HALVING_RUNS 1.0
+#define MARGIN_HALVING_OUTCOMES 0.3
+
 static uint64_t count_of_runs(double runs)
 {
 	double count = ceil(runs * INFER_INSNS_PER_SAMPLE);
@@ -16,8 +27,19 @@ struct tracer {
 	struct routine *routine;
 	const struct flow_graph *graph;
 	VEC(struct trace) open; /* the runs that have reached the block at hand, by their start */
+	double margin;
 	bool is_out_of_memory;
 };
+
+static double discounted(const struct tracer *tracer, const struct flow_block *block, double count)
+{
+	const struct edge_odds *odds = tracer->routine->solver.odds + block->first_edge;
+	double evidence = block->count / MARGIN_HALVING_RUNS;
+
+	for (uint32_t i = 0; i < block->edge_count; i++)
+		evidence += odds[i].seen / MARGIN_HALVING_OUTCOMES;
+	return count / (1 + tracer->margin / (1 + evidence));
+}
 
 static void add_trace(struct tracer *tracer, uint64_t branch, uint64_t from, uint64_t to,
 		      uint64_t count)
@@ -90,7 +112,7 @@ static uint64_t write_block(struct tracer *tracer, const struct flow_block *bloc
 			const struct flow_block *to = &graph->blocks.items[edge->to];
 
 			add_trace(tracer, branch, flow_address(graph, to, to->start), TRACE_NONE,
-				  taken);
+				  count_of_runs(discounted(tracer, block, edge->count)));
 		}
 	}
 	end_runs(tracer, last, count);
@@ -100,12 +122,14 @@ static uint64_t write_block(struct tracer *tracer, const struct flow_block *bloc
 	return falls;
 }
 
-int routine_write(struct routine *routine)
+int routine_write(const struct program *program, struct routine *routine)
 {
 	const struct flow_graph *graph = &routine->solver.graph;
 	struct tracer tracer = { .routine = routine, .graph = graph };
 	uint64_t falls = 0;
 
+	if (program->is_for_layout)
+		tracer.margin = MARGIN_PER_LAYOUT * MAX(program->layout - GUESSED_LAYOUT, 0);
 	/* llvm-bolt takes a function's count from the edges into it, so calls through pointers and
 	 * from code without samples come from outside. */
 	if (routine->entries > 2 * routine->calls)

@@ -69,11 +69,24 @@ static XXH128_hash_t mix_source(XXH128_hash_t key, struct daemon *daemon,
 	return key;
 }
 
+static bool has_samples(const struct export_request *request)
+{
+	for (size_t i = 0; i < request->source_count; i++)
+		vec_foreach (series, &request->sources[i].series)
+			if (series->key.kind == TRACE_SAMPLES)
+				return true;
+	return false;
+}
+
 /* Of the format only what changes the job counts, so that fdata and the views share theirs. */
 static int make_key(struct daemon *daemon, const struct export_request *request, XXH128_hash_t *out)
 {
 	const struct format *format = request->options.format;
-	const uintptr_t traits[] = { format->is_raw, format->is_recorded, format->skips_bat,
+	const uintptr_t traits[] = { format->is_raw,
+				     format->is_recorded,
+				     format->skips_bat,
+				     format->is_for_layout &&
+					     (has_samples(request) || request->reader.open),
 				     format->check || format->take ? (uintptr_t)format : 0,
 				     request->reader.stamp };
 	XXH128_hash_t key = XXH3_128bits(traits, sizeof(traits));
