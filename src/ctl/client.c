@@ -93,6 +93,7 @@ static int take_header(struct response *response, const char *line, struct diag 
 	const char *length = header_value(line, "Content-Length");
 	const char *summary = header_value(line, "Lbrd-Summary");
 	const char *summary_bytes = header_value(line, "Lbrd-Summary-Bytes");
+	const char *different = header_value(line, "Lbrd-Different");
 
 	if (coding)
 		return expect_zstd(response, coding, diag);
@@ -104,6 +105,8 @@ static int take_header(struct response *response, const char *line, struct diag 
 		response->left = strtoull(length, NULL, 10);
 	} else if (summary_bytes) {
 		response->summary_bytes = strtoull(summary_bytes, NULL, 10);
+	} else if (different) {
+		response->finding = starts_with(different, "no") ? FINDING_SAME : FINDING_DIFFERENT;
 	} else if (summary) {
 		writer_printable(&response->summary, summary);
 		writer_text(&response->summary, "\n");

@@ -11,10 +11,18 @@
 #include "base/url.h"
 #include "ctl/endpoint.h"
 
+/* What a comparison's reply says in its Lbrd-Different header. */
+enum finding {
+	FINDING_NONE,
+	FINDING_SAME,
+	FINDING_DIFFERENT,
+};
+
 /* Zeroed, it may be closed. */
 struct response {
 	struct writer summary;	/* the lines of the Lbrd-Summary headers */
 	uint64_t summary_bytes; /* of the JSON that the body begins with, if that was asked for */
+	enum finding finding;
 
 	struct channel channel;
 	char *buffer;	   /* NULL unless there is a connection */

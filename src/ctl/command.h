@@ -12,6 +12,9 @@
 /* A command returns -EUSAGE for a mistake in its arguments, and lbrctl exits with 2. */
 #define EUSAGE 4096
 
+/* A command that was done returns 0, or this as the status for lbrctl to exit with. */
+#define EXIT_DIFFERENT 3
+
 struct command_option {
 	const char *name;
 	char letter;	      /* or 0 */

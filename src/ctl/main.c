@@ -22,7 +22,7 @@ static int run(struct arguments *arguments, int argc, char **argv, struct diag *
 		arguments_print_help(arguments);
 	else
 		ret = arguments->command->run(&arguments->invocation, diag);
-	if (ret == 0 && (fflush(stdout) != 0 || ferror(stdout)))
+	if (ret >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
 		return diag_errno(diag, "cannot write standard output");
 	return ret;
 }
@@ -53,5 +53,5 @@ int main(int argc, char **argv)
 	arguments_free(&arguments);
 	if (ret == -EUSAGE)
 		return EXIT_USAGE;
-	return ret < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return ret < 0 ? EXIT_FAILURE : ret;
 }

@@ -186,8 +186,11 @@ static int download(const struct invocation *invocation, enum service service,
 	if (ret < 0)
 		goto out;
 	ret = outfile_commit(&out, diag);
-	if (ret == 0 && response.summary.length)
+	if (ret < 0)
+		goto out;
+	if (response.summary.length)
 		fwrite(response.summary.data, 1, response.summary.length, stderr);
+	ret = (int)response.finding;
 out:
 	response_close(&response);
 	outfile_close(&out);

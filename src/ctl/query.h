@@ -14,11 +14,12 @@ int query_json(const struct invocation *invocation, enum service service, const 
 	       const char *route, json_t **out, struct diag *diag);
 
 /* Fetches a @view ("profile", "top") with these @options. A file that they name and
- * the daemon lacks is uploaded first, if this user may push. */
+ * the daemon lacks is uploaded first, if this user may push. Returns as query_download(). */
 int query_fetch(const struct invocation *invocation, const char *view, struct options options,
 		struct diag *diag);
 
-/* Sends the request. The body goes to the invocation's output, and the summary to stderr. */
+/* Sends the request. The body goes to the invocation's output, and the summary to stderr.
+ * Returns an error, or the reply's enum finding, which is 0 for all but a comparison. */
 int query_download(const struct invocation *invocation, enum service service, struct writer *target,
 		   struct diag *diag);
 

@@ -6,6 +6,9 @@
 #include "base/url.h"
 #include "base/when.h"
 
+/* The least number that is taken for Unix seconds. It has nine digits, and a date has eight. */
+#define MIN_UNIX_SECONDS 100000000
+
 /* How one kind of value is read, and how it is written so that reading gives it back. */
 struct option_type {
 	int (*parse)(const struct option_row *row, const char *value, void *field,
@@ -14,7 +17,8 @@ struct option_type {
 	const char *const *choices; /* the names of an enum's values */
 	double max;		    /* the largest number, or the last choice */
 	const char *unit;	    /* which may follow a number */
-	/* A URL has a parameter NAME.KEY=VALUE for each KEY=VALUE, and may have many. */
+	/* A URL has a parameter NAME.KEY=VALUE for each KEY=VALUE, and may have many. A form's
+	 * field cannot choose its name, so NAME=KEY%3DVALUE is read too. */
 	bool has_keys;
 	bool repeats;
 	/* An empty value is not left out but parsed, and so may be refused. */
@@ -127,11 +131,22 @@ static void write_count(const struct option_row *row, const void *field, struct 
 	writer_printf(url, "%" PRIu64, *(const uint64_t *)field);
 }
 
+/* Whoever types "24" has left out a unit, and does not mean a moment of 1970. */
+static int parse_bound(const char *value, int64_t *out, struct diag *diag)
+{
+	int ret = when_parse(value, time(NULL), out, diag);
+
+	if (ret == 0 && *out > 0 && *out < MIN_UNIX_SECONDS && !value[strspn(value, "0123456789")])
+		return diag_fail(diag, -EINVAL, "'%.16s' needs a unit, as in %.16sh or %.16sd",
+				 value, value, value);
+	return ret;
+}
+
 /* In a selection 0 stands for no bound, so the first second stands in for it. */
 static int parse_time(const struct option_row *row UNUSED, const char *value, void *field,
 		      struct diag *diag)
 {
-	int ret = when_parse(value, time(NULL), field, diag);
+	int ret = parse_bound(value, field, diag);
 
 	if (ret == 0 && *(int64_t *)field == 0)
 		*(int64_t *)field = 1;
@@ -142,7 +157,7 @@ static int parse_time(const struct option_row *row UNUSED, const char *value, vo
 static int parse_end_time(const struct option_row *row UNUSED, const char *value, void *field,
 			  struct diag *diag)
 {
-	int ret = when_parse(value, time(NULL), field, diag);
+	int ret = parse_bound(value, field, diag);
 
 	if (ret == 0 && *(int64_t *)field == 0)
 		return diag_fail(diag, -EINVAL, "'%s' is not after %s", value, when_format(0).text);
@@ -272,8 +287,7 @@ static const struct option_type
 	a_block_size = { .parse = parse_block_size, .write = write_count },
 	a_time = { .parse = parse_time, .write = write_time },
 	an_end_time = { .parse = parse_end_time, .write = write_time },
-	a_label = { parse_label, write_labels, .has_keys = true, .repeats = true,
-		    .parses_blank = true },
+	a_label = { parse_label, write_labels, .has_keys = true, .repeats = true },
 	a_share = { parse_share, write_shares, .max = 100, .unit = "%", .repeats = true },
 	a_half_life = { .parse = parse_half_life, .write = write_half_life },
 	a_measure = CHOICE(measure_names, MEASURE_MISPREDICTS),
@@ -284,8 +298,9 @@ static const struct option_type
 #define FIELD(kind, member) .type = &(kind), .offset = offsetof(struct options, member), \
 	.size = sizeof(((struct options *)NULL)->member)
 #define PROFILES (TAKES_EXPORT | TAKES_CONVERT)
-#define LISTS (TAKES_TOP | TAKES_DIFF | TAKES_BINARY_PAGE)
-#define TRACE_READERS (PROFILES | TAKES_ANY_VIEW | TAKES_BINARY_PAGE | TAKES_CODE_PAGE)
+#define DIFFS (TAKES_DIFF | TAKES_DIFF_PAGE)
+#define LISTS (TAKES_TOP | DIFFS | TAKES_BINARY_PAGE)
+#define TRACE_READERS (PROFILES | TAKES_ANY_VIEW | LISTS | TAKES_CODE_PAGE)
 
 /* In the order of --help. */
 const struct option_row option_table[] = {
@@ -301,6 +316,12 @@ const struct option_row option_table[] = {
 	  .help = "bytes, calls or mispredicts" },
 	{ "limit", "N", "20", LISTS, FIELD(a_count, limit),
 	  .help = "show this many functions; 0 for all", .letter = 'n' },
+	{ "search", "TEXT", NULL, LISTS, FIELD(a_text, search),
+	  .help = "list only the functions whose names hold this" },
+	{ "min-change", "POINTS", "0.2", DIFFS, FIELD(a_percent, min_change),
+	  .help = "call no smaller move of a function's share a change" },
+	{ "heatmaps", NULL, NULL, TAKES_DIFF, FIELD(a_switch, with_heatmaps),
+	  .help = "draw both heat maps, on one scale" },
 	{ "function", "NAME", "", TAKES_ANNOTATE | TAKES_CODE_PAGE, FIELD(a_text, function),
 	  .help = NULL },
 	{ "color", "MODE", "auto", TAKES_ANY_VIEW, FIELD(a_color_mode, color_mode),
@@ -308,7 +329,7 @@ const struct option_row option_table[] = {
 	{ "width", "COLUMNS", NULL, TAKES_ANY_VIEW, FIELD(a_count, width),
 	  .help = NULL },
 
-	{ "max-misfit", "PERCENT", "5", PROFILES | TAKES_TOP | TAKES_DIFF,
+	{ "max-misfit", "PERCENT", "5", PROFILES | TAKES_TOP | DIFFS,
 	  FIELD(a_percent, export.max_misfit_percent),
 	  .help = "fail if more of the counts do not fit the binary" },
 	{ "min-density", "DENSITY", "0", PROFILES, FIELD(a_density, export.min_density),
@@ -346,11 +367,14 @@ const struct option_row option_table[] = {
 	  .help = "only with this label, or with KEY!=VALUE without; may be repeated", .letter = 'l' },
 	{ "base", "BINARY", NULL, TAKES_DIFF, FIELD(a_binary, base_binary),
 	  .help = NULL },
-	{ "base.since", "WHEN", NULL, TAKES_DIFF, FIELD(a_time, base.since),
+	/* A form sends a blank for the same binary. */
+	{ "base", "BINARY", NULL, TAKES_DIFF_PAGE, FIELD(a_text, base_binary),
+	  .help = NULL },
+	{ "base.since", "WHEN", NULL, DIFFS, FIELD(a_time, base.since),
 	  .help = "compare with what came from this time on" },
-	{ "base.until", "WHEN", NULL, TAKES_DIFF, FIELD(an_end_time, base.until),
+	{ "base.until", "WHEN", NULL, DIFFS, FIELD(an_end_time, base.until),
 	  .help = "compare with what came up to this time" },
-	{ "base.label", "KEY=VALUE", NULL, TAKES_DIFF, FIELD(a_label, base.labels),
+	{ "base.label", "KEY=VALUE", NULL, DIFFS, FIELD(a_label, base.labels),
 	  .help = "compare with what has this label; may be repeated" },
 	{ 0 },
 };
@@ -381,7 +405,8 @@ const struct option_row *options_find(unsigned takes, const char *parameter)
 {
 	for (const struct option_row *row = option_table; row->name; row++)
 		if ((row->takers & takes) && starts_with(parameter, row->name) &&
-		    parameter[strlen(row->name)] == (row->type->has_keys ? '.' : '\0'))
+		    (!parameter[strlen(row->name)] ||
+		     (row->type->has_keys && parameter[strlen(row->name)] == '.')))
 			return row;
 	return NULL;
 }
@@ -425,7 +450,7 @@ int options_set_parameter(struct options *options, unsigned takes, const char *p
 	if (!row)
 		return diag_fail(diag, -EINVAL, "unknown parameter '%.80s'; see lbrd-http(7)",
 				 parameter);
-	if (row->type->has_keys)
+	if (parameter[strlen(row->name)])
 		ret = set_pair(options, row, parameter + strlen(row->name) + 1, value, diag);
 	else if (options_has(options, row) && !row->type->repeats)
 		return diag_fail(diag, -EINVAL, "'%s' is given twice", parameter);
@@ -456,6 +481,49 @@ int options_finish(struct options *options, struct diag *diag)
 	if (check_span(&options->base, diag) < 0)
 		return diag_wrap(diag, -EINVAL, "base");
 	return 0;
+}
+
+/* A selector's key may end in a "!". */
+static bool has_key(const struct labels *labels, const char *key)
+{
+	size_t length = strcspn(key, "!");
+	struct label label;
+
+	for (size_t position = 0; labels_next(labels, &position, &label);)
+		if (strcspn(label.key, "!") == length && strncmp(label.key, key, length) == 0)
+			return true;
+	return false;
+}
+
+static int inherit_labels(struct labels *base, const struct labels *labels, struct diag *diag)
+{
+	const struct labels own = *base;
+	struct label label;
+
+	for (size_t position = 0; labels_next(labels, &position, &label);) {
+		char pair[sizeof(label) + 1];
+
+		snprintf(pair, sizeof(pair), "%s=%s", label.key, label.value);
+		if (!has_key(&own, label.key) && labels_select(base, pair, diag) < 0)
+			return diag_wrap(diag, -EINVAL, "base");
+	}
+	return 0;
+}
+
+int options_complete_base(struct options *options, struct diag *diag)
+{
+	struct selection *base = &options->base;
+	bool has_times = base->since || base->until;
+
+	if (!has_times && (options->base_binary || *base->labels.text)) {
+		base->since = options->selection.since;
+		base->until = options->selection.until;
+	} else if (!has_times) {
+		base->until = options->selection.since;
+		if (!base->until)
+			return diag_fail(diag, -ENODATA, "say what to compare");
+	}
+	return inherit_labels(&base->labels, &options->selection.labels, diag);
 }
 
 void options_write(const struct options *options, unsigned takes, struct writer *url)

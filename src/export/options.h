@@ -100,6 +100,9 @@ struct options {
 	enum color_mode color_mode;
 	bool color; /* follows from the mode */
 	const char *function;
+	const char *search; /* a part of the names of the functions to list; or NULL */
+	double min_change;  /* in percentage points, below which diff calls nothing a change */
+	bool with_heatmaps;
 
 	uint64_t given; /* a bit for each row that options_set() has been called for */
 };
@@ -115,6 +118,7 @@ enum option_takers {
 	TAKES_HEATMAP = 1 << 6,
 	TAKES_BINARY_PAGE = 1 << 7, /* and the report, which is made of such pages */
 	TAKES_CODE_PAGE = 1 << 8,
+	TAKES_DIFF_PAGE = 1 << 9,
 	/* lbrctl numbers the options that only it has from here on. */
 	TAKES_LOCAL = 1 << 16,
 };
@@ -153,6 +157,11 @@ int options_set_parameter(struct options *options, unsigned takes, const char *p
 
 /* Call this after the last option is set. -EINVAL if they contradict each other. */
 int options_finish(struct options *options, struct diag *diag);
+
+/* Selects the base of a diff like the other side, but for what was said of it. With nothing said,
+ * it is all that came before the other. -ENODATA if that has no start; -EINVAL for too many labels.
+ */
+int options_complete_base(struct options *options, struct diag *diag);
 
 /* Appends a parameter to @url for each row of @takes whose value is not the default. */
 void options_write(const struct options *options, unsigned takes, struct writer *url);

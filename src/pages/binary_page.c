@@ -3,6 +3,7 @@
 #include "base/url.h"
 #include "formats/formats.h"
 #include "pages/chart.h"
+#include "pages/form.h"
 #include "pages/function_page.h"
 #include "views/heatmap.h"
 #include "views/top.h"
@@ -19,6 +20,7 @@ struct subject {
 	const struct export_job *job;
 	const struct writer *heat;
 	struct top top;
+	struct titles titles; /* of the rows that are shown */
 };
 
 /* The verdict */
@@ -63,7 +65,8 @@ static void write_cards(const struct subject *subject, const struct page_binary 
 	markup(out, "BOLT advises %g</div>", DENSITY_ADVISED);
 	write_card(out, "", export_is_sampled(job) ? "Samples" : "Branches",
 		   figure_count(job->fit.total).text);
-	markup(out, "in %zu functions", job->profile.functions.count);
+	markup(out, "in %zu function%s", job->profile.functions.count,
+	       plural(job->profile.functions.count));
 	if (job->inferred_percent > 0)
 		markup(out, "; %s of the profile is inferred",
 		       figure_share(job->inferred_percent, 100).text);
@@ -88,8 +91,10 @@ static void write_heatmap_tables(struct writer *out, const struct heatmap *map)
 		for (size_t i = 0; i < HEATMAP_SHARES; i++)
 			markup(out, "<td class='n'>%" PRIu64, set->units[i]);
 	}
-	markup(out, "</table>\n<table><tr><th>Section<th class='n'>Hotness<th class='n'>Used"
-		    "<th class='n'>Size");
+	markup(out, "</table>\n<table>");
+	if (map->binary)
+		markup(out,
+		       "<tr><th>Section<th class='n'>Hotness<th class='n'>Used<th class='n'>Size");
 	vec_foreach (section, &map->sections)
 		if (section->count > 0)
 			markup(out,
@@ -108,8 +113,8 @@ void binary_page_draw_heatmap(struct writer *out, const struct export_request *r
 	int ret = heatmap_make(&map, request, 0, &diag);
 
 	if (ret == 0) {
-		markup(out, "<section><h2>Heat map</h2>");
-		ret = heatmap_write_svg(&map, out);
+		markup(out, "<section><h2>Heat map <small>by %s</small></h2>", heatmap_unit(&map));
+		ret = heatmap_write_svg(&map, false, out);
 		write_heatmap_tables(out, &map);
 		markup(out, "</section>\n");
 	}
@@ -166,8 +171,9 @@ static void write_ingest(struct page *page, const struct page_binary *binary)
 		return;
 	markup(out, "<section><h2>Ingest</h2>");
 	chart_write(page, &binary->timeline, &binary->timeline, false);
-	markup(out, "<table><tr><th>Labels<th>Kind<th class='n'>Batches<th class='n'>Counts"
-		    "<th class='n'>Last batch");
+	markup(out,
+	       "<table class='list'><tr><th class='wide'>Labels<th>Kind<th class='n'>Batches<th class='n'>Counts"
+	       "<th class='n'>Last batch");
 	for (size_t i = 0; i < MIN(binary->series.count, MAX_SERIES_SHOWN); i++) {
 		const struct page_series *series = &binary->series.items[i];
 
@@ -188,6 +194,8 @@ static struct writer *link_to_self(const struct subject *subject, enum measure s
 
 	if (sort != MEASURE_BYTES && sort != MEASURE_SAMPLES)
 		url_add_parameter(url, "sort", measure_names[sort]);
+	if (subject->page->options->search)
+		url_add_parameter(url, "search", subject->page->options->search);
 	return url;
 }
 
@@ -203,7 +211,7 @@ static void write_heading(const struct subject *subject, enum measure measure)
 	else if (page->is_report)
 		markup(page->out, "<th class='n'>%s", measure_names[measure]);
 	else
-		markup(page->out, "<th class='n'><a href='%s'>%s</a>", page_href(page),
+		markup(page->out, "<th class='n'><a href='%s#functions'>%s</a>", page_href(page),
 		       measure_names[measure]);
 }
 
@@ -212,7 +220,6 @@ static void write_function(const struct subject *subject, const struct top_row *
 	const struct top *top = &subject->top;
 	struct page *page = subject->page;
 	uint64_t highest = top->rows.items->rank_value;
-	struct demangle_buffer name;
 
 	markup(page->out, "<tr><td class='wide'><a class='name' href='");
 	if (page->is_report)
@@ -220,11 +227,11 @@ static void write_function(const struct subject *subject, const struct top_row *
 	else
 		markup(page->out, "%s",
 		       page_function_href(page, subject->id, row->function->address));
-	function_title(row->function, DEMANGLE_FULL, &name);
 	markup(page->out,
-	       "' title='%s'>%s</a><td><svg class='bar' aria-hidden='true'>"
+	       "'>%s</a><td class='extra'><svg class='bar' aria-hidden='true'>"
 	       "<rect class='h%u' width='%.1f%%' height='100%%' rx='2'/></svg><td class='n'><b>%s</b>",
-	       name.text, name.text, heat_grade(row->rank_value, highest),
+	       subject->titles.items[row - top->rows.items].text,
+	       heat_grade(row->rank_value, highest),
 	       100 * ((double)row->rank_value / (double)highest),
 	       figure_share((double)row->rank_value, top->totals[top->measure]).text);
 	for (enum measure each = 0; each < MEASURE_COUNT; each++)
@@ -244,10 +251,17 @@ static void write_functions(const struct subject *subject)
 	struct page *page = subject->page;
 	size_t count = rows_shown(subject);
 
-	markup(page->out,
-	       "<section><h2>Hot functions <small>by %s</small></h2>"
-	       "<table><tr><th>Function<th><th class='n'>Share",
+	page_begin_section(page, "functions");
+	markup(page->out, "<div class='head'><h2>Hot functions <small>by %s",
 	       top_unit(&subject->top));
+	if (subject->top.inferred_percent > 0 && !subject->top.is_sampled)
+		markup(page->out, "; %s of the counts are inferred from plain samples",
+		       figure_share(subject->top.inferred_percent, 100).text);
+	markup(page->out, "</small></h2>");
+	form_search(page, subject->id, "");
+	markup(page->out,
+	       "</div><table class='list'><tr><th class='wide'>Function<th class='extra'>"
+	       "<th class='n'>Share");
 	for (enum measure each = 0; each < MEASURE_COUNT; each++)
 		if (top_has(&subject->top, each))
 			write_heading(subject, each);
@@ -255,19 +269,21 @@ static void write_functions(const struct subject *subject)
 	for (size_t i = 0; i < count; i++)
 		write_function(subject, &subject->top.rows.items[i]);
 	markup(page->out, "</table>");
+	if (!count && subject->top.is_searched)
+		markup(page->out, "<p class='more'>No function with such a name ran.</p>");
 	if (count < subject->top.rows.count && !page->is_report) {
 		url_add_parameter(link_to_self(subject, subject->top.measure), "limit", "");
 		writer_printf(&page->url, "%zu", count * MORE_FUNCTIONS_FACTOR);
-		markup(page->out, "<p class='more'><a href='%s'>More of the %zu</a></p>",
+		markup(page->out, "<p class='more'><a href='%s#functions'>More of the %zu</a></p>",
 		       page_href(page), subject->top.rows.count);
 	}
 	markup(page->out, "</section>\n");
 }
 
-static int write_code(const struct subject *subject, const struct function *function)
+static int write_code(const struct subject *subject, const struct title *title)
 {
+	const struct function *function = title->function;
 	struct page *page = subject->page;
-	struct demangle_buffer name;
 	struct annotation code = { 0 };
 	struct diag diag;
 	int ret = annotate_make(&code, &subject->job->request, function, &diag);
@@ -276,9 +292,8 @@ static int write_code(const struct subject *subject, const struct function *func
 		markup(page->out,
 		       "<details class='function'><summary class='name'>%s</summary>"
 		       "<p class='quiet' id='%s-%" PRIx64 "'>%s</p>",
-		       function_title(function, DEMANGLE_FULL, &name), subject->id,
-		       function->address, annotate_summarize(&code).text);
-		function_page_write_code(page, subject->id, &code);
+		       title->text, subject->id, function->address, annotate_summarize(&code).text);
+		function_page_write_code(page, subject->id, &code, &subject->titles);
 		markup(page->out, "</details>\n");
 	}
 	annotate_free(&code);
@@ -288,9 +303,10 @@ static int write_code(const struct subject *subject, const struct function *func
 /* A report has the code of the functions that it lists. */
 static int write_codes(const struct subject *subject)
 {
-	markup(subject->page->out, "<section><h2>Code</h2>\n");
-	for (size_t i = 0; i < rows_shown(subject); i++)
-		if (write_code(subject, subject->top.rows.items[i].function) < 0)
+	page_begin_section(subject->page, "code");
+	markup(subject->page->out, "<h2>Code</h2>\n");
+	vec_foreach (title, &subject->titles)
+		if (write_code(subject, title) < 0)
 			return -ENOMEM;
 	markup(subject->page->out, "</section>\n");
 	return 0;
@@ -350,6 +366,10 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 
 	if (top_make(&subject->top, job, sort, &diag) < 0)
 		return -ENOMEM;
+	top_search(&subject->top, page->options->search);
+	if (top_titles(&subject->top, rows_shown(subject), SIZE_MAX, &subject->titles) < 0)
+		return -ENOMEM;
+	page_binary_links(page, subject->id);
 	write_cards(subject, binary);
 	writer_append(page->out, subject->heat);
 	write_functions(subject);
@@ -366,19 +386,23 @@ int binary_page_write(struct page *page, const struct page_binary *binary,
 	struct subject subject = { .page = page, .job = job, .heat = heat };
 	int ret;
 
+	page->binary_number++;
 	markup(page->out, "<div class='title' id='%s'><div><h1>%s ", binary->id->text,
 	       page_binary_name(binary));
 	page_badge(page, binary);
-	markup(page->out, "</h1><code class='quiet'>%s</code></div>", binary->id->text);
+	markup(page->out, "</h1><code class='quiet'>%s</code><p class='quiet'>%s</p></div>",
+	       binary->id->text, page_badge_meaning(binary));
 	page_selection(page, "/binaries/", binary->id->text);
 	markup(page->out, "</div>\n");
 	if (!job) {
 		page_problem(page->out, "No profile to show", problem);
+		writer_append(page->out, heat);
 		write_ingest(page, binary);
 		return 0;
 	}
 	subject.id = job->request.sources->id.text;
 	ret = write_profile(&subject, binary);
+	titles_free(&subject.titles);
 	top_free(&subject.top);
 	return ret;
 }

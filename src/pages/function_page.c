@@ -1,22 +1,46 @@
 #include "pages/function_page.h"
 
+#include "pages/form.h"
+
 #define MIN_FOLDED_LINES 12
 
 struct code_table {
 	struct page *page;
 	const char *id;
 	const struct annotation *code;
+	const struct titles *listed;
+	char anchor[16]; /* what precedes an address in the name of its line */
 };
+
+/* A report names only the lines that start a block, which keeps it small. */
+static bool has_anchor(const struct code_table *table, const struct annotated_line *line)
+{
+	return !table->page->is_report || line->starts_block;
+}
+
+static bool is_listed(const struct code_table *table, uint64_t address)
+{
+	vec_foreach (title, table->listed)
+		if (title->function->address == address)
+			return true;
+	return false;
+}
 
 static void write_text(const struct code_table *table, const struct annotated_line *line)
 {
 	struct page *page = table->page;
 	uint64_t target = line->insn.target;
-	bool is_link = insn_is_direct(line->insn.kind) && !page->is_report;
+	const struct annotated_line *own = annotate_line_at(table->code, target);
+	bool is_direct = insn_is_direct(line->insn.kind);
 
-	if (is_link && annotate_line_at(table->code, target))
-		markup(page->out, "<a href='#%" PRIx64 "'>%s</a>", target, line->text);
-	else if (is_link && binary_function_at(table->code->binary, target) != FUNCTION_NONE)
+	if (is_direct && own && has_anchor(table, own))
+		markup(page->out, "<a href='#%s%" PRIx64 "'>%s</a>", table->anchor, own->address,
+		       line->text);
+	else if (is_direct && page->is_report && is_listed(table, target))
+		markup(page->out, "<a href='#%s-%" PRIx64 "'>%s</a>", table->id, target,
+		       line->text);
+	else if (is_direct && !page->is_report &&
+		 binary_function_at(table->code->binary, target) != FUNCTION_NONE)
 		markup(page->out, "<a href='%s'>%s</a>",
 		       page_function_href(page, table->id, target), line->text);
 	else
@@ -32,8 +56,8 @@ static void write_line(const struct code_table *table, const struct annotated_li
 		       line->source.text);
 	markup(out, "<p class='h%u%s'", heat_grade(line->count, table->code->hottest),
 	       line->starts_block && !line->starts_source ? " block" : "");
-	if (!table->page->is_report)
-		markup(out, " id='%" PRIx64 "'", line->address);
+	if (has_anchor(table, line))
+		markup(out, " id='%s%" PRIx64 "'", table->anchor, line->address);
 	markup(out, "><b>%s</b><i>%" PRIx64 "</i>",
 	       line->count ? figure_count((double)line->count).text : "", line->address);
 	write_text(table, line);
@@ -49,6 +73,16 @@ static void write_lines(const struct code_table *table, const struct annotated_l
 		write_line(table, &lines[i]);
 }
 
+/* Lets a jump into lines that are left out lead to their place. */
+static void write_anchors(const struct code_table *table, const struct annotated_line *lines,
+			  size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (has_anchor(table, &lines[i]))
+			markup(table->page->out, "<span id='%s%" PRIx64 "'></span>", table->anchor,
+			       lines[i].address);
+}
+
 static void write_part(const struct code_table *table, const struct annotated_part *part)
 {
 	const struct annotated_line *line = table->code->lines.items + part->first_line;
@@ -62,8 +96,9 @@ static void write_part(const struct code_table *table, const struct annotated_pa
 		if (idle < MIN_FOLDED_LINES) {
 			write_lines(table, line, MAX(idle, 1));
 		} else if (table->page->is_report) {
-			markup(out, "<div class='fold'>%zu instructions that %s</div>\n", idle,
-			       words);
+			markup(out, "<div class='fold'>");
+			write_anchors(table, line, idle);
+			markup(out, "%zu instructions that %s</div>\n", idle, words);
 		} else {
 			markup(out,
 			       "<details><summary class='fold'>%zu instructions that %s</summary>",
@@ -74,11 +109,14 @@ static void write_part(const struct code_table *table, const struct annotated_pa
 	}
 }
 
-void function_page_write_code(struct page *page, const char *id, const struct annotation *code)
+void function_page_write_code(struct page *page, const char *id, const struct annotation *code,
+			      const struct titles *listed)
 {
-	struct code_table table = { page, id, code };
+	struct code_table table = { page, id, code, listed, "" };
 	struct demangle_buffer name;
 
+	if (page->is_report)
+		snprintf(table.anchor, sizeof(table.anchor), "b%u-", page->binary_number);
 	markup(page->out, "<div class='code'>\n");
 	vec_foreach (part, &code->parts) {
 		if (part != code->parts.items)
@@ -107,7 +145,14 @@ void function_page_write(struct page *page, const struct export_source *source,
 		markup(page->out, ". <a href='#%" PRIx64 "'>Go to the hottest</a>",
 		       hottest->address);
 	}
-	markup(page->out, "</p></div></div>\n<section>");
-	function_page_write_code(page, source->id.text, code);
+	markup(page->out, "</p></div>");
+	page->view = "/code";
+	page_selection(page, "/binaries/", source->id.text);
+	markup(page->out, "</div>\n<section><div class='head'><h2>Code <small>with %s</small></h2>",
+	       code->kind == TRACE_SAMPLES ? "the samples that fell on each instruction"
+					   : "how often each instruction was seen to run");
+	form_search(page, source->id.text, "");
+	markup(page->out, "</div>");
+	function_page_write_code(page, source->id.text, code, NULL);
 	markup(page->out, "</section>\n");
 }

@@ -1,7 +1,8 @@
 #include "pages/page.h"
 
-#include "base/url.h"
 #include "binary/parts.h"
+
+#define MAX_KNOWN_LABELS 200
 
 int page_init(struct page *page, struct diag *diag)
 {
@@ -55,12 +56,65 @@ void page_end(struct page *page)
 {
 	markup(page->out, "</main>\n<footer>lbrd %s. Times are UTC.</footer>\n</html>\n",
 	       PACKAGE_VERSION);
+}
+
+void page_free(struct page *page)
+{
 	writer_free(&page->url);
+	vec_free(&page->known_labels);
+}
+
+static bool is_known(const struct page *page, const struct label *label)
+{
+	vec_foreach (known, &page->known_labels)
+		if (label_equal(known, label))
+			return true;
+	return false;
+}
+
+void page_offer_labels(struct page *page, const char *text)
+{
+	struct labels labels = labels_from_stored(text);
+	struct label label;
+
+	for (size_t position = 0; labels_next(&labels, &position, &label);)
+		if (page->known_labels.count < MAX_KNOWN_LABELS && !is_known(page, &label) &&
+		    vec_push(&page->known_labels, label) < 0)
+			return;
+}
+
+/* The length of the first clause of a message, without the mark that ends it. */
+static size_t clause_length(const char *text)
+{
+	size_t length = 0;
+
+	while (text[length] && !starts_with(text + length, "; ") &&
+	       !starts_with(text + length, ": ") && !starts_with(text + length, ", and "))
+		length++;
+	return length;
+}
+
+/* Whether a clause names an option, and is no whole command that could be typed. */
+static bool names_option(const char *clause, size_t length)
+{
+	return memmem(clause, length, " --", strlen(" --")) &&
+	       !memmem(clause, length, "lbrctl ", strlen("lbrctl "));
 }
 
 void page_problem(struct writer *out, const char *heading, const char *text)
 {
-	markup(out, "<section class='problem'><h2>%s</h2><p>%s</p></section>\n", heading, text);
+	struct diag clause;
+
+	markup(out, "<section class='problem'><h2>%s</h2><p>", heading);
+	for (const char *at = text; *at;) {
+		size_t length = 1 + clause_length(at + 1);
+
+		diag_set(&clause, "%.*s", (int)length, at);
+		if (at == text || !names_option(at, length))
+			markup(out, "%s", clause.text);
+		at += length;
+	}
+	markup(out, "</p></section>\n");
 }
 
 static void add_label(struct writer *url, const struct label *label)
@@ -71,16 +125,21 @@ static void add_label(struct writer *url, const struct label *label)
 	url_add_parameter(url, name, label->value);
 }
 
+struct writer *page_path(struct page *page, const char *prefix, const char *id, const char *suffix)
+{
+	page->url.length = 0;
+	writer_text(&page->url, prefix);
+	url_escape(&page->url, id);
+	writer_text(&page->url, suffix);
+	return &page->url;
+}
+
 struct writer *page_link(struct page *page, const char *prefix, const char *id, const char *suffix,
 			 const char *skipped_key)
 {
-	struct writer *url = &page->url;
+	struct writer *url = page_path(page, prefix, id, suffix);
 	struct label label;
 
-	url->length = 0;
-	writer_text(url, prefix);
-	url_escape(url, id);
-	writer_text(url, suffix);
 	if (*page->since)
 		url_add_parameter(url, "since", page->since);
 	if (*page->until)
@@ -120,59 +179,71 @@ const char *page_function_href(struct page *page, const char *id, uint64_t addre
 	return page_href(page);
 }
 
-static void describe_selection(struct page *page)
+void page_begin_section(struct page *page, const char *name)
 {
-	struct label label;
-
-	markup(page->out, "<p class='selection'>");
-	if (*page->since)
-		markup(page->out, "<span class='chip'>since %s</span>", page->since);
-	if (*page->until)
-		markup(page->out, "<span class='chip'>until %s</span>", page->until);
-	for (size_t position = 0; labels_next(page->labels, &position, &label);)
-		markup(page->out, "<span class='chip'>%s=%s</span>", label.key, label.value);
-	markup(page->out, "</p>");
+	if (page->is_report)
+		markup(page->out, "<section id='b%u-%s'>", page->binary_number, name);
+	else
+		markup(page->out, "<section id='%s'>", name);
 }
 
-void page_selection(struct page *page, const char *prefix, const char *id)
+void page_binary_links(struct page *page, const char *id)
 {
-	const struct export_options *export = &page->options->export;
-	struct writer *out = page->out;
-	struct label label;
-
 	if (page->is_report) {
-		describe_selection(page);
+		markup(page->out,
+		       "<p class='links'><a href='#b%u-functions'>Hot functions</a>"
+		       "<a href='#b%u-code'>Code</a><a href='#'>Top of the report</a></p>\n",
+		       page->binary_number, page->binary_number);
 		return;
 	}
-	markup(out, "<form class='selection' action='%s%s'>", prefix, id);
-	for (size_t position = 0; labels_next(page->labels, &position, &label);) {
-		page_link(page, prefix, id, "", label.key);
-		markup(out,
-		       "<a class='chip' title='Remove this filter' href='%s'>%s=%s &times;</a>"
-		       "<input type='hidden' name='label.%s' value='%s'>",
-		       page_href(page), label.key, label.value, label.key, label.value);
-	}
-	if (export->event)
-		markup(out, "<input type='hidden' name='event' value='%s'>", export->event);
-	if (export->branches)
-		markup(out, "<input type='hidden' name='branches' value='1'>");
-	if (export->no_infer)
-		markup(out, "<input type='hidden' name='no-infer' value='1'>");
-	if (export->samples)
-		markup(out, "<input type='hidden' name='samples' value='1'>");
-	markup(out,
-	       "<label>Since <input name='since' value='%s' placeholder='24h, 7d, a date'></label>"
-	       "<label>Until <input name='until' value='%s' placeholder='now'></label>"
-	       "<button>Show</button></form>",
-	       page->since, page->until);
+	page_link(page, "/binaries/", id, "/diff", NULL);
+	markup(page->out,
+	       "<p class='links'><a href='#functions'>Find a function</a>"
+	       "<a href='%s'>Compare with another time, label or build</a></p>\n",
+	       page_href(page));
+}
+
+const char *page_badge_meaning(const struct page_binary *binary)
+{
+	unsigned parts = binary->parts;
+
+	if (!(parts & PART_CODE))
+		return "lbrd does not have the file that ran, so it cannot make a profile yet.";
+	if (!(parts & PART_SYMBOLS))
+		return "The file has no symbols, so lbrd needs its debug file to make a profile.";
+	if (id_is_variant(binary->id) && !(parts & PART_BAT))
+		return "BOLT wrote this file without -enable-bat, so its traces do not lead back to "
+		       "the original.";
+	if (id_is_variant(binary->id))
+		return "BOLT wrote this file. Its traces count for the original too.";
+	if (parts & PART_RELOCATIONS)
+		return "The file has symbols and relocations, so BOLT can reorder all of its code.";
+	return "The file was linked without relocations, so BOLT can reorder blocks but not "
+	       "functions.";
 }
 
 void page_badge(struct page *page, const struct page_binary *binary)
 {
 	struct parts_state state = parts_state(binary->parts, id_is_variant(binary->id));
 
-	markup(page->out, "<span class='badge%s'>%s</span>", state.is_lacking ? " poor" : "",
-	       state.title);
+	markup(page->out, "<span class='badge%s' title='%s'>%s</span>",
+	       state.is_lacking ? " poor" : "", page_badge_meaning(binary), state.title);
+}
+
+int page_add_build(struct page_builds *builds, const struct id *id, const char *name,
+		   const struct id *own)
+{
+	struct id original = id_across_bolt(own);
+	struct page_build build = { .id = *id };
+	const char *hash = strchr(id->text, '-');
+	const char *role = id_is_variant(own) && id_equal(id, &original) ? "the original" : "build";
+
+	vec_foreach (listed, builds)
+		if (id_equal(&listed->id, id))
+			return 0;
+	snprintf(build.title, sizeof(build.title), "%.80s (%s %.8s)", *name ? name : "no file",
+		 hash ? "BOLTed" : role, hash ? hash + 1 : id->text);
+	return id_equal(id, own) ? 0 : vec_push(builds, build);
 }
 
 void page_totals_cells(struct page *page, const struct page_totals *totals)

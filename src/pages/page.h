@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/url.h"
 #include "base/when.h"
 #include "views/figure.h"
 #include "views/markup.h"
@@ -35,6 +36,18 @@ struct page_binary {
 	VEC(struct page_series) series;
 };
 
+/* A binary that another may be compared with. */
+struct page_build {
+	struct id id;
+	char title[128];
+};
+
+VEC_STRUCT(page_builds, struct page_build);
+
+/* Adds the binary @id, unless it is listed already or is the page's @own. 0 or -ENOMEM. */
+int page_add_build(struct page_builds *builds, const struct id *id, const char *name,
+		   const struct id *own);
+
 struct page {
 	struct writer *out;
 	bool is_report; /* it links only within itself */
@@ -42,7 +55,11 @@ struct page {
 	/* What was selected. Links keep to it. */
 	const char *since, *until; /* as typed; or "" */
 	const struct labels *labels;
+	const struct parameter_list *parameters; /* of the request, for the forms */
 
+	const char *view;		/* what follows the binary's id in its path; or NULL */
+	VEC(struct label) known_labels; /* which the form suggests */
+	unsigned binary_number;		/* in a report: keeps the anchors of each binary apart */
 	char policy[192];
 	char nonce[2 * 16 + 1];
 	struct writer url; /* the link that is being made */
@@ -52,14 +69,19 @@ struct page {
 int page_init(struct page *page, struct diag *diag);
 
 void page_begin(struct page *page, const char *title);
-/* Also frees what the page holds. */
 void page_end(struct page *page);
+void page_free(struct page *page);
 
-/* Why there is nothing to show. */
+/* Lets the form suggest the labels of a stored set, up to a limit for all sets. */
+void page_offer_labels(struct page *page, const char *labels);
+
+/* Why there is nothing to show. Advice on the options of lbrctl is left out of @text. */
 void page_problem(struct writer *out, const char *heading, const char *text);
 
-/* Starts a link in page->url: "@prefix@id@suffix" with the selection, less the label @skipped_key,
- * which may be NULL. Parameters may be added to the result. */
+/* Starts a link in page->url: "@prefix@id@suffix". Parameters may be added to the result. */
+struct writer *page_path(struct page *page, const char *prefix, const char *id, const char *suffix);
+/* The same with the selection, less the label @skipped_key,
+ * which may be NULL. */
 struct writer *page_link(struct page *page, const char *prefix, const char *id, const char *suffix,
 			 const char *skipped_key);
 /* The link as it now stands. */
@@ -69,8 +91,14 @@ const char *page_href(struct page *page);
 const char *page_label_href(struct page *page, const char *id, const struct label *label);
 const char *page_function_href(struct page *page, const char *id, uint64_t address);
 
-/* The selection as a form that leads to "@prefix@id"; in a report, as words. */
+/* The selection as a form that leads to "@prefix@id"; in a report, as words. See form.h. */
 void page_selection(struct page *page, const char *prefix, const char *id);
+
+/* Opens a section of a binary's page that page_binary_links() leads to. */
+void page_begin_section(struct page *page, const char *name);
+
+/* The row of links below a binary's title. */
+void page_binary_links(struct page *page, const char *id);
 
 /* "2026-03-01 12:00", in UTC. */
 struct when_text page_time(int64_t when);
@@ -81,8 +109,9 @@ void page_totals_cells(struct page *page, const struct page_totals *totals);
 /* Ends a table that shows @shown of @total rows, and its section. */
 void page_end_table(struct page *page, size_t shown, size_t total);
 
-/* What the stored files are good for, as a badge. */
+/* What the stored files are good for: as a badge, and in a sentence. */
 void page_badge(struct page *page, const struct page_binary *binary);
+const char *page_badge_meaning(const struct page_binary *binary);
 
 static inline const char *page_binary_name(const struct page_binary *binary)
 {

@@ -52,6 +52,11 @@ const char *const page_style[] = {
 	"section,.card { background: var(--panel); border: 1px solid var(--line); "
 	  "border-radius: 10px }\n"
 	"section { margin-bottom: 16px; padding: 16px 18px; overflow-x: auto }\n"
+	"h3 { margin: 12px 0 2px; font-size: 13px; overflow-wrap: anywhere }\n"
+	".head { display: flex; flex-wrap: wrap; align-items: baseline; "
+	  "justify-content: space-between; gap: 0 12px; margin-bottom: 6px }\n"
+	".links { display: flex; flex-wrap: wrap; gap: 4px 20px; margin: -4px 0 14px }\n"
+	"main>.problem:first-child { margin-top: 24px }\n"
 	".problem { border-left: 4px solid var(--poor); overflow-wrap: anywhere }\n",
 
 	/* Cards, badges and the form */
@@ -65,6 +70,8 @@ const char *const page_style[] = {
 	".poor { --mood: var(--poor) }\n"
 	".bad { --mood: var(--bad) }\n"
 	".card:first-child { border-left: 4px solid var(--mood) }\n"
+	".verdict { border-left: 4px solid var(--mood); overflow-wrap: anywhere }\n"
+	".verdict strong { color: var(--mood); font-size: 21px; font-weight: 650 }\n"
 	".badge,.chip { padding: 2px 9px; border-radius: 11px; background: var(--soft); "
 	  "font-size: 12px }\n"
 	".badge { color: var(--mood,var(--quiet)); font-weight: 500; letter-spacing: 0; "
@@ -73,9 +80,16 @@ const char *const page_style[] = {
 	".chips,.selection { display: flex; flex-wrap: wrap; align-items: center; gap: 6px }\n"
 	"section>.chips .chip { padding: 5px 12px; border-radius: 7px; font-size: 13px }\n"
 	"label { margin-left: 4px; color: var(--quiet); font-size: 13px }\n"
-	"input,button { padding: 5px 9px; border: 1px solid var(--line); border-radius: 7px; "
+	"input,button,select { padding: 5px 9px; border: 1px solid var(--line); border-radius: 7px; "
 	  "background: var(--panel); color: var(--ink); font: inherit }\n"
 	"input { width: 130px; margin-left: 2px }\n"
+	"input[aria-invalid] { border-color: var(--bad); outline: 1px solid var(--bad) }\n"
+	"select { max-width: 240px }\n"
+	".search { display: flex; gap: 6px; font-size: 13px }\n"
+	".search input { width: 220px; margin: 0 }\n"
+	"main>.search,.sides { margin-bottom: 16px }\n"
+	".sides p { margin-bottom: 8px }\n"
+	".sides b { width: 52px }\n"
 	"button { padding: 5px 14px; font-size: 13px; font-weight: 600; cursor: pointer }\n",
 
 	/* Tables */
@@ -88,8 +102,9 @@ const char *const page_style[] = {
 	"td { border-top: 1px solid var(--line) }\n"
 	"td b { font-weight: 600 }\n"
 	".n { text-align: right; font-variant-numeric: tabular-nums }\n"
-	".wide { width: 100%; max-width: 0; min-width: 160px; overflow: hidden; "
-	  "text-overflow: ellipsis }\n"
+	".wide { width: 100%; max-width: 0; min-width: 160px; white-space: normal; "
+	  "overflow-wrap: anywhere }\n"
+	"td b.good,td b.bad { color: var(--mood) }\n"
 	"tr:has(.badge) td { padding-top: 8px; padding-bottom: 8px }\n"
 	".more { padding-top: 8px; border-top: 1px solid var(--line); font-size: 13px }\n"
 	".pair { display: grid; grid-template-columns: 1fr 1fr; align-items: start; "
@@ -107,15 +122,15 @@ const char *const page_style[] = {
 	".axis { display: flex; justify-content: space-between; gap: 12px; margin-top: 4px; "
 	  "color: var(--quiet); font-size: 12px }\n"
 	".axis+table { margin-top: 14px }\n"
-	".map { width: 100%; height: auto; fill: var(--quiet); "
-	  "font-family: var(--mono) }\n"
-	".map rect { fill: none }\n"
+	".map { margin-left: 76px; fill: var(--quiet); font: 11px var(--mono) }\n"
+	".map.far { margin-left: 128px }\n"
+	".map>svg { overflow: visible }\n"
 	".map path { fill: var(--heat) }\n"
 	".map .cold { stroke: var(--soft) }\n"
 	".map path:has(title):hover { stroke: var(--ink) }\n",
 
 	/* Code */
-	".code { min-width: 720px; line-height: 19px }\n"
+	".code { line-height: 19px }\n"
 	".code h3 { margin: 18px 0 6px; font-size: inherit }\n"
 	".code p { display: grid; "
 	  "grid-template-columns: 58px 96px minmax(250px,max-content) 1fr; gap: 0 14px; "
@@ -132,12 +147,28 @@ const char *const page_style[] = {
 	  "background: var(--soft); color: var(--quiet) }\n"
 	"summary { cursor: pointer }\n"
 	".function { padding: 5px 0; border-top: 1px solid var(--line) }\n"
-	".function>summary { overflow: hidden; text-overflow: ellipsis; white-space: nowrap }\n"
+	".function>summary { overflow-wrap: anywhere }\n"
 	".function>p { margin: 6px 0; scroll-margin-top: 48px }\n"
+	".code p>a,.code p>span { overflow-wrap: anywhere }\n",
+
+	/* Narrow windows. A row's name takes a line of its own, and a branch's odds do too. */
 	"@media(max-width:860px) { .cards,.pair { grid-template-columns: 1fr 1fr }\n"
 	".pair>*,.card:first-child { grid-column: span 2 }\n"
-	".bar { display: none }\n"
-	"nav,main,footer { padding-left: 12px; padding-right: 12px } }\n",
+	".bar,.extra { display: none }\n"
+	".code p { grid-template-columns: 44px auto minmax(0,1fr); gap: 0 10px; "
+	  "justify-content: start }\n"
+	".code em { grid-column: 3 }\n"
+	".code .source { padding-left: 59px }\n"
+	"nav,main,footer { padding-left: 12px; padding-right: 12px } }\n"
+	"@media(max-width:700px) { section { padding: 12px 10px }\n"
+	"th,td { padding-left: 10px }\n"
+	".wide { min-width: 90px }\n"
+	".list tr { display: flex; flex-wrap: wrap; border-top: 1px solid var(--line) }\n"
+	".list tr:first-child,.list td { border-top: 0 }\n"
+	".list tr>* { flex: 1 1 0; min-width: 0; padding: 0 0 4px 4px; white-space: normal; "
+	  "font-size: 12px }\n"
+	".list tr>.wide { flex-basis: 100%; max-width: none; padding: 4px 0 0 }\n"
+	".sides b { width: 100% } }\n",
 
 	NULL,
 };

@@ -67,8 +67,8 @@ static void add_step(struct steps *steps, uint64_t bucket, int64_t height)
 	steps->items[steps->count++] = (struct sort_pair){ bucket, (uint64_t)height };
 }
 
-static void list_steps(const struct heatmap *map, const struct trace_list *traces,
-		       enum trace_kind kind, struct steps *steps)
+/* The map has room for its runs. */
+static void list_steps(struct heatmap *map, const struct trace_list *traces, struct steps *steps)
 {
 	int shift = __builtin_ctzll(map->buckets.bucket_bytes);
 	uint64_t highest = USUAL_END_OF_CODE;
@@ -76,13 +76,16 @@ static void list_steps(const struct heatmap *map, const struct trace_list *trace
 	vec_foreach (section, &map->sections)
 		highest = MAX(highest, section->end);
 	vec_foreach (trace, traces) {
-		uint64_t from = trace->from, to = kind == TRACE_SAMPLES ? from : trace->to;
+		uint64_t from = trace->from, to = map->kind == TRACE_SAMPLES ? from : trace->to;
 
 		if (from == TRACE_UNKNOWN || from > highest || to == TRACE_NONE || to < from ||
 		    to - from > MAX_RUN_BYTES)
 			continue;
 		add_step(steps, from >> shift, (int64_t)trace->count);
 		add_step(steps, (to >> shift) + 1, -(int64_t)trace->count);
+		if (map->binary && trace->count)
+			map->runs.items[map->runs.count++] =
+				(struct heatmap_run){ from, to, trace->count };
 	}
 }
 
@@ -109,15 +112,14 @@ static int sum_steps(struct heatmap *map, const struct sort_pair *steps, size_t 
 			uint64_t address = first * buckets->bucket_bytes;
 
 			buckets->items[buckets->count++] =
-				(struct heatmap_bucket){ address, (uint64_t)MIN(height, COUNT_MAX),
-							 address };
+				(struct heatmap_bucket){ address,
+							 (uint64_t)MIN(height, COUNT_MAX) };
 		}
 	}
 	return 0;
 }
 
-static int fill_buckets(struct heatmap *map, const struct trace_list *traces, enum trace_kind kind,
-			struct diag *diag)
+static int fill_buckets(struct heatmap *map, const struct trace_list *traces, struct diag *diag)
 {
 	struct steps steps = {
 		.items = reallocarray(NULL, traces->count, 2 * sizeof(*steps.items)),
@@ -125,8 +127,9 @@ static int fill_buckets(struct heatmap *map, const struct trace_list *traces, en
 	};
 	int ret = -ENOMEM;
 
-	if (steps.items && steps.recent) {
-		list_steps(map, traces, kind, &steps);
+	if (steps.items && steps.recent &&
+	    vec_reserve(&map->runs, map->binary ? traces->count : 0) == 0) {
+		list_steps(map, traces, &steps);
 		ret = sort_pairs(steps.items, steps.count);
 	}
 	ret = ret < 0 ? diag_nomem(diag) : sum_steps(map, steps.items, steps.count, diag);
@@ -217,11 +220,12 @@ static int fill_from_source(struct heatmap *map, struct weights *weights,
 
 	if (ret == 0 && kind == TRACE_BRANCHES && weights->infers)
 		ret = weights_infer(weights, source, &inferred);
+	map->kind = kind;
 	map->is_inferred = inferred.traces.count;
 	if (ret < 0 || weights_mix(&sum, &inferred) < 0)
 		ret = diag_nomem(diag);
 	else
-		ret = fill_buckets(map, &sum.traces, kind, diag);
+		ret = fill_buckets(map, &sum.traces, diag);
 	weighted_traces_free(&inferred);
 	weighted_traces_free(&sum);
 	return ret;
@@ -255,6 +259,14 @@ void heatmap_free(struct heatmap *map)
 	vec_free(&map->buckets);
 	vec_free(&map->sections);
 	vec_free(&map->sets);
+	vec_free(&map->runs);
+}
+
+const char *heatmap_unit(const struct heatmap *map)
+{
+	if (map->kind == TRACE_SAMPLES)
+		return "samples";
+	return map->is_inferred ? "runs, some inferred from samples" : "runs";
 }
 
 int heatmap_coarsen(const struct heatmap_buckets *fine, uint64_t bucket_bytes,
@@ -263,15 +275,9 @@ int heatmap_coarsen(const struct heatmap_buckets *fine, uint64_t bucket_bytes,
 	coarse->bucket_bytes = bucket_bytes;
 	for (size_t i = 0; i < fine->count;) {
 		struct heatmap_bucket sum = { .address = fine->items[i].address & -bucket_bytes };
-		uint64_t most = 0;
 
-		for (; i < fine->count && fine->items[i].address - sum.address < bucket_bytes;
-		     i++) {
+		for (; i < fine->count && fine->items[i].address - sum.address < bucket_bytes; i++)
 			sum.count = count_add(sum.count, fine->items[i].count);
-			if (fine->items[i].count > most)
-				sum.hottest = fine->items[i].hottest;
-			most = MAX(most, fine->items[i].count);
-		}
 		if (vec_push(coarse, sum) < 0)
 			return -ENOMEM;
 	}

@@ -11,7 +11,11 @@
 
 struct heatmap_bucket {
 	uint64_t address, count;
-	uint64_t hottest; /* the address of the hottest of the finest buckets in it */
+};
+
+/* A straight-line run, or a plain sample, that the map counts. */
+struct heatmap_run {
+	uint64_t from, to, count;
 };
 
 /* The buckets of one size that ran, by address. A vec (base/vec.h). */
@@ -43,6 +47,8 @@ struct working_set {
 struct heatmap {
 	const struct binary *binary; /* or NULL */
 	struct heatmap_buckets buckets;
+	VEC(struct heatmap_run) runs; /* kept only with the binary, to tell whose a bucket is */
+	enum trace_kind kind;
 	bool is_size_chosen; /* by the user, so that a picture must keep to it */
 	bool is_inferred;    /* some of the runs are, from plain samples */
 	double total, unmapped;
@@ -58,6 +64,9 @@ int heatmap_make(struct heatmap *map, const struct export_request *request, uint
 		 struct diag *diag);
 void heatmap_free(struct heatmap *map);
 
+/* What it counts: "samples", "runs", or "runs, some inferred from samples". */
+const char *heatmap_unit(const struct heatmap *map);
+
 /* Sums @fine into the zeroed @coarse, whose buckets have @bucket_bytes. 0 or -ENOMEM. */
 int heatmap_coarsen(const struct heatmap_buckets *fine, uint64_t bucket_bytes,
 		    struct heatmap_buckets *coarse);
@@ -69,5 +78,11 @@ struct sort_pair *heatmap_sort_counts(const struct heatmap_buckets *buckets);
 int heatmap_write(const struct heatmap *map, const struct options *options, struct writer *out,
 		  struct diag *diag);
 
-/* An <svg> element that can be a file, or stand in a page. 0 or -ENOMEM. */
-int heatmap_write_svg(const struct heatmap *map, struct writer *out);
+/* The picture, as a file or as a part of a page. 0 or -ENOMEM. */
+int heatmap_write_svg(const struct heatmap *map, bool is_file, struct writer *out);
+
+/* Two pictures on one scale, each under its title, for a page or a terminal. 0 or -ENOMEM. */
+int heatmap_write_svg_pair(const struct heatmap maps[2], const char *const titles[2],
+			   struct writer *out);
+int heatmap_write_text_pair(const struct heatmap maps[2], const char *const titles[2],
+			    const struct options *options, struct writer *out);

@@ -18,10 +18,15 @@ void terminal_ink(const struct options *options, enum ink ink, struct writer *ou
 		writer_printf(out, "\033[%sm", codes[ink]);
 }
 
+size_t terminal_room(const struct options *options, size_t used)
+{
+	return options->width ? MAX(options->width, used + MIN_COLUMNS) - used : SIZE_MAX;
+}
+
 void terminal_end_line(const struct options *options, size_t used, const char *text,
 		       struct writer *out)
 {
-	size_t room = options->width ? MAX(options->width, used + MIN_COLUMNS) - used : SIZE_MAX;
+	size_t room = terminal_room(options, used);
 	bool is_cut = strlen(text) > room;
 
 	for (room -= is_cut ? strlen("...") : 0; *text && room; room--) {

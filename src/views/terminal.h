@@ -17,6 +17,9 @@ enum ink {
 
 void terminal_ink(const struct options *options, enum ink ink, struct writer *out);
 
+/* The columns that are left for a name after @used; SIZE_MAX if the output is no terminal. */
+size_t terminal_room(const struct options *options, size_t used);
+
 /* Ends a line, of which @used columns are taken, with a user's @text: printable, and cut to fit. */
 void terminal_end_line(const struct options *options, size_t used, const char *text,
 		       struct writer *out);

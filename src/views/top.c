@@ -162,6 +162,25 @@ void top_free(struct top *top)
 	vec_free(&top->rows);
 }
 
+void top_search(struct top *top, const char *text)
+{
+	size_t kept = 0;
+
+	top->is_searched = text;
+	vec_foreach (row, &top->rows)
+		if (title_holds(row->function, text))
+			top->rows.items[kept++] = *row;
+	top->rows.count = kept;
+}
+
+int top_titles(const struct top *top, size_t count, size_t columns, struct titles *titles)
+{
+	for (size_t i = 0; i < count; i++)
+		if (titles_add(titles, top->rows.items[i].function) < 0)
+			return -ENOMEM;
+	return titles_finish(titles, columns);
+}
+
 uint64_t top_row_size(const struct top_row *row)
 {
 	return routine_bytes(row->binary, function_index(row->binary, row->function));
@@ -172,18 +191,24 @@ const char *top_unit(const struct top *top)
 	return top->measure == MEASURE_BYTES ? "bytes executed" : measure_names[top->measure];
 }
 
-static void write_text(const struct top *top, const struct options *options, struct writer *out)
+static int write_text(const struct top *top, const struct options *options, struct writer *out)
 {
 	double total = top->totals[top->measure], reached = 0;
 	const char *columns = !top->is_sampled		  ? "   BYTES   CALLS MISPRED"
 			      : top->inferred_percent > 0 ? "  ~CALLS SAMPLES"
 							  : " SAMPLES";
-	struct demangle_buffer name;
+	size_t room = terminal_room(options, (size_t)NUMBER_COLUMNS * 3 + strlen(columns));
+	size_t count = MIN(top->rows.count, options->limit);
+	struct titles titles = { 0 };
 
+	if (top_titles(top, count, room, &titles) < 0) {
+		titles_free(&titles);
+		return -ENOMEM;
+	}
 	terminal_ink(options, INK_BOLD, out);
 	writer_printf(out, " SHARE   CUMUL%s    SIZE  ", columns);
 	terminal_end_line(options, 0, "FUNCTION", out);
-	for (size_t i = 0; i < MIN(top->rows.count, options->limit); i++) {
+	for (size_t i = 0; i < count; i++) {
 		const struct top_row *row = &top->rows.items[i];
 
 		reached += (double)row->rank_value;
@@ -197,10 +222,12 @@ static void write_text(const struct top *top, const struct options *options, str
 				writer_printf(out, "%8s",
 					      figure_count((double)row->values[each]).text);
 		writer_printf(out, "%8s  ", figure_count((double)top_row_size(row)).text);
-		terminal_end_line(options, (size_t)NUMBER_COLUMNS * 3 + strlen(columns),
-				  function_title(row->function, DEMANGLE_FULL, &name), out);
+		writer_printf(out, "%s\n", titles.items[i].text);
 	}
-	if (!top->rows.count)
+	titles_free(&titles);
+	if (!top->rows.count && top->is_searched)
+		writer_printf(out, "\nNo function with such a name has any %s.\n", top_unit(top));
+	else if (!top->rows.count)
 		writer_printf(out, "\nNo %s were recorded.\n", top_unit(top));
 	else if (top->lacks_runs)
 		writer_text(out, "\nRanked by calls: branches without runs do not show bytes.\n");
@@ -210,6 +237,7 @@ static void write_text(const struct top *top, const struct options *options, str
 	else if (top->inferred_percent > 0)
 		writer_printf(out, "\n%s of these counts are inferred from plain samples.\n",
 			      figure_share(top->inferred_percent, 100).text);
+	return 0;
 }
 
 static json_t *describe_row(const struct top *top, const struct top_row *row)
@@ -235,10 +263,8 @@ int top_write(const struct top *top, const struct options *options, struct write
 {
 	json_t *array;
 
-	if (options->format == VIEW_TEXT) {
-		write_text(top, options, out);
-		return 0;
-	}
+	if (options->format == VIEW_TEXT)
+		return write_text(top, options, out) < 0 ? diag_nomem(diag) : 0;
 	array = json_array();
 	for (size_t i = 0; i < MIN(top->rows.count, options->limit); i++)
 		array = json_appended(array, describe_row(top, &top->rows.items[i]));

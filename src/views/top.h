@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "views/titles.h"
 #include "views/view.h"
 
 struct top_row {
@@ -22,6 +23,7 @@ struct top {
 	bool lacks_runs;	 /* so it is ranked by calls, although bytes were asked for */
 	double inferred_percent; /* of the weight behind its calls, and its bytes if it has any */
 	double totals[MEASURE_COUNT];
+	bool is_searched; /* so it may lack rows */
 };
 
 /* Fills in the zeroed @top from a job of view_of_functions. Call top_free() whatever the result.
@@ -29,6 +31,12 @@ struct top {
 int top_make(struct top *top, const struct export_job *job, enum measure measure,
 	     struct diag *diag);
 void top_free(struct top *top);
+
+/* Drops the rows whose function does not hold @text; see title_holds(). Totals stay. */
+void top_search(struct top *top, const char *text);
+
+/* The titles of the first @count rows. 0 or -ENOMEM. */
+int top_titles(const struct top *top, size_t count, size_t columns, struct titles *titles);
 
 /* Whether its kind of profile tells @measure. */
 static inline bool top_has(const struct top *top, enum measure measure)

@@ -7,8 +7,9 @@ from lib import fixtures, harness
 from lib.harness import run
 
 LABEL = "'\"><script>document.title='owned'</script>&x=%41"
-TAGS = set("""a b body br button code details div em footer form h1 h2 h3 head header html i input label main meta nav p
-              path rect section small span strong style summary svg table tbody td text th title tr""".split())
+TAGS = set("""a b body br button code datalist details div em footer form h1 h2 h3 head header html i input label main
+              meta nav option p path rect section select small span strong style summary svg table tbody td text th title
+              tr""".split())
 
 
 class Document(HTMLParser):
@@ -75,7 +76,7 @@ class Pages(harness.TestCase):
                 continue
             document = self.page(target)
             self.assertAnchorsExist(document)
-            links = {link for link in document.values("href") if link[0] == "/"} - seen
+            links = {link.split("#")[0] for link in document.values("href") if link[0] == "/"} - seen
             seen |= links
             waiting += links
         for wanted in ("/code?", "sort=calls", "format=yaml", "format=llvm-profgen", quote(LABEL, safe=""), "/report"):

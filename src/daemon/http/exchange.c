@@ -6,16 +6,20 @@
 int exchange_parse_options(struct exchange *exchange, struct diag *diag)
 {
 	struct options *options = &exchange->options;
-	int ret;
+	struct diag later;
+	int ret = 0;
 
 	*options = options_default();
 	options->binary = exchange->subject;
 	vec_foreach (parameter, &exchange->request.parameters) {
-		ret = options_set_parameter(options, exchange->takes, parameter->name,
-					    parameter->value, diag);
-		if (ret < 0)
-			return ret;
+		int error = options_set_parameter(options, exchange->takes, parameter->name,
+						  parameter->value, ret < 0 ? &later : diag);
+
+		parameter->is_refused = error < 0;
+		ret = ret < 0 ? ret : error;
 	}
+	if (ret < 0)
+		return ret;
 	ret = options_finish(options, diag);
 	return ret < 0 ? ret : formats_choose(options, diag);
 }

@@ -14,11 +14,13 @@ struct exchange {
 	struct request request;
 	const char *subject; /* what stood for the "*" in the route's path; or NULL */
 	unsigned takes;	     /* the route's mask of enum option_takers */
+	bool is_page;	     /* the route is one that has a form */
 	struct options options;
 	struct reply reply;
 };
 
-/* Sets the options from the subject and the parameters. -EINVAL if one is unknown or bad. */
+/* Sets the options from the subject and the parameters. -EINVAL if one is unknown or bad;
+ * each such is marked, and the others still take effect. */
 int exchange_parse_options(struct exchange *exchange, struct diag *diag);
 
 /* A query with the exchange's options. A view gives what it @needs (views/view.h) in the place of

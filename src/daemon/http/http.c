@@ -132,8 +132,10 @@ static int dispatch(struct http *http, enum server_kind kind, struct evhttp_requ
 				 "without TLS, the host must be localhost or an address");
 	ret = request_parse(&exchange->request, evhttp_uri_get_path(uri), evhttp_uri_get_query(uri),
 			    diag);
-	if (ret < 0)
+	if (ret < 0) {
+		request_free(&exchange->request);
 		return ret;
+	}
 	ret = routes_find(exchange, method_name(request), kind == SERVER_ADMIN_SOCKET, &route,
 			  diag);
 	if (ret != 0)
@@ -172,6 +174,10 @@ static bool serve(void *context, enum server_kind kind, struct connection *conne
 
 	metric_add(METRIC_HTTP_REQUESTS, 1);
 	ret = dispatch(http, kind, request, &exchange, &diag);
+	if (exchange.is_page || request_accepts(header_of(request, "Accept"), "text/html")) {
+		exchange.reply.write_error = route_failure_page;
+		exchange.reply.context = &exchange;
+	}
 	if (reply_finish(&exchange.reply, ret, &diag) < 0)
 		report_failure(evhttp_request_get_uri(request), &exchange.reply, &diag);
 	request_free(&exchange.request);

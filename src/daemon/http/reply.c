@@ -165,6 +165,7 @@ static int send_rest(struct reply *reply)
 static int send_error(struct reply *reply, int error, const struct diag *cause)
 {
 	struct diag ignored;
+	int ret;
 
 	/* Whoever chose a status also chose the headers that go with it. */
 	if (!reply->status) {
@@ -175,9 +176,11 @@ static int send_error(struct reply *reply, int error, const struct diag *cause)
 	if (error == -EBUSY)
 		reply_header(reply, "Retry-After", "1");
 	writer_free(&reply->body);
-	if (reply_json(reply, json_pack("{ss}", "error", cause->text), &ignored) < 0)
-		return -ENOMEM;
-	return send_rest(reply);
+	if (reply->write_error)
+		ret = reply->write_error(reply->context, cause);
+	else
+		ret = reply_json(reply, json_pack("{ss}", "error", cause->text), &ignored);
+	return ret < 0 ? ret : send_rest(reply);
 }
 
 int reply_finish(struct reply *reply, int error, struct diag *diag)

@@ -19,6 +19,9 @@ struct reply {
 	bool omits_body; /* for HEAD */
 	bool takes_zstd; /* the client's Accept-Encoding says so */
 	sem_t *turn;	 /* if set, posted once the pace depends on the client */
+	/* If set, writes the body of an error in the place of JSON. */
+	int (*write_error)(void *context, const struct diag *cause);
+	void *context;
 
 	int status; /* 0 is 200 or, after a failure, what fits its errno */
 	struct writer body;

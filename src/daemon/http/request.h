@@ -1,21 +1,15 @@
 /* request.h - the path and the parameters of an HTTP request, decoded. */
 #pragma once
 
-#include "base/diag.h"
-#include "base/vec.h"
+#include "base/url.h"
 
 enum {
 	REQUEST_MAX_PARAMETERS = 128
 };
 
-struct parameter {
-	char *name;
-	char *value; /* "" if there was none */
-};
-
 struct request {
 	VEC(char *) segments; /* of the path; "/" has none */
-	VEC(struct parameter) parameters;
+	struct parameter_list parameters;
 };
 
 /* Fills in the zeroed @request from a URL's encoded @path and @query, which may be NULL. -EINVAL

@@ -1,8 +1,11 @@
 /* The pages for a browser, and the report that holds them all. */
 #include "base/parallel.h"
 #include "daemon/http/routes.h"
+#include "daemon/query/diff_query.h"
 #include "daemon/query/inventory.h"
 #include "pages/binary_page.h"
+#include "pages/diff_page.h"
+#include "pages/form.h"
 #include "pages/function_page.h"
 #include "pages/index_page.h"
 
@@ -11,6 +14,7 @@ enum {
 	/* A report analyses each of these, and disassembles so many functions of each. */
 	MAX_BINARIES_REPORTED = 20,
 	MAX_FUNCTIONS_REPORTED = 1000,
+	MAX_BUILDS_OFFERED = 50,
 };
 
 struct visit {
@@ -19,11 +23,13 @@ struct visit {
 	struct page page;
 };
 
+/* "" unless the parameter was given, and is valid. */
 static const char *text_of(const struct exchange *exchange, const char *name)
 {
-	const char *value = request_get(&exchange->request, name);
-
-	return value ? value : "";
+	vec_foreach (parameter, &exchange->request.parameters)
+		if (!parameter->is_refused && strcmp(parameter->name, name) == 0)
+			return parameter->value;
+	return "";
 }
 
 static int begin(struct visit *visit, const char *title, struct diag *diag)
@@ -42,41 +48,96 @@ static int begin(struct visit *visit, const char *title, struct diag *diag)
 	return 0;
 }
 
-static int write_failure(struct visit *visit, int error, struct diag *diag)
+static struct visit visit_of(struct exchange *exchange, bool is_report)
 {
-	int ret;
-
-	visit->page.since = visit->page.until = "";
-	visit->exchange->reply.status = reply_status_of(error);
-	ret = begin(visit, "Error", diag);
-	if (ret < 0)
-		return ret;
-	page_problem(visit->page.out, "This page cannot be shown", diag->text);
-	return 0;
-}
-
-/* Answers with the page that @write makes. People get a page for a failure too, unless a part of
- * another is already written. */
-static int serve(struct exchange *exchange, int (*write)(struct visit *, struct diag *),
-		 bool is_report, struct diag *diag)
-{
-	struct visit visit = {
+	return (struct visit){
 		.exchange = exchange,
 		.page = { .is_report = is_report,
 			  .options = &exchange->options,
+			  .parameters = &exchange->request.parameters,
 			  .since = text_of(exchange, "since"),
 			  .until = text_of(exchange, "until"),
 			  .labels = &exchange->options.selection.labels },
 	};
-	int ret = exchange_parse_options(exchange, diag);
+}
 
-	if (ret == 0)
-		ret = write(&visit, diag);
-	if (ret < 0 && !visit.page.out && !is_report)
-		ret = write_failure(&visit, ret, diag);
-	if (visit.page.out)
-		page_end(&visit.page);
-	inventory_free(&visit.inventory);
+static void leave(struct visit *visit)
+{
+	if (visit->page.out)
+		page_end(&visit->page);
+	page_free(&visit->page);
+	inventory_free(&visit->inventory);
+}
+
+/* Answers with the page that @write makes. */
+static int serve(struct exchange *exchange, int (*write)(struct visit *, struct diag *),
+		 bool is_report, struct diag *diag)
+{
+	struct visit visit = visit_of(exchange, is_report);
+	int ret = write(&visit, diag);
+
+	leave(&visit);
+	return ret;
+}
+
+/* Writes the form of the page that was asked for, so that the request can be mended. */
+static void write_form_again(struct visit *visit)
+{
+	const struct exchange *exchange = visit->exchange;
+	const struct request *request = &exchange->request;
+	struct page *page = &visit->page;
+	struct writer path = { 0 };
+
+	if (exchange->takes & TAKES_DIFF_PAGE) {
+		diff_page_write_head(page, exchange->subject, exchange->subject,
+				     &(struct page_builds){ 0 });
+		return;
+	}
+	for (size_t i = 0; i < MAX(request->segments.count, 1); i++) {
+		writer_text(&path, "/");
+		url_escape(&path, request->segments.count ? request->segments.items[i] : "");
+	}
+	markup(page->out, "<div class='title'><h1>%s</h1>",
+	       exchange->subject ? exchange->subject : "Selection");
+	page_selection(page, writer_string(&path) ? path.data : "/", "");
+	markup(page->out, "</div>\n");
+	if (exchange->takes & TAKES_CODE_PAGE)
+		form_search(page, exchange->subject, "");
+	writer_free(&path);
+}
+
+int route_failure_page(void *context, const struct diag *cause)
+{
+	struct exchange *exchange = context;
+	struct visit visit = visit_of(exchange, false);
+	const struct selection *selection = &exchange->options.selection;
+	struct diag ignored;
+	int ret;
+
+	/* The links must not repeat the mistake. */
+	if (selection->until <= selection->since)
+		visit.page.until = "";
+	ret = begin(&visit, "Error", &ignored);
+	if (ret < 0)
+		goto out;
+	if (exchange->is_page)
+		write_form_again(&visit);
+	page_problem(visit.page.out, "This page cannot be shown", cause->text);
+out:
+	leave(&visit);
+	return ret;
+}
+
+/* The form suggests all labels of the binary, and not only those that are selected. */
+static int offer_labels(struct visit *visit, const struct id *id, struct diag *diag)
+{
+	struct store_selection all = { .binary = id };
+	struct store_series_list list = { 0 };
+	int ret = store_list_series(visit->exchange->daemon->store, &all, &list, diag);
+
+	vec_foreach (series, &list)
+		page_offer_labels(&visit->page, series->labels);
+	store_series_list_free(&list);
 	return ret;
 }
 
@@ -89,6 +150,9 @@ static int take_inventory(struct visit *visit, struct diag *diag)
 	struct id id;
 	int ret = subject ? history_find_binary(store, &options, subject, &id, diag) : 0;
 
+	if (ret < 0)
+		return ret;
+	ret = subject ? offer_labels(visit, &id, diag) : 0;
 	if (ret < 0)
 		return ret;
 	return inventory_read(&visit->inventory, store, &visit->exchange->options.selection,
@@ -138,6 +202,18 @@ static int analyse(struct query *query, struct writer *heat, struct diag *diag)
 	return ret < 0 ? ret : parallel_for(2, analysis_task, &analysis);
 }
 
+/* Without symbols there is no profile, but the addresses still make a heat map. */
+static void draw_bare_heatmap(struct visit *visit, const char *id, struct writer *heat)
+{
+	struct query query = exchange_query(visit->exchange, &view_of_addresses);
+	struct diag ignored;
+
+	query.options.binary = id;
+	if (query_gather(&query, &ignored) == 0)
+		binary_page_draw_heatmap(heat, &query.request);
+	query_close(&query);
+}
+
 /* Whatever keeps one binary's profile from being shown is said in its place. */
 static int write_binary(struct visit *visit, const struct page_binary *binary, struct diag *diag)
 {
@@ -147,6 +223,8 @@ static int write_binary(struct visit *visit, const struct page_binary *binary, s
 
 	query.options.binary = binary->id->text;
 	ret = analyse(&query, &heat, diag);
+	if (ret == -ENOPKG && !heat.length)
+		draw_bare_heatmap(visit, binary->id->text, &heat);
 	if (ret == 0 || reply_status_of(ret) < 500) {
 		ret = binary_page_write(&visit->page, binary, ret == 0 ? &query.job : NULL, &heat,
 					diag->text);
@@ -173,8 +251,16 @@ static int write_index(struct visit *visit, struct diag *diag)
 	while (count < MIN(inventory->binaries.count, most) &&
 	       inventory->binaries.items[count].series.count)
 		count++;
+	vec_foreach (series, &inventory->series)
+		page_offer_labels(&visit->page, series->labels);
 	index_page_write(&visit->page, &inventory->timeline, inventory->binaries.items,
 			 inventory->binaries.count, inventory->total_count, count);
+	if (count == MAX_BINARIES_REPORTED && count < inventory->total_count)
+		markup(visit->page.out,
+		       "<section class='problem'><p>This report has the details of the %zu binaries "
+		       "that got traces last. For any other, save its own report with "
+		       "<code>lbrctl report ID</code>.</p></section>\n",
+		       count);
 	for (size_t i = 0; i < count && !visit->page.out->error; i++) {
 		ret = write_binary(visit, &inventory->binaries.items[i], diag);
 		if (ret < 0)
@@ -205,6 +291,9 @@ static int write_function(struct visit *visit, struct diag *diag)
 	ret = annotate_make_named(&code, &query.request, query.options.function, diag);
 	if (ret < 0)
 		goto out;
+	ret = offer_labels(visit, &query.request.sources->id, diag);
+	if (ret < 0)
+		goto out;
 	ret = begin(visit, function_title(code.parts.items->function, DEMANGLE_NAME_ONLY, &name),
 		    diag);
 	if (ret < 0)
@@ -213,6 +302,93 @@ static int write_function(struct visit *visit, struct diag *diag)
 out:
 	annotate_free(&code);
 	query_close(&query);
+	return ret;
+}
+
+/* Comparisons */
+
+static int add_builds(struct page_builds *builds, struct store *store, enum store_match match,
+		      const char *text, const struct id *own, struct diag *diag)
+{
+	struct store_binary_list list = { 0 };
+	int ret = store_list_binaries(store, match, text, &list, diag);
+
+	vec_foreach (binary, &list)
+		if (binary->has_traces && builds->count < MAX_BUILDS_OFFERED &&
+		    page_add_build(builds, &binary->id, binary->name, own) < 0)
+			ret = diag_nomem(diag);
+	vec_free(&list);
+	return ret;
+}
+
+/* What a binary may be compared with: its original or its variants, and its program's builds. */
+static int list_builds(struct store *store, const struct store_binary *own,
+		       struct page_builds *builds, struct diag *diag)
+{
+	struct id across = id_across_bolt(&own->id), bare = id_bare(&own->id);
+	const char *texts[] = { across.text, bare.text, *own->program ? own->program : own->name };
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts) && *texts[i]; i++) {
+		enum store_match match = i < 2 ? STORE_MATCH_BUILD_ID : STORE_MATCH_PROGRAM;
+		int ret = add_builds(builds, store, match, texts[i], &own->id, diag);
+
+		if (ret < 0)
+			return ret;
+	}
+	return 0;
+}
+
+/* Whatever keeps the two from being compared is said below the form. */
+static int write_differences(struct visit *visit, const char *id, const struct page_builds *builds,
+			     struct diag *diag)
+{
+	struct query query = exchange_query(visit->exchange, &view_of_functions);
+	struct diff_query comparison = { 0 };
+	int ret = options_complete_base(&query.options, diag);
+
+	if (ret == -ENODATA)
+		diff_page_write_choices(&visit->page, id, builds);
+	if (ret < 0)
+		return ret == -ENODATA ? 0 : ret;
+	query.options.binary = id;
+	ret = diff_query_open(&comparison, &query, diag);
+	if (ret == 0) {
+		diff_page_write(&visit->page, id, &comparison.diff, &query.options.base);
+	} else if (reply_status_of(ret) < 500) {
+		page_problem(visit->page.out, "These cannot be compared", diag->text);
+		ret = 0;
+	}
+	diff_query_close(&comparison);
+	return ret;
+}
+
+static int write_comparison(struct visit *visit, struct diag *diag)
+{
+	struct store *store = visit->exchange->daemon->store;
+	struct options options = exchange_query(visit->exchange, &view_of_code).options;
+	struct page_builds builds = { 0 };
+	struct store_binary own;
+	struct id id;
+	int ret = history_find_binary(store, &options, options.binary, &id, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = store_find_binary(store, &id, &own, diag);
+	if (ret < 0)
+		return ret;
+	ret = offer_labels(visit, &id, diag);
+	if (ret < 0)
+		return ret;
+	ret = list_builds(store, &own, &builds, diag);
+	if (ret < 0)
+		goto out;
+	ret = begin(visit, "Comparison", diag);
+	if (ret < 0)
+		goto out;
+	diff_page_write_head(&visit->page, id.text, selection_name_of(&own), &builds);
+	ret = write_differences(visit, id.text, &builds, diag);
+out:
+	vec_free(&builds);
 	return ret;
 }
 
@@ -233,6 +409,11 @@ int route_page(struct exchange *exchange, struct diag *diag)
 int route_code_page(struct exchange *exchange, struct diag *diag)
 {
 	return serve(exchange, write_function, false, diag);
+}
+
+int route_diff_page(struct exchange *exchange, struct diag *diag)
+{
+	return serve(exchange, write_comparison, false, diag);
 }
 
 int route_report(struct exchange *exchange, struct diag *diag)

@@ -1,15 +1,8 @@
 /* The views that lbrctl prints: top, diff, annotate and heatmap. */
 #include "daemon/http/routes.h"
+#include "daemon/query/diff_query.h"
 #include "views/annotate.h"
-#include "views/diff.h"
 #include "views/heatmap.h"
-
-static int rank_functions(struct query *query, struct top *top, struct diag *diag)
-{
-	int ret = query_prepare(query, diag);
-
-	return ret < 0 ? ret : top_make(top, &query->job, query->options.sort, diag);
-}
 
 static struct writer *start_body(struct exchange *exchange, const struct query *query)
 {
@@ -21,10 +14,14 @@ int route_top(struct exchange *exchange, struct diag *diag)
 {
 	struct query query = exchange_query(exchange, &view_of_functions);
 	struct top top = { 0 };
-	int ret = rank_functions(&query, &top, diag);
+	int ret = query_prepare(&query, diag);
 
 	if (ret < 0)
 		goto out;
+	ret = top_make(&top, &query.job, query.options.sort, diag);
+	if (ret < 0)
+		goto out;
+	top_search(&top, query.options.search);
 	ret = top_write(&top, &query.options, start_body(exchange, &query), diag);
 out:
 	top_free(&top);
@@ -32,7 +29,8 @@ out:
 	return ret;
 }
 
-static void describe_side(struct query *both, const char *name, const struct query *side)
+static void describe_side(struct query *both, const char *name, const struct query *side,
+			  const struct top *top)
 {
 	const char *text = side->notes.data, *end = text + side->notes.length;
 
@@ -42,45 +40,30 @@ static void describe_side(struct query *both, const char *name, const struct que
 		writer_text(&both->notes, name);
 		writer_bytes(&both->notes, text, (size_t)(next - text));
 	}
-	if (side->job.inferred_percent > 0 && !export_is_sampled(&side->job))
+	if (top->inferred_percent > 0 && top->measure != MEASURE_SAMPLES)
 		writer_printf(&both->notes,
 			      "%s%.3g%% of the weight is inferred from plain samples\n", name,
-			      side->job.inferred_percent);
+			      top->inferred_percent);
 }
 
 int route_diff(struct exchange *exchange, struct diag *diag)
 {
-	const struct options *options = &exchange->options;
-	struct query after = exchange_query(exchange, &view_of_functions);
-	struct query before = after, both = after;
-	struct top top_before = { 0 }, top_after = { 0 };
-	struct diff diff = { 0 };
-	int ret;
+	struct query both = exchange_query(exchange, &view_of_functions);
+	struct diff_query comparison = { 0 };
+	const struct diff *diff = &comparison.diff;
+	int ret = diff_query_open(&comparison, &both, diag);
 
-	/* The base is the same binary unless it is named, and has selectors of its own. */
-	before.options.binary = options->base_binary ? options->base_binary : options->binary;
-	before.options.selection = options->base;
-	ret = rank_functions(&before, &top_before, diag);
-	if (ret < 0) {
-		diag_prepend(diag, "base");
-		goto out;
-	}
-	ret = rank_functions(&after, &top_after, diag);
 	if (ret < 0)
 		goto out;
-	ret = diff_make(&diff, &top_before, &top_after, diag);
-	if (ret < 0)
-		goto out;
-	describe_side(&both, "before: ", &before);
-	describe_side(&both, "after:  ", &after);
-	ret = diff_write(&diff, options, start_body(exchange, &both), diag);
+	describe_side(&both, "before: ", &comparison.sides[0], &diff->sides[0].top);
+	describe_side(&both, "after:  ", &comparison.sides[1], &diff->sides[1].top);
+	if (diff_is_different(diff) || !diff->doubt)
+		reply_header(&exchange->reply, "Lbrd-Different", "%s",
+			     diff_is_different(diff) ? "yes" : "no");
+	ret = diff_write(diff, &exchange->options, start_body(exchange, &both), diag);
 out:
-	diff_free(&diff);
-	top_free(&top_after);
-	top_free(&top_before);
+	diff_query_close(&comparison);
 	query_close(&both);
-	query_close(&after);
-	query_close(&before);
 	return ret;
 }
 

@@ -23,6 +23,8 @@ static const struct route routes[] = {
 	  route_page },
 	{ "GET", "/binaries/*/code", ROUTE_HEAVY | ROUTE_PAGE, SELECTING(TAKES_CODE_PAGE),
 	  route_code_page },
+	{ "GET", "/binaries/*/diff", ROUTE_HEAVY | ROUTE_PAGE, SELECTING(TAKES_DIFF_PAGE),
+	  route_diff_page },
 	{ "POST", "/v1/binaries/*/forget", ROUTE_ADMIN, TAKES_SELECTORS, route_forget },
 	{ "POST", "/v1/forget", ROUTE_ADMIN, TAKES_SELECTORS, route_forget },
 	{ "GET", "/v1/backup", ROUTE_ADMIN, 0, route_backup },
@@ -63,5 +65,6 @@ int routes_find(struct exchange *exchange, const char *method, bool is_admin,
 		return -EINVAL;
 	*out = route;
 	exchange->takes = route->takes;
-	return route->flags & ROUTE_PAGE ? 0 : exchange_parse_options(exchange, diag);
+	exchange->is_page = route->flags & ROUTE_PAGE;
+	return exchange_parse_options(exchange, diag);
 }

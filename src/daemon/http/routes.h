@@ -10,7 +10,7 @@
 enum route_flags {
 	ROUTE_ADMIN = 1 << 0, /* served on admin.sock alone */
 	ROUTE_HEAVY = 1 << 1, /* reads traces or binaries, and waits its turn with the exports */
-	ROUTE_PAGE = 1 << 2,  /* parses its options itself, to show a mistake in them as a page */
+	ROUTE_PAGE = 1 << 2,  /* a failure is a page with its form, whatever the client accepts */
 };
 
 struct route {
@@ -18,8 +18,9 @@ struct route {
 	const char *path;
 	unsigned flags;
 	unsigned takes; /* a mask of enum option_takers */
-	/* Fills in the reply. A failure becomes a JSON error, with the status that reply.c gives
-	 * its errno. -EBUSY asks the client to send the request again soon. */
+	/* Fills in the reply. A failure becomes a JSON error, or a page for a browser, with the
+	 * status that reply.c gives its errno. -EBUSY asks the client to send the request again
+	 * soon. */
 	int (*handle)(struct exchange *exchange, struct diag *diag);
 };
 
@@ -38,7 +39,10 @@ int route_binaries(struct exchange *exchange, struct diag *diag);
 /* route_pages.c */
 int route_page(struct exchange *exchange, struct diag *diag);
 int route_code_page(struct exchange *exchange, struct diag *diag);
+int route_diff_page(struct exchange *exchange, struct diag *diag);
 int route_report(struct exchange *exchange, struct diag *diag);
+/* A reply's write_error(), whose context is the exchange. */
+int route_failure_page(void *context, const struct diag *cause);
 
 /* route_profile.c */
 int route_profile(struct exchange *exchange, struct diag *diag);

@@ -1,4 +1,5 @@
 liblbrd_a_SOURCES += \
+	%D%/diff_query.c %D%/diff_query.h \
 	%D%/export_cache.c %D%/export_cache.h \
 	%D%/inventory.c %D%/inventory.h \
 	%D%/history.c %D%/history.h \
