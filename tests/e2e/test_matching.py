@@ -39,13 +39,6 @@ def overlap(got, want):
     return sum(min(count / want_total, got.get(edge, 0) / got_total) for edge, count in want.items())
 
 
-def gains(program, *profiles):
-    """What tools/layout-score makes of each, where a fresh profile has 100."""
-    reference = fixtures.cached("fresh", [program.exact], lambda path: path.write_bytes(program.answer(program.exact)))
-    text = run(fixtures.TOOLS / "layout-score", "--plugin", fixtures.softlbr(), program.elf, reference, *profiles).text
-    return [float(gain) for gain in text.splitlines()[-1].split()]
-
-
 def stages(summary):
     """The number of functions on each line of the report."""
     return {name: int(count) for name, count in re.findall(r"^  (\S.*?) +[\d.]+%  (\d+) function", summary, re.M)}
@@ -162,7 +155,7 @@ class Pairs(harness.TestCase):
                 fdata = carry(old, new).stdout
                 self.assertAlmostEqual(bolt.Fdata(fdata).total() / fresh(new).total(), 1, delta=0.25)
                 stale = self.write("stale.yaml", old.answer(old.exact, "-profile-format=yaml"))
-                ours, theirs = gains(new, self.write("carried", fdata), f"{stale} -infer-stale-profile")
+                ours, theirs = new.gains(self.write("carried", fdata), f"{stale} -infer-stale-profile")
                 self.assertGreaterEqual(ours, max(theirs, 0))
 
     def assertSameWays(self, old, new, function):

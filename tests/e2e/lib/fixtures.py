@@ -100,6 +100,13 @@ class Program:
 
         return cached("answer", [self.elf, profile, flags], make).read_bytes()
 
+    def gains(self, *profiles):
+        """What tools/layout-score makes of each, where a fresh profile has 100."""
+        reference = cached("fresh", [self.exact], lambda path: path.write_bytes(self.answer(self.exact)))
+        input = cached("input", [self.input], lambda path: path.write_bytes(self.input))
+        text = run(TOOLS / "layout-score", "--plugin", softlbr(), "--input", input, self.elf, reference, *profiles).text
+        return [float(gain) for gain in text.splitlines()[-1].split()]
+
     def bolted(self, *flags):
         """The program after llvm-bolt, with BAT. `flags` replace the usual optimisations."""
         flags = ("-enable-bat", *(flags or bolt.OPTIMIZE))
