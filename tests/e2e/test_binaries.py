@@ -177,6 +177,19 @@ class Finding(Case):
         daemon.lbrctl("push", "--binary", stripped, program.exact)
         self.assertExports(daemon, program)
 
+    def test_debuginfod_gives_dwarf_and_its_supplement(self):
+        program = fixtures.machine("gcc", "-g")
+        stripped, debug = self.split(program, "plain")
+        twin = shutil.copy(debug, self.tmp / "twin")
+        run("dwz", "-m", debug.with_name("common.dwz"), "-M", "common.dwz", debug, twin)
+        run("strip", "--strip-debug", program.elf, "-o", stripped)
+        supplement = fixtures.Program(debug.with_name("common.dwz"))
+        url = self.start_debuginfod(debug.parent, *(f"{each.build_id}/debuginfo" for each in (program, supplement)))
+        daemon = self.start_daemon(f"[symbols]\ndebuginfod = {url}\n")
+        daemon.lbrctl("push", "--binary", stripped, program.exact)
+        self.assertSameLines(daemon.lbrctl("export", "--format", "llvm-text").stdout,
+                             harness.convert(program.elf, program.exact, "--format", "llvm-text").stdout)
+
     def test_debuginfod_is_asked_only_when_configured(self):
         program = fixtures.machine("gcc", "-g")
         without_dwarf = fixtures.machine()
