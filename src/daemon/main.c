@@ -240,6 +240,16 @@ static int perform(enum task task, struct daemon *daemon, const struct config_so
 	return run(daemon, source, diag);
 }
 
+static bool set_once(const char **field, const char *option, const char *value)
+{
+	if (*field && strcmp(*field, value) != 0) {
+		fprintf(stderr, "lbrd: --%s is given twice, with different values\n", option);
+		return false;
+	}
+	*field = value;
+	return true;
+}
+
 /* Returns -1 to go on, or the status to exit with. */
 static int parse_arguments(int argc, char **argv, struct config_source *source, enum task *task)
 {
@@ -255,19 +265,20 @@ static int parse_arguments(int argc, char **argv, struct config_source *source, 
 	const char *dir = getenv("LBRD_DIR");
 	int option;
 
-	source->dir = dir && *dir ? dir : NULL;
 	while ((option = getopt_long(argc, argv, "c:h", options, NULL)) != -1 && option != '?') {
 		if (option == 'h' || option == 'v') {
 			fputs(option == 'h' ? usage : PACKAGE_STRING "\n", stdout);
 			return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 		}
-		if (option == 'c')
-			source->file = optarg;
-		if (option == 'd')
-			source->dir = optarg;
+		if (option == 'c' && !set_once(&source->file, "config", optarg))
+			return EXIT_USAGE;
+		if (option == 'd' && !set_once(&source->dir, "dir", optarg))
+			return EXIT_USAGE;
 		if (option == 'k' || (option == 'm' && *task == TASK_SERVE))
 			*task = option == 'k' ? TASK_CHECK_CONFIG : TASK_MIGRATE;
 	}
+	if (!source->dir && dir && *dir)
+		source->dir = dir;
 	if (option == -1 && optind == argc && (!source->dir || *source->dir))
 		return -1;
 	fputs(usage, stderr);

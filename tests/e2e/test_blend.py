@@ -326,6 +326,9 @@ class Repeats(Fleet):
             self.assertIn("is given twice", self.refusal(*options, status=2))
         self.assertIn("no binary has traces", self.refusal("--since=1d", "--since=1d", "--dir", self.daemon.dir))
         self.assertIn("is given twice", self.daemon.get("/v1/profile?since=1d&since=2d").text)
+        for option in ("--config", "--dir"):
+            said = harness.run(harness.LBRD, "--check-config", option, self.tmp / "a", option, self.tmp / "b", status=2)
+            self.assertIn("is given twice", said.stderr)
 
 
 class Gates(harness.TestCase):
