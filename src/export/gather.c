@@ -171,13 +171,15 @@ static int resolve_part(struct gatherer *gatherer, const struct export_source *s
 			   &inferred_fit);
 }
 
-static void find_units(struct part *part)
+static void find_units(const struct weights *weights, struct part *part)
 {
 	/* The time that was spent outside the binary brings no edges. */
 	double inside =
 		part->recorded.weight * (1 - percent_of(part->fit.outside, part->fit.total) / 100);
+	/* Where nothing tells of time, counts are summed as they are, as merge-fdata would. */
+	bool is_plain_sum = !weights->is_timed[part->kind] && !weights->infers;
 
-	part->unit = blend_unit(&part->profile, inside);
+	part->unit = is_plain_sum ? part->recorded.unit : blend_unit(&part->profile, inside);
 	part->inferred_unit = blend_unit(&part->inferred_profile, inside);
 }
 
@@ -361,7 +363,7 @@ static int take_parts(struct gatherer *gatherer, const struct export_source *sou
 	for (struct part *part = parts; part < parts + 2; part++) {
 		if (resolve_part(gatherer, source, memory, part) < 0)
 			return -ENOMEM;
-		find_units(part);
+		find_units(&gatherer->weights, part);
 		if (carry_part(gatherer, source, part) < 0)
 			return -ENOMEM;
 		memory = is_used(part) ? NULL : memory;

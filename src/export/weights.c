@@ -104,8 +104,9 @@ static void assume_rate(struct weights *weights, const struct contents *contents
 	series_foreach(source, series,
 		       contents) if (series->key.kind == kind && measures_time(series->key.event))
 		cpu_time_add(&known, &series->cpu);
+	weights->is_timed[kind] = known.ns && known.counts;
 	weights->assumed_rates[kind] =
-		known.ns && known.counts ? (double)known.ns / 1e9 / (double)known.counts : fallback;
+		weights->is_timed[kind] ? (double)known.ns / 1e9 / (double)known.counts : fallback;
 }
 
 static void note_event(struct contents *contents, const char *event, const char *asked)

@@ -21,6 +21,7 @@ struct weights {
 	bool is_for_layout;	      /* for infer_branches(); the caller may set it */
 	char event[TRACE_EVENT_SIZE]; /* the heaviest of the samples' events */
 
+	bool is_timed[2];	 /* by kind: some series came with its time */
 	double assumed_rates[2]; /* by kind: the seconds of a count that came without its time */
 	double factors[SHARES_MAX + 1]; /* for each group of series, to give it its share */
 	int64_t half_life_s;
