@@ -47,7 +47,8 @@ def push_timed(daemon: Daemon, elf: Path, records: Path, seconds: int, label: st
     binary = run(*daemon.ctl("add", elf)).split()[0]
     with socket.socket(socket.AF_UNIX) as ingest:
         ingest.connect(str(daemon.dir / "ingest.sock"))
-        ingest.sendall(f"BEGIN binary={binary} cpu={seconds * 10**9} label.{label}\n{records.read_text()}END\n".encode())
+        begin = f"BEGIN binary={binary} cpu={seconds * 10**9} label.{label}"
+        ingest.sendall(f"{begin}\n{records.read_text()}END\n".encode())
         if not ingest.recv(4096).startswith(b"OK"):
             raise SystemExit(f"the daemon refused {records}")
 

@@ -316,7 +316,7 @@ class Repeats(Fleet):
             recording.load(pid, tiny.elf, BIAS, inode=True)
             for _ in range(pid):
                 recording.sample(pid, ip=BIAS + tiny.main)
-        self.daemon.lbrctl("push", "--binary", programs[0].elf, "--binary", programs[1].elf, "-", input=recording.pipe())
+        self.daemon.lbrctl("push", *(f"--binary={tiny.elf}" for tiny in programs[:2]), "-", input=recording.pipe())
         for count, tiny in enumerate(programs[:2], 1):
             self.assertEqual(Fdata(self.export(tiny.elf, "--no-infer")).total(), count)
         self.assertIn("no traces", self.refusal(programs[2].build_id))
