@@ -81,7 +81,7 @@ def shares(bench: Bench) -> None:
                 for records, seconds in ((heavy[kinds[0]], 9), (light[kinds[1]], 1)):
                     push_timed(daemon, records.parent / records.parent.name, records, seconds, f"s={seconds}")
                 parts = [function_shares(bench, daemon, plain / "sqlite", *labels) for labels in (["s=9"], ["s=1"], [])]
-            row(*kinds, f"{100 * share_of(*parts):.1f}%")
+            row(kinds[0], kinds[1], f"{100 * share_of(*parts):.1f}%")
 
 
 def rebuild(bench: Bench, elf: Path, number: int) -> Path:
