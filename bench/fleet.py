@@ -53,8 +53,8 @@ def push_timed(daemon: Daemon, elf: Path, records: Path, seconds: int, label: st
             raise SystemExit(f"the daemon refused {records}")
 
 
-def function_shares(bench: Bench, daemon: Daemon, elf: Path, *labels: str) -> dict[str, float]:
-    run(*daemon.ctl("export", "--onto", elf, *(f"-l{label}" for label in labels), "-o", bench.scratch / "part"))
+def function_shares(bench: Bench, daemon: Daemon, elf: Path, selector: str) -> dict[str, float]:
+    run(*daemon.ctl("export", "--onto", elf, "-l", selector, "-o", bench.scratch / "part"))
     counts = Counter[str]()
     for words in map(str.split, (bench.scratch / "part").read_text().splitlines()):
         if len(words) == 8:
@@ -80,8 +80,8 @@ def shares(bench: Bench) -> None:
             with bench.daemon() as daemon:
                 for records, seconds in ((heavy[kinds[0]], 9), (light[kinds[1]], 1)):
                     push_timed(daemon, records.parent / records.parent.name, records, seconds, f"s={seconds}")
-                parts = [function_shares(bench, daemon, plain / "sqlite", *labels) for labels in (["s=9"], ["s=1"], [])]
-            row(kinds[0], kinds[1], f"{100 * share_of(*parts):.1f}%")
+                parts = [function_shares(bench, daemon, plain / "sqlite", term) for term in ("s=9", "s=1", "s!=0")]
+            row(*kinds, f"{100 * share_of(*parts):.1f}%")
 
 
 def rebuild(bench: Bench, elf: Path, number: int) -> Path:
