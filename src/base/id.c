@@ -95,6 +95,18 @@ struct id id_bare(const struct id *id)
 	return bare;
 }
 
+size_t id_sort_unique(struct id *ids, size_t count)
+{
+	size_t kept = 0;
+
+	if (count > 1)
+		qsort(ids, count, sizeof(*ids), id_compare);
+	for (size_t i = 0; i < count; i++)
+		if (!kept || !id_equal(&ids[i], &ids[kept - 1]))
+			ids[kept++] = ids[i];
+	return kept;
+}
+
 struct id id_across_bolt(const struct id *id)
 {
 	struct id other = id_bare(id);

@@ -27,6 +27,9 @@ struct id id_from_build_id(const uint8_t *bytes, size_t length);
 /* The id of the BOLTed file with this build-id and content hash. */
 struct id id_of_variant(const struct id *build_id, uint64_t hash);
 
+/* Sorts @ids, drops the repeats, and returns how many are left. */
+size_t id_sort_unique(struct id *ids, size_t count);
+
 /* The build-id alone. */
 struct id id_bare(const struct id *id);
 

@@ -115,17 +115,23 @@ int store_list_binaries(struct store *store, enum store_match match, const char 
 	return take_binaries(&sql, out);
 }
 
-int store_list_families(struct store *store, const struct id *ids, size_t count,
+int store_list_families(struct store *store, struct id *ids, size_t count,
 			struct store_binary_list *out, struct diag *diag)
 {
-	struct sql sql = sql_begin(store->db, SQL_READ, diag);
+	struct sql sql = sql_begin(store->db, SQL_LOOKUP, diag);
 	struct id_list list = { 0 };
 	int ret;
 
-	id_list_query_binaries(&sql, &list, SELECT_FAMILY, ids, count);
+	id_list_query_binaries(&sql, &list, SELECT_FAMILY, ids, id_sort_unique(ids, count));
 	ret = take_binaries(&sql, out);
 	id_list_free(&list);
 	return ret;
+}
+
+struct store_binary *store_binary_in(const struct store_binary_list *list, const struct id *id)
+{
+	return list->count ? bsearch(id, list->items, list->count, sizeof(*list->items), id_compare)
+			   : NULL;
 }
 
 int store_page_binaries(struct store *store, const struct id *after, struct store_binary_list *out,

@@ -219,10 +219,9 @@ static void add_to_timelines(struct sql *sql, const struct segment_rows *rows,
 	}
 }
 
-/* Gives the series their totals, adds up the windows too if there are @timelines, and ends the
- * transaction. */
-static int survey(struct sql *sql, const struct store_selection *selection,
-		  struct store_series_list *list, const struct timelines *timelines)
+/* Gives the series their totals, and adds up the windows too if there are @timelines. */
+static void survey(struct sql *sql, const struct store_selection *selection,
+		   struct store_series_list *list, const struct timelines *timelines)
 {
 	struct segment_rows rows = { 0 };
 
@@ -239,7 +238,6 @@ static int survey(struct sql *sql, const struct store_selection *selection,
 			add_to_timelines(sql, &rows, timelines);
 	}
 	vec_free(&rows);
-	return sql_end(sql);
 }
 
 int store_list_windows_of(struct store *store, const struct store_selection *selection,
@@ -248,12 +246,18 @@ int store_list_windows_of(struct store *store, const struct store_selection *sel
 {
 	struct store_series_list list = { 0 };
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
-	int ret;
+	int64_t after = 0;
 
-	series_select(&sql, selection, &list);
-	ret = survey(&sql, selection, &list, &(struct timelines){ ids, count, out });
-	store_series_list_free(&list);
-	return ret;
+	/* The series of all binaries are too many to hold at once. */
+	do {
+		if (selection->binary)
+			series_select(&sql, selection, &list);
+		else
+			after = series_select_after(&sql, selection, after, &list);
+		survey(&sql, selection, &list, &(struct timelines){ ids, count, out });
+		store_series_list_free(&list);
+	} while (after);
+	return sql_end(&sql);
 }
 
 int store_list_windows(struct store *store, const struct store_selection *selection,
@@ -301,11 +305,10 @@ int store_list_series(struct store *store, const struct store_selection *selecti
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct store_series_list list = { 0 };
-	int ret;
 
 	series_select(&sql, selection, &list);
-	ret = survey(&sql, selection, &list, NULL);
-	return finish_list(list, ret, out);
+	survey(&sql, selection, &list, NULL);
+	return finish_list(list, sql_end(&sql), out);
 }
 
 int store_survey(struct store *store, const struct store_selection *selection, const struct id *ids,
@@ -314,11 +317,10 @@ int store_survey(struct store *store, const struct store_selection *selection, c
 {
 	struct sql sql = sql_begin(store->db, SQL_READ, diag);
 	struct store_series_list list = { 0 };
-	int ret;
 
 	series_select_binaries(&sql, selection, ids, count, &list);
-	ret = survey(&sql, selection, &list, &(struct timelines){ ids, count, timelines });
-	return finish_list(list, ret, series);
+	survey(&sql, selection, &list, &(struct timelines){ ids, count, timelines });
+	return finish_list(list, sql_end(&sql), series);
 }
 
 struct store_series_list store_series_of(const struct store_series_list *list,

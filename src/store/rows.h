@@ -22,8 +22,6 @@
 
 enum {
 	TIER_WINDOW = 0,
-	/* Those who go through the whole store take the rows of this many series at a time. */
-	SERIES_AT_ONCE = 4096,
 	/* Both databases take values of up to 1 GB. */
 	SEGMENT_MAX_BYTES = 512 << 20,
 };

@@ -3,12 +3,17 @@
 #define SELECT_SERIES "SELECT id, binary_id, labels, kind, event FROM series "
 #define IN_ORDER " ORDER BY binary_id, labels, kind % 256, event, kind"
 
-static void take_series(struct sql *sql, const struct labels *wanted, struct store_series_list *out)
+/* Returns the id of the last row, wanted or not, or 0. */
+static int64_t take_series(struct sql *sql, const struct labels *wanted,
+			   struct store_series_list *out)
 {
+	int64_t last = 0;
+
 	while (sql_next(sql)) {
 		struct store_series series = { .id = sql_get_int(sql, 0) };
 		struct labels labels;
 
+		last = series.id;
 		sql_copy_text(sql, 2, labels.text, sizeof(labels.text));
 		if (wanted && !labels_match(&labels, wanted))
 			continue;
@@ -22,6 +27,7 @@ static void take_series(struct sql *sql, const struct labels *wanted, struct sto
 			sql_allocated(sql, false);
 		}
 	}
+	return last;
 }
 
 struct labels series_wanted_labels(struct sql *sql, const struct store_selection *selection)
@@ -53,6 +59,16 @@ void series_select_binaries(struct sql *sql, const struct store_selection *selec
 			       count);
 	take_series(sql, &wanted, out);
 	id_list_free(&list);
+}
+
+int64_t series_select_after(struct sql *sql, const struct store_selection *selection, int64_t after,
+			    struct store_series_list *out)
+{
+	struct labels wanted = series_wanted_labels(sql, selection);
+
+	sql_query(sql, SELECT_SERIES "WHERE id > $1 ORDER BY id LIMIT $2", sql_int(after),
+		  sql_int(SERIES_AT_ONCE));
+	return take_series(sql, &wanted, out);
 }
 
 void series_select_ids(struct sql *sql, struct id_list *ids, struct store_series_list *out)

@@ -291,10 +291,13 @@ enum store_match {
 int store_list_binaries(struct store *store, enum store_match match, const char *text,
 			struct store_binary_list *out, struct diag *diag);
 
-/* What STORE_MATCH_BUILD_ID gives for each of @count bare build-ids, which are in order and differ,
- * in a few round trips. */
-int store_list_families(struct store *store, const struct id *ids, size_t count,
+/* What STORE_MATCH_BUILD_ID gives for all of @count bare build-ids, with one round trip. It may
+ * overwrite @ids. */
+int store_list_families(struct store *store, struct id *ids, size_t count,
 			struct store_binary_list *out, struct diag *diag);
+
+/* NULL if @list lacks it. */
+struct store_binary *store_binary_in(const struct store_binary_list *list, const struct id *id);
 
 /* The binaries whose ids follow @after, a few thousand at most; none at the end. Start with an
  * empty id, and go on from the last one. */

@@ -1,4 +1,5 @@
 """The store in PostgreSQL: the tests that SQLite passes, several daemons at once, and the move."""
+import contextlib
 import os
 import random
 import signal
@@ -111,6 +112,22 @@ class PostgreSQL(AnyStore, harness.TestCase):
         self.assertIn("several binaries", daemon.get("/v1/binaries/search/profile").text)
         self.assertIn(ids[7], daemon.get("/v1/binaries/search/top").text)
         self.assertLess(relay.syncs, 600)
+
+    def test_senders_that_ask_for_binaries_share_round_trips(self):
+        (daemon, relay), program = self.start_relayed(), fixtures.machine()
+        daemon.lbrctl("add", program.elf)
+        questions = [(program.build_id, "OK yes"), (APP, "OK no"), ("not-an-id", "ERROR")] * 40
+        with contextlib.ExitStack() as stack:
+            senders = [stack.enter_context(daemon.ingest()) for _ in questions]
+            relay.is_open.clear()
+            for sender, (binary, _) in zip(senders, questions):
+                sender.send(f"HAVE {binary}\n")
+            self.assertEqual(offer(daemon, "END\n"), "ERROR")
+            before = relay.syncs
+            relay.is_open.set()
+            for sender, (_, reply) in zip(senders, questions):
+                self.assertRegex(sender.reply(), f"^{reply}")
+        self.assertLess(relay.syncs - before, 30)
 
     def test_a_silent_database_holds_up_neither_a_loop_nor_a_stop(self):
         daemon, relay = self.start_relayed("[ingest]\nthreads = 1\n")

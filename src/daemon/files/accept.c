@@ -14,37 +14,24 @@ struct offer {
 	const char *name;
 };
 
-int accepted_compare(struct store *store, const struct id *id, const struct contents *file,
+int accepted_compare(struct store *store, struct store_binary *binary, const struct contents *file,
 		     struct diag *diag)
 {
-	struct store_binary binary;
 	struct contents stored;
-	int ret = store_find_binary(store, id, &binary, diag);
+	int ret;
 
-	if (ret == -ENOENT || (ret == 0 && !binary.files[STORE_CODE].bytes))
+	if (!binary->files[STORE_CODE].bytes)
 		return ACCEPTED_NOT_YET;
+	ret = rank_review(store, binary, false, diag);
 	if (ret < 0)
 		return ret;
-	ret = rank_review(store, &binary, false, diag);
-	if (ret < 0)
-		return ret;
-	stored = rank_contents(&binary);
+	stored = rank_contents(binary);
 	if (contents_conflict(file, &stored))
 		return ACCEPTED_OTHER_CODE;
 	/* Only a file whose symbols are counted can be ranked. */
-	if (file->symbol_count ? rank_as_companion(&binary, file) : contents_add_to(file, &stored))
+	if (file->symbol_count ? rank_as_companion(binary, file) : contents_add_to(file, &stored))
 		return ACCEPTED_NOT_YET;
 	return ACCEPTED_ALREADY;
-}
-
-int accepted_has_any(struct store *store, const struct id *id, struct diag *diag)
-{
-	struct store_binary binary;
-	int ret = store_find_binary(store, id, &binary, diag);
-
-	if (ret < 0)
-		return ret == -ENOENT ? 0 : ret;
-	return binary.files[STORE_CODE].bytes || binary.files[STORE_COMPANION].bytes;
 }
 
 static int add_file(const struct offer *offer, const struct id *id, enum store_role role,

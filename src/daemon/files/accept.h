@@ -19,13 +19,10 @@ enum accepted {
 	ACCEPTED_OTHER_CODE,
 };
 
-/* What would become of a file with these contents and the id @id: an enum accepted, or an error.
- * It may read the stored files, so call it outside an event loop. */
-int accepted_compare(struct store *store, const struct id *id, const struct contents *file,
+/* What would become of a file of @binary with these contents: an enum accepted, or an error. It may
+ * read the stored files, so call it outside an event loop. */
+int accepted_compare(struct store *store, struct store_binary *binary, const struct contents *file,
 		     struct diag *diag);
-
-/* 1 if any file of @id is stored, if only a debug file, 0 if none is, or an error. */
-int accepted_has_any(struct store *store, const struct id *id, struct diag *diag);
 
 /*
  * Checks a finished upload that claims to be @id, and stores it unless it adds nothing. It reads

@@ -59,12 +59,12 @@ struct code_search {
 static int take_code(void *context, const char *path, const struct id *id, struct diag *diag)
 {
 	struct code_search *search = context;
-	int ret =
-		accepted_compare(search->store, id, &(struct contents){ .parts = PART_CODE }, diag);
+	struct store_binary stored;
+	int ret = store_find_binary(search->store, id, &stored, diag);
 	char target[PATH_MAX];
 
-	if (ret != ACCEPTED_NOT_YET)
-		return MIN(ret, 0);
+	if (ret < 0 ? ret != -ENOENT : stored.files[STORE_CODE].bytes > 0)
+		return ret;
 	/* In a .build-id tree only the link's target has the program's name. */
 	ret = store_copy_of(search->store, path, id,
 			    basename(realpath(path, target) ? target : path), diag);

@@ -19,25 +19,6 @@ static int want_release(struct ids *ids, const struct id *member, struct diag *d
 	return 0;
 }
 
-static void sort_uniquely(struct ids *ids)
-{
-	size_t kept = 0;
-
-	vec_sort(ids, id_compare);
-	vec_foreach (id, ids)
-		if (!kept || !id_equal(id, &ids->items[kept - 1]))
-			ids->items[kept++] = *id;
-	ids->count = kept;
-}
-
-/* The store is asked once for all builds, since it may be far away. */
-static int list_families(struct store *store, struct ids *ids, struct store_binary_list *out,
-			 struct diag *diag)
-{
-	sort_uniquely(ids);
-	return ids->count ? store_list_families(store, ids->items, ids->count, out, diag) : 0;
-}
-
 /* The id of the original, if @binary is a variant or the bare build-id of some. */
 static int find_release(const struct store_binary_list *relatives,
 			const struct store_binary *binary, struct id *out, struct diag *diag)
@@ -56,15 +37,13 @@ static int find_release(const struct store_binary_list *relatives,
 static int add_build(struct history *history, const struct store_binary_list *relatives,
 		     const char *name, const struct store_binary *binary, struct diag *diag)
 {
-	const struct store_binary *original = NULL;
+	const struct store_binary *original;
 	struct history_build build = { 0 };
 	int ret = find_release(relatives, binary, &build.id, diag);
 
 	if (ret < 0)
 		return ret;
-	if (relatives->count)
-		original = bsearch(&build.id, relatives->items, relatives->count, sizeof(*original),
-				   id_compare);
+	original = store_binary_in(relatives, &build.id);
 	if (original && *original->program && strcmp(original->program, name) != 0)
 		return 0;
 	build.is_declared = original ? *original->program : *binary->program;
@@ -82,7 +61,7 @@ int history_add(struct history *history, struct store *store, const char *name, 
 		ret = want_release(&ids, &named.items[i].id, diag);
 	if (ret < 0)
 		goto out;
-	ret = list_families(store, &ids, &relatives, diag);
+	ret = store_list_families(store, ids.items, ids.count, &relatives, diag);
 	for (size_t i = 0; ret == 0 && i < named.count; i++)
 		ret = add_build(history, &relatives, name, &named.items[i], diag);
 out:
@@ -102,7 +81,7 @@ struct survey {
 static int survey_read(struct survey *survey, struct store *store,
 		       const struct store_selection *selection, struct diag *diag)
 {
-	sort_uniquely(&survey->ids);
+	survey->ids.count = id_sort_unique(survey->ids.items, survey->ids.count);
 	survey->timelines = calloc(survey->ids.count + 1, sizeof(*survey->timelines));
 	if (!survey->timelines)
 		return diag_nomem(diag);
@@ -249,7 +228,7 @@ static int survey_members(struct listing *listing, struct store *store,
 		ret = want_release(ids, &builds[i].id, diag);
 	if (ret < 0)
 		return ret;
-	ret = list_families(store, ids, &listing->members, diag);
+	ret = store_list_families(store, ids->items, ids->count, &listing->members, diag);
 	if (ret < 0)
 		return ret;
 	ids->count = 0;

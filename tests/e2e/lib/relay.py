@@ -1,4 +1,4 @@
-"""Stands between a daemon and its database, to count round trips, or to fall silent."""
+"""Stands between a daemon and its database, to count round trips, to pause, or to fall silent."""
 import contextlib
 import select
 import socket
@@ -17,6 +17,8 @@ class Relay:
         self.target = target
         self.connections = self.syncs = self.swallowed = 0
         self.is_silent = False
+        self.is_open = threading.Event()
+        self.is_open.set()
 
     def __enter__(self):
         threading.Thread(target=self.accept, daemon=True).start()
@@ -38,6 +40,7 @@ class Relay:
                 for source in select.select([client, server], [], [])[0]:
                     if not (data := source.recv(1 << 20)):
                         return
+                    self.is_open.wait()
                     if self.is_silent:
                         self.swallowed += 1
                         continue
