@@ -21,3 +21,5 @@ uninstall-local:
 # bash-completion loads a command's completion by the command's name.
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = %D%/completion/lbrctl
+
+dist_pkgdata_DATA = %D%/alerts.yml

@@ -56,6 +56,7 @@ e2e_tests += %D%/e2e/test_matching.py
 e2e_tests += %D%/e2e/test_merge.py
 e2e_tests += %D%/e2e/test_out_of_memory.py
 e2e_tests += %D%/e2e/test_outcomes.py
+e2e_tests += %D%/e2e/test_page_truth.py
 e2e_tests += %D%/e2e/test_pages.py
 e2e_tests += %D%/e2e/test_postgres.py
 e2e_tests += %D%/e2e/test_push.py

@@ -1,18 +1,11 @@
 #include "ctl/query.h"
 
-static const char *text_of(const json_t *object, const char *key)
-{
-	const char *text = json_string_value(json_object_get(object, key));
-
-	return text ? text : "-";
-}
-
 static void print_totals(const json_t *object)
 {
 	printf("%8" JSON_INTEGER_FORMAT " %15" JSON_INTEGER_FORMAT "  %-20s  %-20s  ",
 	       json_integer_value(json_object_get(object, "batches")),
-	       json_integer_value(json_object_get(object, "count")), text_of(object, "first_batch"),
-	       text_of(object, "last_batch"));
+	       json_integer_value(json_object_get(object, "count")),
+	       query_text_of(object, "first_batch"), query_text_of(object, "last_batch"));
 }
 
 static void print_heading(int width, const char *first, const char *second, const char *last)
@@ -23,14 +16,20 @@ static void print_heading(int width, const char *first, const char *second, cons
 
 static int id_width(const json_t *binary)
 {
-	return (int)strlen(text_of(binary, "id"));
+	return (int)strlen(query_text_of(binary, "id"));
 }
 
 static void print_binary(const json_t *binary, int width)
 {
-	printf("%-*s  %-10s ", width, text_of(binary, "id"), text_of(binary, "state"));
+	json_int_t shared = json_integer_value(json_object_get(binary, "bare_id_batches"));
+
+	printf("%-*s  %-10s ", width, query_text_of(binary, "id"), query_text_of(binary, "state"));
 	print_totals(binary);
-	puts(text_of(binary, "name"));
+	fputs(query_text_of(binary, "name"), stdout);
+	if (shared)
+		printf(" (and %" JSON_INTEGER_FORMAT " batch%s under its bare build-id)", shared,
+		       shared == 1 ? "" : "es");
+	putchar('\n');
 }
 
 static void print_all(const json_t *binaries)
@@ -58,10 +57,11 @@ static void print_series(const json_t *all)
 		json_t *labels = json_object_get(series, "labels");
 		const char *separator = "";
 
-		printf("%-8s  %-10s ", text_of(series, "kind"), text_of(series, "event"));
+		printf("%-8s  %-10s ", query_text_of(series, "kind"),
+		       query_text_of(series, "event"));
 		print_totals(series);
 		json_object_foreach (labels, key, value) {
-			printf("%s%s=%s", separator, key, text_of(labels, key));
+			printf("%s%s=%s", separator, key, query_text_of(labels, key));
 			separator = " ";
 		}
 		puts(*separator ? "" : "-");

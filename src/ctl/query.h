@@ -25,3 +25,11 @@ int query_download(const struct invocation *invocation, enum service service, st
 
 /* Prints @value as --json does. */
 void query_print_json(const json_t *value);
+
+/* The text under @key in @object; "-" if there is none. */
+static inline const char *query_text_of(const json_t *object, const char *key)
+{
+	const char *text = json_string_value(json_object_get(object, key));
+
+	return text ? text : "-";
+}

@@ -27,6 +27,7 @@ struct daemon {
 	struct analysis_cache *cache;
 	struct export_cache *export_cache;
 	struct maintenance *maintenance;
+	struct overview *overview;
 	struct ingest *ingest;
 	struct http *http;
 	struct remote *remote;

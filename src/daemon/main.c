@@ -17,6 +17,7 @@
 #include "daemon/maintenance.h"
 #include "daemon/metrics.h"
 #include "daemon/query/export_cache.h"
+#include "daemon/query/overview.h"
 #include "daemon/remote.h"
 
 enum {
@@ -65,6 +66,7 @@ static const struct {
 	{ analysis_cache_start, analysis_cache_stop },
 	{ export_cache_start, export_cache_stop },
 	{ maintenance_start, maintenance_stop },
+	{ overview_start, overview_stop },
 	{ ingest_start, ingest_stop },
 	{ http_start, http_stop },
 };

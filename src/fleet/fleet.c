@@ -210,6 +210,9 @@ void fleet_free(struct fleet *fleet)
 		vec_free(&(*program)->losses.reasons);
 		free(*program);
 	}
+	vec_foreach (labels, &fleet->label_sets)
+		free(*labels);
+	vec_free(&fleet->label_sets);
 	vec_free(&fleet->files);
 	vec_free(&fleet->builds);
 	vec_free(&fleet->programs);

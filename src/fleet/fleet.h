@@ -120,6 +120,7 @@ struct fleet {
 	VEC(struct program *) programs; /* once concluded, by recent CPU time */
 	struct losses losses;		/* with those that hosts could ascribe to no program */
 	struct arrival_list refusals;	/* the last few */
+	VEC(char *) label_sets;		/* some of those in use, for a form to suggest */
 	struct activity activity;
 };
 

@@ -52,8 +52,7 @@ const char *loss_describe(const char *reason)
 struct parts_state file_state(const struct id *id, unsigned parts, bool is_bare)
 {
 	if (is_bare)
-		return (struct parts_state){ "bare id", "the bare build-id of a BOLTed file",
-					     false };
+		return (struct parts_state){ "bare id", "bare build-id", false };
 	return parts_state(parts, id_is_variant(id));
 }
 
@@ -142,7 +141,7 @@ struct sentence activity_describe_kinds(const struct activity *activity)
 struct sentence program_describe_live(const struct program *program)
 {
 	size_t builds = program->live_builds, variants = program->live_variants;
-	struct sentence live = say("%zu build%s", builds, builds == 1 ? "" : "s");
+	struct sentence live = say("%zu build%s", builds, plural(builds));
 
 	if (!variants)
 		return builds ? live : say("none");

@@ -1,10 +1,11 @@
 #include "pages/binary_page.h"
 
 #include "base/url.h"
-#include "formats/formats.h"
 #include "pages/chart.h"
+#include "pages/downloads.h"
 #include "pages/form.h"
 #include "pages/function_page.h"
+#include "pages/profile_summary.h"
 #include "views/heatmap.h"
 #include "views/top.h"
 
@@ -16,67 +17,39 @@ enum {
 /* What is known of a binary's profile. */
 struct subject {
 	struct page *page;
-	const char *id; /* of the file, which for a bare build-id is a variant */
+	const char *id;
 	const struct export_job *job;
-	const struct writer *heat;
+	const struct heat_section *heat;
 	struct top top;
 	struct titles titles; /* of the rows that are shown */
 };
 
-/* The verdict */
-
-static void write_card(struct writer *out, const char *grade, const char *name, const char *value)
+/* @request narrowed to one of its sources. */
+static struct export_request request_for(const struct export_request *request,
+					 const struct export_source *source)
 {
-	markup(out, "<div class='card %s'><h2>%s</h2><strong>%s</strong><p>", grade, name, value);
+	struct export_request narrow = *request;
+
+	narrow.sources = source;
+	narrow.source_count = 1;
+	narrow.options.format = &view_of_code;
+	return narrow;
 }
 
-static void write_verdict(struct writer *out, const struct export_job *job)
+/* The file that @function is in. A profile may have the functions of several variants. */
+static const struct export_source *source_of(const struct subject *subject,
+					     const struct function *function)
 {
-	double misfit = fit_misfit_percent(&job->fit);
+	const struct export_request *request = &subject->job->request;
 
-	if (misfit > options_default().export.max_misfit_percent) {
-		write_card(out, "bad", "Profile", "Does not fit");
-		markup(out, "Was it taken on another build?");
-	} else if (job->readiness.is_ready) {
-		write_card(out, "good", "Profile", "Ready for BOLT");
-		markup(out, "There is enough, and it fits.");
-	} else if (job->readiness.times_more > 1) {
-		write_card(out, "poor", "Profile", "Needs more data");
-		markup(out, "About %.1f times as much; %s of the work is unseen.",
-		       job->readiness.times_more,
-		       figure_share(job->readiness.unseen_percent, 100).text);
-	} else {
-		write_card(out, "poor", "Profile", "Has no runs");
-		markup(out, "Branches alone have no density.");
+	for (size_t i = 0; i < request->source_count; i++) {
+		const struct binary *binary = request->sources[i].binary;
+
+		if (binary && (uintptr_t)function - (uintptr_t)binary->functions.items <
+				      binary->functions.count * sizeof(*function))
+			return &request->sources[i];
 	}
-	markup(out, "</div>");
-}
-
-static void write_cards(const struct subject *subject, const struct page_binary *binary)
-{
-	const struct export_job *job = subject->job;
-	struct writer *out = subject->page->out;
-
-	markup(out, "<div class='cards'>");
-	write_verdict(out, job);
-	write_card(out, "", "Fit", figure_share(100 - fit_misfit_percent(&job->fit), 100).text);
-	markup(out, "of counts match the code</div>");
-	write_card(out, "", "Density", figure_count(job->readiness.density).text);
-	markup(out, "BOLT advises %g</div>", DENSITY_ADVISED);
-	write_card(out, "", export_is_sampled(job) ? "Samples" : "Branches",
-		   figure_count(job->fit.total).text);
-	markup(out, "in %zu function%s", job->profile.functions.count,
-	       plural(job->profile.functions.count));
-	if (job->inferred_percent > 0)
-		markup(out, "; %s of the profile is inferred",
-		       figure_share(job->inferred_percent, 100).text);
-	markup(out, "</div>");
-	write_card(out, "", "Batches", figure_count((double)binary->totals.batches).text);
-	if (binary->series.count)
-		markup(out, "up to %s", page_time(binary->totals.last_time).text);
-	else
-		markup(out, "sent under this id");
-	markup(out, "</div></div>\n");
+	return request->sources;
 }
 
 /* The heat map */
@@ -106,14 +79,23 @@ static void write_heatmap_tables(struct writer *out, const struct heatmap *map)
 	markup(out, "</table></div>");
 }
 
-void binary_page_draw_heatmap(struct writer *out, const struct export_request *request)
+void binary_page_draw_heatmap(struct heat_section *heat, const struct export_request *request)
 {
+	struct export_request first = request_for(request, request->sources);
+	const struct id *id = &request->sources->id;
+	struct writer *out = &heat->text;
 	struct heatmap map = { 0 };
 	struct diag diag;
-	int ret = heatmap_make(&map, request, 0, &diag);
+	int ret = heatmap_make(&map, &first, 0, &diag);
 
 	if (ret == 0) {
-		markup(out, "<section><h2>Heat map <small>by %s</small></h2>", heatmap_unit(&map));
+		markup(out, "<section><h2>Heat map <small>by %s", heatmap_unit(&map));
+		if (export_usable_sources(request) > 1 || !id_equal(id, heat->subject))
+			markup(out, ", of %s %s alone",
+			       id_is_variant(id) ? "the BOLTed file" : "the original",
+			       id_short(id).text);
+		markup(out, "</small></h2>");
+		heat->mapped = *id;
 		ret = heatmap_write_svg(&map, false, out);
 		write_heatmap_tables(out, &map);
 		markup(out, "</section>\n");
@@ -163,13 +145,18 @@ static void write_kind(struct page *page, const char *id, const struct trace_key
 	markup(page->out, "<a href='%s'>%s %s</a>", page_href(page), words, key->event);
 }
 
-static void write_ingest(struct page *page, const struct page_binary *binary)
+static void write_ingest_of(struct page *page, const struct page_binary *binary, bool is_relative)
 {
 	struct writer *out = page->out;
 
 	if (!binary->series.count)
 		return;
-	markup(out, "<section><h2>Ingest</h2>");
+	markup(out, "<section><h2>Ingest");
+	if (is_relative)
+		markup(out, " <small>%s %s</small>",
+		       binary->is_bare ? "under the bare build-id" : "of the BOLTed variant",
+		       id_short(binary->id).text);
+	markup(out, "</h2>");
 	chart_write(page, &binary->timeline, &binary->timeline, false);
 	markup(out,
 	       "<table class='list'><tr><th class='wide'>Labels<th>Kind<th class='n'>Batches<th class='n'>Counts"
@@ -184,6 +171,13 @@ static void write_ingest(struct page *page, const struct page_binary *binary)
 		page_totals_cells(page, &series->totals);
 	}
 	page_end_table(page, MAX_SERIES_SHOWN, binary->series.count);
+}
+
+static void write_ingest(struct page *page, const struct page_binary *binary)
+{
+	write_ingest_of(page, binary, false);
+	for (size_t i = 0; i < binary->relative_count; i++)
+		write_ingest_of(page, &binary->relatives[i], true);
 }
 
 /* Hot functions */
@@ -219,14 +213,14 @@ static void write_function(const struct subject *subject, const struct top_row *
 {
 	const struct top *top = &subject->top;
 	struct page *page = subject->page;
+	const char *id = source_of(subject, row->function)->id.text;
 	uint64_t highest = top->rows.items->rank_value;
 
 	markup(page->out, "<tr><td class='wide'><a class='name' href='");
 	if (page->is_report)
-		markup(page->out, "#%s-%" PRIx64, subject->id, row->function->address);
+		markup(page->out, "#%s-%" PRIx64, id, row->function->address);
 	else
-		markup(page->out, "%s",
-		       page_function_href(page, subject->id, row->function->address));
+		markup(page->out, "%s", page_function_href(page, id, row->function->address));
 	markup(page->out,
 	       "'>%s</a><td class='extra'><svg class='bar' aria-hidden='true'>"
 	       "<rect class='h%u' width='%.1f%%' height='100%%' rx='2'/></svg><td class='n'><b>%s</b>",
@@ -283,17 +277,20 @@ static void write_functions(const struct subject *subject)
 static int write_code(const struct subject *subject, const struct title *title)
 {
 	const struct function *function = title->function;
+	struct export_request request =
+		request_for(&subject->job->request, source_of(subject, function));
+	const char *id = request.sources->id.text;
 	struct page *page = subject->page;
 	struct annotation code = { 0 };
 	struct diag diag;
-	int ret = annotate_make(&code, &subject->job->request, function, &diag);
+	int ret = annotate_make(&code, &request, function, &diag);
 
 	if (ret == 0) {
 		markup(page->out,
 		       "<details class='function'><summary class='name'>%s</summary>"
 		       "<p class='quiet' id='%s-%" PRIx64 "'>%s</p>",
-		       title->text, subject->id, function->address, annotate_summarize(&code).text);
-		function_page_write_code(page, subject->id, &code, &subject->titles);
+		       title->text, id, function->address, annotate_summarize(&code).text);
+		function_page_write_code(page, id, &code, &subject->titles);
 		markup(page->out, "</details>\n");
 	}
 	annotate_free(&code);
@@ -312,49 +309,6 @@ static int write_codes(const struct subject *subject)
 	return 0;
 }
 
-/* Downloads */
-
-static void write_download(const struct subject *subject, const char *view, const char *format)
-{
-	struct page *page = subject->page;
-
-	url_add_parameter(page_link(page, "/v1/binaries/", subject->id, view, NULL), "format",
-			  format);
-	markup(page->out, "<a class='chip' href='%s' download='%s.%s'>%s%s</a>", page_href(page),
-	       subject->job->request.sources->name, format,
-	       strcmp(view, "/heatmap") == 0 ? "heat map " : "", format);
-}
-
-/* A format's check may add to the summary, which is not ours to change. */
-static bool suits(const struct format *format, const struct export_job *job)
-{
-	struct export_job trial = *job;
-	struct diag diag;
-	bool is_suited;
-
-	trial.summary = (struct writer){ 0 };
-	is_suited = !format->check || format->check(&trial, &diag) == 0;
-	writer_free(&trial.summary);
-	return is_suited;
-}
-
-static void write_downloads(const struct subject *subject)
-{
-#define FORMAT_ADDRESS(name) &format_##name,
-	static const struct format *const formats[] = { FORMATS(FORMAT_ADDRESS) };
-	struct page *page = subject->page;
-
-	markup(page->out, "<section><h2>Downloads</h2><p class='chips'>");
-	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-		if (suits(formats[i], subject->job))
-			write_download(subject, "/profile", formats[i]->name);
-	write_download(subject, "/heatmap", "svg");
-	write_download(subject, "/heatmap", "csv");
-	page_link(page, "/v1/binaries/", subject->id, "/report", NULL);
-	markup(page->out, "<a class='chip' href='%s' download='%s.html'>report</a></p></section>\n",
-	       page_href(page), subject->job->request.sources->name);
-}
-
 /* The page */
 
 static int write_profile(struct subject *subject, const struct page_binary *binary)
@@ -370,18 +324,20 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 	if (top_titles(&subject->top, rows_shown(subject), SIZE_MAX, &subject->titles) < 0)
 		return -ENOMEM;
 	page_binary_links(page, subject->id);
-	write_cards(subject, binary);
-	writer_append(page->out, subject->heat);
+	profile_summary_write_cards(page, job);
+	writer_append(page->out, &subject->heat->text);
 	write_functions(subject);
+	profile_summary_write_sources(page, job, binary->id);
 	write_ingest(page, binary);
 	if (page->is_report)
 		return write_codes(subject);
-	write_downloads(subject);
+	downloads_write(page, binary, job, &subject->heat->mapped);
 	return 0;
 }
 
 int binary_page_write(struct page *page, const struct page_binary *binary,
-		      const struct export_job *job, const struct writer *heat, const char *problem)
+		      const struct export_job *job, const struct heat_section *heat,
+		      const char *problem)
 {
 	struct subject subject = { .page = page, .job = job, .heat = heat };
 	int ret;
@@ -396,11 +352,13 @@ int binary_page_write(struct page *page, const struct page_binary *binary,
 	markup(page->out, "</div>\n");
 	if (!job) {
 		page_problem(page->out, "No profile to show", problem);
-		writer_append(page->out, heat);
+		writer_append(page->out, &heat->text);
 		write_ingest(page, binary);
+		if (!page->is_report)
+			downloads_write(page, binary, NULL, &heat->mapped);
 		return 0;
 	}
-	subject.id = job->request.sources->id.text;
+	subject.id = binary->id->text;
 	ret = write_profile(&subject, binary);
 	titles_free(&subject.titles);
 	top_free(&subject.top);

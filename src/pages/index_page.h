@@ -1,4 +1,4 @@
-/* index_page.h - the first page, which lists all binaries and what came in for them. */
+/* index_page.h - the page that lists all binaries and what came in for them. */
 #pragma once
 
 #include "pages/page.h"

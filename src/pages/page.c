@@ -1,6 +1,6 @@
 #include "pages/page.h"
 
-#include "binary/parts.h"
+#include "fleet/fleet.h"
 
 #define MAX_KNOWN_LABELS 200
 
@@ -27,6 +27,19 @@ struct when_text page_time(int64_t when)
 	return time;
 }
 
+static void write_menu(struct page *page)
+{
+	static const char *const entries[][2] = { { "/", "Programs" },
+						  { "/binaries", "Binaries" },
+						  { "/arrivals", "Arrivals" } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(entries); i++) {
+		page_link(page, entries[i][0], "", "", NULL);
+		markup(page->out, "<a href='%s'>%s</a>", page_href(page), entries[i][1]);
+	}
+	markup(page->out, "<a href='/metrics'>Metrics</a>");
+}
+
 void page_begin(struct page *page, const char *title)
 {
 	struct writer *out = page->out;
@@ -47,8 +60,7 @@ void page_begin(struct page *page, const char *title)
 	if (page->is_report)
 		markup(out, "<span>Report of %s UTC</span>", page_time(time(NULL)).text);
 	else
-		markup(out, "<a href='%s'>Binaries</a><a href='/metrics'>Metrics</a>",
-		       page_href(page));
+		write_menu(page);
 	markup(out, "</nav></header>\n<main>\n");
 }
 
@@ -207,6 +219,8 @@ const char *page_badge_meaning(const struct page_binary *binary)
 {
 	unsigned parts = binary->parts;
 
+	if (binary->is_bare)
+		return "All BOLTed variants of a build share this build-id. Its traces count for the variant that they fit.";
 	if (!(parts & PART_CODE))
 		return "lbrd does not have the file that ran, so it cannot make a profile yet.";
 	if (!(parts & PART_SYMBOLS))
@@ -224,7 +238,7 @@ const char *page_badge_meaning(const struct page_binary *binary)
 
 void page_badge(struct page *page, const struct page_binary *binary)
 {
-	struct parts_state state = parts_state(binary->parts, id_is_variant(binary->id));
+	struct parts_state state = file_state(binary->id, binary->parts, binary->is_bare);
 
 	markup(page->out, "<span class='badge%s' title='%s'>%s</span>",
 	       state.is_lacking ? " poor" : "", page_badge_meaning(binary), state.title);
@@ -244,6 +258,11 @@ int page_add_build(struct page_builds *builds, const struct id *id, const char *
 	snprintf(build.title, sizeof(build.title), "%.80s (%s %.8s)", *name ? name : "no file",
 		 hash ? "BOLTed" : role, hash ? hash + 1 : id->text);
 	return id_equal(id, own) ? 0 : vec_push(builds, build);
+}
+
+void page_card(struct writer *out, const char *grade, const char *name, const char *value)
+{
+	markup(out, "<div class='card %s'><h2>%s</h2><strong>%s</strong><p>", grade, name, value);
 }
 
 void page_totals_cells(struct page *page, const struct page_totals *totals)

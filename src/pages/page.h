@@ -34,6 +34,11 @@ struct page_binary {
 	struct page_totals totals;
 	struct page_timeline timeline;
 	VEC(struct page_series) series;
+	bool is_bare;	 /* it is only the build-id of BOLTed files */
+	bool has_shared; /* it is such a file, and there are traces under that build-id */
+	/* The others whose traces its profile may take: variants, and their bare build-id. */
+	const struct page_binary *relatives;
+	size_t relative_count;
 };
 
 /* A binary that another may be compared with. */
@@ -102,6 +107,9 @@ void page_binary_links(struct page *page, const char *id);
 
 /* "2026-03-01 12:00", in UTC. */
 struct when_text page_time(int64_t when);
+
+/* Opens a card and its last paragraph, which "</div>" ends. @grade is a class, or "". */
+void page_card(struct writer *out, const char *grade, const char *name, const char *value);
 
 /* Three cells of a table's row: the batches, the counts, and the time of the last batch. */
 void page_totals_cells(struct page *page, const struct page_totals *totals);

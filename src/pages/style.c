@@ -106,6 +106,8 @@ const char *const page_style[] = {
 	  "overflow-wrap: anywhere }\n"
 	"td b.good,td b.bad { color: var(--mood) }\n"
 	"tr:has(.badge) td { padding-top: 8px; padding-bottom: 8px }\n"
+	".prose { min-width: 190px; white-space: normal; overflow-wrap: anywhere }\n"
+	".mood { color: var(--mood) }\n"
 	".more { padding-top: 8px; border-top: 1px solid var(--line); font-size: 13px }\n"
 	".pair { display: grid; grid-template-columns: 1fr 1fr; align-items: start; "
 	  "gap: 8px 48px; margin-top: 6px }\n",
@@ -118,6 +120,7 @@ const char *const page_style[] = {
 	  "fill-opacity: .6 }\n"
 	".chart { width: 100%; height: 96px }\n"
 	".chart rect:hover { fill-opacity: 1 }\n"
+	".marked { fill: var(--h4); fill-opacity: 1 }\n"
 	".spark { width: 170px; height: 26px }\n"
 	".axis { display: flex; justify-content: space-between; gap: 12px; margin-top: 4px; "
 	  "color: var(--quiet); font-size: 12px }\n"
@@ -161,13 +164,14 @@ const char *const page_style[] = {
 	".code .source { padding-left: 59px }\n"
 	"nav,main,footer { padding-left: 12px; padding-right: 12px } }\n"
 	"@media(max-width:700px) { section { padding: 12px 10px }\n"
+	"nav { gap: 14px }\n"
 	"th,td { padding-left: 10px }\n"
 	".wide { min-width: 90px }\n"
 	".list tr { display: flex; flex-wrap: wrap; border-top: 1px solid var(--line) }\n"
 	".list tr:first-child,.list td { border-top: 0 }\n"
 	".list tr>* { flex: 1 1 0; min-width: 0; padding: 0 0 4px 4px; white-space: normal; "
 	  "font-size: 12px }\n"
-	".list tr>.wide { flex-basis: 100%; max-width: none; padding: 4px 0 0 }\n"
+	".list tr>.wide,.list tr>.prose { flex-basis: 100%; max-width: none; padding: 4px 0 0 }\n"
 	".sides b { width: 100% } }\n",
 
 	NULL,

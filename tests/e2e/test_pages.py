@@ -1,31 +1,15 @@
 """The pages and the report, as served and as headless Chromium builds them."""
 import socket
-from html.parser import HTMLParser
 from urllib.parse import quote
 
 from lib import fixtures, harness
+from lib.document import Document
 from lib.harness import run
 
 LABEL = "'\"><script>document.title='owned'</script>&x=%41"
 TAGS = set("""a b body br button code datalist details div em footer form h1 h2 h3 head header html i input label main
               meta nav option p path rect section select small span strong style summary svg table tbody td text th title
               tr""".split())
-
-
-class Document(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.elements, self.text = [], ""
-        self.feed(source)
-
-    def handle_starttag(self, tag, attributes):
-        self.elements.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def values(self, name):
-        return [attributes[name] for _, attributes in self.elements if name in attributes]
 
 
 class Pages(harness.TestCase):

@@ -140,7 +140,7 @@ static int dispatch(struct http *http, enum server_kind kind, struct evhttp_requ
 			  diag);
 	if (ret != 0)
 		return ret;
-	if (!(route->flags & ROUTE_HEAVY))
+	if (!route_is_heavy(route, exchange))
 		return route->handle(exchange, diag);
 	/* On Linux this is the thread's own priority, and the threads that it starts inherit it. */
 	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + REQUEST_NICENESS);

@@ -7,6 +7,7 @@ liblbrd_a_SOURCES += \
 	%D%/route_binaries.c \
 	%D%/route_pages.c \
 	%D%/route_profile.c \
+	%D%/route_programs.c \
 	%D%/route_status.c \
 	%D%/route_views.c \
 	%D%/routes.c %D%/routes.h \

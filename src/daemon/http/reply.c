@@ -149,6 +149,31 @@ int reply_json(struct reply *reply, json_t *value, struct diag *diag)
 	return json_write(value, reply_body(reply, "application/json"), diag);
 }
 
+int reply_json_element(struct reply *reply, json_t *value, struct writer **out)
+{
+	json_t *array = json_appended(json_array(), value);
+	char *text = json_dumps(array, JSON_INDENT(2) | JSON_EMBED);
+	const char *before = *out ? "," : "[";
+
+	json_decref(array);
+	if (!text)
+		return -ENOMEM;
+	if (!*out)
+		*out = reply_body(reply, "application/json");
+	writer_text(*out, before);
+	writer_bytes(*out, text, strlen(text) - strlen("\n"));
+	free(text);
+	return 0;
+}
+
+int reply_json_end(struct reply *reply, struct writer *out, struct diag *diag)
+{
+	if (!out)
+		return reply_json(reply, json_array(), diag);
+	writer_text(out, "\n]\n");
+	return 0;
+}
+
 bool reply_is_abandoned(const struct reply *reply)
 {
 	return connection_is_abandoned(reply->connection);

@@ -46,6 +46,11 @@ int reply_frames(struct reply *reply, const struct writer *frames);
 /* Makes @value the body, and takes its reference. NULL means that memory ran out. */
 int reply_json(struct reply *reply, json_t *value, struct diag *diag);
 
+/* Adds @value to a body that is a JSON array, and takes its reference. *@out starts as NULL, and is
+ * the body from the first element on. 0 or -ENOMEM. */
+int reply_json_element(struct reply *reply, json_t *value, struct writer **out);
+int reply_json_end(struct reply *reply, struct writer *out, struct diag *diag);
+
 /* The status that stands for a negative errno. */
 int reply_status_of(int error);
 

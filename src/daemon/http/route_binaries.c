@@ -4,6 +4,7 @@
 #include "daemon/files/rank.h"
 #include "daemon/http/routes.h"
 #include "daemon/query/inventory.h"
+#include "fleet/fleet.h"
 
 static json_t *json_time(const struct store_totals *totals, int64_t when)
 {
@@ -31,21 +32,10 @@ static json_t *with_totals(json_t *object, const struct store_totals *totals)
 	return NULL;
 }
 
-static json_t *describe_labels(const char *text)
-{
-	json_t *object = json_object();
-	struct labels labels = labels_from_stored(text);
-	struct label label;
-
-	for (size_t position = 0; labels_next(&labels, &position, &label);)
-		object = json_with(object, label.key, json_string(label.value));
-	return object;
-}
-
 static json_t *describe_series(const struct store_series *series)
 {
-	return with_totals(json_pack("{so ss so}", "labels", describe_labels(series->labels),
-				     "kind", trace_kind_name(series->key.kind), "event",
+	return with_totals(json_pack("{so ss so}", "labels", labels_json(series->labels), "kind",
+				     trace_kind_name(series->key.kind), "event",
 				     json_text(series->key.event)),
 			   &series->totals);
 }
@@ -54,17 +44,19 @@ static json_t *describe_binary(const struct inventory_item *item)
 {
 	const struct store_binary *binary = item->stored;
 	uint64_t bytes = binary->files[STORE_CODE].bytes + binary->files[STORE_COMPANION].bytes;
-	bool is_bolted = id_is_variant(&binary->id);
+	bool is_bolted = id_is_variant(&binary->id) || item->is_bare;
 	unsigned parts = item->parts;
 
-	return with_totals(
-		json_pack("{ss so so so sb sb sb sb sb so ss}", "id", binary->id.text, "name",
-			  json_text(binary->name), "soname", json_text(binary->soname), "program",
-			  json_text(binary->program), "bolted", is_bolted, "has_code",
-			  parts & PART_CODE, "has_symbols", parts & PART_SYMBOLS, "has_relocations",
-			  parts & PART_RELOCATIONS, "has_bat", parts & PART_BAT, "file_bytes",
-			  json_count(bytes), "state", parts_state(parts, is_bolted).name),
-		&item->totals);
+	return with_totals(json_pack("{ss so so so sb sb sb sb sb so ss so}", "id", binary->id.text,
+				     "name", json_text(binary->name), "soname",
+				     json_text(binary->soname), "program",
+				     json_text(binary->program), "bolted", is_bolted, "has_code",
+				     parts & PART_CODE, "has_symbols", parts & PART_SYMBOLS,
+				     "has_relocations", parts & PART_RELOCATIONS, "has_bat",
+				     parts & PART_BAT, "file_bytes", json_count(bytes), "state",
+				     file_state(&binary->id, parts, item->is_bare).name,
+				     "bare_id_batches", json_count(item->shared.batches)),
+			   &item->totals);
 }
 
 static json_t *describe_in_full(const struct inventory_item *item)
@@ -82,25 +74,6 @@ static json_t *describe_in_full(const struct inventory_item *item)
 	return json_with(object, "series", array);
 }
 
-/* Writes one element of the list. *out is NULL until the first. */
-static int write_element(struct reply *reply, const struct inventory_item *item,
-			 struct writer **out)
-{
-	json_t *array = json_appended(json_array(), describe_binary(item));
-	char *text = json_dumps(array, JSON_INDENT(2) | JSON_EMBED);
-	const char *before = *out ? "," : "[";
-
-	json_decref(array);
-	if (!text)
-		return -ENOMEM;
-	if (!*out)
-		*out = reply_body(reply, "application/json");
-	writer_text(*out, before);
-	writer_bytes(*out, text, strlen(text) - strlen("\n"));
-	free(text);
-	return 0;
-}
-
 /* Returns as inventory_list_after() does. */
 static int write_page(struct exchange *exchange, struct id *after, struct writer **out,
 		      struct diag *diag)
@@ -110,7 +83,8 @@ static int write_page(struct exchange *exchange, struct id *after, struct writer
 				       &exchange->options.selection, after, diag);
 
 	for (size_t i = 0; ret > 0 && i < inventory.items.count; i++)
-		if (write_element(&exchange->reply, &inventory.items.items[i], out) < 0)
+		if (reply_json_element(&exchange->reply, describe_binary(&inventory.items.items[i]),
+				       out) < 0)
 			ret = diag_nomem(diag);
 	inventory_free(&inventory);
 	return ret;
@@ -126,12 +100,7 @@ static int list_all(struct exchange *exchange, struct diag *diag)
 	do
 		ret = write_page(exchange, &after, &out, diag);
 	while (ret > 0 && !(out && out->error));
-	if (ret < 0)
-		return ret;
-	if (!out)
-		return reply_json(&exchange->reply, json_array(), diag);
-	writer_text(out, "\n]\n");
-	return 0;
+	return ret < 0 ? ret : reply_json_end(&exchange->reply, out, diag);
 }
 
 /* Without a subject, all binaries. */

@@ -3,8 +3,11 @@
 #include "daemon/http/routes.h"
 #include "daemon/query/diff_query.h"
 #include "daemon/query/inventory.h"
+#include "daemon/query/overview.h"
+#include "pages/arrivals_page.h"
 #include "pages/binary_page.h"
 #include "pages/diff_page.h"
+#include "pages/fleet_page.h"
 #include "pages/form.h"
 #include "pages/function_page.h"
 #include "pages/index_page.h"
@@ -164,10 +167,8 @@ static int take_inventory(struct visit *visit, struct diag *diag)
 static int prepare(struct query *query, struct diag *diag)
 {
 	struct export_request *request = &query->request;
-	int ret;
+	int ret = query_prepare(query, diag);
 
-	request->options.format = &view_of_functions;
-	ret = query_prepare(query, diag);
 	request->options.max_misfit_percent = 100;
 	return ret == -ERANGE ? query_prepare(query, diag) : ret;
 }
@@ -176,7 +177,7 @@ static int prepare(struct query *query, struct diag *diag)
 struct analysis {
 	struct query *query;
 	struct export_request request; /* the heat map's own, since preparing changes the other */
-	struct writer *heat;
+	struct heat_section *heat;
 	struct diag *diag;
 };
 
@@ -190,7 +191,7 @@ static int analysis_task(void *context, size_t task, unsigned worker UNUSED)
 	return 0;
 }
 
-static int analyse(struct query *query, struct writer *heat, struct diag *diag)
+static int analyse(struct query *query, struct heat_section *heat, struct diag *diag)
 {
 	struct analysis analysis = { .query = query, .heat = heat, .diag = diag };
 	int ret = query_gather(query, diag);
@@ -198,12 +199,11 @@ static int analyse(struct query *query, struct writer *heat, struct diag *diag)
 	if (ret < 0)
 		return ret;
 	analysis.request = query->request;
-	ret = view_check_one_file(&analysis.request, diag);
-	return ret < 0 ? ret : parallel_for(2, analysis_task, &analysis);
+	return parallel_for(2, analysis_task, &analysis);
 }
 
 /* Without symbols there is no profile, but the addresses still make a heat map. */
-static void draw_bare_heatmap(struct visit *visit, const char *id, struct writer *heat)
+static void draw_bare_heatmap(struct visit *visit, const char *id, struct heat_section *heat)
 {
 	struct query query = exchange_query(visit->exchange, &view_of_addresses);
 	struct diag ignored;
@@ -217,20 +217,20 @@ static void draw_bare_heatmap(struct visit *visit, const char *id, struct writer
 /* Whatever keeps one binary's profile from being shown is said in its place. */
 static int write_binary(struct visit *visit, const struct page_binary *binary, struct diag *diag)
 {
-	struct query query = exchange_query(visit->exchange, &view_of_code);
-	struct writer heat = { 0 };
+	struct query query = exchange_query(visit->exchange, &view_of_functions);
+	struct heat_section heat = { .subject = binary->id };
 	int ret;
 
 	query.options.binary = binary->id->text;
 	ret = analyse(&query, &heat, diag);
-	if (ret == -ENOPKG && !heat.length)
+	if (ret == -ENOPKG && !heat.text.length)
 		draw_bare_heatmap(visit, binary->id->text, &heat);
 	if (ret == 0 || reply_status_of(ret) < 500) {
 		ret = binary_page_write(&visit->page, binary, ret == 0 ? &query.job : NULL, &heat,
 					diag->text);
 		ret = ret < 0 ? diag_nomem(diag) : 0;
 	}
-	writer_free(&heat);
+	writer_free(&heat.text);
 	query_close(&query);
 	return ret;
 }
@@ -249,7 +249,8 @@ static int write_index(struct visit *visit, struct diag *diag)
 	if (ret < 0)
 		return ret;
 	while (count < MIN(inventory->binaries.count, most) &&
-	       inventory->binaries.items[count].series.count)
+	       (inventory->binaries.items[count].series.count ||
+		inventory->binaries.items[count].has_shared))
 		count++;
 	vec_foreach (series, &inventory->series)
 		page_offer_labels(&visit->page, series->labels);
@@ -373,8 +374,10 @@ static int write_comparison(struct visit *visit, struct diag *diag)
 
 	if (ret < 0)
 		return ret;
+	/* BOLT's input need not be stored, if its variants are. */
+	own = (struct store_binary){ .id = id };
 	ret = store_find_binary(store, &id, &own, diag);
-	if (ret < 0)
+	if (ret < 0 && ret != -ENOENT)
 		return ret;
 	ret = offer_labels(visit, &id, diag);
 	if (ret < 0)
@@ -392,7 +395,64 @@ out:
 	return ret;
 }
 
-static int write_overview(struct visit *visit, struct diag *diag)
+/* Programs */
+
+static int begin_fleet(struct visit *visit, const struct fleet *fleet, const char *title,
+		       struct diag *diag)
+{
+	vec_foreach (labels, &fleet->label_sets)
+		page_offer_labels(&visit->page, *labels);
+	return begin(visit, title, diag);
+}
+
+/* Without a subject, the front page. */
+static int write_fleet(struct visit *visit, struct diag *diag)
+{
+	struct query query = exchange_query(visit->exchange, NULL);
+	const char *name = visit->exchange->subject;
+	const struct program *program = NULL;
+	struct overview_hold hold = { 0 };
+	int ret = overview_acquire(&query.requester, &query.options.selection, &hold, diag);
+
+	if (ret < 0)
+		return ret;
+	ret = name ? fleet_find_program(hold.fleet, name, &program, diag) : 0;
+	if (ret < 0)
+		goto out;
+	ret = begin_fleet(visit, hold.fleet, name ? name : "Programs", diag);
+	if (ret < 0)
+		goto out;
+	if (program)
+		fleet_page_write_program(&visit->page, hold.fleet, program);
+	else
+		fleet_page_write(&visit->page, hold.fleet);
+out:
+	overview_release(&hold);
+	return ret;
+}
+
+static int write_arrivals(struct visit *visit, struct diag *diag)
+{
+	const struct exchange *exchange = visit->exchange;
+	struct arrivals arrivals = { 0 };
+	int ret = arrivals_read(&arrivals, exchange->daemon, &exchange->options.selection,
+				ARRIVALS_PAGE_ROWS, diag);
+
+	if (ret < 0)
+		goto out;
+	ret = begin_fleet(visit, arrivals.hold.fleet, "Arrivals", diag);
+	if (ret < 0)
+		goto out;
+	arrivals_page_write(&visit->page, arrivals.hold.fleet, &arrivals.refused,
+			    &arrivals.accepted);
+out:
+	arrivals_free(&arrivals);
+	return ret;
+}
+
+/* Routes */
+
+static int write_binaries(struct visit *visit, struct diag *diag)
 {
 	struct options *options = &visit->exchange->options;
 
@@ -403,7 +463,17 @@ static int write_overview(struct visit *visit, struct diag *diag)
 
 int route_page(struct exchange *exchange, struct diag *diag)
 {
-	return serve(exchange, write_overview, false, diag);
+	return serve(exchange, write_binaries, false, diag);
+}
+
+int route_fleet_page(struct exchange *exchange, struct diag *diag)
+{
+	return serve(exchange, write_fleet, false, diag);
+}
+
+int route_arrivals_page(struct exchange *exchange, struct diag *diag)
+{
+	return serve(exchange, write_arrivals, false, diag);
 }
 
 int route_code_page(struct exchange *exchange, struct diag *diag)
@@ -418,5 +488,5 @@ int route_diff_page(struct exchange *exchange, struct diag *diag)
 
 int route_report(struct exchange *exchange, struct diag *diag)
 {
-	return serve(exchange, write_overview, true, diag);
+	return serve(exchange, write_binaries, true, diag);
 }

@@ -2,6 +2,7 @@
 #include "daemon/http/routes.h"
 #include "daemon/ingest/ingest.h"
 #include "daemon/metrics.h"
+#include "daemon/query/overview.h"
 
 #define CANNOT_STORE "the store takes no writes, and senders are told to retry; see the log"
 
@@ -74,7 +75,14 @@ int route_status(struct exchange *exchange, struct diag *diag)
 
 int route_metrics(struct exchange *exchange, struct diag *diag UNUSED)
 {
-	metrics_write(reply_body(&exchange->reply, "text/plain; version=0.0.4; charset=utf-8"));
+	struct writer *out =
+		reply_body(&exchange->reply, "text/plain; version=0.0.4; charset=utf-8");
+	struct overview_hold hold = overview_latest(exchange->daemon);
+
+	metrics_write(out);
+	if (hold.fleet)
+		fleet_write_metrics(hold.fleet, out);
+	overview_release(&hold);
 	return 0;
 }
 

@@ -18,7 +18,13 @@ static const struct route routes[] = {
 	{ "GET", "/v1/heatmap", ROUTE_HEAVY, SELECTING(TAKES_HEATMAP), route_heatmap },
 	{ "GET", "/v1/binaries/*/report", ROUTE_HEAVY, SELECTING(TAKES_BINARY_PAGE), route_report },
 	{ "GET", "/v1/report", ROUTE_HEAVY, SELECTING(TAKES_BINARY_PAGE), route_report },
-	{ "GET", "/", ROUTE_HEAVY | ROUTE_PAGE, TAKES_SELECTORS, route_page },
+	{ "GET", "/v1/programs", ROUTE_OVERVIEW, TAKES_SELECTORS, route_programs },
+	{ "GET", "/v1/programs/*", ROUTE_OVERVIEW, TAKES_SELECTORS, route_programs },
+	{ "GET", "/v1/arrivals", 0, TAKES_SELECTORS, route_arrivals },
+	{ "GET", "/", ROUTE_OVERVIEW | ROUTE_PAGE, TAKES_SELECTORS, route_fleet_page },
+	{ "GET", "/programs/*", ROUTE_OVERVIEW | ROUTE_PAGE, TAKES_SELECTORS, route_fleet_page },
+	{ "GET", "/arrivals", ROUTE_PAGE, TAKES_SELECTORS, route_arrivals_page },
+	{ "GET", "/binaries", ROUTE_HEAVY | ROUTE_PAGE, TAKES_SELECTORS, route_page },
 	{ "GET", "/binaries/*", ROUTE_HEAVY | ROUTE_PAGE, SELECTING(TAKES_BINARY_PAGE),
 	  route_page },
 	{ "GET", "/binaries/*/code", ROUTE_HEAVY | ROUTE_PAGE, SELECTING(TAKES_CODE_PAGE),
@@ -67,4 +73,11 @@ int routes_find(struct exchange *exchange, const char *method, bool is_admin,
 	exchange->takes = route->takes;
 	exchange->is_page = route->flags & ROUTE_PAGE;
 	return exchange_parse_options(exchange, diag);
+}
+
+bool route_is_heavy(const struct route *route, const struct exchange *exchange)
+{
+	if (route->flags & ROUTE_OVERVIEW)
+		return !selection_is_everything(&exchange->options.selection);
+	return route->flags & ROUTE_HEAVY;
 }

@@ -11,6 +11,7 @@ enum route_flags {
 	ROUTE_ADMIN = 1 << 0, /* served on admin.sock alone */
 	ROUTE_HEAVY = 1 << 1, /* reads traces or binaries, and waits its turn with the exports */
 	ROUTE_PAGE = 1 << 2,  /* a failure is a page with its form, whatever the client accepts */
+	ROUTE_OVERVIEW = 1 << 3, /* is heavy only with selectors; otherwise its answer is at hand */
 };
 
 struct route {
@@ -23,6 +24,8 @@ struct route {
 	 * soon. */
 	int (*handle)(struct exchange *exchange, struct diag *diag);
 };
+
+bool route_is_heavy(const struct route *route, const struct exchange *exchange);
 
 /* Finds the route for a parsed request, and sets the exchange's subject and options. */
 int routes_find(struct exchange *exchange, const char *method, bool is_admin,
@@ -38,6 +41,8 @@ int route_binaries(struct exchange *exchange, struct diag *diag);
 
 /* route_pages.c */
 int route_page(struct exchange *exchange, struct diag *diag);
+int route_fleet_page(struct exchange *exchange, struct diag *diag);
+int route_arrivals_page(struct exchange *exchange, struct diag *diag);
 int route_code_page(struct exchange *exchange, struct diag *diag);
 int route_diff_page(struct exchange *exchange, struct diag *diag);
 int route_report(struct exchange *exchange, struct diag *diag);
@@ -46,6 +51,10 @@ int route_failure_page(void *context, const struct diag *cause);
 
 /* route_profile.c */
 int route_profile(struct exchange *exchange, struct diag *diag);
+
+/* route_programs.c */
+int route_programs(struct exchange *exchange, struct diag *diag);
+int route_arrivals(struct exchange *exchange, struct diag *diag);
 
 /* route_status.c */
 int route_status(struct exchange *exchange, struct diag *diag);

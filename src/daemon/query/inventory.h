@@ -14,6 +14,8 @@ struct inventory_item {
 	unsigned parts;			 /* that its files have together: a mask of enum part */
 	struct store_series_list series; /* those that are selected; borrowed */
 	struct store_totals totals;
+	bool is_bare;		    /* only the build-id of variants, whose name it takes */
+	struct store_totals shared; /* of a variant: what was sent under that build-id */
 };
 
 struct inventory {
@@ -38,7 +40,8 @@ int inventory_list(struct inventory *inventory, struct store *store,
 int inventory_list_after(struct inventory *inventory, struct store *store,
 			 const struct selection *selection, struct id *after, struct diag *diag);
 
-/* Fills in `items`, and what the pages need, for @id or else the @limit latest binaries. */
+/* Fills in `items`, and what the pages need, for the @limit latest binaries or, if there is an @id,
+ * for that and its relatives. BOLT's input need not be stored if its variants are. */
 int inventory_read(struct inventory *inventory, struct store *store,
 		   const struct selection *selection, const struct id *id, size_t limit,
 		   struct diag *diag);
