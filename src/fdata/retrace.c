@@ -5,6 +5,9 @@
 #include "binary/cfg.h"
 #include "fdata/runs.h"
 
+/* SQLite, Lua and Python take a branch every 1 to 3 ns. */
+#define TAKEN_BRANCH_NS 2
+
 /* A block is searched for a branch only so far from its end. */
 #define MAX_SEARCHED_BYTES 4096
 
@@ -361,6 +364,7 @@ static int place_all(struct retracer *retracer, const struct fdata_sum *sum, con
 				 .kind = header->has_samples ? TRACE_SAMPLES : TRACE_BRANCHES };
 	struct trace_group *group;
 	bool has_memory = false;
+	int is_complete;
 
 	/* The samples of several events are summed already, and go by the first name. */
 	memcpy(key.event, header->events, strcspn(header->events, " "));
@@ -376,8 +380,13 @@ static int place_all(struct retracer *retracer, const struct fdata_sum *sum, con
 		else
 			place_code_record(retracer, &record);
 	}
-	if (runs_rebuild(retracer->binary, &retracer->edges, retracer->traces) < 0)
+	is_complete = runs_rebuild(retracer->binary, &retracer->edges, retracer->traces);
+	if (is_complete < 0)
 		return -ENOMEM;
+	if (is_complete) {
+		group->cpu.counts = trace_list_total(&group->traces);
+		group->cpu.ns = count_multiply(group->cpu.counts, TAKEN_BRANCH_NS);
+	}
 	if (has_memory) {
 		group = trace_set_group(set,
 					&(struct trace_key){ .binary = *id, .kind = TRACE_MEMORY });
@@ -394,8 +403,12 @@ int fdata_retrace(const struct fdata_sum *sum, const struct binary *binary, cons
 	struct retracer retracer = { .binary = binary,
 				     .is_translated = fdata_sum_header(sum)->is_translated,
 				     .totals = totals };
-	int ret = place_all(&retracer, sum, id, set);
+	struct trace_set placed = { 0 };
+	int ret = place_all(&retracer, sum, id, &placed);
 
+	if (ret == 0)
+		ret = trace_set_absorb(set, &placed);
+	trace_set_free(&placed);
 	hash_free(retracer.names, free);
 	writer_free(&retracer.spelling);
 	vec_free(&retracer.edges.branches);

@@ -17,6 +17,10 @@
  * fdata has no returns. A run that reaches one gets a return to an unknown place, so that it does
  * not look like a run whose sequel went unrecorded. In the caller, the run goes on over the call.
  *
+ * fdata has no CPU time either. Instrumentation counts every branch, so its counts would weigh
+ * thousands of times too much at the rate of samples. They are known by their balance, and get the
+ * time in which a CPU takes so many branches.
+ *
  * A record that the binary cannot explain is kept as a count at TRACE_MISFIT.
  */
 #pragma once

@@ -3,6 +3,15 @@
 #include "binary/arch.h"
 #include "binary/cfg.h"
 
+/* Samples begin and end anywhere, so a busy block is left as often as it was entered only by
+ * chance: up to 5% of such blocks are. Of complete counts nearly all are, and 65% in Python, part
+ * of whose code llvm-bolt cannot instrument. */
+enum {
+	MIN_BUSY_COUNT = 200,
+	MIN_BUSY_BLOCKS = 16,
+	MIN_BALANCED_PERCENT = 40,
+};
+
 /* The sum of all runs that are open can pass any count. */
 __extension__ typedef unsigned __int128 run_sum;
 
@@ -19,6 +28,7 @@ struct block_walk {
 	struct trace_list open; /* runs that have no end yet; the newest ends first */
 	run_sum open_count;
 	struct trace_list *out;
+	size_t busy_blocks, balanced_blocks;
 	bool is_out_of_memory;
 };
 
@@ -139,8 +149,13 @@ static void walk_block(struct block_walk *walk, const struct function *function,
 	const struct trace *step = take_step(&walk->steps, end);
 	uint64_t step_count = step ? step->count : 0;
 	run_sum count = count_departures(walk, function, departures, step_count);
+	run_sum fallen_in = walk->open_count;
 
 	take_arrivals(walk, function, block);
+	if (walk->open_count - fallen_in >= MIN_BUSY_COUNT && count && index > 0) {
+		walk->busy_blocks++;
+		walk->balanced_blocks += count == walk->open_count;
+	}
 	if (count > walk->open_count) {
 		uint64_t unexplained = (uint64_t)MIN(count - walk->open_count, COUNT_MAX);
 
@@ -218,5 +233,8 @@ int runs_rebuild(const struct binary *binary, struct placed_edges *edges, struct
 	walk_functions(&walk);
 	vec_free(&walk.open);
 	vec_free(&by_target);
-	return walk.is_out_of_memory ? -ENOMEM : 0;
+	if (walk.is_out_of_memory)
+		return -ENOMEM;
+	return walk.busy_blocks >= MIN_BUSY_BLOCKS &&
+	       walk.balanced_blocks * 100 >= walk.busy_blocks * MIN_BALANCED_PERCENT;
 }

@@ -12,5 +12,6 @@ struct placed_edges {
 	struct trace_list steps;
 };
 
-/* Appends to @out, in any order, and reorders @edges. 0 or -ENOMEM. */
+/* Appends to @out, in any order, and reorders @edges. Returns 1 if the counts are those of every
+ * branch that ran, 0 if they are sampled or too few to tell, or -ENOMEM. */
 int runs_rebuild(const struct binary *binary, struct placed_edges *edges, struct trace_list *out);

@@ -1,5 +1,6 @@
 """fdata and compressed files as inputs of convert and push."""
 import gzip
+import json
 import random
 
 from lib import bolt, fixtures, harness
@@ -89,6 +90,14 @@ class RoundTrip(harness.TestCase):
         self.assertEqual(hottest[0].keys(), hottest[1].keys())
         for symbol, executed in hottest[0].items():
             self.assertAlmostEqual(hottest[1][symbol] / executed, 1, delta=0.1)
+
+    def test_only_complete_counts_weigh_the_time_of_so_many_branches(self):
+        program = fixtures.sqlite()
+        sampled = self.write("sampled", program.answer(program.sampled))
+        for fdata, branch_s in ((instrumented(program), 2e-9), (sampled, 1 / 4000 / 32)):
+            convert(program.elf, fdata, "--summary", self.tmp / "summary")
+            source, = json.loads((self.tmp / "summary").read_text())["sources"]
+            self.assertAlmostEqual(source["cpu_seconds"] / source["count"] / branch_s, 1, places=3)
 
     def test_a_whole_run_leaves_no_work_unseen(self):
         program = fixtures.sqlite()
