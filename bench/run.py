@@ -12,6 +12,7 @@ import exports
 import fleet
 import formats
 import ingestion
+import kernel
 import pipelines
 import quality
 import scaling
@@ -41,14 +42,15 @@ def main() -> int:
         "year": fleet.year,
         "quality": quality.everything,
     }
-    known = parts | quality.PARTS
+    known = parts | quality.PARTS | {"kernel": kernel.kernel}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="the build directory")
     parser.add_argument("--corpus", type=Path, required=True, help="made there if it is missing")
     parser.add_argument("--elf", type=Path, action="append", help="an unstripped program to time with made-up traces")
     parser.add_argument("--case", action="append", default=[], help="score only this program of the corpus")
     parser.add_argument("parts", nargs="*", metavar="PART",
-                        help=f"any of {', '.join(parts)}, by default all; or of quality's: {', '.join(quality.PARTS)}")
+                        help=f"any of {', '.join(parts)}, by default all; kernel; "
+                             f"or of quality's: {', '.join(quality.PARTS)}")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(known):
         parser.error(f"there is no part {', '.join(unknown)}")

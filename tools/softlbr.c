@@ -13,6 +13,9 @@
  *   period=N     keep the last 32 taken branches about every N; with 0, the
  *                default, count every branch exactly (preagg only)
  *   seed=N       moves the sampling points, as another host would
+ *   kernel=FILE  for qemu-system-x86_64 with one CPU, instead of the other files:
+ *                the sampled branches into the kernel, with its interrupts. A
+ *                sample is 32 pairs of 64-bit addresses, the newest first.
  *
  * Mispredictions are modelled: a branch that changes its target mispredicts.
  */
@@ -86,7 +89,7 @@ static const char *preagg_path;
 static uint64_t period, seed = 1, bias, code_start, code_end;
 static struct trace *traces;
 static size_t trace_slots, trace_count;
-static FILE *perf;
+static FILE *perf, *kernel;
 static struct object objects[MAX_OBJECTS];
 static size_t object_count;
 
@@ -338,6 +341,14 @@ static void perf_finish(void)
 
 /* Following the program */
 
+static void kernel_sample(void)
+{
+	for (unsigned i = 0; i < DEPTH; i++) {
+		const struct branch *branch = &ring[(taken - 1 - i) % DEPTH];
+		fwrite((uint64_t[]){ branch->from, branch->to }, sizeof(uint64_t), 2, kernel);
+	}
+}
+
 static void take_sample(void)
 {
 	pthread_mutex_lock(&lock);
@@ -347,6 +358,8 @@ static void take_sample(void)
 				    i + 1 < taken ? &ring[(i + 1) % DEPTH] : NULL);
 		if (perf)
 			perf_sample();
+		if (kernel)
+			kernel_sample();
 	}
 	seed = seed * 6364136223846793005u + 1442695040888963407u;
 	next_sample = taken + period / 2 + (seed >> 33) % period + 1;
@@ -358,7 +371,11 @@ static void on_block(unsigned cpu, void *data)
 	struct block *block = data, *from = previous;
 	(void)cpu;
 	previous = block;
-	if (!from || from->exit == NO_BRANCH)
+	if (!from || (kernel && (int64_t)block->start >= 0))
+		return;
+	/* In a kernel, interrupts, faults and their returns leave a block that has no branch. */
+	if (from->exit == NO_BRANCH &&
+	    (!kernel || (block->start >= from->start && block->start <= from->end)))
 		return;
 	bool changed = from->last_target != block->start && from->exit != RETURN;
 	from->last_target = block->start;
@@ -435,7 +452,7 @@ static void on_translate(uint64_t id, struct qemu_tb *tb)
 	uint64_t address = qemu_plugin_insn_vaddr(last);
 	struct block *block = must_allocate(1, sizeof *block);
 	(void)id;
-	if (!code_end)
+	if (!code_end && !kernel)
 		locate_program();
 	*block = (struct block){ qemu_plugin_tb_vaddr(tb), address, address + size, 0,
 				 !size	  ? NO_BRANCH
@@ -476,6 +493,8 @@ static void on_program_exit(uint64_t id, void *data)
 		write_preagg();
 	if (perf)
 		perf_finish();
+	if (kernel)
+		fflush(kernel);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -498,14 +517,16 @@ int qemu_plugin_install(uint64_t id, const char *const *target_name, int argc, c
 			preagg_path = strdup(argv[i] + 7);
 		else if (!strncmp(argv[i], "perf=", 5))
 			perf_start(argv[i] + 5);
+		else if (!strncmp(argv[i], "kernel=", 7))
+			kernel = must_open(argv[i] + 7, "wb");
 		else if (!read_number(argv[i], "period=", &period) &&
 			 !read_number(argv[i], "seed=", &seed)) {
 			fprintf(stderr, "softlbr: unknown option %s\n", argv[i]);
 			return 1;
 		}
 	}
-	if (perf && !period) {
-		fputs("softlbr: perf= needs period=\n", stderr);
+	if ((perf || kernel) && !period) {
+		fputs("softlbr: perf= and kernel= need period=\n", stderr);
 		return 1;
 	}
 	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate);
