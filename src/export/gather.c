@@ -95,6 +95,28 @@ static int keep_fitting(struct weighted_traces *sum, const uint8_t *verdicts)
 	return is_changed ? trace_list_normalize(&sum->traces) : 0;
 }
 
+/* Takes out the marks of fdata/retrace.h, so that every jump has its true target. It uses the
+ * zeroed
+ * @verdicts, and leaves them so. */
+static int drop_marks(struct weighted_traces *sum, uint8_t *verdicts)
+{
+	bool has_marks = false;
+	size_t count = sum->traces.count;
+	int ret;
+
+	for (size_t i = 0; i < count; i++) {
+		if (sum->traces.items[i].count || sum->traces.items[i].to != TRACE_NONE)
+			continue;
+		verdicts[i] = VERDICT_IMPOSSIBLE;
+		has_marks = true;
+	}
+	if (!has_marks)
+		return 0;
+	ret = keep_fitting(sum, verdicts);
+	memset(verdicts, 0, count);
+	return ret;
+}
+
 static int resolve_sum(const struct gatherer *gatherer, struct resolve_request request,
 		       struct weighted_traces *sum, struct profile *profile, struct fit *fit)
 {
@@ -105,6 +127,12 @@ static int resolve_sum(const struct gatherer *gatherer, struct resolve_request r
 	request.verdicts = calloc(sum->traces.count + 1, 1);
 	if (!request.verdicts)
 		return -ENOMEM;
+	ret = gatherer->options->format->is_recorded ||
+			      (gatherer->options->format->is_for_layout && !gatherer->target)
+		      ? 0
+		      : drop_marks(sum, request.verdicts);
+	if (ret < 0)
+		goto out;
 	ret = request.binary ? resolve(&request, profile, fit) : 0;
 	if (ret < 0)
 		goto out;

@@ -223,6 +223,9 @@ static bool place_between(struct retracer *retracer, const struct route *route,
 	if (insn_is_direct(insn.kind) && to->address == to->function->address &&
 	    to->function != from->function && function_holds(to->function, insn.target)) {
 		add_branch(retracer, from->address, insn.target, route->record);
+		if (insn.target != to->address && !retracer->is_translated)
+			append(retracer, retracer->traces,
+			       (struct trace){ from->address, to->address, .to = TRACE_NONE });
 		return true;
 	}
 	if (!retracer->is_translated)

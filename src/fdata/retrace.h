@@ -17,6 +17,10 @@
  * fdata has no returns. A run that reaches one gets a return to an unknown place, so that it does
  * not look like a run whose sequel went unrecorded. In the caller, the run goes on over the call.
  *
+ * For a jump into the middle of another fragment, instrumentation names that fragment's start. The
+ * trace gets the true target, which matching and the compilers need. A second trace with the named
+ * target and the count 0 marks the jump, so that llvm-bolt can be given the record as it was.
+ *
  * fdata has no CPU time either. Instrumentation counts every branch, so its counts would weigh
  * thousands of times too much at the rate of samples. They are known by their balance, and get the
  * time in which a CPU takes so many branches.

@@ -12,7 +12,8 @@ struct source {
 	struct place place;
 	const struct patch_site *site; /* or NULL */
 	bool is_return;
-	bool is_branch; /* there is an edge to write, unless it is a return */
+	bool is_branch;	      /* there is an edge to write, unless it is a return */
+	bool enters_at_start; /* its edge into another function is written with the offset 0 */
 };
 
 /* An indirect branch within a function must reach a block that llvm-bolt expects it to reach. */
@@ -71,6 +72,20 @@ static bool is_redirected_call(const struct source *source, const struct locatio
 	       !target->offset;
 }
 
+/* The mark that fdata/retrace.h describes. It sorts before the traces to the true target. */
+static bool marks_entry_jump(struct resolve_task *task, const struct source *source,
+			     const struct trace *trace)
+{
+	struct location target = { 0 };
+
+	if (trace->count || !insn_is_direct(source->insn.kind) ||
+	    trace->from >= source->insn.target)
+		return false;
+	return location_move(task, &target, trace->from) && !target.offset &&
+	       target.function != source->location.function &&
+	       function_holds(target.function, source->insn.target);
+}
+
 static void find_source(struct resolve_task *task, struct source *source,
 			const struct trace *traces, size_t count)
 {
@@ -93,6 +108,7 @@ static void find_source(struct resolve_task *task, struct source *source,
 			source->is_return |= traces[i].is_return;
 	}
 	source->place = location_place(task, &source->location, true);
+	source->enters_at_start = marks_entry_jump(task, source, traces);
 }
 
 static uint8_t count_impossible(struct resolve_task *task, double count)
@@ -130,6 +146,8 @@ static uint8_t judge(struct resolve_task *task, const struct source *source,
 			return is_return ? VERDICT_RETURN : 0;
 		return count_impossible(task, count);
 	} else if (is_written) {
+		if (source->enters_at_start && trace->from == source->insn.target)
+			target.offset = 0;
 		task_add_edge(task,
 			      &(struct edge){ source->place, location_place(task, &target, false),
 					      trace->count, trace->mispreds });

@@ -53,14 +53,18 @@ class RoundTrip(harness.TestCase):
             self.assertEqual(verdict.stale, 0)
         self.assertTrue((self.tmp / "got").read_bytes() == (self.tmp / "want").read_bytes())
 
-    def test_a_jump_between_fragments_gets_its_true_target(self):
+    def test_a_jump_between_fragments_comes_back_and_is_carried_with_its_true_target(self):
         program = fixtures.machine()
         exact = Fdata(program.answer(program.exact)).branches
         jumps = {(a, b): n for (a, b), n in exact.items() if a.name != b.name and ".cold" in a.name and b.offset}
         self.assertTrue(jumps)
         text = "".join(f"1 {a.name} {a.offset:x} 1 {b.name} 0 {n.mispredicts} {n.count}\n"
                        for (a, b), n in jumps.items())
-        self.assertEqual(Fdata(convert(program.elf, text).stdout).branches, jumps)
+        daemon = self.start_daemon()
+        daemon.lbrctl("push", "--binary", program.elf, self.write("in", text))
+        self.assertEqual(records(daemon.lbrctl("export", program.elf).stdout), records(text))
+        carried = Fdata(daemon.lbrctl("export", program.elf, "--onto", program.elf).stdout).branches
+        self.assertEqual({edge: carried[edge] for edge in jumps}, jumps)
 
     def test_plain_samples_and_memory_samples(self):
         program = fixtures.sqlite()

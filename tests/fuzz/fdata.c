@@ -43,6 +43,8 @@ static void retrace(const struct fdata_sum *sum)
 		abort();
 	if (fdata_retrace(sum, binary, &(struct id){ "" }, &set, &totals) < 0)
 		abort();
+	if (!set.count)
+		return;
 	request = (struct resolve_request){ .binary = binary,
 					    .kind = set.items[0]->key.kind,
 					    .traces = &set.items[0]->traces };
