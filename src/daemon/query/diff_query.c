@@ -91,6 +91,31 @@ static int read_repeats(struct diff_query *comparison, size_t side, struct diag 
 	return ret == -ECANCELED ? 0 : ret;
 }
 
+static bool ends_before(const struct query *a, const struct query *b)
+{
+	const struct selection *first = &a->options.selection, *second = &b->options.selection;
+
+	return first->until && first->until <= second->since && !a->options.base_binary &&
+	       strcmp(first->labels.text, second->labels.text) == 0;
+}
+
+/* A selection takes every window that it overlaps. So that none counts for both sides, a window
+ * that reaches from one span into the next goes to the later one. */
+static int prepare_sides(struct query *before, struct query *after, struct diag *diag)
+{
+	struct query *later = ends_before(after, before) ? before : after;
+	struct query *earlier = later == after ? before : after;
+	int64_t *until = &earlier->options.selection.until;
+	int ret = query_prepare(later, diag);
+
+	if (ret < 0)
+		return later == before ? diag_wrap(diag, ret, "base") : ret;
+	if (ends_before(earlier, later))
+		*until = MAX(MIN(*until, later->span.since), 1);
+	ret = query_prepare(earlier, diag);
+	return ret < 0 && earlier == before ? diag_wrap(diag, ret, "base") : ret;
+}
+
 int diff_query_open(struct diff_query *comparison, const struct query *query, struct diag *diag)
 {
 	const struct options *options = &query->options;
@@ -104,10 +129,7 @@ int diff_query_open(struct diff_query *comparison, const struct query *query, st
 	ret = keep_variants_apart(comparison->sides, diag);
 	if (ret < 0)
 		return ret;
-	ret = query_prepare(before, diag);
-	if (ret < 0)
-		return diag_wrap(diag, ret, "base");
-	ret = query_prepare(after, diag);
+	ret = prepare_sides(before, after, diag);
 	if (ret < 0)
 		return ret;
 	ret = diff_make(&comparison->diff, &before->job, &after->job, options->sort, diag);
