@@ -54,7 +54,7 @@ def unpack(folder: Path) -> None:
 
 def cpio(files: dict[str, bytes]) -> Iterator[bytes]:
     folders = sorted({str(folder) for name in files for folder in Path(name).parents})
-    entries = [(name, stat.S_IFDIR, b"") for name in folders]
+    entries: list[tuple[str, int, bytes]] = [(name, stat.S_IFDIR, b"") for name in folders]
     entries += [(name, stat.S_IFREG, data) for name, data in (files | {"TRAILER!!!": b""}).items()]
     for inode, (name, kind, data) in enumerate(entries):
         fields = (inode, kind | 0o755, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(name) + 1, 0)
@@ -198,10 +198,12 @@ def beside_perf2bolt(bench: Bench, folder: Path, vmlinux: Vmlinux, slid: Path) -
     altered = {vmlinux.function_at(site) for site in vmlinux.sites(".altinstructions", ALTERNATIVE_BYTES)}
     for (source, offset, target, target_offset), count in edges(want).items():
         functions = vmlinux.addresses[source.split("/")[0]]
+        is_return = any(start + offset in returns for start in functions) or (target_offset and target != source)
+        is_altered = altered & set(map(vmlinux.function_at, functions))
         kinds["the same" if ours.get((source, offset, target, target_offset)) == count
-              else "returns" if any(start + offset in returns for start in functions) or (target_offset and target != source)
+              else "returns" if is_return
               else "interrupts" if target.startswith("asm_") and not target_offset
-              else "in functions with alternatives" if set(map(vmlinux.function_at, functions)) & altered else "otherwise different"] += 1
+              else "in functions with alternatives" if is_altered else "otherwise different"] += 1
     row(f"perf2bolt's records: {', '.join(f'{count:,} {kind}' for kind, count in kinds.most_common())}",
         bench.verdict(not kinds["otherwise different"], "different only where the code was patched or interrupted"))
 
