@@ -21,6 +21,10 @@ def build(bench: Bench, release: str, folder: str, *flags: str) -> Path:
     return elf
 
 
+def use(profile: Path) -> list[str]:
+    return [f"-fprofile-sample-use={profile}", "-mllvm", "-salvage-stale-profile"]
+
+
 def workload(bench: Bench) -> Path:
     return bench.corpus / RELEASES[0] / "run"
 
@@ -100,7 +104,7 @@ def next_release(bench: Bench, daemon: Daemon, shipped: Path, release: str, kind
     run(*daemon.ctl("add", "--program", "app", shipped.with_name("app"), shipped))
     run(*daemon.ctl("push", "--binary", shipped, "-l", label, recording))
     run(*daemon.ctl("export", "--program", "app", "-l", label, "--format", "llvm", "-o", for_compiler))
-    elf = build(bench, release, f"{kind}-{release}", f"-fprofile-sample-use={for_compiler}")
+    elf = build(bench, release, f"{kind}-{release}", *use(for_compiler))
     run(*daemon.ctl("export", "--program", "app", "-l", label, "--onto", elf, "-o", for_bolt))
     return bolt(elf, for_bolt)
 
@@ -113,7 +117,7 @@ def taken(bench: Bench, elf: Path) -> int:
 def loop(bench: Bench) -> None:
     plain = build(bench, RELEASES[-1], "plain")
     profile = convert(bench, plain, branches(bench, plain), "llvm")
-    tuned = build(bench, RELEASES[-1], "fresh", f"-fprofile-sample-use={profile}")
+    tuned = build(bench, RELEASES[-1], "fresh", *use(profile))
     fresh = bolt(tuned, convert(bench, tuned, branches(bench, tuned), "fdata"))
     programs = {"no profile": plain, "a fresh profile, without BOLT": tuned, "fresh profiles at both steps": fresh}
     first = build(bench, RELEASES[0], "first")
