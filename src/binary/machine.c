@@ -1,7 +1,5 @@
 #include "binary/machine.h"
 
-#include <elf.h>
-
 static unsigned shift_of(uint64_t operand, unsigned width)
 {
 	return operand & (width == 64 ? 63 : 31);
@@ -83,19 +81,4 @@ struct value machine_test(const struct machine *machine, unsigned condition)
 		set &= FLAG_ZERO;
 	return (struct value){ (set != 0) != (condition & 1),
 			       read && (machine->flags.known & read) == read };
-}
-
-struct value machine_load(const struct machine *machine, struct value address, unsigned width)
-{
-	uint64_t at = address.bits - machine->load_bias;
-	const struct section *section =
-		address.is_known ? image_section_at(machine->image, at) : NULL;
-	struct value value = { 0 };
-
-	if (!section || !section->bytes || (section->flags & SHF_WRITE) ||
-	    section->address + section->size - at < width / 8)
-		return value;
-	memcpy(&value.bits, section->bytes + (at - section->address), width / 8);
-	value.is_known = true;
-	return value;
 }

@@ -59,6 +59,8 @@ static inline void flags_put(struct flags *flags, enum flag flag, struct value v
 struct machine {
 	const struct image *image;
 	uint64_t load_bias;
+	/* Reads @width bits at a run-time @address. */
+	struct value (*load)(const struct machine *machine, struct value address, unsigned width);
 	struct value registers[ARCH_MAX_REGISTERS]; /* by their numbers in instructions */
 	struct flags flags;
 	/* The link-time address of the instruction after the one at hand, until that branches. */
@@ -85,9 +87,6 @@ struct value machine_compute(enum alu_operation operation, struct value a, struc
 
 /* 1 or 0, if that is known. @condition may be an inverse. */
 struct value machine_test(const struct machine *machine, unsigned condition);
-
-/* Reads @width bits at a run-time @address. Only the file's constant data is known. */
-struct value machine_load(const struct machine *machine, struct value address, unsigned width);
 
 /* Goes on at the run-time address @target. False if that is unknown. */
 static inline bool machine_jump(struct machine *machine, struct value target)

@@ -120,7 +120,7 @@ static struct value get(const struct reader *reader, unsigned operand, unsigned 
 	struct value value;
 
 	if (operand == IN_MEMORY)
-		return machine_load(reader->machine, reader->address, width);
+		return reader->machine->load(reader->machine, reader->address, width);
 	if (!is_high_byte(reader, operand, width))
 		return reader->machine->registers[operand];
 	value = reader->machine->registers[operand - 4];
