@@ -153,7 +153,8 @@ class AnyStore:
         self.assertEqual([reply.split()[0] for reply in replies], "OK OK ERROR OK ERROR ERROR".split())
         daemon.restart()
         self.assertEqual(self.sql(daemon, "SELECT sum(samples) FROM losses WHERE name = 'my app'"), ["100"])
-        self.assertEqual(self.sql(daemon, "SELECT binary_id FROM events WHERE labels = 'zone=a' AND outcome = 4"), [APP])
+        self.assertEqual(self.sql(daemon, "SELECT binary_id FROM events WHERE labels = 'zone=a' AND outcome = 4"),
+                         [APP])
         self.assertEqual(self.sql(daemon, "SELECT binary_id FROM events WHERE outcome = 0"), [LIB])
 
     def test_rates_stay_apart_through_compaction(self):
