@@ -3,7 +3,7 @@ check_PROGRAMS += %D%/bat %D%/ingest
 %C%_ingest_SOURCES = %D%/ingest.c src/ctl/endpoint.c src/ctl/channel.c
 EXTRA_DIST += %D%/compilers.py %D%/fleet.py %D%/kernel.py
 EXTRA_DIST += %D%/exports.py %D%/formats.py %D%/ingestion.py %D%/measure.py %D%/quality.py \
-	%D%/pipelines.py %D%/remote.py %D%/run.py %D%/scaling.py
+	%D%/pipelines.py %D%/remote.py %D%/run.py %D%/scaling.py %D%/store.py
 
 # make bench [CORPUS=DIR] [BENCH='PART...']
 CORPUS = $(HOME)/.cache/lbrd-corpus

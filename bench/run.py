@@ -16,6 +16,7 @@ import kernel
 import pipelines
 import quality
 import scaling
+import store
 from measure import Bench, run
 
 CASES = ("sqlite", "sqlite-bat", "sqlite-arm64", "sqlite-3.46", "sqlite-renamed", "python", "clang", "clang-bat",
@@ -37,6 +38,8 @@ def main() -> int:
         "ingest": ingestion.ingest,
         "remote": ingestion.remote,
         "scaling": scaling.scaling,
+        "far": store.far_database,
+        "many": store.many_binaries,
         "blend": fleet.blend,
         "shares": fleet.shares,
         "year": fleet.year,
