@@ -290,11 +290,14 @@ static int finish_list(struct store_series_list list, int ret, struct store_seri
 		    strcmp(last->labels, series->labels) == 0) {
 			store_totals_add(&last->totals, &series->totals);
 		} else if (series->totals.segments) {
-			list.items[kept++] = *series;
-			continue;
+			struct store_series wanted = *series;
+
+			*series = list.items[kept];
+			list.items[kept++] = wanted;
 		}
-		free(series->labels);
 	}
+	for (size_t i = kept; i < list.count; i++)
+		free(list.items[i].labels);
 	list.count = kept;
 	*out = list;
 	return 0;
