@@ -326,6 +326,12 @@ static int open_original(struct release *release, struct build *build, struct di
 	return note_problem(build, ret, diag);
 }
 
+static bool is_same_but_for_rate(const struct export_series *a, const struct export_series *b)
+{
+	return a->group == b->group && a->key.kind == b->key.kind &&
+	       strcmp(a->key.event, b->key.event) == 0;
+}
+
 static int add_series(struct export_source *source, const struct build *build,
 		      const struct shares *shares)
 {
@@ -343,9 +349,14 @@ static int add_series(struct export_source *source, const struct build *build,
 		vec_foreach (stored, &build->series) {
 			struct export_series listed = release_list_series(stored, shares);
 
-			if (listed.group == series->group &&
-			    memcmp(&listed.key, &series->key, sizeof(listed.key)) == 0)
-				batch_span_add(&series->span, &listed.span);
+			if (!is_same_but_for_rate(&listed, series))
+				continue;
+			/* The store lists all rates as one, so only the first counts the batches. */
+			for (const struct export_series *earlier = source->series.items;
+			     earlier < series; earlier++)
+				if (is_same_but_for_rate(&listed, earlier))
+					listed.span.batches = 0;
+			batch_span_add(&series->span, &listed.span);
 		}
 		batch_span_add(&series->span, &shared);
 		shared.batches = 0;
