@@ -85,6 +85,34 @@ class Top(Views):
         self.push(fixtures.shapes())
         self.assertIn("geometry::Square::area() const\n", self.daemon.lbrctl("top").text)
 
+    def test_no_two_rows_look_the_same(self):
+        prefix = f"_ZN90{90 * 'n'}"
+        twins = [f"_ZN3app4pick17h{digit}123456789abcdefE" for digit in "01"]
+        symbols = [f"{prefix}3getEv", f"{prefix}3setEv", f"_ZN90{90 * 'm'}3getEv", *twins]
+        program = build_with_symbols("long", symbols)
+        addresses = addresses_of(program)
+        self.push(program, text="".join(f"S {addresses[symbol]} {9 - i}\n" for i, symbol in enumerate(symbols)))
+        want = [f"{90 * 'n'}::get()", f"{90 * 'n'}::set()", f"{37 * 'm'}...",
+                *(f"app::pick at {int(addresses[symbol], 16):#x}" for symbol in twins)]
+        self.assertEqual([line[40:] for line in self.daemon.get("/v1/top?width=80").text.splitlines()[1:6]], want)
+        self.assertIn(want[-1], self.daemon.get("/binaries/long").text)
+
+    def test_a_search_keeps_the_shares(self):
+        program = self.push(fixtures.shapes())
+        want = {symbol: row for symbol, row in self.top(program).items() if "Square::" in row["name"]}
+        self.assertTrue(want)
+        self.assertEqual(self.top(program, "--search", "square::"), want)
+        self.assertIn("No function with such a name", self.daemon.lbrctl("top", "--search", "pentagon").text)
+
+    def test_batches_are_counted_at_any_rate(self):
+        program = fixtures.machine()
+        self.daemon.lbrctl("add", program.elf)
+        with self.daemon.ingest() as ingest:
+            for nanoseconds in (10**6, 10**9):
+                ingest.ask(harness.batch(program.build_id, f"S {addresses_of(program)['main']} 9\n",
+                                         f"cpu={nanoseconds}"))
+        self.assertIn(" 2 batches from ", self.daemon.lbrctl("top").stderr)
+
     def test_traces_of_another_build_are_refused(self):
         program = self.push(fixtures.machine(), text=fixtures.machine("gcc", "-O1").exact.read_text())
         self.assertIn("do not fit", self.daemon.lbrctl("top", status=1).stderr)
@@ -92,7 +120,8 @@ class Top(Views):
 
     def test_bad_values_are_wrong_usage(self):
         for words in ("top --sort size", "top -n -1", "top --color loud", "heatmap --block-size 100",
-                      "heatmap --format png", "heatmap --format svg --json", "diff", "annotate"):
+                      "heatmap --format png", "top --since 24", "heatmap --format svg --json", "diff",
+                      "annotate"):
             self.daemon.lbrctl(*words.split(), status=2)
         self.assertEqual(self.daemon.get("/v1/top?format=svg").status, 400)
 
@@ -181,6 +210,13 @@ class Heatmap(Views):
         text = "F 1100 1180 7\nF 1180 1100 9\nF 1100 21100 5\nF 900000 900100 2\nF 7f0000000000 7f0000000010 4\n"
         self.assertSameAsBolt(self.push(fixtures.machine(), text=text), self.tmp / "profile")
 
+    def test_a_cell_names_its_hottest_function(self):
+        program = build_with_symbols("cells", ("idle", "warm", "hot"))
+        at = {name: int(address, 16) for name, address in addresses_of(program).items()}
+        self.push(program, text=f"S {at['warm']:x} 4\nS {at['hot']:x} 3\nS {at['hot'] + 5:x} 3\n")
+        picture = self.daemon.lbrctl("heatmap", "--format", "svg", "--block-size", "4K").text
+        self.assertEqual(re.findall("<title>(.*?)</title>", picture), ["0x1000 100% hot"])
+
     def test_working_set_needs_no_binary(self):
         runs = "F 1000 1010 90\nF 2000 2010 9\nF 400000 400040 1\n"
         self.daemon.lbrctl("push", "--binary-id", "abcd", self.write("profile", runs))
@@ -225,6 +261,34 @@ class Diff(Views):
         other = self.push(fixtures.machine("gcc", "-no-pie", "-falign-functions=64"))
         overlap, _ = self.changes(self.push(self.program).elf, other.elf, "--sort", "calls")
         self.assertGreater(overlap, 99)
+
+    def test_an_original_and_its_variant(self):
+        programs = [self.push(program) for program in (self.program, self.program.bolted())]
+        answer = self.show("diff", *(program.elf for program in programs))
+        for program, side in zip(programs, ("before", "after")):
+            listing = re.findall(r"(?m)^ +(\w+):\t(.*)", run("objdump", "-d", "--no-show-raw-insn", program.elf).text)
+            work = [int(at, 16) for at, text in listing if not re.search(r"nop|xchg +%ax,%ax|^jmp +[0-9a-f]", text)]
+            rows = [line.split() for line in program.exact.read_text().splitlines()]
+            runs = [(int(row[2], 16), int(row[3], 16), int(row[4])) for row in rows if row[0] != "B"]
+            runs = [(start, end, count) for start, end, count in runs if 0 < start <= end < 1 << 32]
+            done = sum(count * sum(start <= at <= end for at in work) for start, end, count in runs)
+            self.assertAlmostEqual(answer["taken_branches"][side], 1000 * sum(run[2] for run in runs) / done, delta=0.5)
+            sets = {(row["unit_bytes"], row["percent"]): row["units"]
+                    for row in self.show("heatmap", program.elf)["working_set"]}
+            self.assertEqual([row[side] for row in answer["working_set"]],
+                             [sets[size, percent] for size in (64, 4096, 2 << 20) for percent in (90, 99)])
+        self.assertLess(answer["taken_branches"]["change_percent"], 0)
+        notes = self.daemon.lbrctl("diff", *(program.elf for program in programs)).stderr
+        self.assertEqual([line.split()[:2] for line in notes.splitlines()],
+                         [["before:", "machine"], ["after:", "machine-bat"]])
+
+    def test_heat_maps_have_one_scale(self):
+        self.sample("-l", "zone=a", main=1)
+        self.sample("-l", "zone=b", main=100, interpret=900)
+        text = self.daemon.lbrctl("diff", "-l", "zone=b", "--base-label", "zone=a", "--heatmaps").text
+        self.assertEqual([sorted(row.replace(".", "")) for row in re.findall(r"(?m)^0x\w+  (\S+)", text)],
+                         [["6"], ["5", "6"]])
+        self.assertIn("6:100%", text)
 
     def test_builds_are_matched_without_suffixes_but_with_other_dots(self):
         builds = {"old": {"app.read": 1, "app.write": 1, "sum.isra.0": 2},
