@@ -189,7 +189,11 @@ void diff_page_write(struct page *page, const char *id, const struct diff *diff,
 		     const struct selection *base)
 {
 	write_verdict(page, diff, base);
-	write_functions(page, id, diff);
+	/* If only the layout changed, as after BOLT, that comes first. */
+	if (diff->changed_count || !diff->has_taken_changed)
+		write_functions(page, id, diff);
 	write_layout(page->out, diff);
 	write_maps(page->out, diff);
+	if (!diff->changed_count && diff->has_taken_changed)
+		write_functions(page, id, diff);
 }

@@ -128,7 +128,7 @@ struct diff_verdict diff_verdict(const struct diff *diff)
 {
 	const struct diff_side *sides = diff->sides;
 	struct diff_verdict verdict = { 0 };
-	char variation[96] = "an assumed variation between runs";
+	char variation[96] = "an assumed variation between recordings";
 
 	describe_finding(diff, &verdict);
 	if (repeats_of(&sides[0]) + repeats_of(&sides[1]) > 2)
@@ -140,7 +140,7 @@ struct diff_verdict diff_verdict(const struct diff *diff)
 	else
 		snprintf(
 			verdict.basis, sizeof(verdict.basis),
-			"Shares are of %s. Noise is that of %s and %s independent samples, and of %s.",
+			"Shares are of %s. The noise is that of %s and %s independent samples, and of %s.",
 			top_unit(&sides[1].top), figure_count(sides[0].observations).text,
 			figure_count(sides[1].observations).text, variation);
 	return verdict;

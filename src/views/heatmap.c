@@ -266,7 +266,7 @@ const char *heatmap_unit(const struct heatmap *map)
 {
 	if (map->kind == TRACE_SAMPLES)
 		return "samples";
-	return map->is_inferred ? "runs, some inferred from samples" : "runs";
+	return map->is_inferred ? "executions, some inferred from samples" : "executions";
 }
 
 int heatmap_coarsen(const struct heatmap_buckets *fine, uint64_t bucket_bytes,

@@ -64,7 +64,7 @@ int heatmap_make(struct heatmap *map, const struct export_request *request, uint
 		 struct diag *diag);
 void heatmap_free(struct heatmap *map);
 
-/* What it counts: "samples", "runs", or "runs, some inferred from samples". */
+/* What it counts: "samples", "executions", or "executions, some inferred from samples". */
 const char *heatmap_unit(const struct heatmap *map);
 
 /* Sums @fine into the zeroed @coarse, whose buckets have @bucket_bytes. 0 or -ENOMEM. */

@@ -8,6 +8,7 @@
 #define MAX_CELL_BYTES ((uint64_t)1 << 48)
 /* On a shared scale, each level holds shares up to this many times those of the one below. */
 #define LEVEL_RATIO 4
+#define RECENT_PORTIONS 2048
 
 static int add_rows(struct grid *grid)
 {
@@ -69,16 +70,24 @@ struct portion {
 	double count;
 };
 
-VEC_STRUCT(portion_list, struct portion);
+/* A vec that knows where some functions last had a portion, which leaves few to sort. */
+struct portion_list {
+	struct portion *items;
+	size_t count, capacity;
+	size_t recent[RECENT_PORTIONS];
+};
 
 static int add_portion(struct portion_list *list, struct portion portion)
 {
-	struct portion *last = list->count ? &list->items[list->count - 1] : NULL;
+	size_t *recent = &list->recent[portion.function % RECENT_PORTIONS];
+	struct portion *known = *recent < list->count ? &list->items[*recent] : NULL;
 
-	if (!last || last->cell != portion.cell || last->function != portion.function)
-		return vec_push(list, portion);
-	last->count += portion.count;
-	return 0;
+	if (known && known->cell == portion.cell && known->function == portion.function) {
+		known->count += portion.count;
+		return 0;
+	}
+	*recent = list->count;
+	return vec_push(list, portion);
 }
 
 /* A run counts in a cell once for each bucket that it touches there, as in the cell's own count. */

@@ -5,8 +5,7 @@
 /* The assumed variation counts for as much as one that was measured with these degrees of freedom.
  * The fewer they are, the more is allowed for figures that vary more than most. */
 #define ASSUMED_FREEDOM 8.0
-#define MAX_DEVIATE 10.0
-#define BISECTIONS 20
+#define MIN_RISK 1e-20
 
 void repeats_add(struct repeats *repeats, double total)
 {
@@ -40,20 +39,13 @@ double scatter_excess(const struct scatter *scatter, const struct repeats *repea
 	return spread > 0 ? MAX(observed - explained, 0) / spread : 0;
 }
 
-/* The distance from 0 that a standard normal variable exceeds with the probability @risk. */
+/* The distance from 0 that a standard normal variable exceeds with the probability @risk, by
+ * Hastings's approximation. */
 static double normal_deviate(double risk)
 {
-	double low = 0, high = MAX_DEVIATE;
+	double root = sqrt(-2 * log(MAX(risk / 2, MIN_RISK)));
 
-	for (int i = 0; i < BISECTIONS; i++) {
-		double middle = (low + high) / 2;
-
-		if (erfc(middle / M_SQRT2) > risk)
-			low = middle;
-		else
-			high = middle;
-	}
-	return high;
+	return root - (2.30753 + 0.27061 * root) / (1 + 0.99229 * root + 0.04481 * root * root);
 }
 
 /* The same for Student's t, by Wallace's approximation. */

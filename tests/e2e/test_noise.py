@@ -82,7 +82,8 @@ class Noise(harness.TestCase):
         command = "diff", "--base-label", "side=a", "-l"
         self.assertIn("No difference.", self.daemon.lbrctl(*command, "side=b", "--exit-code").text)
         self.assertRegex(self.daemon.lbrctl(*command, "side=c", "--exit-code", status=3).text, r"\+2\.00 \* .* f0\n")
-        self.assertTrue(self.daemon.lbrctl(*command, "side=c", "--exit-code", "--json", status=3).json()["is_different"])
+        answer = self.daemon.lbrctl(*command, "side=c", "--exit-code", "--json", status=3).json()
+        self.assertTrue(answer["is_different"])
         self.daemon.lbrctl(*command, "side=c")
         self.daemon.lbrctl(*command, "side=c", "--exit-code", "--min-change", "3")
         self.daemon.lbrctl(*command, "side=c", "--exit-code", "--search", "f7", status=3)

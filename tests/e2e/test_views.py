@@ -1,4 +1,5 @@
 """top, annotate, heatmap and diff, judged by perf2bolt, llvm-bolt-heatmap and objdump."""
+import html
 import json
 import os
 import pty
@@ -7,6 +8,7 @@ import re
 import subprocess
 import termios
 from collections import Counter
+from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 from lib import bolt, fixtures, harness
@@ -361,6 +363,90 @@ class Extremes(Views):
             refusal = self.daemon.get(f"/v1/top?label.seed={seed}")
             self.assertEqual(refusal.status, 422)
             self.assertIn("fit", refusal.json()["error"])
+
+
+class Forms(Views):
+    """tests/stress/browsers does the same, and more, in real browsers."""
+
+    def setUp(self):
+        super().setUp()
+        self.program = self.push(fixtures.machine(), "-l", "zone=a")
+        self.push(self.program, "-l", "zone=b", text=f"S {addresses_of(self.program)['main']} 5\n")
+
+    def page(self, target, status=200, **options):
+        response = self.daemon.get(target, **options)
+        self.assertEqual((response.status, response.headers.get_content_type()), (status, "text/html"), target)
+        return response.text
+
+    def submit(self, page, status=200, **changes):
+        """Sends the page's form that has these fields, as a browser would."""
+        forms = re.findall(r"<form .*?action='([^'#]*)(.*?)</form>", page)
+        action, form = next((action, form) for action, form in forms
+                            if all(re.search(f"<input (type='search' )?name='{name}'", form) for name in changes))
+        fields = [(name, html.unescape(value) if kind == "hidden" else changes.get(name, html.unescape(value)))
+                  for kind, name, value in re.findall(r"<input (?:type='(\w+)' )?name='(.*?)' value='(.*?)'", form)]
+        return self.page(f"{action}?{urlencode(fields)}", status)
+
+    def chips(self, page):
+        return re.findall("title='Remove this filter'[^>]*>(.*?) &times;", page)
+
+    def test_the_selection_is_shown_and_kept(self):
+        for path in ("/binaries/machine?", "/binaries/machine/code?function=main&"):
+            page = self.page(path + "branches")
+            self.assertIn("<option value='zone=b'>", page)
+            page = self.submit(self.submit(page, label="zone!=b", since="24h"), search="FIBO")
+            self.assertEqual(self.chips(page), ["only branches", "zone!=b"])
+            self.assertIn("name='since' value='24h'", page)
+            self.assertEqual(re.findall("<a class='name'[^>]*>(.*?)<", page), ["fibonacci"])
+
+    def test_a_mistake_can_be_mended_in_its_form(self):
+        page = self.page("/binaries/machine/code?function=main&label.zone=a")
+        for field, value in (("since", "24"), ("since", "yesterday"), ("label", "zone")):
+            refusal = self.submit(page, 400, **{field: value})
+            self.assertRegex(refusal, f"name='{field}' value='{value}'[^>]* aria-invalid")
+            mended = self.submit(refusal, **{field: ""})
+            self.assertEqual(self.chips(mended), ["zone=a"])
+            self.assertIn("instructions ran", mended)
+
+    def test_a_browser_gets_no_json_for_an_error(self):
+        for target, status in (("/nowhere", 404), ("/v1/report?since=24", 400), ("/?a=%00", 400),
+                               ("/v1/profile?label.zone=c", 404)):
+            self.assertIn("cannot be shown", self.page(target, status, headers={"Accept": "text/html,*/*;q=0.8"}))
+        self.assertIn("error", self.daemon.get("/nowhere").json())
+
+    def test_a_page_names_no_option(self):
+        self.push(self.program, "-l", "zone=c", text=fixtures.machine("gcc", "-O1").exact.read_text())
+        for target, words in (("?event=cycles", "no samples of"), ("/diff?label.zone=c&base.label.zone=a", "not fit"),
+                              ("/diff?label.zone=b&base.label.zone=a", "cannot be compared with plain samples")):
+            body = self.page(f"/binaries/machine{target}").split("</style>")[1]
+            self.assertIn(words, body)
+            self.assertNotIn("--", body)
+
+    def test_a_comparison_has_the_figures_of_lbrctl(self):
+        variant = self.push(self.program.bolted(), "-l", "zone=a")
+        choices = self.page("/binaries/machine-bat/diff?label.zone=a")
+        page = self.page(html.unescape(re.search(r"href='([^']*)'>machine \(the original", choices)[1]))
+        text = self.daemon.lbrctl("diff", self.program.elf, variant.elf, "-l", "zone=a").text
+        self.assertEqual(sorted(" ".join(re.sub(r"<.*?>|\*", " ", row).split())
+                                for row in re.findall("<tr><td class='wide'>.*?(<td.*)", page)),
+                         sorted(" ".join(row.replace("*", "").split()) for row in re.findall(r"(?m)^ *[-+].*  ", text)))
+        self.assertEqual(page.count("aria-label='Heat map'"), 2)
+
+    def test_a_stripped_binary_has_a_heat_map(self):
+        program = fixtures.machine("clang-22")
+        run("strip", "-o", self.tmp / "bare", program.elf)
+        self.daemon.lbrctl("push", "--binary", self.tmp / "bare", program.exact)
+        self.assertIn("aria-label='Heat map'", self.page("/binaries/bare"))
+
+    def test_a_report_links_its_jumps_and_says_what_it_leaves_out(self):
+        report = self.daemon.lbrctl("report", "machine", "-l", "zone=a").text
+        jumps = re.findall("<a href='#([^']*)'>(?:j|call)", report)
+        self.assertGreater(len(jumps), 20)
+        self.assertLessEqual(set(jumps), set(re.findall(" id='(.*?)'", report)))
+        with self.daemon.ingest() as ingest:
+            for number in range(21):
+                ingest.ask(harness.batch(f"ab{number:02}", "F 1000 1010 5\n"))
+        self.assertIn("details of the 20 binaries", self.daemon.lbrctl("report").text)
 
 
 class Terminal(Views):
