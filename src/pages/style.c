@@ -171,6 +171,7 @@ const char *const page_style[] = {
 	".list tr:first-child,.list td { border-top: 0 }\n"
 	".list tr>* { flex: 1 1 0; min-width: 0; padding: 0 0 4px 4px; white-space: normal; "
 	  "font-size: 12px }\n"
+	".list tr>th { padding-left: 0; font-size: 11px }\n"
 	".list tr>.wide,.list tr>.prose { flex-basis: 100%; max-width: none; padding: 4px 0 0 }\n"
 	".sides b { width: 100% } }\n",
 

@@ -427,7 +427,7 @@ class Forms(Views):
         choices = self.page("/binaries/machine-bat/diff?label.zone=a")
         page = self.page(html.unescape(re.search(r"href='([^']*)'>machine \(the original", choices)[1]))
         text = self.daemon.lbrctl("diff", self.program.elf, variant.elf, "-l", "zone=a").text
-        self.assertEqual(sorted(" ".join(re.sub(r"<.*?>|\*", " ", row).split())
+        self.assertEqual(sorted(" ".join(html.unescape(re.sub(r"<.*?>|\*", " ", row)).split())
                                 for row in re.findall("<tr><td class='wide'>.*?(<td.*)", page)),
                          sorted(" ".join(row.replace("*", "").split()) for row in re.findall(r"(?m)^ *[-+].*  ", text)))
         self.assertEqual(page.count("aria-label='Heat map'"), 2)
