@@ -351,7 +351,7 @@ static int add_series(struct export_source *source, const struct build *build,
 
 			if (!is_same_but_for_rate(&listed, series))
 				continue;
-			/* The store lists all rates as one, so only the first counts the batches. */
+			/* The store lists all rates as one. The first gets the batches. */
 			for (const struct export_series *earlier = source->series.items;
 			     earlier < series; earlier++)
 				if (is_same_but_for_rate(&listed, earlier))
