@@ -34,8 +34,8 @@ static bool stands_alone(const struct export_job *job, const struct export_sourc
 	return is_used && used >= lost;
 }
 
-/* Whether one of a sample of the functions that ran in @binary has source lines. */
-static bool ran_with_lines(const struct export_job *job, const struct binary *binary)
+/* Fails unless one of a sample of the functions that ran in @binary has source lines. */
+static int find_lines(const struct export_job *job, const struct binary *binary)
 {
 	const struct profile *profile = job->samples.edges.count ? &job->samples : &job->profile;
 	size_t stride = profile->functions.count / MAX_FUNCTIONS_TRIED + 1;
@@ -44,18 +44,18 @@ static bool ran_with_lines(const struct export_job *job, const struct binary *bi
 		const struct profile_function *entry = &profile->functions.items[i];
 		const struct unit *unit = NULL;
 		struct diag diag;
+		int ret;
 
 		if (entry->binary != binary)
 			continue;
-		if (debug_info_units(binary, &entry->function->address, 1, &unit, &diag) < 0)
-			return false;
-		if (unit)
-			return true;
+		ret = debug_info_units(binary, &entry->function->address, 1, &unit, &diag);
+		if (ret < 0 || unit)
+			return ret;
 	}
-	return false;
+	return -ENODATA;
 }
 
-static bool passes(const struct format *format, const struct export_job *job)
+static int try_check(const struct format *format, const struct export_job *job)
 {
 	/* A format's check may add to the summary, which is not ours to change. */
 	struct export_job trial = *job;
@@ -68,25 +68,26 @@ static bool passes(const struct format *format, const struct export_job *job)
 	/* A list of names is short, and only writing it tells whether it is empty. */
 	if (ret == 0 && format->names_only)
 		ret = format->write(&trial, &output, &diag);
+	if (ret == 0)
+		ret = output.error;
 	writer_free(&output);
 	writer_free(&trial.summary);
-	return ret == 0;
+	return ret;
 }
 
-/* The id under which @format can be exported; or NULL. One that holds addresses is of one file. */
-static const struct id *choose_id(const struct format *format, const struct page_binary *binary,
-				  const struct export_job *job)
+/* Fails if an export of @format would. */
+static int try_format(const struct format *format, const struct export_job *job)
 {
 	const struct export_source *first = job->request.sources;
 	bool needs_runs = format->take || (format->is_raw && !format->is_recorded);
 	bool has_runs = job->fit.runs > job->fit.outside_runs || export_is_sampled(job) ||
 			job->inferred_percent > 0;
+	int ret;
 
 	if ((needs_runs && !has_runs) || (format->is_raw && !stands_alone(job, first)))
-		return NULL;
-	if (!passes(format, job) || (format->take && !ran_with_lines(job, first->binary)))
-		return NULL;
-	return format->is_raw ? &first->id : binary->id;
+		return -ENODATA;
+	ret = try_check(format, job);
+	return ret == 0 && format->take ? find_lines(job, first->binary) : ret;
 }
 
 static void write_profiles(struct page *page, const struct page_binary *binary,
@@ -99,9 +100,13 @@ static void write_profiles(struct page *page, const struct page_binary *binary,
 	if (job->request.options.max_misfit_percent > options_default().export.max_misfit_percent)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		const struct id *id = choose_id(formats[i], binary, job);
+		/* A format that holds addresses is of one file. */
+		const struct id *id = formats[i]->is_raw ? &job->request.sources->id : binary->id;
+		int ret = try_format(formats[i], job);
 
-		if (id)
+		if (ret == -ENOMEM)
+			page->out->error = ret;
+		if (ret == 0)
 			write_download(page, binary, id, "/profile", formats[i]->name);
 	}
 }

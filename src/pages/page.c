@@ -92,7 +92,7 @@ void page_offer_labels(struct page *page, const char *text)
 	for (size_t position = 0; labels_next(&labels, &position, &label);)
 		if (page->known_labels.count < MAX_KNOWN_LABELS && !is_known(page, &label) &&
 		    vec_push(&page->known_labels, label) < 0)
-			return;
+			page->url.error = -ENOMEM; /* the next link passes it on */
 }
 
 /* The length of the first clause of a message, without the mark that ends it. */

@@ -5,6 +5,7 @@ The programs are in C, because a C++ name that cannot be demangled is shown as i
 import http.client
 import itertools
 import re
+import time
 
 from lib import faults, fixtures, harness
 
@@ -35,9 +36,9 @@ class EachAllocation:
         self.daemon, self.control = faults.start(self, self.CONFIG, LBRD_FAULTS_SPARE_LIBEVENT=1)
         self.judge = self.start_daemon()
 
-    def push(self, program, profile=None):
+    def push(self, program, profile=None, *options):
         for daemon in (self.daemon, self.judge):
-            daemon.lbrctl("push", "--binary", program.elf, "-l", "zone=a", profile or program.sampled)
+            daemon.lbrctl("push", "--binary", program.elf, "-l", "zone=a", *options, profile or program.sampled)
         return f"/binaries/{harness.lbrctl('id', program.elf).text.split()[0]}"
 
     def fail_each(self, *targets):
@@ -95,8 +96,11 @@ class EachAllocation:
         self.fail_each(*(f"/v1{binary}/{view}" for view in views))
 
     def test_pages(self):
-        binary = self.push(fixtures.machine())
-        self.fail_each("/", binary, f"{binary}/code?function=interpret", "/v1/report?limit=2")
+        """The selection ends in the past, since ages and time axes would otherwise move."""
+        now = int(time.time())
+        binary, until = self.push(fixtures.machine(), None, "--time", now - 7200), f"until={now - 3600}"
+        self.fail_each(f"/?{until}", f"/binaries?{until}", f"{binary}?{until}",
+                       f"{binary}/code?function=interpret", f"/v1/report?limit=2&{until}")
 
 
 class WithoutCache(EachAllocation, harness.TestCase):

@@ -50,7 +50,7 @@ static bool is_outdated(const struct ruling *ruling, const struct fleet_build *b
 	int64_t age_s = (clock_us() - ruling->time_us) / 1000000;
 
 	if (ruling->verdict.kind == PROFILE_UNCHECKED)
-		return age_s >= RETRY_S;
+		return age_s >= RETRY_S || is_eager;
 	/* The file may have appeared in a folder of symbols. */
 	if (change == 0 && !ruling->verdict.lacks_file)
 		return false;
@@ -59,11 +59,11 @@ static bool is_outdated(const struct ruling *ruling, const struct fleet_build *b
 }
 
 /* It goes past the export cache, whose few entries are for what people ask for. */
-static struct verdict export_once(const struct judge *judge, const struct fleet_build *build)
+static int export_once(const struct judge *judge, const struct fleet_build *build,
+		       struct verdict *out)
 {
 	struct query query = { .requester = judge->requester, .options = options_default() };
 	struct export_job *job = NULL;
-	struct verdict verdict;
 	struct diag diag;
 	int ret;
 
@@ -73,35 +73,36 @@ static struct verdict export_once(const struct judge *judge, const struct fleet_
 	ret = query_gather(&query, &diag);
 	if (ret == 0)
 		ret = export_prepare(&query.request, &job, &diag);
-	verdict = ret == 0 ? verdict_of_job(job) : verdict_of_failure(ret);
+	*out = ret == 0 ? verdict_of_job(job) : verdict_of_failure(ret);
 	export_free(job);
 	query_close(&query);
-	return verdict;
+	return ret;
 }
 
-/* False if memory ran out. */
-static bool rule(struct judge *judge, const struct fleet_build *build)
+/* 0 or -ENOMEM. */
+static int rule(struct judge *judge, const struct fleet_build *build)
 {
 	struct ruling *ruling = find_ruling(judge, build);
 	int64_t start_us = clock_us();
+	int ret;
 
 	if (!ruling) {
 		ruling = calloc(1, sizeof(*ruling));
 		if (!ruling)
-			return false;
+			return -ENOMEM;
 		ruling->id = build->id;
 		HASH_ADD_STR(judge->rulings, id.text, ruling);
 		if (!hash_holds(ruling)) {
 			free(ruling);
-			return false;
+			return -ENOMEM;
 		}
 	}
-	ruling->verdict = export_once(judge, build);
+	ret = export_once(judge, build, &ruling->verdict);
 	ruling->stamp = stamp_of(build);
 	ruling->count = build->activity.count;
 	ruling->time_us = clock_us();
 	ruling->cost_us = ruling->time_us - start_us;
-	return true;
+	return ret == -ENOMEM ? ret : 0;
 }
 
 struct case_to_judge {
@@ -113,9 +114,8 @@ VEC_STRUCT(docket, struct case_to_judge);
 
 DEFINE_RISING_ORDER(compare_ranks, struct case_to_judge, rank)
 
-/* Short of memory, it lists fewer. */
-static void list_due(const struct judge *judge, const struct program *program, bool is_eager,
-		     struct docket *docket)
+static int list_due(const struct judge *judge, const struct program *program, bool is_eager,
+		    struct docket *docket)
 {
 	for (size_t i = 0; i < MIN(program->builds.count, MAX_BUILDS_OF_PROGRAM); i++) {
 		const struct fleet_build *build = program->builds.items[i];
@@ -123,32 +123,34 @@ static void list_due(const struct judge *judge, const struct program *program, b
 		struct case_to_judge due = { build, INT64_MIN + (int64_t)docket->count };
 
 		if (!build->activity.kinds || (i > 0 && !build->activity.is_live))
-			return;
+			break;
 		if (!is_void(ruling, build) && !is_outdated(ruling, build, is_eager))
 			continue;
 		if (!is_void(ruling, build))
 			due.rank = ruling->time_us;
 		if (vec_push(docket, due) < 0)
-			return;
+			return -ENOMEM;
 	}
+	return 0;
 }
 
-size_t judge_some(struct judge *judge, const struct fleet *fleet, int64_t deadline_us,
-		  bool is_eager, bool *has_backlog)
+int judge_some(struct judge *judge, const struct fleet *fleet, int64_t deadline_us, bool is_eager,
+	       bool *has_backlog)
 {
 	const struct requester *requester = &judge->requester;
 	struct docket docket = { 0 };
 	size_t done = 0;
+	int ret = 0;
 
-	vec_foreach (program, &fleet->programs)
-		list_due(judge, *program, is_eager, &docket);
+	for (size_t i = 0; ret == 0 && i < fleet->programs.count; i++)
+		ret = list_due(judge, fleet->programs.items[i], is_eager, &docket);
 	vec_sort(&docket, compare_ranks);
-	while (done < docket.count && clock_us() < deadline_us &&
-	       !requester->has_left(requester->context) && rule(judge, docket.items[done].build))
-		done++;
+	while (ret == 0 && done < docket.count && clock_us() < deadline_us &&
+	       !requester->has_left(requester->context))
+		ret = rule(judge, docket.items[done++].build);
 	*has_backlog = done < docket.count && docket.items[done].rank < 0;
 	vec_free(&docket);
-	return done;
+	return ret < 0 ? ret : (int)done;
 }
 
 void judge_apply(struct judge *judge, struct fleet *fleet)

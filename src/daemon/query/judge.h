@@ -23,10 +23,10 @@ struct judge {
 /*
  * Judges the builds of @fleet that are due, those without a verdict first, and begins none after
  * @deadline_us. If @is_eager, a verdict that was cheap is due after any change. Returns how many it
- * judged, and sets *has_backlog if some still have no verdict.
+ * judged, or -ENOMEM. Sets *has_backlog if some still have no verdict.
  */
-size_t judge_some(struct judge *judge, const struct fleet *fleet, int64_t deadline_us,
-		  bool is_eager, bool *has_backlog);
+int judge_some(struct judge *judge, const struct fleet *fleet, int64_t deadline_us, bool is_eager,
+	       bool *has_backlog);
 
 /* Gives the builds of @fleet the verdicts that still hold, and forgets those of other builds. */
 void judge_apply(struct judge *judge, struct fleet *fleet);

@@ -76,12 +76,14 @@ static int make_edition(struct judge *judge, int64_t judging_us, struct overview
 	if (!edition)
 		return diag_nomem(diag);
 	ret = census_take(daemon->store, judge->selection, &edition->fleet, diag);
+	if (ret == 0 && judging_us &&
+	    judge_some(judge, edition->fleet, clock_us() + judging_us, false, &has_backlog) < 0)
+		ret = diag_nomem(diag);
 	if (ret < 0) {
+		fleet_free(edition->fleet);
 		free(edition);
 		return ret;
 	}
-	if (judging_us)
-		judge_some(judge, edition->fleet, clock_us() + judging_us, false, &has_backlog);
 	edition->fleet->may_download = *daemon->initial.symbols.debuginfod;
 	judge_apply(judge, edition->fleet);
 	fleet_conclude(edition->fleet);
