@@ -60,6 +60,7 @@ e2e_tests += %D%/e2e/test_page_truth.py
 e2e_tests += %D%/e2e/test_pages.py
 e2e_tests += %D%/e2e/test_postgres.py
 e2e_tests += %D%/e2e/test_push.py
+e2e_tests += %D%/e2e/test_programs.py
 e2e_tests += %D%/e2e/test_recordings.py
 e2e_tests += %D%/e2e/test_right_file.py
 e2e_tests += %D%/e2e/test_source_lines.py

@@ -93,6 +93,7 @@ struct command {
 	X(merge) \
 	X(add) \
 	X(id) \
+	X(programs) \
 	X(list) \
 	X(status) \
 	X(top) \

@@ -30,6 +30,7 @@ libctl_a_SOURCES = \
 	%D%/merge.c %D%/merge.h \
 	%D%/payloads.c %D%/payloads.h \
 	%D%/spool.c %D%/spool.h \
+	%D%/programs.c \
 	%D%/push.c \
 	%D%/query.c %D%/query.h \
 	%D%/report.c \
