@@ -56,7 +56,7 @@ class Exports(harness.TestCase):
         self.push(self.write("samples", "".join(f"S {address} 7\n" for address in addresses)))
         self.answer = self.export(self.program.elf).stdout
         self.assertEqual(self.daemon.get("/v1/top?event=").status, 200)
-        for number, query in enumerate(["event=", "", "max-misfit=5.0%25&impute=0", "format=fdata&min-match="], 2):
+        for number, query in enumerate(["event=", "", "max-misfit=5.0%25&impute=0", "format=fdata&min-match="], 1):
             self.assertSameLines(self.daemon.get(f"/v1/profile?{query}").body, self.answer)
             self.assertEqual(self.daemon.metric("lbrd_exports_reused_total"), number)
         self.assertIn("no_lbr", self.daemon.get("/v1/profile?samples&no-infer").text)
