@@ -169,9 +169,10 @@ const char *const page_style[] = {
 	".wide { min-width: 90px }\n"
 	".list tr { display: flex; flex-wrap: wrap; border-top: 1px solid var(--line) }\n"
 	".list tr:first-child,.list td { border-top: 0 }\n"
-	".list tr>* { flex: 1 1 0; min-width: 0; padding: 0 0 4px 4px; white-space: normal; "
+	".list tr>* { flex: 1 1 1px; min-width: 0; padding: 0 0 4px 4px; white-space: normal; "
 	  "font-size: 12px }\n"
 	".list tr>th { padding-left: 0; font-size: 11px }\n"
+	".list tr>.n+:not(.n,.wide,.prose) { padding-left: 12px }\n"
 	".list tr>.wide,.list tr>.prose { flex-basis: 100%; max-width: none; padding: 4px 0 0 }\n"
 	".sides b { width: 100% } }\n",
 
