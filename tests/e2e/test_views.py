@@ -252,6 +252,13 @@ class Diff(Views):
         self.assertEqual(self.changes("--since", "1h", "--base-since", "6h", "--base-until", "4h"), want)
         self.assertIn("base: ", self.daemon.lbrctl("diff", "--since", "9h", status=1).stderr)
 
+    def test_a_window_that_holds_the_boundary_counts_for_the_later_side_alone(self):
+        self.sample("--time", "2026-01-01T12:00", main=1)
+        self.sample("--time", "2026-01-05T18:00", fibonacci=1)
+        self.assertEqual(self.changes("--since", "2026-01-05T12:00"), (0, {"fibonacci": 100, "main": -100}))
+        self.assertEqual(self.changes("--until", "2026-01-05T12:00", "--base-since", "2026-01-05T12:00"),
+                         (0, {"fibonacci": -100, "main": 100}))
+
     def test_two_label_sets(self):
         self.sample("-l", "zone=a", "-l", "tier=web", main=1)
         self.sample("-l", "zone=a", "-l", "tier=db", fibonacci=1)
