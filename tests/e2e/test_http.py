@@ -53,7 +53,12 @@ class Endpoint(harness.TestCase):
         self.assertGreater(float(head.headers["Lbrd-Density"]), 0)
         self.assertEqual(self.ask_raw(f"HEAD {self.path} HTTP/1.1\r\n\r\n".encode()).split(b"\r\n\r\n")[1:], [b""])
         old = self.ask_raw(f"GET {self.path} HTTP/1.0\r\nConnection: keep-alive\r\n\r\n".encode())
-        self.assertNotIn(b"Content-Length: 0", old)
+        self.assertIn(f"Content-Length: {len(self.answer)}\r\n".encode(), old)  # or a cut would not show
+        for _ in range(2):
+            result = run("curl", "-fsS", "--http1.0", "--compressed", "--unix-socket", self.daemon.query_socket,
+                         "-D", "/dev/stderr", url)
+            self.assertSameLines(result.stdout, self.answer)
+            self.assertRegex(result.stderr, r"Content-Encoding: zstd(?s:.*)Content-Length: [1-9]")
 
     def test_a_profile_is_compressed_for_those_who_ask(self):
         self.load()

@@ -2,6 +2,8 @@
 
 #include <event2/buffer.h>
 #include <event2/event.h>
+#include <event2/http.h>
+#include <event2/http_struct.h>
 #include <event2/keyvalq_struct.h>
 #include <malloc.h>
 #include <sys/resource.h>
@@ -167,6 +169,7 @@ static bool serve(void *context, enum server_kind kind, struct connection *conne
 			   .headers = evhttp_request_get_output_headers(request),
 			   .takes_zstd =
 				   request_accepts(header_of(request, "Accept-Encoding"), "zstd"),
+			   .needs_length = request->major == 1 && request->minor == 0,
 			   .omits_body = evhttp_request_get_command(request) == EVHTTP_REQ_HEAD },
 	};
 	struct diag diag;

@@ -81,6 +81,45 @@ static int send_piece(struct reply *reply, const void *data, size_t length)
 	return ret;
 }
 
+static int add_piece(struct reply *reply, const void *data, size_t length)
+{
+	if (!reply->needs_length || reply->omits_body)
+		return send_piece(reply, data, length);
+	if (!reply->held)
+		reply->held = tmpfile();
+	return reply->held && fwrite(data, 1, length, reply->held) == length ? 0 : -errno;
+}
+
+static int send_held(struct reply *reply)
+{
+	int ret = writer_flush(&reply->body);
+	char *piece;
+
+	if (ret < 0)
+		return ret;
+	if (fflush(reply->held) != 0)
+		return -errno;
+	reply_header(reply, "Content-Length", "%jd", (intmax_t)ftello(reply->held));
+	if (fseeko(reply->held, 0, SEEK_SET) < 0)
+		return -errno;
+	piece = writer_reserve(&reply->frames, MAX_FRAME_INPUT_BYTES);
+	if (!piece)
+		return -ENOMEM;
+	while (ret == 0 && !feof(reply->held)) {
+		size_t length = fread(piece, 1, MAX_FRAME_INPUT_BYTES, reply->held);
+
+		ret = ferror(reply->held) ? -EIO : send_piece(reply, piece, length);
+	}
+	return ret;
+}
+
+static void drop_held(struct reply *reply)
+{
+	if (reply->held)
+		fclose(reply->held);
+	reply->held = NULL;
+}
+
 static int send_frame(struct reply *reply, const char *data, size_t length)
 {
 	size_t size = ZSTD_compressBound(length);
@@ -93,7 +132,7 @@ static int send_frame(struct reply *reply, const char *data, size_t length)
 		return -ENOMEM;
 	if (reply->keeps_frames)
 		writer_commit(&reply->frames, frame + size);
-	return send_piece(reply, frame, size);
+	return add_piece(reply, frame, size);
 }
 
 static int drain_body(void *context, const void *data, size_t length)
@@ -107,7 +146,7 @@ static int drain_body(void *context, const void *data, size_t length)
 		reply_header(reply, "Content-Encoding", "zstd");
 	}
 	if (!reply->compressor || reply->omits_body)
-		return send_piece(reply, data, length);
+		return add_piece(reply, data, length);
 	for (size_t at = 0; at < length; at += MAX_FRAME_INPUT_BYTES) {
 		int ret = send_frame(reply, (const char *)data + at,
 				     MIN(length - at, MAX_FRAME_INPUT_BYTES));
@@ -141,7 +180,7 @@ struct writer *reply_body(struct reply *reply, const char *media_type)
 int reply_frames(struct reply *reply, const struct writer *frames)
 {
 	reply_header(reply, "Content-Encoding", "zstd");
-	return send_piece(reply, frames->data, frames->length);
+	return add_piece(reply, frames->data, frames->length);
 }
 
 int reply_json(struct reply *reply, json_t *value, struct diag *diag)
@@ -181,6 +220,8 @@ bool reply_is_abandoned(const struct reply *reply)
 
 static int send_rest(struct reply *reply)
 {
+	if (reply->held)
+		return send_held(reply);
 	if (reply->has_started || reply->body.error)
 		return writer_flush(&reply->body);
 	reply_header(reply, "Content-Length", "%zu", reply->body.length);
@@ -200,6 +241,10 @@ static int send_error(struct reply *reply, int error, const struct diag *cause)
 	}
 	if (error == -EBUSY)
 		reply_header(reply, "Retry-After", "1");
+	drop_held(reply);
+	reply->takes_zstd = false;
+	ZSTD_freeCCtx(reply->compressor);
+	reply->compressor = NULL;
 	writer_free(&reply->body);
 	if (reply->write_error)
 		ret = reply->write_error(reply->context, cause);
@@ -220,6 +265,7 @@ int reply_finish(struct reply *reply, int error, struct diag *diag)
 		reply->is_whole = send_error(reply, error, diag) == 0;
 	writer_free(&reply->body);
 	writer_free(&reply->frames);
+	drop_held(reply);
 	ZSTD_freeCCtx(reply->compressor);
 	return error;
 }

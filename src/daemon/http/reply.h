@@ -3,6 +3,9 @@
  * Nothing is sent until the body outgrows its buffer, so a failure until then is an ordinary
  * error response. After that the body is chunked, and a failure withholds the last chunk.
  * Only such a body is compressed, each chunk as a zstd frame of its own.
+ *
+ * HTTP/1.0 has no chunks, so its clients would take a body that was cut short for a whole one. For
+ * them a long body goes into a temporary file first, and is then sent with its length.
  */
 #pragma once
 
@@ -16,15 +19,17 @@
 struct reply {
 	struct connection *connection;
 	struct evkeyvalq *headers;
-	bool omits_body; /* for HEAD */
-	bool takes_zstd; /* the client's Accept-Encoding says so */
-	sem_t *turn;	 /* if set, posted once the pace depends on the client */
+	bool omits_body;   /* for HEAD */
+	bool takes_zstd;   /* the client's Accept-Encoding says so */
+	bool needs_length; /* it speaks HTTP/1.0 */
+	sem_t *turn;	   /* if set, posted once the pace depends on the client */
 	/* If set, writes the body of an error in the place of JSON. */
 	int (*write_error)(void *context, const struct diag *cause);
 	void *context;
 
 	int status; /* 0 is 200 or, after a failure, what fits its errno */
 	struct writer body;
+	FILE *held; /* the pieces that wait until their length is known */
 	ZSTD_CCtx *compressor;
 	struct writer frames; /* the last that it made, or all of them */
 	bool keeps_frames;    /* a handler may set it, and take `frames` after a flush */
