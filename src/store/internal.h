@@ -67,7 +67,15 @@ static inline bool store_is_shared(const struct store_options *options)
 int store_attach(const struct store_options *options, enum sql_use use, struct store **out,
 		 struct diag *diag);
 
-struct store_policy store_policy(struct store *store);
+static inline struct store_policy store_policy(struct store *store)
+{
+	struct store_policy policy;
+
+	pthread_mutex_lock(&store->policy_lock);
+	policy = store->policy;
+	pthread_mutex_unlock(&store->policy_lock);
+	return policy;
+}
 
 /* The bounds, in order, of all ids as text. */
 #define FIRST_ID ""

@@ -12,16 +12,6 @@ void store_set_policy(struct store *store, const struct store_policy *policy)
 	store->wants_full_round = true;
 }
 
-struct store_policy store_policy(struct store *store)
-{
-	struct store_policy policy;
-
-	pthread_mutex_lock(&store->policy_lock);
-	policy = store->policy;
-	pthread_mutex_unlock(&store->policy_lock);
-	return policy;
-}
-
 static int open_postgres(const char *conninfo UNUSED, enum sql_use use UNUSED,
 			 struct sql_db **out UNUSED, struct diag *diag)
 {
