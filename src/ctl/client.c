@@ -266,6 +266,52 @@ static int response_json(struct response *response, json_t **out, struct diag *d
 	return (int)MIN(got, 0);
 }
 
+/* Visits the whole objects in @text, and leaves what follows the last. */
+static void visit_whole(struct writer *text, void (*visit)(void *context, const json_t *object),
+			void *context)
+{
+	const char *at = text->data, *end = at + text->length;
+
+	for (;;) {
+		const char *start = memchr(at, '{', (size_t)(end - at));
+		json_error_t error;
+		json_t *object = start ? json_loadb(start, (size_t)(end - start),
+						    JSON_DISABLE_EOF_CHECK, &error)
+				       : NULL;
+
+		if (!object)
+			break;
+		visit(context, object);
+		json_decref(object);
+		at = start + error.position;
+	}
+	text->length = (size_t)(end - at);
+	memmove(text->data, at, text->length);
+}
+
+int response_visit_array(struct response *response,
+			 void (*visit)(void *context, const json_t *object), void *context,
+			 struct diag *diag)
+{
+	struct writer text = { 0 };
+	ssize_t got;
+
+	do {
+		char *at = writer_reserve(&text, BUFFER_BYTES);
+
+		got = at ? read_body(response, at, BUFFER_BYTES, diag) : diag_nomem(diag);
+		if (got < 0)
+			goto out;
+		writer_commit(&text, at + got);
+		visit_whole(&text, visit, context);
+	} while (got == BUFFER_BYTES);
+	if (memchr(text.data, '{', text.length) || !memchr(text.data, ']', text.length))
+		got = malformed(diag);
+out:
+	writer_free(&text);
+	return (int)MIN(got, 0);
+}
+
 static int read_error(struct response *response, long status, struct diag *diag)
 {
 	const char *cause;

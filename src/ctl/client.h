@@ -48,6 +48,11 @@ int response_copy_summary(struct response *response, struct outfile *out, struct
 /* Reads the whole body, and fails if it was cut short. */
 int response_copy(struct response *response, struct outfile *out, struct diag *diag);
 
+/* Reads a body that is a JSON array of objects, and lends @visit one at a time. */
+int response_visit_array(struct response *response,
+			 void (*visit)(void *context, const json_t *object), void *context,
+			 struct diag *diag);
+
 void response_close(struct response *response);
 
 /* A whole request whose answer is JSON. The caller releases *out. */

@@ -1,11 +1,20 @@
 #include "ctl/query.h"
 
-static void print_totals(const json_t *object)
+/* Room for two counts and two times. */
+struct totals_text {
+	char text[128];
+};
+
+static struct totals_text format_totals(const json_t *object)
 {
-	printf("%8" JSON_INTEGER_FORMAT " %15" JSON_INTEGER_FORMAT "  %-20s  %-20s  ",
-	       json_integer_value(json_object_get(object, "batches")),
-	       json_integer_value(json_object_get(object, "count")),
-	       query_text_of(object, "first_batch"), query_text_of(object, "last_batch"));
+	struct totals_text out;
+
+	snprintf(out.text, sizeof(out.text),
+		 "%8" JSON_INTEGER_FORMAT " %15" JSON_INTEGER_FORMAT "  %-20s  %-20s  ",
+		 json_integer_value(json_object_get(object, "batches")),
+		 json_integer_value(json_object_get(object, "count")),
+		 query_text_of(object, "first_batch"), query_text_of(object, "last_batch"));
+	return out;
 }
 
 static void print_heading(int width, const char *first, const char *second, const char *last)
@@ -14,35 +23,41 @@ static void print_heading(int width, const char *first, const char *second, cons
 	       "FIRST", "LAST", last);
 }
 
-static int id_width(const json_t *binary)
-{
-	return (int)strlen(query_text_of(binary, "id"));
-}
+/* The rows are kept as text, which takes far less memory than their JSON. */
+struct table {
+	struct writer cells; /* for each row, its id and then the rest, each with a NUL */
+	int id_width;
+};
 
-static void print_binary(const json_t *binary, int width)
+static void add_row(void *context, const json_t *binary)
 {
 	json_int_t shared = json_integer_value(json_object_get(binary, "bare_id_batches"));
+	struct table *table = context;
+	const char *id = query_text_of(binary, "id");
 
-	printf("%-*s  %-10s ", width, query_text_of(binary, "id"), query_text_of(binary, "state"));
-	print_totals(binary);
-	fputs(query_text_of(binary, "name"), stdout);
+	table->id_width = MAX(table->id_width, (int)strlen(id));
+	writer_bytes(&table->cells, id, strlen(id) + 1);
+	writer_printf(&table->cells, "%-10s %s%s", query_text_of(binary, "state"),
+		      format_totals(binary).text, query_text_of(binary, "name"));
 	if (shared)
-		printf(" (and %" JSON_INTEGER_FORMAT " batch%s under its bare build-id)", shared,
-		       shared == 1 ? "" : "es");
-	putchar('\n');
+		writer_printf(&table->cells,
+			      " (and %" JSON_INTEGER_FORMAT " batch%s under its bare build-id)",
+			      shared, shared == 1 ? "" : "es");
+	writer_bytes(&table->cells, "", 1);
 }
 
-static void print_all(const json_t *binaries)
+static int print_table(const struct table *table, struct diag *diag)
 {
-	json_t *binary;
-	size_t index;
-	int width = 0;
+	if (table->cells.error)
+		return diag_nomem(diag);
+	print_heading(table->id_width, "ID", "FILE", "NAME");
+	for (size_t at = 0; at < table->cells.length;) {
+		const char *id = table->cells.data + at, *rest = id + strlen(id) + 1;
 
-	json_array_foreach (binaries, index, binary)
-		width = MAX(width, id_width(binary));
-	print_heading(width, "ID", "FILE", "NAME");
-	json_array_foreach (binaries, index, binary)
-		print_binary(binary, width);
+		printf("%-*s  %s\n", table->id_width, id, rest);
+		at += strlen(id) + strlen(rest) + 2;
+	}
+	return 0;
 }
 
 static void print_series(const json_t *all)
@@ -59,7 +74,7 @@ static void print_series(const json_t *all)
 
 		printf("%-8s  %-10s ", query_text_of(series, "kind"),
 		       query_text_of(series, "event"));
-		print_totals(series);
+		fputs(format_totals(series).text, stdout);
 		json_object_foreach (labels, key, value) {
 			printf("%s%s=%s", separator, key, query_text_of(labels, key));
 			separator = " ";
@@ -68,27 +83,58 @@ static void print_series(const json_t *all)
 	}
 }
 
-static void print_one(const json_t *binary)
+static int list_one(const struct invocation *invocation, struct diag *diag)
 {
-	print_heading(id_width(binary), "ID", "FILE", "NAME");
-	print_binary(binary, id_width(binary));
-	if (json_array_size(json_object_get(binary, "series")))
+	struct table table = { 0 };
+	json_t *binary;
+	int ret = query_json(invocation, SERVICE_QUERY, "GET", "", &binary, diag);
+
+	if (ret < 0)
+		return ret;
+	if (invocation->json)
+		goto out;
+	add_row(&table, binary);
+	ret = print_table(&table, diag);
+	if (ret == 0 && json_array_size(json_object_get(binary, "series")))
 		print_series(json_object_get(binary, "series"));
+out:
+	writer_free(&table.cells);
+	json_decref(binary);
+	return ret;
+}
+
+static int tabulate(const struct invocation *invocation, struct writer *target, struct diag *diag)
+{
+	struct table table = { 0 };
+	struct response response;
+	int ret = client_request(&invocation->endpoint, SERVICE_QUERY, "GET", target, &response,
+				 diag);
+
+	if (ret < 0)
+		goto out;
+	ret = response_visit_array(&response, add_row, &table, diag);
+	if (ret < 0)
+		goto out;
+	ret = print_table(&table, diag);
+out:
+	response_close(&response);
+	writer_free(&table.cells);
+	return ret;
 }
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
-	bool is_one = invocation->operand_count;
-	json_t *answer;
-	int ret = query_json(invocation, SERVICE_QUERY, "GET", is_one ? "" : "binaries", &answer,
-			     diag);
+	struct writer target = { 0 };
+	int ret;
 
-	if (ret < 0)
-		return ret;
-	if (!invocation->json)
-		(is_one ? print_one : print_all)(answer);
-	json_decref(answer);
-	return 0;
+	if (invocation->operand_count)
+		return list_one(invocation, diag);
+	writer_text(&target, "/v1/binaries");
+	options_write(&invocation->options, TAKES_SELECTORS, &target);
+	ret = invocation->json ? query_download(invocation, SERVICE_QUERY, &target, diag)
+			       : tabulate(invocation, &target, diag);
+	writer_free(&target);
+	return ret;
 }
 
 const struct command command_list = {

@@ -193,5 +193,8 @@ class AnyStore:
         self.assertEqual([binary["id"] for binary in daemon.get("/v1/binaries").json()], ids)
         self.assertEqual([binary["id"] for binary in daemon.get("/v1/binaries?label.odd=1").json()], ids[1::2])
         self.assertEqual(daemon.get("/v1/binaries?label.odd=2").json(), [])
+        self.assertEqual([line.split()[0] for line in daemon.lbrctl("list").text.splitlines()], ["ID", *ids])
+        self.assertEqual([binary["id"] for binary in daemon.lbrctl("list", "--json", "-l", "odd=0").json()], ids[::2])
+        self.assertEqual(daemon.lbrctl("list", "-l", "odd=2").text.count("\n"), 1)
         push(daemon, [batch(ids[4150], records(1), f"time={int(time.time()) + 60}")])
         self.assertIn(ids[4150], daemon.get("/").text)
