@@ -5,7 +5,8 @@ static void write_subject(struct page *page, const struct fleet *fleet, const st
 	const struct fleet_build *build = fleet_find_build(fleet, binary);
 
 	if (build) {
-		page_link(page, "/programs/", build->program->name, "", NULL);
+		/* What was refused left no traces, so the selection may not hold the program. */
+		page_path(page, "/programs/", build->program->name, "");
 		markup(page->out, "<a href='%s'>%s</a> ", page_href(page), build->program->name);
 	}
 	if (*binary->text)

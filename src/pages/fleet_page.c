@@ -297,12 +297,19 @@ static void write_file(struct page *page, const struct fleet *fleet,
 	markup(page->out, "<td>");
 }
 
+/* Older builds may never be checked, so nothing is promised for them. */
+static void write_build_verdict(struct page *page, const struct fleet_build *build)
+{
+	if (build->verdict.kind != PROFILE_UNCHECKED || build == build->program->builds.items[0])
+		write_verdict(page->out, build->verdict);
+}
+
 static void write_build(struct page *page, const struct fleet *fleet,
 			const struct fleet_build *build)
 {
 	if (build->files.count == 1 && id_equal(&build->files.items->id, &build->id)) {
 		write_file(page, fleet, build, build->files.items);
-		write_verdict(page->out, build->verdict);
+		write_build_verdict(page, build);
 		return;
 	}
 	page_link(page, "/binaries/", build->id.text, "", NULL);
@@ -312,7 +319,7 @@ static void write_build(struct page *page, const struct fleet *fleet,
 	       page_href(page), build->id.text, id_short(&build->id).text);
 	write_activity_cells(page, fleet, build->program, &build->activity);
 	markup(page->out, "<td>");
-	write_verdict(page->out, build->verdict);
+	write_build_verdict(page, build);
 	vec_foreach (file, &build->files)
 		write_file(page, fleet, build, file);
 }
