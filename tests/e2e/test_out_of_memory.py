@@ -99,7 +99,7 @@ class EachAllocation:
         """The selection ends in the past, since ages and time axes would otherwise move."""
         now = int(time.time())
         binary, until = self.push(fixtures.machine(), None, "--time", now - 7200), f"until={now - 3600}"
-        self.fail_each(f"/?{until}", f"/binaries?{until}", f"{binary}?{until}",
+        self.fail_each(f"/?{until}", f"/v1/programs?{until}", f"/binaries?{until}", f"{binary}?{until}",
                        f"{binary}/code?function=interpret", f"/v1/report?limit=2&{until}")
 
 

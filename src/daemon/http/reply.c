@@ -188,21 +188,25 @@ int reply_json(struct reply *reply, json_t *value, struct diag *diag)
 	return json_write(value, reply_body(reply, "application/json"), diag);
 }
 
+/* The element is written in an array of its own, which indents it, and is then cut out of that. */
 int reply_json_element(struct reply *reply, json_t *value, struct writer **out)
 {
-	json_t *array = json_appended(json_array(), value);
-	char *text = json_dumps(array, JSON_INDENT(2) | JSON_EMBED);
 	const char *before = *out ? "," : "[";
+	struct writer text = { 0 };
+	struct diag diag;
+	int ret = json_write(json_appended(json_array(), value), &text, &diag);
 
-	json_decref(array);
-	if (!text)
-		return -ENOMEM;
+	if (ret < 0 || text.error) {
+		ret = -ENOMEM;
+		goto out;
+	}
 	if (!*out)
 		*out = reply_body(reply, "application/json");
 	writer_text(*out, before);
-	writer_bytes(*out, text, strlen(text) - strlen("\n"));
-	free(text);
-	return 0;
+	writer_bytes(*out, text.data + strlen("["), text.length - strlen("[\n]\n"));
+out:
+	writer_free(&text);
+	return ret;
 }
 
 int reply_json_end(struct reply *reply, struct writer *out, struct diag *diag)
