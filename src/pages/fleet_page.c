@@ -286,13 +286,17 @@ static void write_activity_cells(struct page *page, const struct fleet *fleet,
 static void write_file(struct page *page, const struct fleet *fleet,
 		       const struct fleet_build *build, const struct fleet_file *file)
 {
+	struct page_binary binary = { .id = &file->id,
+				      .parts = file->parts,
+				      .is_bare = file->is_bare };
+
 	page_link(page, "/binaries/", file->id.text, "", NULL);
 	markup(page->out,
-	       "\n<tr><td class='wide'><a href='%s' title='%s'><code>%s</code></a> %s "
-	       "<span class='%s'>%s</span>",
+	       "\n<tr><td class='wide'><a href='%s' title='%s'><code>%s</code></a> %s"
+	       "<br><small class='%s'>%s</small>",
 	       page_href(page), file->id.text, id_short(&file->id).text, file->name,
 	       fleet_file_is_missing(build, file) ? "mood bad" : "quiet",
-	       file_state(&file->id, file->parts, file->is_bare).title);
+	       page_badge_meaning(&binary));
 	write_activity_cells(page, fleet, build->program, &file->activity);
 	markup(page->out, "<td>");
 }

@@ -221,7 +221,8 @@ class Endpoint(harness.TestCase):
         manual = (harness.SOURCE / "man/lbrd-http.7").read_text()
         routes = re.findall(r'\{ "(GET|POST)", "([^"]+)"', (harness.SOURCE / "src/daemon/http/routes.c").read_text())
         documented = re.findall(r"^\.It Li (GET|POST) (\S+)", manual, re.M)
-        self.assertEqual(sorted(routes), sorted((method, re.sub("BINARY|NAME", "*", path)) for method, path in documented))
+        self.assertEqual(sorted(routes),
+                         sorted((method, re.sub("BINARY|NAME", "*", path)) for method, path in documented))
 
 
 if __name__ == "__main__":

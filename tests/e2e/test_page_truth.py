@@ -21,7 +21,8 @@ class Truth(harness.TestCase):
         self.assertEqual(response.status, 200, response.text)
         page = Document(response.text)
         links = page.values("href")
-        for link in [link for link in links if link.startswith("/v1/")] + [link for link in links if "/code?" in link][:3]:
+        code = [link for link in links if "/code?" in link]
+        for link in [link for link in links if link.startswith("/v1/")] + code[:3]:
             followed = self.daemon.get(link)
             self.assertEqual(followed.status, 200, f"{link}: {followed.body[-300:]}")
         self.assertNotRegex(page.prose, r" --[a-z]")
@@ -70,7 +71,8 @@ class Truth(harness.TestCase):
     def test_batches_that_are_left_out_are_not_counted(self):
         address = self.program.exact.read_text().split("\nT ")[1].split()[0]
         self.daemon.lbrctl("push", "--binary", self.program.elf, self.program.exact)
-        self.daemon.lbrctl("push", "--binary", self.program.elf, self.write("misses", f"E cache-misses\nS {address} 5\n"))
+        misses = self.write("misses", f"E cache-misses\nS {address} 5\n")
+        self.daemon.lbrctl("push", "--binary", self.program.elf, misses)
         page = self.assertAgrees(self.original)
         self.assertIn("Batches used1up", page.text)
         self.assertIn("Left out: they are of another kind or event", page.text)
@@ -78,7 +80,8 @@ class Truth(harness.TestCase):
 
     def test_traces_of_another_build_do_not_fit(self):
         outside = "".join(f"B {0x7000000 + 16 * n:x} {0x7100000 + 16 * n:x} 10000000 0\n" for n in range(20))
-        self.daemon.lbrctl("push", "--binary", self.program.elf, self.write("mix", self.program.exact.read_text() + outside))
+        mix = self.write("mix", self.program.exact.read_text() + outside)
+        self.daemon.lbrctl("push", "--binary", self.program.elf, mix)
         page = self.page(f"/binaries/{self.original}")
         self.assertIn("Does not fit", page.text)
         self.assertLess(float(re.search(r"Fit<?([\d.]+)%", page.text)[1]), 10)

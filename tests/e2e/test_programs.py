@@ -80,8 +80,8 @@ class Fleet(harness.TestCase):
         self.assertAlmostEqual(sum(each["cpu_percent"] for each in programs.values()), 100)
         self.assertAlmostEqual(programs["checkout"]["cpu_percent"] / programs["billing"]["cpu_percent"], 3, 3)
         self.assertEqual([programs[name]["live_builds"] for name in ("checkout", "indexer", "billing")], [2, 0, 1])
-        self.assertEqual([programs[name]["next_step"]["kind"] for name in ("checkout", "indexer", "billing", "gateway")],
-                         ["export", "check-agents", "mend-sender", "upload"])
+        steps = {"checkout": "export", "indexer": "check-agents", "billing": "mend-sender", "gateway": "upload"}
+        self.assertEqual({name: programs[name]["next_step"]["kind"] for name in steps}, steps)
         page = self.page("/")
         for words in (f"Roll-outcheckoutThe build {self.id('new/checkout')[:12]} appeared 2 days ago",
                       "StalledindexerNo profile has come in for 3 days", "Refusedbillinglbrd refused 1 request",
@@ -91,7 +91,8 @@ class Fleet(harness.TestCase):
         for name in ("checkout", "gateway"):
             self.assertIn(f"/programs/{name}", page.values("href"))
             self.assertIn(f"/binaries/{self.id(name)}", self.page(f"/programs/{name}").values("href"))
-        self.assertRegex(self.daemon.lbrctl("programs").text, r"\nindexer +0% +0 +0 +3 days +- +branches +Ready for BOLT")
+        self.assertRegex(self.daemon.lbrctl("programs").text,
+                         r"\nindexer +0% +0 +0 +3 days +- +branches +Ready for BOLT")
         self.assertIn(self.id("new/checkout"), programs["checkout"]["next_step"]["command"])
         self.daemon.lbrctl(*programs["checkout"]["next_step"]["command"].split()[1:], cwd=self.tmp)
 
@@ -104,7 +105,8 @@ class Fleet(harness.TestCase):
         programs = self.programs()
         self.assertEqual({name: each["profile"] for name, each in programs.items()},
                          {"thin": "thin", "other": "misfit", "idle": "none", "absent": "no-file"})
-        self.assertIn(f"needs about {programs['thin']['times_more']:.1f} times", self.daemon.lbrctl("export", "thin").stderr)
+        self.assertIn(f"needs about {programs['thin']['times_more']:.1f} times",
+                      self.daemon.lbrctl("export", "thin").stderr)
         self.send([self.recording("thin", 0, "label.zone=west")])
         self.daemon.lbrctl("add", *self.builds("absent"))
         self.programs(until=lambda programs: programs["thin"]["is_ready"] and programs["absent"]["is_ready"])
@@ -133,7 +135,8 @@ class Fleet(harness.TestCase):
         self.assertEqual(self.findings(programs), {(name, "lossy"), ("gone", "lossy")})
         self.assertEqual(programs[name]["samples"],
                          {"kept": 750, "lost": 250, "lost_percent": 25, "reasons": {"file-changed": 200, "odd": 50}})
-        self.assertIn(f"{name}Hosts lost 25.0% of its samples; the main reason: the file was replaced", self.page("/").text)
+        self.assertIn(f"{name}Hosts lost 25.0% of its samples; the main reason: the file was replaced",
+                      self.page("/").text)
         self.assertIn("100%", self.page("/programs/gone").text)
         self.assertEqual(self.daemon.metric(r'lbrd_program_lost_samples{program="a\"b\\c<i>"}'), 250)
         self.assertEqual(self.daemon.metric("lbrd_program_last_profile_timestamp_seconds"), self.now)

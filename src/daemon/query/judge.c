@@ -165,6 +165,7 @@ void judge_apply(struct judge *judge, struct fleet *fleet)
 			build->verdict = ruling->verdict;
 			continue;
 		}
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the first entry has none before it */
 		HASH_DEL(judge->rulings, ruling);
 		free(ruling);
 	}
