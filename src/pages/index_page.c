@@ -73,4 +73,5 @@ void index_page_write(struct page *page, const struct page_timeline *timeline,
 		write_row(page, &binaries[i], timeline, i < detailed_count,
 			  ran_bolted(&binaries[i], binaries, count));
 	page_end_table(page, count, total_count);
+	page_badge_legend(page, binaries, count);
 }

@@ -244,6 +244,28 @@ void page_badge(struct page *page, const struct page_binary *binary)
 	       state.is_lacking ? " poor" : "", page_badge_meaning(binary), state.title);
 }
 
+static const char *badge_title(const struct page_binary *binary)
+{
+	return file_state(binary->id, binary->parts, binary->is_bare).title;
+}
+
+void page_badge_legend(struct page *page, const struct page_binary *binaries, size_t count)
+{
+	markup(page->out, "<section class='legend'><h2>What the badges mean</h2>");
+	for (size_t i = 0; i < count; i++) {
+		size_t first = 0;
+
+		while (strcmp(badge_title(&binaries[first]), badge_title(&binaries[i])) != 0)
+			first++;
+		if (first < i)
+			continue;
+		markup(page->out, "<p>");
+		page_badge(page, &binaries[i]);
+		markup(page->out, " %s</p>", page_badge_meaning(&binaries[i]));
+	}
+	markup(page->out, "</section>\n");
+}
+
 int page_add_build(struct page_builds *builds, const struct id *id, const char *name,
 		   const struct id *own)
 {

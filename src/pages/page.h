@@ -121,6 +121,9 @@ void page_end_table(struct page *page, size_t shown, size_t total);
 void page_badge(struct page *page, const struct page_binary *binary);
 const char *page_badge_meaning(const struct page_binary *binary);
 
+/* A section that explains each badge that any of the @count @binaries has. */
+void page_badge_legend(struct page *page, const struct page_binary *binaries, size_t count);
+
 static inline const char *page_binary_name(const struct page_binary *binary)
 {
 	return *binary->name ? binary->name : binary->id->text;

@@ -76,6 +76,7 @@ const char *const page_style[] = {
 	  "font-size: 12px }\n"
 	".badge { color: var(--mood,var(--quiet)); font-weight: 500; letter-spacing: 0; "
 	  "white-space: nowrap; vertical-align: middle }\n"
+	".legend p { margin-top: 6px }\n"
 	".chip { overflow-wrap: anywhere; white-space: normal }\n"
 	".chips,.selection { display: flex; flex-wrap: wrap; align-items: center; gap: 6px }\n"
 	"section>.chips .chip { padding: 5px 12px; border-radius: 7px; font-size: 13px }\n"
@@ -172,7 +173,8 @@ const char *const page_style[] = {
 	".list tr>* { flex: 1 1 1px; min-width: 0; padding: 0 0 4px 4px; white-space: normal; "
 	  "font-size: 12px }\n"
 	".list tr>th { padding-left: 0; font-size: 11px }\n"
-	".list tr>.n+:not(.n,.wide,.prose) { padding-left: 12px }\n"
+	".list tr>.n~:not(.n,.wide,.prose) { padding-left: 12px }\n"
+	".list .badge { padding: 2px 3px; font-size: 11px; white-space: normal }\n"
 	".list tr>.wide,.list tr>.prose { flex-basis: 100%; max-width: none; padding: 4px 0 0 }\n"
 	".sides b { width: 100% } }\n",
 

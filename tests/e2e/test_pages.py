@@ -8,8 +8,8 @@ from lib.harness import run
 
 LABEL = "'\"><script>document.title='owned'</script>&x=%41"
 TAGS = set("""a b body br button code datalist details div em footer form h1 h2 h3 head header html i input label main
-              meta nav option p path rect section select small span strong style summary svg table tbody td text th title
-              tr""".split())
+              meta nav option p path rect section select small span strong style summary svg table tbody td text th
+              title tr""".split())
 
 
 class Pages(harness.TestCase):

@@ -79,8 +79,11 @@ static int read_repeats(struct diff_query *comparison, size_t side, struct diag 
 		&query->options.selection, &comparison->diff.sides[side].source->id);
 	struct repeat_reader reader = { .diff = &comparison->diff, .side = side };
 	struct store_timeline windows = { 0 };
-	int ret = store_list_windows(store_of(query), &selection, &windows, diag);
+	int ret;
 
+	if (query->span.batches < 2)
+		return 0;
+	ret = store_list_windows(store_of(query), &selection, &windows, diag);
 	if (ret == 0 && windows.count >= ENOUGH_WINDOWS)
 		ret = read_windows(store_of(query), selection, &windows, &reader, diag);
 	else if (ret == 0)
