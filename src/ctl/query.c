@@ -11,6 +11,7 @@ struct named_file {
 	const char *path;
 	struct id id;
 	struct contents contents;
+	bool is_target;	   /* of --onto, whose program goes by its names */
 	bool is_unchecked; /* the daemon had no code to compare it with, and took no upload */
 };
 
@@ -18,10 +19,15 @@ enum {
 	MAX_NAMED_FILES = 3
 };
 
+struct stored_file {
+	struct contents contents;
+	bool has_name; /* the daemon shows it under the name that the file has here */
+};
+
 /* What the daemon has of the file's binary; -ESTALE if that is other code. It asks as a reader,
  * which may be all that this user is. */
-static int ask_contents(const struct endpoint *endpoint, const struct named_file *file,
-			struct contents *out, struct diag *diag)
+static int ask_about(const struct endpoint *endpoint, const struct named_file *file,
+		     struct stored_file *answer, struct diag *diag)
 {
 	static const struct {
 		const char *member;
@@ -32,8 +38,9 @@ static int ask_contents(const struct endpoint *endpoint, const struct named_file
 		      { "has_symbols", PART_SYMBOLS },
 		      { "has_lines", PART_LINES } };
 	struct writer target = { 0 };
+	struct contents *out = &answer->contents;
 	json_t *stored = NULL;
-	const char *hash;
+	const char *hash, *name;
 	int ret;
 
 	/* No window is so late, which spares the daemon its totals. */
@@ -45,6 +52,8 @@ static int ask_contents(const struct endpoint *endpoint, const struct named_file
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		out->parts |=
 			json_is_true(json_object_get(stored, parts[i].member)) ? parts[i].part : 0;
+	name = json_string_value(json_object_get(stored, "name"));
+	answer->has_name = name && strcmp(name, basename(file->path)) == 0;
 	json_decref(stored);
 	writer_free(&target);
 	if (contents_conflict(&file->contents, out))
@@ -52,21 +61,39 @@ static int ask_contents(const struct endpoint *endpoint, const struct named_file
 	return ret == -ENOENT ? 0 : ret;
 }
 
+static int send_names(const struct endpoint *endpoint, const struct named_file *file,
+		      const struct image *image, struct diag *diag)
+{
+	struct sender sender = sender_for(endpoint);
+	struct binary_names names = { 0 };
+	int ret = binary_names_add(&names, &file->id, file->path, image, NULL) < 0
+			  ? diag_nomem(diag)
+			  : sender_name(&sender, &file->id, &names, diag);
+
+	vec_free(&names);
+	sender_close(&sender);
+	return ret;
+}
+
 static int upload_if_allowed(const struct endpoint *endpoint, struct named_file *file,
 			     const struct image *image, struct diag *diag)
 {
-	struct contents stored;
+	struct stored_file stored;
 	int ret;
 
 	file->contents = contents_of(image);
-	ret = ask_contents(endpoint, file, &stored, diag);
-	if (ret < 0 || !contents_add_to(&file->contents, &stored))
+	ret = ask_about(endpoint, file, &stored, diag);
+	if (ret < 0)
 		return ret;
-	ret = sender_offer(endpoint, file->path, image, &file->id, diag);
+	if (contents_add_to(&file->contents, &stored.contents))
+		ret = sender_offer(endpoint, file->path, image, &file->id, diag);
+	/* An upload has brought the name along. */
+	if (ret == 0 && file->is_target && !stored.has_name)
+		ret = send_names(endpoint, file, image, diag);
 	if (ret != -EACCES && ret != -ECONNREFUSED)
 		return MIN(ret, 0);
 	/* The daemon may find a file by itself, and otherwise says what it lacks. */
-	file->is_unchecked = !stored.code_hash;
+	file->is_unchecked = !stored.contents.code_hash;
 	return 0;
 }
 
@@ -75,9 +102,8 @@ static int check_found_files(const struct endpoint *endpoint, const struct named
 			     struct diag *diag)
 {
 	for (size_t i = 0; files && i < MAX_NAMED_FILES; i++) {
-		struct contents stored;
-		int ret = files[i].is_unchecked ? ask_contents(endpoint, &files[i], &stored, diag)
-						: 0;
+		struct stored_file stored;
+		int ret = files[i].is_unchecked ? ask_about(endpoint, &files[i], &stored, diag) : 0;
 
 		if (ret < 0)
 			return ret;
@@ -93,7 +119,7 @@ static int identify(const struct invocation *invocation, const char **binary, bo
 	struct image *image;
 	int ret;
 
-	*file = (struct named_file){ .path = path };
+	*file = (struct named_file){ .path = path, .is_target = path == invocation->options.onto };
 	if (!path)
 		return 0;
 	if (!*path)
