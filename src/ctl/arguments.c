@@ -269,6 +269,17 @@ static int take_operands(struct arguments *arguments, char **operands, size_t co
 	return 0;
 }
 
+/* The later of two files with one name would replace the earlier. */
+static int check_outputs(const struct invocation *invocation, struct diag *diag)
+{
+	const char *output = invocation->output ? invocation->output : "-";
+
+	if (!invocation->summary || strcmp(invocation->summary, output) != 0 ||
+	    strcmp(output, "/dev/null") == 0)
+		return 0;
+	return diag_fail(diag, -EUSAGE, "--summary and the profile would both go to '%s'", output);
+}
+
 int arguments_parse(struct arguments *arguments, int argc, char **argv, struct diag *diag)
 {
 	struct options *options = &arguments->invocation.options;
@@ -294,6 +305,8 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct d
 	if (options_finish(options, diag) < 0 || formats_choose(options, diag) < 0)
 		return -EUSAGE;
 	if (endpoint_check(&arguments->invocation.endpoint, diag) < 0)
+		return -EUSAGE;
+	if (check_outputs(&arguments->invocation, diag) < 0)
 		return -EUSAGE;
 	return take_operands(arguments, argv + optind, (size_t)(argc - optind), diag);
 }
