@@ -72,6 +72,17 @@ static void write_share(double percent, struct writer *out)
 		writer_printf(out, "%.1f%%", percent);
 }
 
+/* perf ends an event's name with a colon, which would read as punctuation here. */
+static void write_event(const char *event, struct writer *out)
+{
+	char typed[TRACE_EVENT_SIZE];
+	size_t length = strlen(event);
+
+	snprintf(typed, sizeof(typed), "%.*s", (int)length - (event[length - 1] == ':'), event);
+	writer_text(out, " of ");
+	writer_printable(out, typed);
+}
+
 static void describe_entry(const struct summary_entry *entry, double whole, struct writer *out)
 {
 	const struct batch_span *span = &entry->span;
@@ -82,9 +93,9 @@ static void describe_entry(const struct summary_entry *entry, double whole, stru
 	writer_printable(out, entry->name);
 	if (*entry->key.binary.text && strcmp(entry->name, entry->key.binary.text) != 0)
 		writer_printf(out, " (%s)", entry->key.binary.text);
-	writer_printf(out, ": %" PRIu64 " %s%s", entry->count, kind_name(entry),
-		      *entry->key.event ? " of " : "");
-	writer_printable(out, entry->key.event);
+	writer_printf(out, ": %" PRIu64 " %s", entry->count, kind_name(entry));
+	if (*entry->key.event)
+		write_event(entry->key.event, out);
 	if (entry->is_used)
 		writer_printf(out, ", %s%.*f s of CPU", entry->is_estimated ? "an estimated " : "",
 			      entry->cpu_s < 10 ? 3 : 0, entry->cpu_s);
