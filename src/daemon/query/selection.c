@@ -29,6 +29,21 @@ void selection_list_binary(const struct id *id, const char *name, struct diag *d
 		diag_set(diag, "%s, ...", before.text);
 }
 
+/* Whether @binary is only the build-id of a BOLTed file in @named, and so the same binary. */
+static bool stands_for_variant(const struct store_binary *binary,
+			       const struct store_binary_list *named)
+{
+	if (id_is_variant(&binary->id) || binary->files[STORE_CODE].bytes)
+		return false;
+	vec_foreach (other, named) {
+		struct id bare = id_bare(&other->id);
+
+		if (other->files[STORE_CODE].bytes && id_equal(&bare, &binary->id))
+			return true;
+	}
+	return false;
+}
+
 /* A debug file that waits for its code does not make a name ambiguous. */
 static int find_by_name(struct store *store, const char *name, struct id *out, struct diag *diag)
 {
@@ -41,6 +56,8 @@ static int find_by_name(struct store *store, const char *name, struct id *out, s
 	diag_set(diag, "several binaries are named '%.100s'; give the id of one:", name);
 	vec_foreach (binary, &named) {
 		if (!binary->files[STORE_CODE].bytes && !binary->has_traces)
+			continue;
+		if (stands_for_variant(binary, &named))
 			continue;
 		selection_list_binary(&binary->id, binary->name, diag);
 		*out = binary->id;
