@@ -1,7 +1,10 @@
 #include "export/export.h"
 
+#include <float.h>
+
 #include "export/gather.h"
 #include "export/onto.h"
+#include "export/weights.h"
 
 size_t export_usable_sources(const struct export_request *request)
 {
@@ -46,13 +49,17 @@ static int check_gates(const struct export_job *job, struct diag *diag)
 	/* Density alone would pass a few heavy traces. */
 	if (max_unseen <= 0)
 		max_unseen = options->min_density > 0 ? UNSEEN_ADVISED_PERCENT : 100;
-	if (readiness->unseen_percent > max_unseen)
-		return diag_fail(diag, -ERANGE,
-				 "about %.1f%% of the program's work is in code that no trace has "
-				 "shown yet, and --max-unseen allows %g%%; to be ready it needs "
-				 "about %.1f times as much data",
-				 readiness->unseen_percent, max_unseen, readiness->times_more);
-	return 0;
+	if (readiness->unseen_percent <= max_unseen)
+		return 0;
+	/* A limit of 0 is held as the least number above it. */
+	diag_set(diag,
+		 "about %.3g%% of the program's work is in code that no trace has shown yet, and "
+		 "--max-unseen allows %g%%",
+		 readiness->unseen_percent, max_unseen > DBL_MIN ? max_unseen : 0);
+	if (readiness->times_more > 1)
+		diag_prepend(diag, "the profile needs about %.1f times as much data",
+			     readiness->times_more);
+	return -ERANGE;
 }
 
 static void describe_profile(struct export_job *job)
@@ -100,6 +107,34 @@ static int check_profile(struct export_job *job, struct diag *diag)
 	return 0;
 }
 
+static void clear_job(struct export_job *job)
+{
+	profile_free(&job->profile);
+	profile_free(&job->samples);
+	vec_free(&job->traces);
+	if (job->state)
+		job->request.options.format->release(job->state);
+	summary_free(&job->entries);
+	writer_free(&job->summary);
+	*job = (struct export_job){ .request = job->request };
+}
+
+/* Only a first round shows what is left out, and so how much the rest of a share must weigh. */
+static int gather_with_shares(struct export_job *job, struct diag *diag)
+{
+	struct export_request *request = &job->request;
+	int ret = gather_sources(job, diag);
+
+	if (ret < 0 || !request->options.shares.count)
+		return ret;
+	ret = weights_check_shares(&request->options.shares, job->group_weights,
+				   request->share_corrections, diag);
+	if (ret <= 0)
+		return ret;
+	clear_job(job);
+	return gather_sources(job, diag);
+}
+
 static int fill_job(struct export_job *job, struct diag *diag)
 {
 	const struct format *format = job->request.options.format;
@@ -107,7 +142,7 @@ static int fill_job(struct export_job *job, struct diag *diag)
 
 	if (ret < 0)
 		return ret;
-	ret = gather_sources(job, diag);
+	ret = gather_with_shares(job, diag);
 	if (ret < 0)
 		return ret;
 	ret = check_profile(job, diag);
@@ -164,12 +199,6 @@ void export_free(struct export_job *job)
 {
 	if (!job)
 		return;
-	profile_free(&job->profile);
-	profile_free(&job->samples);
-	vec_free(&job->traces);
-	if (job->state)
-		job->request.options.format->release(job->state);
-	summary_free(&job->entries);
-	writer_free(&job->summary);
+	clear_job(job);
 	free(job);
 }

@@ -42,6 +42,7 @@ struct export_request {
 	size_t source_count;
 	const struct binary *onto; /* or NULL */
 	struct build_reader reader;
+	double share_corrections[SHARES_MAX + 1]; /* zero; export_prepare() sets its own copy's */
 };
 
 struct export_job {
@@ -49,7 +50,8 @@ struct export_job {
 	enum trace_kind kind;	      /* TRACE_BRANCHES, measured or inferred, or TRACE_SAMPLES */
 	char event[TRACE_EVENT_SIZE]; /* of the samples, for TRACE_SAMPLES */
 	struct profile profile;
-	double inferred_percent; /* of the weight */
+	double inferred_percent;	      /* of the weight */
+	double group_weights[SHARES_MAX + 1]; /* what each group of --share has in the result */
 	/* If all branches are inferred: the samples that they are inferred from, unless `onto`. */
 	struct profile samples;
 	struct trace_list traces; /* for a raw format: those that fit, without their bad runs */

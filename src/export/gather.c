@@ -258,12 +258,12 @@ static int carry_part(struct gatherer *gatherer, const struct export_source *sou
 
 /* Summing */
 
-static int add_coverage(struct gatherer *gatherer, enum trace_kind kind,
-			const struct trace_list *traces, double weight)
+static int add_coverage(struct gatherer *gatherer, const struct binary *binary,
+			enum trace_kind kind, const struct trace_list *traces, double weight)
 {
 	struct coverage coverage;
 
-	if (readiness_measure(kind, traces, &coverage) < 0)
+	if (readiness_measure(binary, kind, traces, &coverage) < 0)
 		return -ENOMEM;
 	coverage.weight = weight;
 	return vec_push(&gatherer->coverage, coverage);
@@ -276,11 +276,11 @@ static int measure_coverage(struct gatherer *gatherer, const struct export_sourc
 	struct weights *weights = &gatherer->weights;
 
 	if (!part->recorded.is_scaled)
-		return add_coverage(gatherer, part->kind, &part->recorded.traces,
+		return add_coverage(gatherer, source->binary, part->kind, &part->recorded.traces,
 				    part->recorded.weight * fade);
 	vec_foreach (series, &source->series)
 		if (series->key.kind == part->kind && !weights_refusal(weights, series) &&
-		    add_coverage(gatherer, part->kind, series->traces,
+		    add_coverage(gatherer, source->binary, part->kind, series->traces,
 				 weights_of_series(weights, series) * fade) < 0)
 			return -ENOMEM;
 	return 0;
@@ -377,6 +377,9 @@ static int list_source(struct gatherer *gatherer, const struct export_source *so
 			entry.misfit_percent = source->binary ? fit_misfit_percent(&part->fit) : -1;
 			entry.match_percent = part->match_percent;
 		}
+		if (entry.is_used)
+			gatherer->job->group_weights[series->group] +=
+				entry.weight * fade_of(gatherer, source);
 		if (summary_add(entries, first, &entry) < 0)
 			return -ENOMEM;
 	}
@@ -586,6 +589,7 @@ int gather_sources(struct export_job *job, struct diag *diag)
 	weights->is_for_layout = options.format->is_for_layout;
 	if (ret < 0)
 		return ret;
+	weights_correct(weights, request->share_corrections);
 	job->kind =
 		weights->takes[TRACE_BRANCHES] || weights->infers ? TRACE_BRANCHES : TRACE_SAMPLES;
 	snprintf(job->event, sizeof(job->event), "%s",

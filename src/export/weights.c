@@ -14,6 +14,8 @@
 #define SAME_SAMPLE_RATE 1.1
 /* Samples are summed for inference only if their units are within this ratio. */
 #define MAX_POOLED_RATIO 8
+/* The builds that are too light to be opened can move a share by this much. */
+#define SHARE_TOLERANCE_PERCENT 1.0
 /* Keeps a faded weight a normal number. */
 #define MAX_HALVINGS 200.0
 /* Scaling keeps the sum of a list's counts below this. */
@@ -107,6 +109,29 @@ static void assume_rate(struct weights *weights, const struct contents *contents
 	weights->is_timed[kind] = known.ns && known.counts;
 	weights->assumed_rates[kind] =
 		weights->is_timed[kind] ? (double)known.ns / 1e9 / (double)known.counts : fallback;
+}
+
+static void assume_rates(struct weights *weights, const struct contents *contents)
+{
+	assume_rate(weights, contents, TRACE_SAMPLES, DEFAULT_SAMPLE_S);
+	assume_rate(weights, contents, TRACE_BRANCHES, DEFAULT_SAMPLE_S / DEFAULT_STACK_DEPTH);
+}
+
+double weights_untimed_rate(const struct export_source *source)
+{
+	struct weights weights = { 0 };
+	double seconds = 0, counts = 0;
+
+	assume_rates(&weights, &(struct contents){ .sources = source, .end = source + 1 });
+	vec_foreach (series, &source->series) {
+		double untimed = (double)(series->count - MIN(series->cpu.counts, series->count));
+
+		if (trace_kind_is_auxiliary(series->key.kind))
+			continue;
+		seconds += untimed * weights.assumed_rates[series->key.kind];
+		counts += untimed;
+	}
+	return counts > 0 ? seconds / counts : 0;
 }
 
 static void note_event(struct contents *contents, const char *event, const char *asked)
@@ -247,13 +272,47 @@ int weights_init(struct weights *weights, const struct export_options *options,
 	*weights = (struct weights){ .half_life_s = (int64_t)options->half_life_s };
 	for (size_t i = 0; i <= SHARES_MAX; i++)
 		weights->factors[i] = 1;
-	assume_rate(weights, &contents, TRACE_SAMPLES, DEFAULT_SAMPLE_S);
-	assume_rate(weights, &contents, TRACE_BRANCHES, DEFAULT_SAMPLE_S / DEFAULT_STACK_DEPTH);
+	assume_rates(weights, &contents);
 	list_contents(weights, &contents, options->event);
 	ret = choose(weights, options, &contents, diag);
 	if (ret < 0 || !options->shares.count)
 		return ret;
 	return apportion(weights, &options->shares, &contents, diag);
+}
+
+void weights_correct(struct weights *weights, const double *corrections)
+{
+	for (size_t i = 0; i <= SHARES_MAX; i++)
+		weights->factors[i] *= corrections[i] > 0 ? corrections[i] : 1;
+}
+
+int weights_check_shares(const struct shares *shares, const double *used, double *corrections,
+			 struct diag *diag)
+{
+	double asked[SHARES_MAX + 1] = { used[0] > 0 ? shares_rest_percent(shares) : 0 };
+	double all_asked = asked[0], all_used = used[0];
+	bool is_missed = false;
+
+	for (size_t i = 1; i <= shares->count; i++) {
+		const struct share *share = &shares->items[i - 1];
+
+		if (used[i] <= 0 && share->percent > SHARE_TOLERANCE_PERCENT)
+			return diag_fail(diag, -ENODATA,
+					 "--share asks for %g%% of %s=%s, all of whose traces are "
+					 "left out; an export with -l for that label says why",
+					 share->percent, share->label.key, share->label.value);
+		asked[i] = used[i] > 0 ? share->percent : 0;
+		all_asked += asked[i];
+		all_used += used[i];
+	}
+	for (size_t i = 0; i <= shares->count; i++) {
+		double wanted = percent_of(asked[i], all_asked),
+		       got = percent_of(used[i], all_used);
+
+		corrections[i] = got > 0 ? wanted / got : 0;
+		is_missed |= fabs(wanted - got) > SHARE_TOLERANCE_PERCENT;
+	}
+	return is_missed;
 }
 
 /* Sums */

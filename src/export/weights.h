@@ -36,6 +36,17 @@ struct weights {
 int weights_init(struct weights *weights, const struct export_options *options,
 		 const struct export_source *sources, size_t count, struct diag *diag);
 
+/* Multiplies the factor of each group by its entry in @corrections, unless that is 0. */
+void weights_correct(struct weights *weights, const double *corrections);
+
+/*
+ * --share is apportioned before any build is opened, so it is missed if some are then left out.
+ * @used is the weight that each group has in the result. Returns 0 if the shares are met, and
+ * otherwise 1, with the @corrections that will meet them. -ENODATA if a share has nothing left.
+ */
+int weights_check_shares(const struct shares *shares, const double *used, double *corrections,
+			 struct diag *diag);
+
 /* Why @series is not taken, with the remedy; NULL if it is. */
 const char *weights_refusal(const struct weights *weights, const struct export_series *series);
 
@@ -44,6 +55,9 @@ double weights_seconds(const struct weights *weights, const struct export_series
 
 /* The same, adjusted for --share. */
 double weights_of_series(const struct weights *weights, const struct export_series *series);
+
+/* The mean seconds of those counts of @source that came without their time, judged by it alone. */
+double weights_untimed_rate(const struct export_source *source);
 
 /* What is left of a weight from @time, against one from @newest. */
 double weights_fade(const struct weights *weights, int64_t time, int64_t newest);

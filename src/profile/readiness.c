@@ -6,8 +6,10 @@
 enum {
 	/* Plain samples this close together mostly speak of the same block. */
 	SAMPLE_BUCKET_BYTES = 32,
-	/* Fewer distinct places are no sample of a program, whatever their counts. */
-	MIN_PLACES = 16,
+	/* Fewer distinct traces are no sample of a program, whatever their counts. */
+	MIN_TRACES = 16,
+	/* A program that has no room for so many needs only one for this much of its code. */
+	CODE_BYTES_PER_TRACE = 192,
 	FILTER_BITS_PER_TRACE = 32,
 };
 
@@ -20,26 +22,48 @@ enum {
 
 struct frequencies {
 	double unit, total;
-	double places, once, twice;
+	double once, twice;
 };
 
 static void count_place(struct frequencies *seen, double count)
 {
 	seen->total += count;
-	seen->places += count > 0;
 	seen->once += count > 0 && count < 2 * seen->unit;
 	seen->twice += count >= 2 * seen->unit && count < 3 * seen->unit;
 }
 
-static struct frequencies count_places(enum trace_kind kind, const struct trace_list *traces)
+/* How many distinct traces it takes to be a sample of @binary. */
+static size_t traces_needed(const struct binary *binary)
 {
-	struct frequencies seen = { .unit = (double)COUNT_MAX };
-	uint64_t bucket = 0;
-	double count = 0;
+	size_t bytes = 0;
+
+	if (!binary)
+		return MIN_TRACES;
+	vec_foreach (function, &binary->functions) {
+		bytes += function_is_plt(function) ? 0 : function->size;
+		if (bytes >= (size_t)MIN_TRACES * CODE_BYTES_PER_TRACE)
+			break;
+	}
+	return MIN(bytes / CODE_BYTES_PER_TRACE, MIN_TRACES);
+}
+
+static double smallest_count(const struct trace_list *traces)
+{
+	uint64_t smallest = COUNT_MAX;
 
 	vec_foreach (trace, traces)
 		if (trace->count)
-			seen.unit = MIN(seen.unit, (double)trace->count);
+			smallest = MIN(smallest, trace->count);
+	return (double)smallest;
+}
+
+static struct frequencies count_places(enum trace_kind kind, const struct trace_list *traces,
+				       double unit)
+{
+	struct frequencies seen = { .unit = unit };
+	uint64_t bucket = 0;
+	double count = 0;
+
 	vec_foreach (trace, traces) {
 		if (kind == TRACE_BRANCHES || trace->from / SAMPLE_BUCKET_BYTES != bucket) {
 			count_place(&seen, count);
@@ -73,16 +97,21 @@ static int count_loose_ends(const struct trace_list *traces, double *out)
 	return 0;
 }
 
-int readiness_measure(enum trace_kind kind, const struct trace_list *traces, struct coverage *out)
+int readiness_measure(const struct binary *binary, enum trace_kind kind,
+		      const struct trace_list *traces, struct coverage *out)
 {
-	struct frequencies seen = count_places(kind, traces);
+	size_t needed = traces_needed(binary);
+	/* A tiny program may have no rare code, so that its smallest count grows with the others.
+	 */
+	double unit = needed < MIN_TRACES ? 1 : smallest_count(traces);
+	struct frequencies seen = count_places(kind, traces, unit);
 	double loose = 0, unseen;
 
 	if (kind == TRACE_BRANCHES && count_loose_ends(traces, &loose) < 0)
 		return -ENOMEM;
 	unseen = MAX(seen.once * seen.unit, loose) / MAX(seen.total, 1);
-	if (seen.places < MIN_PLACES)
-		unseen = MAX(unseen, 1 / (seen.places + 1));
+	if (traces->count < needed)
+		unseen = MAX(unseen, 1 / ((double)traces->count + 1));
 	*out = (struct coverage){
 		.kind = kind,
 		.observations = seen.total / seen.unit,

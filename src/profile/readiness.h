@@ -8,9 +8,13 @@
  * share of the counts that fell on something seen only once. "Once" is the smallest count, so
  * multiplying all counts changes nothing. Branches have a second witness: a run ends at a taken
  * branch, and if that branch is in no trace, the work that followed it is unseen.
+ *
+ * A handful of traces is never enough, however heavy they are, unless the program has hardly more
+ * code. The counts of so tiny a program are taken as they stand.
  */
 #pragma once
 
+#include "binary/binary.h"
 #include "trace/trace.h"
 
 /* What one list of recorded traces says of the work that it stands for. */
@@ -34,8 +38,10 @@ struct readiness {
 /* A profile is ready when at most this share of the work is unseen. */
 #define UNSEEN_ADVISED_PERCENT 2.0
 
-/* @traces is normal, and holds recorded counts, not inferred ones. 0 or -ENOMEM. */
-int readiness_measure(enum trace_kind kind, const struct trace_list *traces, struct coverage *out);
+/* @traces is normal, and holds recorded counts, not inferred ones. @binary is what they were taken
+ * on, or NULL. 0 or -ENOMEM. */
+int readiness_measure(const struct binary *binary, enum trace_kind kind,
+		      const struct trace_list *traces, struct coverage *out);
 
 /* Judges the blend of @parts, whose recorded counts have @density. BOLT's advice on density is
  * about branches, so it applies only if those have most of the weight. */

@@ -21,6 +21,13 @@ WORK(alpha, 3) WORK(beta, 5)
 int main(void) { return !(getchar() == 'a' ? alpha(1) : beta(1)); }
 """
 
+LOOP = """
+int main(void) {
+    for (volatile int i = 0; i < 30001; i++) if (i % 3) __asm__ volatile(".fill 40, 1, 0x90");
+    return 0;
+}
+"""
+
 OWN_MAINS = ("""
 int main(int argc, char **argv) { for (int i = 0; i < 50; i++) argc += library(i); return argc == 7; }
 """, """
@@ -160,6 +167,11 @@ class Weights(Fleet):
                 self.assertAlmostEqual(blended.branches[edge].count / work(blended, "alpha"),
                                        counts.count / work(measured, "alpha"), delta=0.01)
 
+    def test_the_summary_names_an_event_as_it_is_typed(self):
+        self.push(fixtures.machine(), samples(fixtures.machine(), 100, "cpu-clock:u:"))
+        self.export(fixtures.machine().elf)
+        self.assertIn("100 samples of cpu-clock:u, ", self.text)
+
     def test_time_and_cycles_are_one_event_and_misses_another(self):
         program = fixtures.machine()
         spellings = ("cpu-clock:u", "cpu-clock:uH", "cycles:P", "cpu_atom/cycles/u", "cpu/cpu-cycles,period=9/",
@@ -181,6 +193,15 @@ class Weights(Fleet):
         self.assertIn("no traces", self.refusal(a.elf, "--share=service=c:10"))
         for wrong in (["service=b"], ["service=b:101"], ["a=b:60", "a=c:60"], ["a=b:1", "a=b:2"], ["a!=b:5"]):
             self.refusal(*(f"--share={each}" for each in wrong), status=2)
+
+    def test_share_is_met_although_some_of_its_traces_are_left_out(self):
+        self.push(rebuild(1), None, f"cpu={SECOND}", "label.service=a")
+        self.push(rebuild(2), None, f"cpu={SECOND}", "label.service=b")
+        for service in "ac":
+            self.push(fixtures.machine(fixtures.AARCH64_GCC), None, f"cpu={9 * SECOND}", f"label.service={service}")
+        self.export("--onto", rebuild(3).elf, "--share=service=a:70")
+        self.assertEqual((self.shares(), self.summary["sources"][0]["id"]), ([70, 30], rebuild(1).build_id))
+        self.assertIn("are left out", self.refusal("--onto", rebuild(3).elf, "--share=service=c:70"))
 
     def test_either_and_not(self):
         program = fixtures.machine()
@@ -222,6 +243,14 @@ class Programs(Fleet):
         self.export("--onto", self.target.elf, "--half-life=1d")
         self.assertEqual(self.shares(), [100])
 
+    def test_a_build_fades_by_the_time_of_its_traces_and_not_by_their_counts(self):
+        self.push(rebuild(1), None, f"cpu={SECOND // 100}", f"time={self.now - 70 * DAY}")
+        for number in (1, 2):
+            self.push(rebuild(number), samples(rebuild(1), 20), f"cpu={SECOND}", f"time={self.now}")
+        self.export("--onto", self.target.elf)
+        self.assertAlmostEqual(self.shares()[0], 50, delta=1)
+        self.assertEqual(self.summary["left_out"], [])
+
     def test_a_bad_build_is_left_out_until_it_is_most_of_the_weight(self):
         self.push_build(1, 1)
         stripped, wrong = shutil.copy(rebuild(2).elf, self.tmp), fixtures.machine("gcc", "-O1").sampled.read_text()
@@ -260,6 +289,29 @@ class Programs(Fleet):
         self.assertEqual({each[:39] for each in self.used()}, {rebuild(n).build_id[:39] for n in (2, 3)})
         self.assertEqual(len(self.used()), 3)
         self.assertIn("no build named none", self.refusal("--onto", self.target.elf, "--program", "none"))
+
+    def test_a_stored_target_takes_the_name_that_it_is_given_under(self):
+        self.push_build(1, 0)
+        self.daemon.lbrctl("add", shutil.copy(self.target.elf, self.tmp / "candidate"))
+        self.export("--onto", self.target.elf)
+        self.assertEqual(self.used(), {rebuild(1).build_id})
+
+    def test_the_name_of_a_bolted_file_means_that_file_whatever_id_its_traces_had(self):
+        original, bolted = rebuild(1), rebuild(1).bolted()
+        self.push(original)
+        self.push_as(bolted, "fast")
+        with self.daemon.ingest() as ingest:
+            bare = self.daemon.lbrctl("id", bolted.elf).text.split("-")[0]
+            self.assertRegex(ingest.ask(batch(bare, bolted.exact.read_text(), "name=fast")), "^OK")
+        self.assertEqual(self.export("fast", "--format=yaml"), self.export(bolted.elf, "--format=yaml"))
+        self.assertNotIn(original.build_id, self.used())
+
+    def test_a_format_of_addresses_asks_between_a_build_and_its_variant(self):
+        self.push_as(rebuild(1), "machine", "-lfile=original")
+        self.push_as(rebuild(1).bolted(), "machine")
+        self.assertIn("give the path or id", self.refusal("machine", "--format=preagg"))
+        self.export("machine", "--format=preagg", "-lfile=original")
+        self.assertEqual(self.used(), {rebuild(1).build_id})
 
     def test_libraries_of_one_soname_are_one_program(self):
         def library(version):
@@ -324,6 +376,8 @@ class Repeats(Fleet):
     def test_no_value_is_dropped_for_a_later_one(self):
         for options in (["--since=1d", "--since=2d"], ["-oa", "--output=b"], ["--dir=other"]):
             self.assertIn("is given twice", self.refusal(*options, status=2))
+        for options in (["-o", self.tmp / "a", "--summary", self.tmp / "a"], ["--summary=-"]):
+            self.assertIn("would both go to", self.refusal(*options, status=2))
         self.assertIn("no binary has traces", self.refusal("--since=1d", "--since=1d", "--dir", self.daemon.dir))
         self.assertIn("is given twice", self.daemon.get("/v1/profile?since=1d&since=2d").text)
         for option in ("--config", "--dir"):
@@ -349,6 +403,22 @@ class Gates(harness.TestCase):
             convert(program.elf, records, "--min-density=60", "--max-unseen=100")
         self.assertTrue(self.summary(program, program.exact)["is_ready"])
         convert(program.elf, program.exact, "--min-density=60")
+
+    def test_a_tiny_program_is_ready_once_it_has_enough(self):
+        program = fixtures.build("loop", {"loop.c": LOOP})
+        rows = [row for row in traces(program) if int(row[4]) > 1000]
+        branches = "".join(" ".join(row) + "\n" for row in rows)
+        places = sorted({place for row in rows for place in row[2:4]})
+        self.assertLess(len(rows), 8)
+        for records in (branches, "".join(f"S {place} {5000 + i}\n" for i, place in enumerate(places))):
+            self.assertTrue(self.summary(program, records)["is_ready"])
+            convert(program.elf, records, "--min-density=60")
+        self.assertFalse(self.summary(program, f"S {places[0]} 1\nS {places[-1]} 2\n")["is_ready"])
+
+    def test_a_limit_of_zero_is_named_as_that(self):
+        program = fixtures.machine()
+        said = convert(program.elf, samples(program, 20), "--max-unseen=0", status=1).stderr
+        self.assertIn("--max-unseen allows 0%", said)
 
     def test_the_unseen_share_is_what_more_samples_find(self):
         program = fixtures.sqlite()

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "export/export.h"
+#include "export/weights.h"
 
 enum {
 	/* More would save round trips to the store, and take more memory. */
@@ -122,6 +123,14 @@ static void stamp(struct history *history, uint64_t value)
 	history->stamp = XXH3_64bits_withSeed(&value, sizeof(value), history->stamp);
 }
 
+/* Traces under a bare build-id may be those of any of its variants. */
+static bool may_be_one_file(const struct id *earlier, const struct id *member)
+{
+	struct id bare = id_bare(member);
+
+	return id_equal(earlier, &bare);
+}
+
 static int list_member(struct listing *listing, const struct store_binary *member,
 		       struct diag *diag)
 {
@@ -147,6 +156,8 @@ static int list_member(struct listing *listing, const struct store_binary *membe
 		return 0;
 	stamp(listing->history, totals.bytes);
 	stamp(listing->history, build->is_declared);
+	if (*build->newest_file.text && !may_be_one_file(&build->newest_file, &member->id))
+		build->has_several_files = true;
 	if (totals.first_time >= build->first_time) {
 		build->first_time = totals.first_time;
 		build->newest_file = member->id;
@@ -159,10 +170,12 @@ static int list_member(struct listing *listing, const struct store_binary *membe
 }
 
 /* The one time at which all of the traces would have faded as much as they have, each by its own.
- * So a stray batch from today does not revive an old build. */
-static int64_t fading_time(const struct store_timeline *windows, double half_life_s)
+ * So a stray batch from today does not revive an old build. Windows weigh by CPU time, since one
+ * of branches has far more counts than one of samples that stands for the same work. */
+static int64_t fading_time(const struct export_source *source, const struct store_timeline *windows,
+			   double half_life_s)
 {
-	double total = 0, faded = 0;
+	double untimed_rate = weights_untimed_rate(source), total = 0, faded = 0;
 	int64_t last = 0;
 
 	vec_foreach (window, windows)
@@ -170,12 +183,13 @@ static int64_t fading_time(const struct store_timeline *windows, double half_lif
 	if (half_life_s <= 0)
 		return last;
 	vec_foreach (window, windows) {
-		double count = (double)window->count + 1;
+		uint64_t untimed = window->count - MIN(window->cpu.counts, window->count);
+		double seconds = (double)window->cpu.ns / 1e9 + (double)untimed * untimed_rate;
 
-		total += count;
-		faded += count * exp2((double)(window->last_time - last) / half_life_s);
+		total += seconds;
+		faded += seconds * exp2((double)(window->last_time - last) / half_life_s);
 	}
-	return total > 0 ? last + llround(half_life_s * log2(faded / total)) : 0;
+	return faded > 0 ? last + llround(half_life_s * log2(faded / total)) : last;
 }
 
 static int list_build(struct listing *listing, struct diag *diag)
@@ -195,8 +209,8 @@ static int list_build(struct listing *listing, struct diag *diag)
 		ret = list_member(listing, &family.bare, diag);
 	for (size_t i = 0; ret == 0 && i < family.variants.count; i++)
 		ret = list_member(listing, &family.variants.items[i], diag);
-	build->source.time =
-		fading_time(&listing->windows, (double)listing->options->export.half_life_s);
+	build->source.time = fading_time(&build->source, &listing->windows,
+					 (double)listing->options->export.half_life_s);
 out:
 	vec_free(&family.variants);
 	vec_free(&listing->windows);
@@ -347,9 +361,23 @@ static int choose_build(struct history *history, struct store *store, const stru
 	if (history->builds.count > 1 && format->write && !format->names_only)
 		return ask_which(history, name, diag);
 	build = history->builds.items;
+	if (format->is_raw && build->has_several_files)
+		return diag_fail(diag, -EINVAL,
+				 "%s is about one file's addresses, but '%.100s' has traces of "
+				 "several, BOLTed or not; give the path or id of one, such as %s",
+				 format->name, name, build->newest_file.text);
 	ret = find_newest(store, history, &build, diag);
 	*out = format->is_raw || format->skips_bat ? build->newest_file : build->id;
 	return ret;
+}
+
+/* Until they are listed, a build is there once for each of its members that has the name. */
+static bool has_several_builds(const struct history *history)
+{
+	vec_foreach (build, &history->builds)
+		if (compare_ids(build, history->builds.items) != 0)
+			return true;
+	return false;
 }
 
 int history_find_binary(struct store *store, const struct options *options, const char *text,
@@ -363,7 +391,7 @@ int history_find_binary(struct store *store, const struct options *options, cons
 	if (!is_id && (found == 0 || found == -ENOENT || found == -ENOTUNIQ))
 		ret = history_add(&history, store, text, diag);
 	/* The name of one file means that file, unless a program has the name too. */
-	if (found == 0 && history.builds.count <= 1)
+	if (found == 0 && !has_several_builds(&history))
 		history_free(&history);
 	if (ret == 0 && history.builds.count)
 		ret = choose_build(&history, store, options, text, out, diag);

@@ -15,6 +15,7 @@ struct history_build {
 	struct export_source source; /* all of the release's selected series, and their time */
 	struct id newest_file;	     /* the member whose traces began last */
 	int64_t first_time;	     /* of that member's selected traces */
+	bool has_several_files;	     /* with selected traces, each with addresses of its own */
 };
 
 /* Start with a zeroed one, and call history_free() whatever the results. */
