@@ -100,6 +100,8 @@ def ingest(bench: Bench) -> None:
         for job, senders, label_sets in (("40 senders", 40, 1), ("4 senders, 10 label sets", 4, 10)):
             more = rate(bench, daemon.dir, senders, label_sets)
             row(job, millions(more), "4 senders, 1 label set", times(more / ours))
+        pushed = statistics.median(push_rate(bench, daemon.ctl()) for _ in range(3))
+        row("4 of lbrctl push at once", millions(pushed), "perf2bolt's parser", times(pushed / theirs))
         push = median(lambda: once(*daemon.ctl("push", "--binary-id", "be9c4be9", many)))
         pushed = many.read_bytes().count(b"\n") / push.seconds
         row("one lbrctl push of the parser's file", millions(pushed), "perf2bolt's parser", times(pushed / theirs))

@@ -246,6 +246,7 @@ static void write_question(const struct batch *batch, struct writer *out)
 	}
 }
 
+/* Without a @channel the batch is kept in a spool, where people may want to read it. */
 static int write_batch(const void *context, struct channel *channel, struct writer *out,
 		       struct diag *diag UNUSED)
 {
@@ -267,7 +268,10 @@ static int write_batch(const void *context, struct channel *channel, struct writ
 	write_names(&header->names, &batch->key->binary, out);
 	labels_write_fields(&header->labels, out);
 	writer_text(out, "\n");
-	preagg_write(batch->key, batch->traces, batch->count, PREAGG_LBRD, out);
+	if (channel)
+		preagg_write_segments(batch->key, batch->traces, batch->count, out);
+	else
+		preagg_write(batch->key, batch->traces, batch->count, PREAGG_LBRD, out);
 	writer_text(out, "END\n");
 	return 0;
 }

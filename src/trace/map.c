@@ -18,6 +18,8 @@ enum {
 	WINDOW = 4,
 	/* Traces whose slots are fetched from memory together. */
 	STRIDE = 64,
+	/* A merge passes over the whole sum, so that may be only so many times as long. */
+	MAX_MERGE_RATIO = 4,
 };
 
 static inline uint64_t hash_key(const struct trace *trace, uint64_t seed)
@@ -114,8 +116,15 @@ int trace_map_add(struct trace_map *map, struct trace_list *more)
 {
 	if (!map->traces.items) {
 		map->traces = *more;
+		map->is_normal = trace_list_is_normal(more);
 		*more = (struct trace_list){ 0 };
 	}
+	if (!more->count)
+		return 0;
+	if (map->is_normal && map->traces.count / MAX_MERGE_RATIO <= more->count &&
+	    trace_list_is_normal(more))
+		return trace_list_merge(&map->traces, more);
+	map->is_normal = false;
 	for (size_t start = 0; start < more->count; start += STRIDE) {
 		size_t count = MIN(more->count - start, STRIDE);
 
@@ -137,7 +146,7 @@ static void drop_table(struct trace_map *map)
 int trace_map_sort(struct trace_map *map)
 {
 	drop_table(map);
-	return trace_list_normalize(&map->traces);
+	return map->is_normal ? 0 : trace_list_normalize(&map->traces);
 }
 
 size_t trace_map_bytes(const struct trace_map *map)

@@ -2,7 +2,9 @@
  *
  * The traces lie in a plain list in order of first arrival, and the hash table holds only their
  * positions. So the table is small enough for the cache, and taking the sums copies nothing.
- * The first list is taken over as it is, and nothing is hashed until a second one comes.
+ * The first list is taken over as it is, and nothing is hashed until a second one comes. As long as
+ * the lists come sorted and are not much shorter than the sum, they are merged instead, and the sum
+ * stays sorted.
  *
  * Threads: one at a time.
  */
@@ -15,6 +17,7 @@ struct trace_map {
 	uint32_t *slots;
 	size_t slot_count; /* a power of two, or 0 */
 	uint64_t seed;
+	bool is_normal; /* `traces` is known to be; there is no table then */
 };
 
 /* Adds the traces of @more, whose memory it may take and leave the list zeroed. After -ENOMEM

@@ -223,26 +223,35 @@ static bool same_binary(const struct parser_name *a, const struct parser_name *b
 	return a == b || (a && b && has_id(a) && id_equal(&a->id, &b->id));
 }
 
+/* A return from outside the binary has a value of its own, and only an address has the flag. */
+static void settle_return(struct trace *trace)
+{
+	if (trace->is_return && trace->branch == TRACE_UNKNOWN)
+		trace->branch = TRACE_EXTERNAL_RETURN;
+	trace->is_return &= trace_is_address(trace->branch);
+}
+
 /* The record as one binary sees it: all that lies elsewhere is unknown. */
 static struct trace view_from(const struct record *record, const struct parser_name *name)
 {
 	uint64_t addresses[SLOTS];
+	struct trace trace;
 
 	for (int slot = 0; slot < SLOTS; slot++) {
 		addresses[slot] = record->addresses[slot];
 		if (trace_is_address(addresses[slot]) && !same_binary(record->names[slot], name))
 			addresses[slot] = TRACE_UNKNOWN;
 	}
-	if (record->is_return && addresses[BRANCH] == TRACE_UNKNOWN)
-		addresses[BRANCH] = TRACE_EXTERNAL_RETURN;
-	return (struct trace){
+	trace = (struct trace){
 		.branch = addresses[BRANCH],
 		.from = addresses[FROM],
 		.to = addresses[TO],
 		.count = record->count,
 		.mispreds = record->mispreds,
-		.is_return = record->is_return && trace_is_address(addresses[BRANCH]),
+		.is_return = record->is_return,
 	};
+	settle_return(&trace);
+	return trace;
 }
 
 static bool is_listed(struct parser_name *const *names, size_t count,
@@ -401,6 +410,40 @@ int parser_feed(struct parser *parser, const char **text, const char *end, struc
 		if (ret < 0)
 			return ret;
 	}
+	return 0;
+}
+
+static bool has_only_fields_of(const struct trace *trace, enum trace_kind kind)
+{
+	return kind == TRACE_BRANCHES || (!trace->branch && !trace->mispreds && !trace->is_return &&
+					  (kind != TRACE_SAMPLES || !trace->to));
+}
+
+int parser_feed_segment(struct parser *parser, enum trace_kind kind, const struct segment *segment,
+			struct diag *diag)
+{
+	int ret = prepare_list(parser, &parser->own, kind, diag);
+	struct trace_list *list = parser->own.lists[kind];
+	size_t first;
+
+	parser->lines++;
+	if (ret < 0)
+		return ret;
+	first = list->count;
+	ret = segment_decode(segment, list, diag);
+	if (ret < 0)
+		return ret;
+	for (struct trace *trace = list->items + first; trace < list->items + list->count;
+	     trace++) {
+		if (!has_only_fields_of(trace, kind)) {
+			list->count = first;
+			return diag_fail(diag, -EINVAL, "a segment of %s has fields that they lack",
+					 trace_kind_name(kind));
+		}
+		if (unlikely(!trace_is_address(trace->branch)))
+			settle_return(trace);
+	}
+	parser->records += list->count - first;
 	return 0;
 }
 

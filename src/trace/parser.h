@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "trace/segment.h"
 #include "trace/set.h"
 #include "trace/words.h"
 
@@ -54,6 +55,12 @@ struct parser {
  * and may be called again after any of them.
  */
 int parser_feed(struct parser *parser, const char **text, const char *end, struct diag *diag);
+
+/* Takes the traces of a segment as records of its own binary, and counts one line. Fails as
+ * segment_decode() does, or with -EINVAL for a trace that no record of that @kind could spell. A
+ * failure adds nothing. */
+int parser_feed_segment(struct parser *parser, enum trace_kind kind, const struct segment *segment,
+			struct diag *diag);
 
 /* Makes room for this many branch records of its own binary, if there is the memory. */
 void parser_expect(struct parser *parser, size_t records);

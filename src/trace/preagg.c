@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "trace/map.h"
 #include "trace/parser.h"
+#include "trace/protocol.h"
 
 enum {
 	BLOCK_BYTES = 128 << 10,
@@ -12,6 +13,8 @@ enum {
 	 * is read. */
 	SORT_MAX_TRACES = 256 << 10,
 	TYPICAL_LINE_BYTES = 24,
+	/* Nearly always, this many fit in PROTOCOL_MAX_SEGMENT_BYTES. */
+	SEGMENT_TRACES = 1536,
 	RECORD_MAX_BYTES = 2 + 5 * (PUT_NUMBER_MAX + 1),
 };
 
@@ -309,13 +312,18 @@ static char *put_sample(char *at, const struct trace *trace, enum trace_kind kin
 	return put_count(at, trace->count);
 }
 
+static void write_event(const struct trace_key *key, struct writer *out)
+{
+	if (key->event[0])
+		writer_printf(out, "E %s\n", key->event);
+}
+
 void preagg_write(const struct trace_key *key, const struct trace *traces, size_t count,
 		  enum preagg_dialect dialect, struct writer *out)
 {
 	if (trace_kind_is_auxiliary(key->kind) && dialect == PREAGG_PERF2BOLT)
 		return;
-	if (key->event[0])
-		writer_printf(out, "E %s\n", key->event);
+	write_event(key, out);
 	for (size_t i = 0; i < count; i++) {
 		char *at = writer_reserve(out, (size_t)2 * RECORD_MAX_BYTES);
 
@@ -326,4 +334,28 @@ void preagg_write(const struct trace_key *key, const struct trace *traces, size_
 		*at++ = '\n';
 		writer_commit(out, at);
 	}
+}
+
+void preagg_write_segments(const struct trace_key *key, const struct trace *traces, size_t count,
+			   struct writer *out)
+{
+	struct writer segment = { 0 };
+	size_t most = SEGMENT_TRACES;
+
+	write_event(key, out);
+	for (size_t done = 0; done < count && !out->error;) {
+		size_t taken = MIN(count - done, most);
+
+		segment.length = 0;
+		if (segment_encode(traces + done, taken, &segment) == 0 &&
+		    segment.length > PROTOCOL_MAX_SEGMENT_BYTES) {
+			most = taken / 2;
+			continue;
+		}
+		writer_printf(out, "SEGMENT %s %zu\n", trace_kind_name(key->kind), segment.length);
+		writer_append(out, &segment);
+		writer_text(out, "\n");
+		done += taken;
+	}
+	writer_free(&segment);
 }

@@ -41,3 +41,7 @@ enum preagg_dialect {
 /* Writes traces of the key's kind, after an E record if it has an event, and names no binary. */
 void preagg_write(const struct trace_key *key, const struct trace *traces, size_t count,
 		  enum preagg_dialect dialect, struct writer *out);
+
+/* The same for a batch of the ingest protocol, as SEGMENT requests. The keys must rise. */
+void preagg_write_segments(const struct trace_key *key, const struct trace *traces, size_t count,
+			   struct writer *out);

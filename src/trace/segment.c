@@ -128,7 +128,7 @@ struct reader {
 
 static int damaged(struct diag *diag, const char *how)
 {
-	return diag_fail(diag, -EBADMSG, "a stored segment is damaged: %s", how);
+	return diag_fail(diag, -EBADMSG, "a segment is damaged: %s", how);
 }
 
 static int reader_open(struct reader *reader, const struct segment *segment, struct diag *diag)
@@ -143,7 +143,7 @@ static int reader_open(struct reader *reader, const struct segment *segment, str
 	version = cursor_uint(&reader->cursor, 1);
 	if (version != SEGMENT_VERSION)
 		return diag_fail(diag, -EPROTONOSUPPORT,
-				 "a stored segment has format %d, and this lbrd reads only %d",
+				 "a segment has format %d, and this lbrd reads only %d",
 				 (int)version, SEGMENT_VERSION);
 	reader->left = cursor_uleb(&reader->cursor);
 	if (reader->cursor.failed || reader->left > cursor_left(&reader->cursor))
@@ -239,6 +239,24 @@ int segment_check(const struct segment *segment, uint64_t *count, struct diag *d
 		return ret;
 	*count = reader.left;
 	return 0;
+}
+
+static int check_reader(const struct reader *reader, struct diag *diag)
+{
+	return reader->cursor.failed ? damaged(diag, "its traces are malformed") : 0;
+}
+
+int segment_decode(const struct segment *segment, struct trace_list *list, struct diag *diag)
+{
+	struct reader reader;
+	int ret = reader_open(&reader, segment, diag);
+
+	if (ret < 0)
+		return ret;
+	if (vec_reserve(list, reader.left + 1) < 0)
+		return diag_nomem(diag);
+	list->count += reader_read(&reader, list->items + list->count, reader.left);
+	return check_reader(&reader, diag);
 }
 
 /*
@@ -358,9 +376,12 @@ static int merge_tree(struct node *nodes, size_t leaves, const struct segment *s
 	}
 	if (drain(nodes, least, most, out) < 0)
 		return diag_nomem(diag);
-	for (size_t i = 0; i < count; i++)
-		if (leaf[i].reader.cursor.failed)
-			return damaged(diag, "its traces are malformed");
+	for (size_t i = 0; i < count; i++) {
+		int ret = check_reader(&leaf[i].reader, diag);
+
+		if (ret < 0)
+			return ret;
+	}
 	return 0;
 }
 

@@ -2,7 +2,7 @@
  *
  * The store keeps traces in segments, and sums them by merging, so none is ever changed in place.
  * A segment has a format version and a checksum, and takes about six bytes a trace. It may come
- * from a damaged disk, so reading trusts nothing in it.
+ * from a damaged disk or from any sender, so reading trusts nothing in it.
  */
 #pragma once
 
@@ -21,6 +21,10 @@ int segment_encode(const struct trace *traces, size_t count, struct writer *out)
 /* Checks checksum and version, and gives the number of traces. -EBADMSG if it is damaged, and
  * -EPROTONOSUPPORT if a later lbrd wrote it. */
 int segment_check(const struct segment *segment, uint64_t *count, struct diag *diag);
+
+/* Appends the traces of one segment to @list. Fails as segment_check() does, or with -ENOMEM;
+ * failure adds nothing. */
+int segment_decode(const struct segment *segment, struct trace_list *list, struct diag *diag);
 
 /* Adds @count segments to the normal list @sum, which may be empty. Fails as segment_check() does,
  * or with -ENOMEM; failure changes nothing. */

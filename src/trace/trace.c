@@ -57,7 +57,7 @@ static int sort_by_field(const struct trace *traces, struct sort_pair *pairs, si
 	return 0;
 }
 
-static bool is_normal(const struct trace_list *list)
+bool trace_list_is_normal(const struct trace_list *list)
 {
 	for (size_t i = 1; i < list->count; i++)
 		if (!trace_is_before(&list->items[i - 1], &list->items[i]))
@@ -108,7 +108,7 @@ int trace_list_normalize(struct trace_list *list)
 	struct sort_pair *pairs;
 	int ret;
 
-	if (list->count < 2 || is_normal(list))
+	if (list->count < 2 || trace_list_is_normal(list))
 		return 0;
 	pairs = reallocarray(NULL, list->count, sizeof(*pairs));
 	if (!pairs)

@@ -82,6 +82,8 @@ static inline void trace_add(struct trace *sum, const struct trace *part)
 /* The sum of its counts. */
 uint64_t trace_list_total(const struct trace_list *list);
 
+bool trace_list_is_normal(const struct trace_list *list);
+
 /* Sorts the list and sums equal keys. -ENOMEM loses nothing. */
 int trace_list_normalize(struct trace_list *list);
 

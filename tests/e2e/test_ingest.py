@@ -1,4 +1,5 @@
 """The ingest protocol and lbrctl push: what counts, what does not, and what the sender is told."""
+import ctypes
 import random
 import re
 import signal
@@ -11,6 +12,62 @@ from concurrent.futures import ThreadPoolExecutor
 from lib import bolt, fixtures, harness
 from lib.harness import batch, run, wait_until
 from lib.traffic import APP, LIB, converse, counts, stored, upload, words
+
+
+def segment(kind, traces, version=1):
+    """A SEGMENT request for (branch, from, to, count, mispredicts) with small numbers, none below the one before."""
+    body, last = bytes([version, len(traces)]), 0
+    for branch, target, end, count, mispredicts in traces:
+        body += bytes([3, branch - last, 2 * (target - branch), 2 * (end - target), count, 2 * mispredicts])
+        last = branch
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    xxh3.restype, xxh3.argtypes = ctypes.c_uint64, [ctypes.c_char_p, ctypes.c_size_t]
+    body += xxh3(body, len(body)).to_bytes(8, "little")
+    return f"SEGMENT {kind} {len(body)}\n".encode() + body
+
+
+class Segments(harness.TestCase):
+    def setUp(self):
+        self.daemon = self.start_daemon()
+        self.good = segment("branches", [(1, 2, 3, 10, 0), (4, 5, 6, 20, 0)])
+
+    def test_segments_count_as_their_records_do(self):
+        request = batch(APP, self.good + b"T 1 2 3 5\n" + self.good, "id=t")
+        with self.daemon.ingest() as ingest:
+            for byte in request:
+                ingest.send(bytes([byte]))
+            self.assertEqual(ingest.reply(), "OK stored 5 records")
+            self.assertEqual(ingest.ask(batch(APP, "T 4 5 6 40\nT 1 2 3 25\n", "id=t")), "OK stored already")
+        self.assertEqual(stored(self.daemon), {"T 1 2 3 25", "T 4 5 6 40"})
+
+    def test_a_bad_segment_costs_only_its_batch(self):
+        inner = b"\nEND\n" + batch(APP, "B 7 8 9 0\n")
+        for bad, cause in [(self.good[:-1] + bytes([self.good[-1] ^ 1]), "checksum"),
+                           (segment("branches", [(1, 2, 3, 1, 0)], version=2), "format 2"),
+                           (segment("branches", [(0, 0, 3, 1, 0), (0, 0, 3, 1, 0)]), "malformed"),
+                           (segment("samples", [(0, 2, 3, 1, 0)]), "fields that they lack"),
+                           (segment("memory", [(1, 2, 3, 1, 0)]), "fields that they lack"),
+                           (segment("outcomes", [(0, 2, 3, 1, 1)]), "fields that they lack"),
+                           (segment("twigs", [(1, 2, 3, 1, 0)]), "holds branches")]:
+            skipped = f"SEGMENT branches {len(inner)}\n".encode() + inner
+            replies = converse(self.daemon, batch(APP, self.good + bad + skipped), batch(LIB, self.good))
+            self.assertEqual(words(replies), ["ERROR", "OK"])
+            self.assertRegex(replies[0], f"line 3: .*{cause}")
+        self.assertEqual(converse(self.daemon, self.good, f"HAVE {APP}\n"),
+                         ["ERROR SEGMENT comes without BEGIN", "OK no"])
+        self.assertEqual(stored(self.daemon), set())
+
+    def test_a_bad_size_or_a_cut_ends_the_connection(self):
+        for rest in ["0\nEND\n", "16385\nEND\n", "x\nEND\n", "100\nEND", "100\nEND\n"]:
+            replies = converse(self.daemon, f"BEGIN binary={APP}\nB 1 2 3 0\nSEGMENT branches {rest}")
+            self.assertEqual(words(replies), ["ERROR"], rest)
+        self.assertEqual(stored(self.daemon), set())
+
+    def test_push_sends_traces_that_take_the_most_bytes(self):
+        draw = random.Random(1).getrandbits
+        lines = {f"T {draw(63):x} {draw(63):x} {draw(63):x} {draw(62)}" for _ in range(4000)}
+        self.daemon.lbrctl("push", "--binary-id", APP, "-", input="\n".join(lines))
+        self.assertEqual(stored(self.daemon), lines)
 
 
 class Batches(harness.TestCase):
@@ -223,14 +280,14 @@ class Push(harness.TestCase):
         def serve(replies):
             for reply in replies:
                 with harness.Ingest(server.accept()[0]) as ingest:
-                    requests.append(list(iter(ingest.reply, "END")))
+                    requests.append(list(iter(ingest.replies.readline, b"END\n")))
                     ingest.send(reply)
 
         threading.Thread(target=serve, args=(["RETRY full\n", "", "OK\n", "RETRY full\n"],), daemon=True).start()
         push = ("--dir", self.tmp, "push", "--binary-id", APP, self.write("profile", "B 1 2 3 0\n"))
         harness.lbrctl(*push)
         self.assertEqual(requests, [requests[0]] * 3)
-        self.assertRegex(requests[0][0], " id=[0-9a-f]{32}")
+        self.assertRegex(requests[0][0], b" id=[0-9a-f]{32}")
         self.assertIn("full", harness.lbrctl(*push, "--retry", "0", status=1).stderr)
 
 

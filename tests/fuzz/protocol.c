@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -64,9 +65,32 @@ static void check_replies(const char *at)
 	}
 }
 
+/* No mutation would keep a checksum true, so each segment whose request ends with a space is given
+ * one. @text has a NUL after it. */
+static void seal_segments(char *text, size_t size)
+{
+	static const char request[] = "SEGMENT ";
+	const char *end = text + size;
+
+	for (char *at = memmem(text, size, request, strlen(request)); at;
+	     at = memmem(at, (size_t)(end - at), request, strlen(request))) {
+		uint64_t checksum;
+		size_t bytes;
+
+		at += strlen(request);
+		bytes = strtoul(at + strcspn(at, " "), &at, 10);
+		if (!starts_with(at, " \n") || bytes < sizeof(checksum) ||
+		    bytes > (size_t)(end - at) - 2)
+			continue;
+		checksum = XXH3_64bits(at + 2, bytes - sizeof(checksum));
+		memcpy(at + 2 + bytes - sizeof(checksum), &checksum, sizeof(checksum));
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct writer replies = { 0 };
+	static char input[MAX_INPUT_BYTES + 1];
 	char buffer[4096];
 	int fd;
 
@@ -75,8 +99,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fd = socket(AF_UNIX, SOCK_STREAM, 0);
 	if (unix_connect(fd, socket_path) < 0)
 		abort();
+	size = MIN(size, MAX_INPUT_BYTES);
+	*(char *)mempcpy(input, data, size) = '\0';
+	seal_segments(input, size);
 	/* This fails if a bad request makes the daemon close the connection. */
-	file_write_all(fd, data, MIN(size, MAX_INPUT_BYTES));
+	file_write_all(fd, input, size);
 	shutdown(fd, SHUT_WR);
 	/* libFuzzer's timer interrupts reads. */
 	for (ssize_t got; (got = read(fd, buffer, sizeof(buffer))) > 0 || (got && errno == EINTR);)

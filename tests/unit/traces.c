@@ -116,6 +116,8 @@ static void a_map_holds_each_key_once(void **state)
 		for (int i = 0; i < 5; i++) {
 			struct trace_list part = next_part(&seed, round, &all);
 
+			if (random_next(&seed) % 4 < (unsigned)round % 5)
+				assert_int_equal(trace_list_normalize(&part), 0);
 			is_hashed |= map.traces.count && part.count;
 			assert_int_equal(trace_map_add(&map, &part), 0);
 			vec_free(&part);

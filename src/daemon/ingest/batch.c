@@ -125,11 +125,11 @@ static int check_limits(struct batch *batch, struct diag *diag)
 	return ret < 0 ? ret : charge_memory(batch, diag);
 }
 
-int batch_feed(struct batch *batch, const char **text, const char *end, struct diag *diag)
+/* Follows up what the parser has just done, which it ended with @stop. It had @before branch
+ * records. */
+static int take_records(struct batch *batch, size_t before, int stop, struct diag *diag)
 {
 	struct parser *parser = &batch->parser;
-	size_t before = batch_size(batch);
-	int stop = parser_feed(parser, text, end, diag);
 	int ret;
 
 	if (stop < 0)
@@ -142,6 +142,23 @@ int batch_feed(struct batch *batch, const char **text, const char *end, struct d
 				 batch_size(batch) - before);
 	ret = check_limits(batch, diag);
 	return ret < 0 ? ret : stop;
+}
+
+int batch_feed(struct batch *batch, const char **text, const char *end, struct diag *diag)
+{
+	size_t before = batch_size(batch);
+
+	return take_records(batch, before, parser_feed(&batch->parser, text, end, diag), diag);
+}
+
+int batch_feed_segment(struct batch *batch, enum trace_kind kind, const struct segment *segment,
+		       struct diag *diag)
+{
+	size_t before = batch_size(batch);
+	int ret = parser_feed_segment(&batch->parser, kind, segment, diag);
+
+	/* Sending it again would not mend it, as it might a segment in the store. */
+	return take_records(batch, before, ret < 0 && ret != -ENOMEM ? -EINVAL : ret, diag);
 }
 
 int batch_blame_next_line(const struct batch *batch, int error, struct diag *diag)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "daemon/ingest/context.h"
+#include "trace/segment.h"
 #include "trace/words.h"
 
 struct batch;
@@ -23,6 +24,10 @@ void batch_describe(const struct batch *batch, struct ack *ack);
 
 /* Works like parser_feed(). After a failure, which names its line, the batch can only be closed. */
 int batch_feed(struct batch *batch, const char **text, const char *end, struct diag *diag);
+
+/* Works like parser_feed_segment(), and fails in the same way. */
+int batch_feed_segment(struct batch *batch, enum trace_kind kind, const struct segment *segment,
+		       struct diag *diag);
 
 /* Puts the number of the line that batch_feed() has not reached before the description. */
 int batch_blame_next_line(const struct batch *batch, int error, struct diag *diag);

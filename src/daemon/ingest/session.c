@@ -11,6 +11,9 @@ enum {
 	MAX_WAITING_RECORDS = 32768
 };
 
+static_assert((size_t)PROTOCOL_MAX_SEGMENT_BYTES <= PARSER_MAX_LINE_BYTES,
+	      "the connection keeps an unfinished segment as it does a line");
+
 void session_init(struct session *session, struct ingest_context *context)
 {
 	*session = (struct session){ .context = context };
@@ -251,6 +254,35 @@ static void on_end(struct session *session, struct word rest)
 		session->state = SESSION_BETWEEN;
 }
 
+static void on_segment(struct session *session, struct word fields)
+{
+	struct word kind = word_take(&fields), size = word_take(&fields);
+	struct diag diag;
+	uint64_t bytes;
+
+	if (word_decimal(size, &bytes) < 0 || !bytes || bytes > PROTOCOL_MAX_SEGMENT_BYTES ||
+	    word_take(&fields).length) {
+		diag_set(&diag, "the request is SEGMENT KIND SIZE, with a SIZE from 1 to %d",
+			 PROTOCOL_MAX_SEGMENT_BYTES);
+		refuse_line(session, -EINVAL, &diag);
+		/* There is no telling where the next request starts. */
+		stop_input(session);
+		return;
+	}
+	session->segment_bytes = bytes;
+	session->segment_kind = TRACE_BRANCHES;
+	while (session->segment_kind < TRACE_OUTCOMES &&
+	       !word_is(kind, trace_kind_name(session->segment_kind)))
+		session->segment_kind++;
+	if (session->state == SESSION_BETWEEN)
+		diag_set(&diag, "SEGMENT comes without BEGIN");
+	else if (!word_is(kind, trace_kind_name(session->segment_kind)))
+		diag_set(&diag, "a segment holds branches, samples, memory or outcomes");
+	else
+		return;
+	refuse_line(session, -EINVAL, &diag);
+}
+
 static void on_have(struct session *session, struct word fields)
 {
 	struct ack *ack = owe_reply(session, ACK_HAVE);
@@ -307,9 +339,8 @@ static const struct request {
 	void (*handle)(struct session *session, struct word fields);
 	bool frames_batches; /* it is heeded inside a batch too */
 } requests[] = {
-	{ "BEGIN", on_begin, true },
-	{ "END", on_end, true },
-	{ "HAVE", on_have, false },
+	{ "BEGIN", on_begin, true },	 { "END", on_end, true },
+	{ "SEGMENT", on_segment, true }, { "HAVE", on_have, false },
 	{ "UPLOAD", on_upload, false },
 };
 
@@ -352,6 +383,21 @@ static const char *take_lines(struct session *session, const char *at, const cha
 	if (at < end)
 		take_request(session, line_take(&at, end));
 	return at;
+}
+
+/* All of it has come. One that was refused is only stepped over. */
+static const char *take_segment(struct session *session, const char *at)
+{
+	struct segment segment = { at, session->segment_bytes };
+	struct diag diag;
+	int ret = 0;
+
+	session->segment_bytes = 0;
+	if (session->batch)
+		ret = batch_feed_segment(session->batch, session->segment_kind, &segment, &diag);
+	if (ret < 0)
+		fail_batch(session, ret, &diag);
+	return at + segment.length;
 }
 
 static const char *take_upload(struct session *session, const char *at, const char *end)
@@ -406,9 +452,12 @@ size_t session_feed(struct session *session, const char *data, size_t length, bo
 	const char *at = data, *end = data + length, *feed = memrchr(data, '\n', length);
 	const char *lines_end = feed ? feed + 1 : data;
 
-	while (at < end && session_wants_input(session)) {
+	while (at < end && session_wants_input(session) &&
+	       session->segment_bytes <= (size_t)(end - at)) {
 		if (session->state == SESSION_UPLOAD)
 			at = take_upload(session, at, end);
+		else if (session->segment_bytes)
+			at = take_segment(session, at);
 		else if (at < lines_end && !session->in_long_line)
 			at = take_lines(session, at, lines_end);
 		else if (session->in_long_line || end - at > PARSER_MAX_LINE_BYTES)
@@ -437,7 +486,7 @@ void session_end(struct session *session, enum session_end why, struct word rest
 	struct diag diag;
 
 	/* Any other line may have been cut short, but this one is whole without its line feed. */
-	if (session->batch && word_is(word_trim(rest), "END")) {
+	if (session->batch && !session->segment_bytes && word_is(word_trim(rest), "END")) {
 		submit_batch(session);
 		rest.length = 0;
 	}

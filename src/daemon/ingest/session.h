@@ -30,6 +30,8 @@ struct session {
 	bool in_long_line;
 	struct batch *batch;
 	size_t last_batch_size;
+	uint64_t segment_bytes; /* of the segment that comes next; or 0 */
+	enum trace_kind segment_kind;
 	struct upload *upload;
 	uint64_t upload_left;
 	struct stream stream;
@@ -48,8 +50,9 @@ void session_init(struct session *session, struct ingest_context *context);
 /* What has joined a shard is still stored. Pending acks lose their session. */
 void session_free(struct session *session);
 
-/* Returns how much it took. The rest is an unfinished line of up to PARSER_MAX_LINE_BYTES, unless
- * it sets *is_stalled: then it stopped wanting input, and must be fed the rest again. */
+/* Returns how much it took. The rest is an unfinished line or segment of up to
+ * PARSER_MAX_LINE_BYTES, unless it sets *is_stalled: then it stopped wanting input, and must be fed
+ * the rest again. */
 size_t session_feed(struct session *session, const char *data, size_t length, bool *is_stalled);
 
 /* Ends the input. @rest is the unfinished line that was left over, which may be empty. */
