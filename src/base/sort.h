@@ -11,6 +11,10 @@ struct sort_pair {
 /* Sorts by key and keeps the order of equal keys. -ENOMEM changes nothing. */
 int sort_pairs(struct sort_pair *pairs, size_t count);
 
+/* Sorts pairs whose values index @texts, as strcmp() orders those, and keeps the order of equal
+ * ones. It overwrites the keys. After -ENOMEM the pairs are in any order. */
+int sort_by_text(struct sort_pair *pairs, size_t count, const char *const *texts);
+
 /* How many of the @count @items, which rise by @member, have it at or below @key. The last of
  * those is the range that may hold an address. Does not branch on the data. */
 #define count_up_to(items, count, member, key) \

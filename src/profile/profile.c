@@ -1,7 +1,14 @@
 /* profile.c - brings functions and edges into fdata's order, and sums what is equal. */
 #include "profile/profile.h"
 
+#include "base/parallel.h"
 #include "base/sort.h"
+
+enum {
+	/* About so many edges are sorted at a time, which keeps them in the cache. */
+	TASK_EDGES = 4096,
+	POSITION_SHIFT = 33,
+};
 
 /* A function on its way into a profile. */
 struct candidate {
@@ -18,23 +25,46 @@ struct assembly {
 	uint32_t *position_of; /* in the profile, by rank */
 	struct edge_list *lists;
 	size_t list_count;
+	struct sort_pair *order; /* each edge's key and where it is listed, by function */
 };
 
-static int compare_candidates(const void *left, const void *right)
+/* By key, and then by origin. */
+static int sort_candidates(struct assembly *assembly)
 {
-	const struct candidate *a = left, *b = right;
-	int order = strcmp(a->key, b->key);
+	size_t count = assembly->candidates.count;
+	struct candidate *all = assembly->candidates.items;
+	struct candidate *sorted = reallocarray(NULL, count + 1, sizeof(*sorted));
+	struct sort_pair *order = reallocarray(NULL, count + 1, sizeof(*order));
+	const char **keys = reallocarray(NULL, count + 1, sizeof(*keys));
+	int ret = -ENOMEM;
 
-	return order ? order : COMPARE(a->origin, b->origin);
+	if (!sorted || !order || !keys)
+		goto out;
+	for (size_t i = 0; i < count; i++) {
+		keys[i] = all[i].key;
+		order[i] = (struct sort_pair){ all[i].origin, i };
+	}
+	if (sort_pairs(order, count) < 0 || sort_by_text(order, count, keys) < 0)
+		goto out;
+	for (size_t i = 0; i < count; i++)
+		sorted[i] = all[order[i].value];
+	assembly->candidates.items = sorted;
+	assembly->candidates.capacity = count + 1;
+	sorted = all;
+	ret = 0;
+out:
+	free(sorted);
+	free(order);
+	free(keys);
+	return ret;
 }
 
-/* Leaves one candidate for each printed name, ranked by it. */
+/* Leaves one candidate for each printed name, ranked by it. They are sorted by it. */
 static void rank_candidates(struct assembly *assembly)
 {
 	struct candidate *all = assembly->candidates.items;
 	size_t count = 0;
 
-	vec_sort(&assembly->candidates, compare_candidates);
 	vec_foreach (candidate, &assembly->candidates) {
 		if (count && strcmp(all[count - 1].key, candidate->key) == 0) {
 			all[count - 1].entry.executed_bytes += candidate->entry.executed_bytes;
@@ -53,13 +83,15 @@ static int place_functions(struct assembly *assembly)
 	struct profile *profile = assembly->profile;
 	bool is_renamed = false;
 
+	if (sort_candidates(assembly) < 0)
+		return -ENOMEM;
 	rank_candidates(assembly);
 	vec_foreach (candidate, &assembly->candidates) {
 		is_renamed |= candidate->key != candidate->entry.function->name;
 		candidate->key = candidate->entry.function->name;
 	}
-	if (is_renamed)
-		vec_sort(&assembly->candidates, compare_candidates);
+	if (is_renamed && sort_candidates(assembly) < 0)
+		return -ENOMEM;
 	assembly->position_of = calloc(assembly->candidates.count + 1, sizeof(uint32_t));
 	if (!assembly->position_of ||
 	    vec_reserve(&profile->functions, assembly->candidates.count) < 0)
@@ -86,7 +118,7 @@ static uint64_t edge_key(const struct assembly *assembly, const struct edge *edg
 	const struct place *place = enters ? &edge->to : &edge->from;
 	uint64_t position = assembly->position_of[assembly->rank_of[place->function]];
 
-	return position << 33 | (uint64_t)enters << 32 | place->offset;
+	return position << POSITION_SHIFT | (uint64_t)enters << 32 | place->offset;
 }
 
 /* For edges from one place, whose functions are ranks. PLACE_EXTERNAL wraps round to be first. */
@@ -112,13 +144,13 @@ static void sort_targets(struct edge *edges, size_t count)
 	}
 }
 
-/* Appends the @count edges that @order lists, which have one key. */
+/* Adds the @count edges that @order lists, which have one key, to those of their function. */
 static void append_edges(const struct assembly *assembly, const struct sort_pair *order,
 			 size_t count)
 {
-	struct edge_list *edges = &assembly->profile->edges;
-	struct profile_function *owner = &assembly->profile->functions.items[order->key >> 33];
-	struct edge *group = edges->items + edges->count;
+	struct profile *profile = assembly->profile;
+	struct profile_function *owner = &profile->functions.items[order->key >> POSITION_SHIFT];
+	struct edge *group = profile->edges.items + owner->first_edge + owner->edge_count;
 	size_t distinct = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -133,38 +165,93 @@ static void append_edges(const struct assembly *assembly, const struct sort_pair
 		if (!distinct || !edge_absorb(&group[distinct - 1], &group[i]))
 			group[distinct++] = group[i];
 	}
-	if (!owner->edge_count)
-		owner->first_edge = edges->count;
 	owner->edge_count += distinct;
-	edges->count += distinct;
 }
 
-static int place_edges(const struct assembly *assembly)
+/* Fills `order`, and leaves each function's `first_edge` at the start of its part of that. */
+static void group_by_function(const struct assembly *assembly)
 {
-	struct sort_pair *order;
-	size_t count = 0;
+	struct profile *profile = assembly->profile;
+	struct profile_function *functions = profile->functions.items;
+	size_t end = 0;
 
 	for (size_t list = 0; list < assembly->list_count; list++)
-		count += assembly->lists[list].count;
-	order = reallocarray(NULL, count + 1, sizeof(*order));
-	if (!order)
-		return -ENOMEM;
-	for (uint64_t list = 0, at = 0; list < assembly->list_count; list++)
-		for (uint64_t i = 0; i < assembly->lists[list].count; i++)
-			order[at++] = (struct sort_pair){
-				edge_key(assembly, &assembly->lists[list].items[i]), list << 40 | i
-			};
-	if (sort_pairs(order, count) < 0 || vec_reserve(&assembly->profile->edges, count) < 0) {
-		free(order);
-		return -ENOMEM;
+		vec_foreach (edge, &assembly->lists[list])
+			functions[edge_key(assembly, edge) >> POSITION_SHIFT].first_edge++;
+	vec_foreach (entry, &profile->functions) {
+		end += entry->first_edge;
+		entry->first_edge = end;
 	}
+	for (uint64_t list = assembly->list_count; list-- > 0;) {
+		for (uint64_t i = assembly->lists[list].count; i-- > 0;) {
+			uint64_t key = edge_key(assembly, &assembly->lists[list].items[i]);
+
+			assembly->order[--functions[key >> POSITION_SHIFT].first_edge] =
+				(struct sort_pair){ key, list << 40 | i };
+		}
+	}
+}
+
+/* The edges of one function all go to the task that holds the last of them. */
+static size_t task_start(const struct profile *profile, size_t task)
+{
+	const struct profile_function *functions = profile->functions.items;
+	size_t wanted = task * TASK_EDGES;
+
+	if (wanted >= profile->edges.count)
+		return profile->edges.count;
+	return functions[count_up_to(functions, profile->functions.count, first_edge, wanted) - 1]
+		.first_edge;
+}
+
+static int place_some_edges(void *context, size_t task, unsigned worker UNUSED)
+{
+	const struct assembly *assembly = context;
+	size_t start = task_start(assembly->profile, task);
+	size_t count = task_start(assembly->profile, task + 1) - start;
+	struct sort_pair *order = assembly->order + start;
+
+	if (sort_pairs(order, count) < 0)
+		return -ENOMEM;
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		while (end < count && order[end].key == order[first].key)
 			end++;
 		append_edges(assembly, order + first, end - first);
 	}
-	free(order);
 	return 0;
+}
+
+/* Edges that were summed have left room behind their function's. */
+static void close_gaps(struct profile *profile)
+{
+	struct edge_list *edges = &profile->edges;
+
+	edges->count = 0;
+	vec_foreach (entry, &profile->functions) {
+		if (entry->edge_count && entry->first_edge != edges->count)
+			memmove(edges->items + edges->count, edges->items + entry->first_edge,
+				entry->edge_count * sizeof(*edges->items));
+		entry->first_edge = entry->edge_count ? edges->count : 0;
+		edges->count += entry->edge_count;
+	}
+}
+
+static int place_edges(struct assembly *assembly)
+{
+	struct profile *profile = assembly->profile;
+	size_t count = 0;
+	int ret;
+
+	for (size_t list = 0; list < assembly->list_count; list++)
+		count += assembly->lists[list].count;
+	assembly->order = reallocarray(NULL, count + 1, sizeof(*assembly->order));
+	if (!assembly->order || vec_reserve(&profile->edges, count) < 0)
+		return -ENOMEM;
+	group_by_function(assembly);
+	profile->edges.count = count;
+	ret = parallel_for(howmany(count, TASK_EDGES), place_some_edges, assembly);
+	close_gaps(profile);
+	return ret;
 }
 
 static int assemble(struct assembly *assembly, size_t origin_count)
@@ -180,6 +267,7 @@ static void assembly_free(struct assembly *assembly)
 	for (size_t list = 0; list < assembly->list_count; list++)
 		vec_free(&assembly->lists[list]);
 	vec_free(&assembly->candidates);
+	free(assembly->order);
 	free(assembly->rank_of);
 	free(assembly->position_of);
 }

@@ -144,10 +144,37 @@ static void each_task_runs_once(void **state)
 	assert_int_equal(parallel_for(ARRAY_SIZE(calls), count_until_500, calls), -EPIPE);
 }
 
+/* They share long prefixes, many are equal, and some bytes have their top bit set. */
+static void texts_sort_as_strcmp_orders_them(void **state)
+{
+	static char space[2000][600];
+	static const char *texts[ARRAY_SIZE(space)];
+	static struct sort_pair pairs[ARRAY_SIZE(space)];
+	uint64_t seed = 1, sum = 0;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(space); i++) {
+		size_t length = random_next(&seed) % (i % 2 ? 20 : sizeof(space[i]) - 1);
+
+		texts[i] = memset(space[i], 'm', length);
+		space[i][length] = "\0a\xe9"[random_next(&seed) % 3];
+		pairs[i].value = i;
+	}
+	assert_int_equal(sort_by_text(pairs, ARRAY_SIZE(pairs), texts), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+		int order = i ? strcmp(texts[pairs[i - 1].value], texts[pairs[i].value]) : -1;
+
+		assert_true(order < 0 || (order == 0 && pairs[i - 1].value < pairs[i].value));
+		sum += pairs[i].value + 1;
+	}
+	assert_int_equal(sum, ARRAY_SIZE(pairs) * (ARRAY_SIZE(pairs) + 1) / 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sorting_is_stable_and_searchable),
+		cmocka_unit_test(texts_sort_as_strcmp_orders_them),
 		cmocka_unit_test(bitmap_finds_neighbours),
 		cmocka_unit_test(numbers_survive_writing_and_reading),
 		cmocka_unit_test(ids_have_one_spelling),
