@@ -302,7 +302,7 @@ static bool has_right_parent(const struct binary *binary, const struct function 
 	     i < binary->symbols.count && binary->symbols.items[i].address == fragment->address;
 	     i++) {
 		const char *name = binary->symbols.items[i].name;
-		size_t length = fragments_parent_length(name);
+		size_t length = fragments_parent_length(name, strlen(name));
 
 		if (length && has_name(binary, parent, name, length))
 			return true;

@@ -1,5 +1,6 @@
 #include "binary/binary.h"
 
+#include "base/parallel.h"
 #include "binary/bat.h"
 #include "binary/cfg.h"
 #include "binary/debug_info.h"
@@ -82,20 +83,42 @@ static int read_bat(struct binary *binary, struct diag *diag)
 	return bat_attach(binary->bat, binary, diag);
 }
 
+/* The unwind entries and the symbols are read side by side. */
+struct tables {
+	struct binary *binary;
+	struct frame_list frames;
+	struct diag diags[2];
+	int results[2];
+};
+
+static int read_table(void *context, size_t index, unsigned worker UNUSED)
+{
+	struct tables *tables = context;
+	struct binary *binary = tables->binary;
+
+	if (index == 0)
+		tables->results[0] =
+			unwind_read_frames(image_section_named(binary->image, ".eh_frame"),
+					   &tables->frames, tables->diags);
+	else
+		tables->results[1] = symbols_read(binary, &tables->diags[1]);
+	return 0;
+}
+
 static int read_functions(struct binary *binary, struct diag *diag)
 {
-	struct frame_list frames = { 0 };
-	int ret =
-		unwind_read_frames(image_section_named(binary->image, ".eh_frame"), &frames, diag);
+	struct tables tables = { .binary = binary };
+	size_t first_failed;
+	int ret;
 
+	parallel_for(ARRAY_SIZE(tables.results), read_table, &tables);
+	first_failed = tables.results[0] == 0;
+	ret = tables.results[first_failed];
 	if (ret < 0)
-		goto out;
-	ret = symbols_read(binary, diag);
-	if (ret < 0)
-		goto out;
-	ret = functions_discover(binary, &frames, diag);
-out:
-	vec_free(&frames);
+		*diag = tables.diags[first_failed];
+	else
+		ret = functions_discover(binary, &tables.frames, diag);
+	vec_free(&tables.frames);
 	return ret;
 }
 

@@ -59,6 +59,7 @@ struct symbol {
 	uint32_t unit;	      /* tells apart source files of one name; 0 for a global symbol */
 	uint16_t section;     /* its index, or SHN_ABS */
 	uint8_t type;	      /* STT_* */
+	bool is_fragment;     /* its name is like foo.cold */
 };
 
 struct binary {

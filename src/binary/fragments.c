@@ -8,9 +8,9 @@
 /* How many symbols of one name are searched for the only function among them. */
 #define MAX_NAMESAKES 64
 
-size_t fragments_parent_length(const char *name)
+size_t fragments_parent_length(const char *name, size_t length)
 {
-	size_t length = strlen(name), end = length;
+	size_t end = length;
 
 	while (end && isdigit((unsigned char)name[end - 1]))
 		end--;
@@ -68,14 +68,12 @@ static void join(struct binary *binary, uint32_t fragment, uint32_t parent)
 int fragments_link(struct binary *binary)
 {
 	vec_foreach (symbol, &binary->symbols) {
-		size_t length = symbol->function == FUNCTION_NONE
-					? 0
-					: fragments_parent_length(symbol->name);
 		char *name;
 
-		if (!length)
+		if (!symbol->is_fragment || symbol->function == FUNCTION_NONE)
 			continue;
-		name = strndup(symbol->name, length);
+		name = strndup(symbol->name,
+			       fragments_parent_length(symbol->name, strlen(symbol->name)));
 		if (!name)
 			return -ENOMEM;
 		join(binary, symbol->function, find_parent(binary, symbol, name));

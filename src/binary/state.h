@@ -104,7 +104,7 @@ int plt_read(struct binary *binary, struct plt_slots *slots, struct diag *diag);
 int fragments_link(struct binary *binary);
 
 /* The length of "foo" in "foo.cold", "foo.cold.1" or "foo.warm"; 0 for any other name. */
-size_t fragments_parent_length(const char *name);
+size_t fragments_parent_length(const char *name, size_t length);
 
 /* cfg.c: one allocation of *bytes, freed with free(). NULL when out of memory. */
 struct cfg *cfg_build(const struct binary *binary, const struct function *function, size_t *bytes);

@@ -10,6 +10,7 @@ enum {
 	/* Where equal addresses go in the sort key. */
 	RANK_BITS = 2,
 	FEW_NAMESAKES = 16,
+	PREFETCH_AHEAD = 16,
 	/* Symbols can share one long string, so their names may add up to more than the file. */
 	MAX_NAME_BYTES_PER_FILE_BYTE = 16,
 };
@@ -150,6 +151,11 @@ static int read_sorted(struct binary *binary)
 		struct symbol symbol = index < total ? make_symbol(image, table, &order[i])
 						     : make_dynamic_symbol(binary, index - total);
 
+		/* The table is not in the order of addresses. */
+		if (i + PREFETCH_AHEAD < count)
+			__builtin_prefetch(table->bytes +
+					   MIN((uint32_t)order[i + PREFETCH_AHEAD].value, total) *
+						   sizeof(Elf64_Sym));
 		/* Reading the name of every symbol here would cost a cache miss each. */
 		if (is_marker(image, &symbol)) {
 			if (note_marker(binary->state, &symbol) < 0)
@@ -177,7 +183,7 @@ static int hash_names(void *context, size_t task, unsigned worker UNUSED)
 {
 	struct name_hashing *hashing = context;
 	const struct binary *binary = hashing->binary;
-	const struct symbol *symbols = binary->symbols.items;
+	struct symbol *symbols = binary->symbols.items;
 	size_t end = MIN((task + 1) * HASH_TASK_SYMBOLS, binary->symbols.count);
 	int64_t bytes = 0, limit = hashing->bytes_left;
 
@@ -186,6 +192,7 @@ static int hash_names(void *context, size_t task, unsigned worker UNUSED)
 
 		__builtin_prefetch(symbols[MIN(i + 8, end - 1)].name);
 		bytes += (int64_t)(length + (symbols[i].file_number ? strlen(symbols[i].file) : 0));
+		symbols[i].is_fragment = fragments_parent_length(symbols[i].name, length);
 		binary->state->symbols_by_name.items[i] =
 			(struct sort_pair){ hash_name(symbols[i].name, length), i };
 	}

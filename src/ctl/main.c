@@ -27,12 +27,25 @@ static int run(struct arguments *arguments, int argc, char **argv, struct diag *
 	return ret;
 }
 
+/* Has the start of the heap made of huge pages, except for as much as a small command needs. */
+static void advise_heap(void)
+{
+	const size_t small_bytes = 512 << 10, bytes = 31 << 20, page = (size_t)getpagesize();
+	char *room = malloc(bytes);
+
+	if (room)
+		(void)madvise(room + small_bytes - (uintptr_t)room % page, bytes - small_bytes,
+			      MADV_HUGEPAGE);
+	free(room);
+}
+
 /* A fresh page costs more than most of what is done with it, so freed memory is kept for reuse. */
 static void tune_allocator(void)
 {
 	mallopt(M_MMAP_THRESHOLD, 32 << 20);
 	mallopt(M_TRIM_THRESHOLD, 256 << 20);
 	mallopt(M_TOP_PAD, 4 << 20);
+	advise_heap();
 }
 
 int main(int argc, char **argv)

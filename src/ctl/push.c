@@ -1,5 +1,7 @@
 /* push.c - lbrctl push: reads every FILE first, so that a bad one leaves nothing counted, and then
  * sends the binaries, the traces and what was lost. */
+#include <malloc.h>
+
 #include "base/quantity.h"
 #include "ctl/losses.h"
 #include "ctl/payloads.h"
@@ -333,6 +335,8 @@ static int run(const struct invocation *invocation, struct diag *diag)
 		return diag_fail(diag, -EUSAGE, "push needs FILE...");
 	if (invocation->operand_count && settings->only_pings)
 		return diag_fail(diag, -EUSAGE, "--ping takes no FILE");
+	/* Its threads allocate seldom, so they can share the heap that main() has prepared. */
+	mallopt(M_ARENA_MAX, 1);
 	if (settings->retry.is_set)
 		sender.patience_s = (int64_t)settings->retry.seconds;
 	ret = payloads_read(&push.payloads, invocation, diag);

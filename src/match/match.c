@@ -3,36 +3,38 @@
 #include "match/context.h"
 #include "match/pair.h"
 
-enum {
-	FUNCTIONS_PER_TASK = 32
-};
-
 /* One step, for every old routine that is in the profile and has a partner. */
 struct step {
 	struct match_context *match;
 	int (*visit)(struct match_context *match, struct match_worker *worker, uint32_t head);
+	VEC(struct sort_pair) heads; /* by size */
 };
 
-static int visit_routines(void *context, size_t task, unsigned worker)
+/* The largest go first: an interpreter's loop may take as long as all the rest. */
+static int visit_routine(void *context, size_t task, unsigned worker)
 {
 	const struct step *step = context;
-	struct match_context *match = step->match;
-	size_t end =
-		MIN((task + 1) * FUNCTIONS_PER_TASK, match->old_profile.binary->functions.count);
+	uint32_t head = (uint32_t)step->heads.items[step->heads.count - 1 - task].value;
 
-	for (uint32_t head = (uint32_t)(task * FUNCTIONS_PER_TASK); head < end; head++)
-		if (match->pairing.partners[OLD][head] != FUNCTION_NONE &&
-		    match->old_profile.functions[head].is_listed &&
-		    step->visit(match, &match->workers[worker], head) < 0)
-			return -ENOMEM;
-	return 0;
+	return step->visit(step->match, &step->match->workers[worker], head) < 0 ? -ENOMEM : 0;
 }
 
 static int run_step(struct step step)
 {
-	return parallel_for(
-		howmany(step.match->old_profile.binary->functions.count, FUNCTIONS_PER_TASK),
-		visit_routines, &step);
+	const struct match_context *match = step.match;
+	const struct binary *old = match->old_profile.binary;
+	int ret = -ENOMEM;
+
+	for (uint32_t head = 0; head < old->functions.count; head++)
+		if (match->pairing.partners[OLD][head] != FUNCTION_NONE &&
+		    match->old_profile.functions[head].is_listed &&
+		    vec_push(&step.heads, (struct sort_pair){ routine_bytes(old, head), head }) < 0)
+			goto out;
+	if (sort_pairs(step.heads.items, step.heads.count) == 0)
+		ret = parallel_for(step.heads.count, visit_routine, &step);
+out:
+	vec_free(&step.heads);
+	return ret;
 }
 
 static int compare_routine(struct match_context *match, struct match_worker *worker UNUSED,
@@ -112,8 +114,8 @@ static int carry(struct match_context *match, const struct profile *profile, str
 {
 	ptrdiff_t new_functions, dropped;
 
-	if (run_step((struct step){ match, compare_routine }) < 0 ||
-	    run_step((struct step){ match, carry_routine }) < 0)
+	if (run_step((struct step){ .match = match, .visit = compare_routine }) < 0 ||
+	    run_step((struct step){ .match = match, .visit = carry_routine }) < 0)
 		return -ENOMEM;
 	new_functions = rebuild_new_functions(match);
 	if (new_functions < 0 || entries_settle(match) < 0 || assemble(match, out) < 0)
