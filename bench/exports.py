@@ -1,6 +1,7 @@
 """From traces to a profile, beside perf2bolt."""
 import filecmp
 import itertools
+import shutil
 import sys
 from pathlib import Path
 
@@ -28,8 +29,11 @@ def compare(bench: Bench, job: str, ours: Cost, theirs: Cost, verdict: str) -> N
     row(job, described(ours), described(theirs), times(theirs.seconds / ours.seconds), memory, verdict)
 
 
-def first_export(daemon: Daemon, name: str, output: Path) -> Cost:
+def first_export(daemon: Daemon, name: str, output: Path, has_analysis: bool) -> Cost:
+    """Without the analysis that the daemon saves, it is the first export of that binary ever."""
     daemon.restart()
+    if not has_analysis:
+        shutil.rmtree(daemon.dir / "analysis", ignore_errors=True)
     return Cost(once(*daemon.ctl("export", name, "-o", output)).seconds, daemon.peak_megabytes())
 
 
@@ -40,8 +44,9 @@ def one_binary(bench: Bench, elf: Path, profile: Path) -> Cost:
     compare(bench, f"{elf.name}: convert", ours, theirs, agreement(bench, want, got))
     with bench.daemon() as daemon:
         run(*daemon.ctl("push", "--binary", elf, profile))
-        ours = median(lambda: first_export(daemon, elf.name, got))
-        compare(bench, f"{elf.name}: first export", ours, theirs, agreement(bench, want, got))
+        for job, has_analysis in (("first export ever", False), ("first export after a restart", True)):
+            ours = median(lambda: first_export(daemon, elf.name, got, has_analysis))
+            compare(bench, f"{elf.name}: {job}", ours, theirs, agreement(bench, want, got))
     return theirs
 
 

@@ -63,6 +63,7 @@ e2e_tests += %D%/e2e/test_push.py
 e2e_tests += %D%/e2e/test_programs.py
 e2e_tests += %D%/e2e/test_recordings.py
 e2e_tests += %D%/e2e/test_right_file.py
+e2e_tests += %D%/e2e/test_saved_analysis.py
 e2e_tests += %D%/e2e/test_source_lines.py
 e2e_tests += %D%/e2e/test_sqlite.py
 e2e_tests += %D%/e2e/test_systemd.py

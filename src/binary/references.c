@@ -230,21 +230,30 @@ static int find_references(struct search *search)
 	return sort_pairs(all->items, all->count);
 }
 
-static void publish_references(const struct binary *binary)
+void references_adopt(const struct binary *binary, struct references *references)
 {
 	struct binary_state *state = binary->state;
+
+	state->references = *references;
+	state->analysis_bytes += references->capacity * sizeof(struct sort_pair);
+	state->has_references = true;
+	*references = (struct references){ 0 };
+}
+
+static void publish_references(const struct binary *binary)
+{
 	struct search search = { .binary = binary };
 
-	if (find_references(&search) < 0) {
-		vec_free(&search.found[0]);
-	} else {
-		state->references = search.found[0];
-		state->analysis_bytes += state->references.capacity * sizeof(struct sort_pair);
-		state->has_references = true;
-	}
-	for (size_t i = 1; i < ARRAY_SIZE(search.found); i++)
+	if (find_references(&search) == 0)
+		references_adopt(binary, &search.found[0]);
+	for (size_t i = 0; i < ARRAY_SIZE(search.found); i++)
 		vec_free(&search.found[i]);
 	free(search.aligned_starts);
+}
+
+bool references_are_known(const struct binary *binary)
+{
+	return binary->state->has_references;
 }
 
 const struct references *references_of(const struct binary *binary)

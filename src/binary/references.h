@@ -24,6 +24,13 @@ VEC_STRUCT(references, struct sort_pair);
 /* By address. NULL when out of memory. */
 const struct references *references_of(const struct binary *binary);
 
+/* Whether references_of() has its answer already. */
+bool references_are_known(const struct binary *binary);
+
+/* Takes over @references, which an earlier pass found in the same files, and leaves the list
+ * zeroed. No other thread may have the binary yet. */
+void references_adopt(const struct binary *binary, struct references *references);
+
 /* The index of the first reference at or above @address. */
 static inline size_t references_from(const struct references *references, uint64_t address)
 {

@@ -3,6 +3,8 @@
 #include <malloc.h>
 
 #include "base/clock.h"
+#include "binary/references.h"
+#include "daemon/files/saved_analysis.h"
 #include "daemon/metrics.h"
 
 enum {
@@ -18,7 +20,8 @@ struct entry {
 	size_t bytes;	       /* as of its last release */
 	uint64_t serial;
 	unsigned users;
-	bool is_passing; /* it is closed as soon as it has no users */
+	bool is_passing;      /* it is closed as soon as it has no users */
+	atomic_bool is_saved; /* its references are on disk, or saving them was tried */
 	int64_t released_ms;
 };
 
@@ -184,6 +187,7 @@ int analysis_cache_acquire(struct analysis_cache *cache, const struct store_bina
 		return 0;
 	}
 	ret = open_files(cache->daemon->store, stored, &binary, diag);
+	entry->is_saved = ret == 0 && saved_analysis_load(cache->daemon, entry->hashes, binary);
 	pthread_mutex_lock(&cache->lock);
 	entry->binary = binary;
 	if (ret < 0)
@@ -236,9 +240,13 @@ void analysis_cache_release(struct analysis_cache *cache, const struct binary *b
 
 	if (!binary)
 		return;
-	bytes = binary_memory_bytes(binary);
 	pthread_mutex_lock(&cache->lock);
 	entry = entry_of(cache, binary);
+	pthread_mutex_unlock(&cache->lock);
+	if (references_are_known(binary) && !atomic_exchange(&entry->is_saved, true))
+		saved_analysis_save(cache->daemon, entry->hashes, binary);
+	bytes = binary_memory_bytes(binary);
+	pthread_mutex_lock(&cache->lock);
 	cache->bytes = cache->bytes - entry->bytes + bytes;
 	entry->bytes = bytes;
 	entry->users--;

@@ -2,7 +2,7 @@
  *
  * Reading a large binary's symbols and decoding its code costs far more than an export's own work.
  * So an open binary stays, under the hashes of its files, and the least recently used one goes
- * first.
+ * first. The costliest part outlasts that, and a restart; see saved_analysis.h.
  *
  * Threads: any. Callers who want the same binary share it, and only the first one opens it. A
  * binary that is in use is never dropped, so the limit may be passed for as long as that lasts.
