@@ -54,6 +54,7 @@ e2e_tests += %D%/e2e/test_lifecycle.py
 e2e_tests += %D%/e2e/test_lookahead.py
 e2e_tests += %D%/e2e/test_matching.py
 e2e_tests += %D%/e2e/test_merge.py
+e2e_tests += %D%/e2e/test_noise.py
 e2e_tests += %D%/e2e/test_out_of_memory.py
 e2e_tests += %D%/e2e/test_outcomes.py
 e2e_tests += %D%/e2e/test_page_truth.py

@@ -277,6 +277,7 @@ static void write_functions(const struct subject *subject)
 static int write_code(const struct subject *subject, const struct title *title)
 {
 	const struct function *function = title->function;
+	struct demangle_buffer name;
 	struct export_request request =
 		request_for(&subject->job->request, source_of(subject, function));
 	const char *id = request.sources->id.text;
@@ -289,7 +290,8 @@ static int write_code(const struct subject *subject, const struct title *title)
 		markup(page->out,
 		       "<details class='function'><summary class='name'>%s</summary>"
 		       "<p class='quiet' id='%s-%" PRIx64 "'>%s</p>",
-		       title->text, id, function->address, annotate_summarize(&code).text);
+		       function_title(function, DEMANGLE_FULL, &name), id, function->address,
+		       annotate_summarize(&code).text);
 		function_page_write_code(page, id, &code, &subject->titles);
 		markup(page->out, "</details>\n");
 	}
@@ -321,7 +323,7 @@ static int write_profile(struct subject *subject, const struct page_binary *bina
 	if (top_make(&subject->top, job, sort, &diag) < 0)
 		return -ENOMEM;
 	top_search(&subject->top, page->options->search);
-	if (top_titles(&subject->top, rows_shown(subject), SIZE_MAX, &subject->titles) < 0)
+	if (top_titles(&subject->top, rows_shown(subject), TITLES_WRAPPED, &subject->titles) < 0)
 		return -ENOMEM;
 	page_binary_links(page, subject->id);
 	profile_summary_write_cards(page, job);

@@ -125,7 +125,7 @@ static void write_functions(struct page *page, const char *id, const struct diff
 	size_t count = MIN(diff->rows.count, page->options->limit);
 	struct titles titles = { 0 };
 
-	if (diff_titles(diff, count, SIZE_MAX, &titles) < 0) {
+	if (diff_titles(diff, count, TITLES_WRAPPED, &titles) < 0) {
 		page->out->error = -ENOMEM;
 		goto out;
 	}

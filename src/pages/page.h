@@ -78,7 +78,7 @@ void page_end(struct page *page);
 void page_free(struct page *page);
 
 /* Lets the form suggest the labels of a stored set, up to a limit for all sets. */
-void page_offer_labels(struct page *page, const char *labels);
+void page_offer_labels(struct page *page, const char *text);
 
 /* Why there is nothing to show. Advice on the options of lbrctl is left out of @text. */
 void page_problem(struct writer *out, const char *heading, const char *text);

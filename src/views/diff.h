@@ -77,8 +77,8 @@ int diff_make(struct diff *diff, const struct export_job *before, const struct e
 	      enum measure measure, struct diag *diag);
 void diff_free(struct diff *diff);
 
-/* Takes a part of the traces of one side's `source` that was recorded apart. 0 or -ENOMEM. */
-int diff_add_repeat(struct diff *diff, size_t side, const struct trace_set *traces);
+/* Takes a part of the traces of side @index that was recorded apart. 0 or -ENOMEM. */
+int diff_add_repeat(struct diff *diff, size_t index, const struct trace_set *traces);
 
 /* Decides what has changed. A share must also move by @min_change percentage points. */
 void diff_judge(struct diff *diff, double min_change);

@@ -166,11 +166,14 @@ static void name_sections(struct grid *grid)
 
 	vec_foreach (row, &grid->rows) {
 		const struct section *section;
+		size_t hottest = row->first_cell;
 
 		if (!row->cell_count)
 			continue;
-		section = image_section_at(grid->map->binary->image,
-					   grid->hottest[row->first_cell + row->cell_count - 1]);
+		for (size_t i = hottest; i < row->first_cell + row->cell_count; i++)
+			if (grid->cells.items[i].count > grid->cells.items[hottest].count)
+				hottest = i;
+		section = image_section_at(grid->map->binary->image, grid->hottest[hottest]);
 		if (!section || section == shown)
 			continue;
 		row->section = section->name;

@@ -6,6 +6,8 @@
 #include "binary/names.h"
 
 #define ELLIPSIS "..."
+/* A longer name is hard to read even where it fits. */
+#define MAX_UNFOLDED_BYTES 100
 
 int titles_add(struct titles *titles, const struct function *function)
 {
@@ -61,6 +63,50 @@ static int mark_namesakes(struct titles *titles, struct sort_pair *order)
 	return 0;
 }
 
+/* Empties the template arguments: "a<b<int> >::f(c<d>)" becomes "a<>::f(c<>)". A name that begins
+ * with a bracket, as Rust's "<a as Trait>::f" does, keeps that one. False if the brackets do not
+ * pair, as in an operator's name. */
+static bool fold_arguments(char *text)
+{
+	size_t depth = 0, kept_depth = *text == '<';
+	char *to = text, before = '\0';
+
+	for (const char *at = text; *at; before = *at++) {
+		if (*at == '>' && before != '-' && depth-- == 0)
+			return false;
+		if (depth <= kept_depth)
+			*to++ = *at;
+		if (*at == '>' && !depth)
+			kept_depth = 0;
+		depth += *at == '<';
+	}
+	*to = '\0';
+	return !depth;
+}
+
+/* @folded is scratch space for as many titles. */
+static int fold(struct titles *titles, size_t columns, struct titles *folded,
+		struct sort_pair *order)
+{
+	vec_foreach (title, titles) {
+		struct title copy = { .text = arena_concat(&titles->texts, title->text) };
+
+		if (!copy.text)
+			return -ENOMEM;
+		if (strlen(copy.text) <= MIN(columns, MAX_UNFOLDED_BYTES) ||
+		    !fold_arguments(copy.text))
+			copy.text = title->text;
+		if (vec_push(folded, copy) < 0)
+			return -ENOMEM;
+	}
+	if (sort_by_prefix(folded, SIZE_MAX, order) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < folded->count; i++)
+		if (!has_twin(order, folded->count, i))
+			titles->items[order[i].value].text = folded->items[order[i].value].text;
+	return 0;
+}
+
 static int cut(struct titles *titles, size_t columns, struct sort_pair *order)
 {
 	size_t kept = columns - strlen(ELLIPSIS);
@@ -79,10 +125,16 @@ static int cut(struct titles *titles, size_t columns, struct sort_pair *order)
 int titles_finish(struct titles *titles, size_t columns)
 {
 	struct sort_pair *order = calloc(titles->count + 1, sizeof(*order));
+	struct titles folded = { 0 };
 	int ret = -ENOMEM;
 
-	if (order && mark_namesakes(titles, order) == 0)
-		ret = cut(titles, columns, order);
+	if (!order || mark_namesakes(titles, order) < 0)
+		goto out;
+	if (columns != TITLES_WHOLE && fold(titles, columns, &folded, order) < 0)
+		goto out;
+	ret = cut(titles, columns, order);
+out:
+	vec_free(&folded);
 	free(order);
 	return ret;
 }

@@ -1,13 +1,18 @@
 /* titles.h - the names of the functions in one list, written so that no two rows look the same.
  *
  * C++ names are often too long for a line, and differ only near their ends. Rust's instances of one
- * generic function do not differ at all, once their hashes are dropped. So a name is cut only if
- * what is left tells it from the others, and namesakes get their addresses.
+ * generic function do not differ at all, once their hashes are dropped. So a long name loses its
+ * template arguments, and then its end, only if what is left tells it from the others. Namesakes
+ * get their addresses.
  */
 #pragma once
 
 #include "base/arena.h"
 #include "binary/binary.h"
+
+/* In the place of a number of columns: names stay whole, or are for a page, which wraps them. */
+#define TITLES_WHOLE SIZE_MAX
+#define TITLES_WRAPPED (SIZE_MAX - 1)
 
 struct title {
 	const struct function *function;
@@ -21,8 +26,7 @@ struct titles {
 	struct arena texts;
 };
 
-/* Both return 0 or -ENOMEM. After the last is added, the texts are fitted to @columns, which may
- * be SIZE_MAX. */
+/* Both return 0 or -ENOMEM. After the last is added, the texts are fitted to @columns. */
 int titles_add(struct titles *titles, const struct function *function);
 int titles_finish(struct titles *titles, size_t columns);
 void titles_free(struct titles *titles);

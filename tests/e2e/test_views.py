@@ -99,6 +99,16 @@ class Top(Views):
         self.assertEqual([line[40:] for line in self.daemon.get("/v1/top?width=80").text.splitlines()[1:6]], want)
         self.assertIn(want[-1], self.daemon.get("/binaries/long").text)
 
+    def test_template_arguments_are_folded_unless_they_tell_rows_apart(self):
+        symbols = [f"_ZN3BoxI99{99 * 'n'}{type}E3{name}Ev" for type, name in (("i", "get"), ("i", "set"), ("c", "set"))]
+        program = build_with_symbols("boxes", symbols)
+        addresses = addresses_of(program)
+        self.push(program, text="".join(f"S {addresses[symbol]} {9 - i}\n" for i, symbol in enumerate(symbols)))
+        self.assertEqual([line[40:] for line in self.daemon.get("/v1/top?width=80").text.splitlines()[1:4]],
+                         ["Box<>::get()", f"Box<{99 * 'n'}, int>::set()", f"Box<{99 * 'n'}, char>::set()"])
+        self.assertIn("n, int>::get()", self.daemon.lbrctl("top").text)
+        self.assertIn(">Box&#60;&#62;::get()<", self.daemon.get("/binaries/boxes").text)
+
     def test_a_search_keeps_the_shares(self):
         program = self.push(fixtures.shapes())
         want = {symbol: row for symbol, row in self.top(program).items() if "Square::" in row["name"]}
