@@ -372,7 +372,7 @@ static int list_source(struct gatherer *gatherer, const struct export_source *so
 		part = parts && !refusal ? &parts[series->key.kind] : NULL;
 		if (part) {
 			entry.is_used = !part->error;
-			entry.remark = (char *)(part->error ? part->diag.text : source->note);
+			entry.remark = (char *)(part->error ? part->diag.text : series->note);
 			entry.error = part->is_foreign ? 0 : part->error;
 			entry.misfit_percent = source->binary ? fit_misfit_percent(&part->fit) : -1;
 			entry.match_percent = part->match_percent;

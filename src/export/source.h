@@ -20,7 +20,8 @@ struct export_series {
 	uint64_t count;			 /* the sum of their counts */
 	struct cpu_time cpu;
 	struct batch_span span;
-	size_t group; /* 1 + the index of the --share that selects it; 0 if none does */
+	size_t group;	  /* 1 + the index of the --share that selects it; 0 if none does */
+	const char *note; /* for its line in the summary; or NULL */
 };
 
 /* The traces of one binary. An export borrows all of this. */
@@ -32,8 +33,7 @@ struct export_source {
 	/* For a BOLTed binary that is carried onto another build: BOLT's input. */
 	const struct binary *original;
 	VEC(struct export_series) series;
-	int64_t time;	  /* by which it fades against other builds; 0 in all sources if none do */
-	const char *note; /* for its line in the summary; or NULL */
+	int64_t time; /* by which it fades against other builds; 0 in all sources if none do */
 
 	/* Why it cannot be used, with the remedy; or NULL. If @error is 0 the traces are simply not
 	 * the ones asked for, and their weight does not count as lost. */

@@ -306,6 +306,17 @@ class Programs(Fleet):
         self.assertEqual(self.export("fast", "--format=yaml"), self.export(bolted.elf, "--format=yaml"))
         self.assertNotIn(original.build_id, self.used())
 
+    def test_batches_under_a_bare_build_id_count_for_their_own_kind(self):
+        bolted = rebuild(1).bolted()
+        self.push(bolted, None, f"time={self.now}")
+        bare = self.daemon.lbrctl("id", bolted.elf).text.split("-")[0]
+        with self.daemon.ingest() as ingest:
+            self.assertRegex(ingest.ask(batch(bare, samples(bolted, 50), f"time={self.now - 3 * DAY}")), "^OK")
+        self.export(bolted.elf)
+        self.assertEqual({each["kind"]: (each["batches"], each["first"] == each["last"], "note" in each)
+                          for each in self.summary["sources"]},
+                         {"branches": (1, True, False), "samples": (1, True, True)})
+
     def test_a_format_of_addresses_asks_between_a_build_and_its_variant(self):
         self.push_as(rebuild(1), "machine", "-lfile=original")
         self.push_as(rebuild(1).bolted(), "machine")

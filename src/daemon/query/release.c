@@ -332,11 +332,24 @@ static bool is_same_but_for_rate(const struct export_series *a, const struct exp
 	       strcmp(a->key.event, b->key.event) == 0;
 }
 
+static void add_shared_spans(struct export_source *source, const struct build *build)
+{
+	for (enum trace_kind kind = TRACE_BRANCHES; kind <= TRACE_SAMPLES; kind++) {
+		struct batch_span shared = span_of(&build->shared_kinds[kind]);
+
+		vec_foreach (series, &source->series) {
+			if (series->key.kind != kind || !shared.until)
+				continue;
+			series->note = "with those sent under the bare build-id and found to fit";
+			batch_span_add(&series->span, &shared);
+			shared.batches = 0;
+		}
+	}
+}
+
 static int add_series(struct export_source *source, const struct build *build,
 		      const struct shares *shares)
 {
-	struct batch_span shared = span_of(&build->shared);
-
 	for (size_t group = 0; group <= SHARES_MAX; group++) {
 		size_t first = source->series.count;
 
@@ -358,15 +371,14 @@ static int add_series(struct export_source *source, const struct build *build,
 					listed.span.batches = 0;
 			batch_span_add(&series->span, &listed.span);
 		}
-		batch_span_add(&series->span, &shared);
-		shared.batches = 0;
 	}
+	add_shared_spans(source, build);
 	if (source->series.count)
 		return 0;
 	return vec_push(&source->series, (struct export_series){ .key = build->shared_key,
 								 .count = build->shared.count,
 								 .cpu = build->shared.cpu,
-								 .span = shared });
+								 .span = span_of(&build->shared) });
 }
 
 static int add_source(struct release *release, struct build *build)
@@ -382,8 +394,6 @@ static int add_source(struct release *release, struct build *build)
 		return -ENOMEM;
 	source = &release->sources.items[release->sources.count - 1];
 	source->problem = *build->problem.text ? build->problem.text : NULL;
-	if (build->shared.segments)
-		source->note = "with those sent under the bare build-id and found to fit";
 	return add_series(source, build, &release->options->export.shares);
 }
 

@@ -174,6 +174,19 @@ static int add_traces(struct trace_set *sum, const struct trace_set *part, const
 	return 0;
 }
 
+/* The store does not say how a part's batches divide, so its first kind gets them all. */
+static void note_kinds(struct build *build, const struct store_part *part)
+{
+	struct store_totals totals = part->totals;
+
+	vec_foreach (group, &part->traces) {
+		if (trace_kind_is_auxiliary((*group)->key.kind))
+			continue;
+		store_totals_add(&build->shared_kinds[(*group)->key.kind], &totals);
+		totals.batches = 0;
+	}
+}
+
 static int give(struct assignment *assignment, const struct store_part *part, struct build *best,
 		struct diag *diag)
 {
@@ -182,6 +195,8 @@ static int give(struct assignment *assignment, const struct store_part *part, st
 	if (best && best->is_wanted &&
 	    add_traces(&best->traces[group], &part->traces, &best->stored.id) < 0)
 		return diag_nomem(diag);
+	if (best)
+		note_kinds(best, part);
 	store_totals_add(best ? &best->shared : &assignment->unfit, &part->totals);
 	return 0;
 }
@@ -294,8 +309,11 @@ static int assign_sums(struct assignment *assignment, struct diag *diag)
 		for (size_t group = 0; ret == 0 && group <= SHARES_MAX; group++)
 			if (trace_set_absorb(&variant->traces[group], &tried->traces[group]) < 0)
 				ret = diag_nomem(diag);
-		if (ret == 0)
+		if (ret == 0) {
 			variant->shared = tried->shared;
+			memcpy(variant->shared_kinds, tried->shared_kinds,
+			       sizeof(tried->shared_kinds));
+		}
 		build_free_traces(tried);
 	}
 	free(trial.variants);

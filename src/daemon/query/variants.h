@@ -23,9 +23,10 @@ struct build {
 	bool is_wanted;				 /* else it only competes for traces */
 	struct trace_set traces[SHARES_MAX + 1]; /* by their group; see shares_group_of() */
 	struct store_series_list series;	 /* sent under its id */
-	struct store_totals shared;  /* sent under its bare build-id, and found to fit it best */
-	struct trace_key shared_key; /* what most of those are */
-	struct diag problem;	     /* why it cannot be used; or empty */
+	struct store_totals shared; /* sent under its bare build-id, and found to fit it best */
+	struct store_totals shared_kinds[2]; /* those of them with branches, and with samples */
+	struct trace_key shared_key;	     /* what most of those are */
+	struct diag problem;		     /* why it cannot be used; or empty */
 	int error;
 };
 
