@@ -1,5 +1,5 @@
 AC_PREREQ([2.71])
-AC_INIT([lbrd], [0.1.0])
+AC_INIT([lbrd], [0.2.0])
 AC_CONFIG_SRCDIR([src/base/diag.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
@@ -15,7 +15,7 @@ AC_PATH_PROG([PYTHON], [python3], [python3])
 # capstone 6 renames its AArch64 interface.
 PKG_CHECK_MODULES([CORE],
 	[libelf libdw zlib capstone >= 4 capstone < 6 liblbfgs liblzma libxxhash >= 0.8 libzstd jansson
-	 openssl >= 3 zlib])
+	 openssl >= 3])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [CORE_LIBS="$CORE_LIBS -liberty"],
 	[AC_MSG_ERROR([libiberty is needed, to demangle names])])
 PKG_CHECK_MODULES([EVENT], [libevent >= 2.1 libevent_openssl libevent_pthreads])
