@@ -42,7 +42,10 @@ static void set_waiting(void *context, bool is_waiting)
 struct query exchange_query(struct exchange *exchange, const struct format *needs)
 {
 	struct query query = {
-		.requester = { exchange->daemon, has_left, set_waiting, &exchange->reply },
+		.requester = { .daemon = exchange->daemon,
+			       .has_left = has_left,
+			       .set_waiting = set_waiting,
+			       .context = &exchange->reply },
 		.options = exchange->options,
 	};
 
