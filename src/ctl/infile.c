@@ -191,7 +191,7 @@ int infile_open(struct infile *file, const char *path, struct diag *diag)
 	*file = (struct infile){ .fd = is_stdin ? -1 : open(path, O_RDONLY | O_CLOEXEC) };
 	if (!is_stdin && file->fd < 0)
 		return diag_errno(diag, "cannot open %s", path);
-	file->name = is_stdin ? "standard input" : path;
+	file->name = infile_name(path);
 	ret = byte_stream_open(&file->stream, is_stdin ? STDIN_FILENO : file->fd, diag);
 	if (ret < 0)
 		return ret;

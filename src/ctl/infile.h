@@ -16,6 +16,12 @@ struct infile {
 	struct decompressor *decompressor;
 };
 
+/* What messages call @path. */
+static inline const char *infile_name(const char *path)
+{
+	return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
 /* "-" is standard input. Borrows @path. Call infile_close() whatever the result. Refuses by name
  * the files that are given by mistake, which would fail as bad text. */
 int infile_open(struct infile *file, const char *path, struct diag *diag);

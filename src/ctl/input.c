@@ -182,8 +182,10 @@ int input_read(const struct input *input, const char *path, struct trace_set *tr
 	       struct input_result *result, struct diag *diag)
 {
 	struct infile file;
-	int ret = infile_open(&file, path, diag);
+	int ret = infile_open(&file, input->copy ? input->copy : path, diag);
 
+	if (input->copy)
+		file.name = infile_name(path);
 	if (ret == 0)
 		ret = read_content(input, &file, traces, result, diag);
 	return infile_close(&file, ret, diag);

@@ -22,6 +22,7 @@ struct input {
 	const struct id *id;
 	struct cgroup_labels *cgroups; /* as in struct recording_options */
 	struct fdata_sums *fdata;      /* receives fdata; free it with input_free_fdata() */
+	const char *copy; /* the path of a copy to read in place of the file; or NULL */
 };
 
 struct input_result {

@@ -1,6 +1,7 @@
 #include "ctl/payloads.h"
 
 #include "base/file.h"
+#include "ctl/infile.h"
 
 static int add_target(struct payloads *payloads, const char *path, struct diag *diag)
 {
@@ -77,9 +78,10 @@ static struct input input_for(struct payloads *payloads, const struct target *ta
 	return input;
 }
 
-/* @target may be NULL. Once the file could be read, its result is the last of the push. */
+/* @target and @copy may be NULL. Once the file could be read, its result is the last of the push.
+ */
 static int read_for(struct payloads *payloads, const struct target *target, const char *path,
-		    struct trace_set *traces, struct diag *diag)
+		    const char *copy, struct trace_set *traces, struct diag *diag)
 {
 	struct input input = input_for(payloads, target);
 	struct input_result *result;
@@ -87,6 +89,7 @@ static int read_for(struct payloads *payloads, const struct target *target, cons
 	if (vec_push(&payloads->results, (struct input_result){ 0 }) < 0)
 		return diag_nomem(diag);
 	result = &payloads->results.items[payloads->results.count - 1];
+	input.copy = copy;
 	return input_read(&input, path, traces, result, diag);
 }
 
@@ -104,16 +107,17 @@ static bool is_target(const struct payloads *payloads, const struct id *id)
 }
 
 /* With several binaries, a record of text must say which one it is about. */
-static int read_text_for_all(struct payloads *payloads, const char *path, struct trace_set *traces,
-			     struct diag *diag)
+static int read_text_for_all(struct payloads *payloads, const char *path, const char *copy,
+			     struct trace_set *traces, struct diag *diag)
 {
 	int ret;
 
 	trace_set_free(traces);
 	if (payloads->fdata.count)
 		return diag_fail(diag, -EUSAGE,
-				 "%s is fdata, which is about one binary; give one --binary", path);
-	ret = read_for(payloads, NULL, path, traces, diag);
+				 "%s is fdata, which is about one binary; give one --binary",
+				 infile_name(path));
+	ret = read_for(payloads, NULL, path, copy, traces, diag);
 	vec_foreach (group, traces) {
 		if (!*(*group)->key.binary.text || is_target(payloads, &(*group)->key.binary))
 			continue;
@@ -139,13 +143,13 @@ static bool did_not_run(const struct payloads *payloads, int error)
 }
 
 /* Reads the file once for each binary. It is enough that one of them ran. */
-static int read_for_all(struct payloads *payloads, const char *path, struct trace_set *traces,
-			struct diag *diag)
+static int read_for_all(struct payloads *payloads, const char *path, const char *copy,
+			struct trace_set *traces, struct diag *diag)
 {
 	size_t first = payloads->results.count;
 
 	vec_foreach (target, &payloads->targets) {
-		int ret = read_for(payloads, target, path, traces, diag);
+		int ret = read_for(payloads, target, path, copy, traces, diag);
 		bool is_last = target == &payloads->targets.items[payloads->targets.count - 1];
 
 		if (ret < 0 &&
@@ -154,7 +158,7 @@ static int read_for_all(struct payloads *payloads, const char *path, struct trac
 		if (ret < 0)
 			fprintf(stderr, "warning: %s\n", diag->text);
 		if (!last_result(payloads)->recording.sample_count)
-			return read_text_for_all(payloads, path, traces, diag);
+			return read_text_for_all(payloads, path, copy, traces, diag);
 	}
 	return 0;
 }
@@ -190,18 +194,19 @@ static int read_again_and_again(struct payloads *payloads, const char *path,
 	int ret;
 
 	if (!is_stdin && (stat(path, &status) < 0 || S_ISREG(status.st_mode)))
-		return read_for_all(payloads, path, traces, diag);
+		return read_for_all(payloads, path, NULL, traces, diag);
 	pipe = is_stdin ? stdin : fopen(path, "re");
 	copy = pipe ? open_temporary() : NULL;
 	do
 		length = copy ? fread(chunk, 1, sizeof(chunk), pipe) : 0;
 	while (length && fwrite(chunk, 1, length, copy) == length);
 	if (!copy || length || ferror(pipe) || fflush(copy) != 0) {
-		ret = diag_errno(diag, "cannot copy %s to a temporary file in TMPDIR", path);
+		ret = diag_errno(diag, "cannot copy %s to a temporary file in TMPDIR",
+				 infile_name(path));
 		goto out;
 	}
 	snprintf(chunk, sizeof(chunk), "/proc/self/fd/%d", fileno(copy));
-	ret = read_for_all(payloads, chunk, traces, diag);
+	ret = read_for_all(payloads, path, chunk, traces, diag);
 out:
 	if (copy)
 		fclose(copy);
@@ -262,13 +267,13 @@ static int read_file(struct payloads *payloads, const char *path, struct diag *d
 	const struct input_result *result;
 	int ret = payloads->targets.count > 1
 			  ? read_again_and_again(payloads, path, &traces, diag)
-			  : read_for(payloads, payloads->targets.items, path, &traces, diag);
+			  : read_for(payloads, payloads->targets.items, path, NULL, &traces, diag);
 
 	if (ret == -ENODATA && payloads->results.count > first_result)
 		ret = bear_nothing(payloads, diag);
 	if (ret < 0)
 		goto out;
-	ret = refuse_unnamed(&traces, path, diag);
+	ret = refuse_unnamed(&traces, infile_name(path), diag);
 	if (ret < 0)
 		goto out;
 	result = last_result(payloads);

@@ -52,7 +52,9 @@ class Push(harness.TestCase):
         third = Tiny("-Wl,--build-id=0x12345678")
         both = ["push", "--binary", self.tiny.elf, "--binary", self.other.elf, "--program", "pair"]
         self.daemon.lbrctl(*both, self.record("a", self.tiny, self.other, third))
-        self.daemon.lbrctl(*both, "-", input=self.record("b", self.tiny).read_bytes())
+        log = self.daemon.lbrctl(*both, "-", input=self.record("b", self.tiny).read_bytes()).stderr
+        self.assertRegex(log, r"^standard input: (?s:.*)warning: standard input: ")
+        self.assertNotIn("/proc/", log)
         self.daemon.lbrctl("push", self.tmp / "b")
         self.daemon.lbrctl(*both, self.record("c", third), status=1)
         self.assertEqual(stored(self.daemon, self.tiny.build_id), self.tiny.turns(2))
