@@ -9,6 +9,10 @@
 
 #define KNOWN_IDS_FILE "known-ids"
 
+enum {
+	MAX_KNOWN_IDS = 4096 /* in that file, the latest first */
+};
+
 /* All rows with one id, or with one path if their file was not found. */
 struct shared_binary {
 	const struct recording_binary
@@ -143,35 +147,50 @@ static int ask_about(struct shared_binary *binary, struct sender *sender, struct
 	return 0;
 }
 
-/* The note only saves some counts during an outage, so neither of these fails a push. */
-static void recall_known(struct sharing *sharing, const char *path)
+/* @note may be NULL. */
+static bool read_known(FILE *note, char id[static ID_TEXT_SIZE + 1])
 {
-	FILE *file = fopen(path, "re");
-	char line[ID_TEXT_SIZE + 1];
+	if (!note || !fgets(id, ID_TEXT_SIZE + 1, note))
+		return false;
+	id[strcspn(id, "\n")] = '\0';
+	return true;
+}
 
-	if (!file)
-		return;
-	while (fgets(line, sizeof(line), file)) {
-		struct shared_binary *binary;
+/* The note only saves some counts during an outage, so neither of these fails a push. */
+static void recall_known(struct sharing *sharing, FILE *note)
+{
+	char id[ID_TEXT_SIZE + 1];
 
-		line[strcspn(line, "\n")] = '\0';
-		binary = find(sharing, line);
+	while (read_known(note, id)) {
+		struct shared_binary *binary = find(sharing, id);
+
 		if (binary)
 			binary->shared = MAX(binary->shared, SHARED_COUNTS);
 	}
-	fclose(file);
 }
 
-static void note_known(const struct sharing *sharing, const char *path)
+/* A binary that did not run this time keeps its place from the @earlier note. */
+static void note_known(const struct sharing *sharing, FILE *earlier, const char *path)
 {
+	char id[ID_TEXT_SIZE + 1];
+	size_t count = 0;
 	struct writer ids = { 0 };
 	struct outfile file;
 	struct diag ignored;
 
 	for (const struct shared_binary *binary = sharing->binaries; binary;
-	     binary = binary->hh.next)
-		if (binary->is_known)
-			writer_printf(&ids, "%s\n", binary->row->id.text);
+	     binary = binary->hh.next) {
+		if (!binary->is_known)
+			continue;
+		writer_printf(&ids, "%s\n", binary->row->id.text);
+		count++;
+	}
+	while (count < MAX_KNOWN_IDS && read_known(earlier, id)) {
+		if (find(sharing, id))
+			continue;
+		writer_printf(&ids, "%s\n", id);
+		count++;
+	}
 	if (!ids.length) {
 		unlink(path);
 		return;
@@ -214,13 +233,17 @@ static void refuse_rivals(struct sharing *sharing)
 static int use_note(struct sharing *sharing, const struct sender *sender, struct diag *diag)
 {
 	char *path = path_join(sharing->spool, KNOWN_IDS_FILE);
+	FILE *note;
 
 	if (!path)
 		return diag_nomem(diag);
+	note = fopen(path, "re");
 	if (*sender->outage.text)
-		recall_known(sharing, path);
+		recall_known(sharing, note);
 	else
-		note_known(sharing, path);
+		note_known(sharing, note, path);
+	if (note)
+		fclose(note);
 	free(path);
 	return 0;
 }

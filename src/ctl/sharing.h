@@ -9,7 +9,7 @@
  * A push by hand sends all counts and files, except for a file that no export could use, that the
  * daemon does not know, and that stays below the same share.
  *
- * A daemon that is away cannot be asked. The ids that it knew at the last push are therefore noted
+ * A daemon that is away cannot be asked. The ids that it knew at earlier pushes are therefore noted
  * in the spool's folder, so that their counts are kept. Their files wait for its return.
  *
  * A build-id only claims to stand for some code. Where the daemon has other code under it, or two

@@ -77,6 +77,7 @@ class Sharing(Case):
         recording = self.host(hot=200, known=1)
         self.add_debug_file("known")
         self.push(recording, *options)
+        self.push(self.host(hot=100), *options)
         self.daemon.stop()
         self.push(self.host(hot=300, known=2, cold=1, asked=1), *options)
         self.assertEqual([path.name.split("@")[1] for path in self.tmp.glob("spool/*.elf")], ["asked.elf"])
@@ -356,6 +357,14 @@ class Agent(Case):
         tls = " ".join(f"--tls-{part} {self.tmp}/no.pem" for part in ("cert", "key", "ca"))
         settings = f"SERVER=localhost:{harness.free_port()} PUSH_OPTIONS=({tls})"
         self.assertRegex(self.collect("--check", settings=settings, status=1), "FAILED.*no.pem")
+
+    def test_check_fails_on_settings_that_would_fail_every_run(self):
+        for settings, remedy in (("LABELS=(zone)", "Correct LABELS"), ("SPOOL_LIMIT_MB=0", "Correct .*SPOOL_LIMIT_MB"),
+                                 (f"SPOOL={self.write('file', '')}", "there is no folder")):
+            log = self.collect("--check", settings=settings + " PERF_EVENT=(-e cpu-clock:u)", status=1)
+            self.assertRegex(log, remedy)
+            self.assertNotIn("Start the daemon", log)
+        self.assertIn("Usage", self.collect("-s", "true", status=2))
 
     def contained(self, program, *arguments):
         """A command that runs `program` as self.tmp/srv/app, where the host has another file."""

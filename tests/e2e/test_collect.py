@@ -160,6 +160,16 @@ class Spool(Case):
         self.assertEqual(self.stored("my app"), self.tiny.turns(3))
         self.assertEqual(list(self.spool.iterdir()), [])
 
+    def test_what_the_first_release_left_there_is_delivered_once(self):
+        self.spool.mkdir()
+        begin = f"BEGIN binary={self.tiny.build_id} id={'4f' * 16} time={int(time.time())} weight=3 label.k=a%20b%25=c"
+        for _ in range(2):
+            (self.spool / "000000000000.batch").write_text("\n".join([begin, *self.tiny.turns(1), "END\n"]))
+            shutil.copy(self.tiny.elf, self.spool / f"{self.tiny.build_id}@old.elf")
+            self.daemon.lbrctl("push", "--unattended", *self.options)
+            self.assertEqual(list(self.spool.iterdir()), [])
+            self.assertEqual(self.stored("old", "-l", "k=a b%=c"), self.tiny.turns(3))
+
     def test_a_batch_whose_reply_was_lost_counts_once(self):
         def relay_all_but_the_last_reply():
             with server.accept()[0] as client, client.makefile("rb") as lines, self.daemon.ingest() as ingest:
