@@ -104,6 +104,7 @@ static int add_scope(struct walk *walk, Dwarf_Die *entry, uint32_t parent)
 	origin = parent == SCOPE_NONE ? read_origin(entry) : read_call(walk, entry, &scope);
 	scope.name = origin.name;
 	scope.declaration_line = origin.declaration_line;
+	scopes->has_declaration_lines |= origin.declaration_line != 0;
 	return vec_push(&scopes->all, scope) < 0 ? -ENOMEM : 1;
 }
 

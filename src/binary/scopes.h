@@ -37,6 +37,8 @@ struct scopes {
 	VEC(struct scope) all;		   /* each before those within it */
 	VEC(struct scope_range) functions; /* by address; one for each fragment */
 	VEC(struct scope_span) spans;	   /* by address */
+	/* Not so with clang's bare line tables, which also leave out most functions. */
+	bool has_declaration_lines;
 };
 
 /* Fills in the zeroed @scopes from the entry of a @unit, which ends @unit_bytes later. Code that

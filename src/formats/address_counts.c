@@ -143,6 +143,26 @@ bool *address_counts_mark_functions(const struct address_counts *counts)
 	return is_marked;
 }
 
+void unplaced_add(struct unplaced *unplaced, const struct address_counts *counts,
+		  const struct function *function, const char *lack, const char *flags)
+{
+	double work = executions_sum(&counts->executions, function->address,
+				     function->address + function->size);
+
+	if (function_is_plt(function))
+		return;
+	unplaced->all_work += work;
+	if (!lack)
+		return;
+	unplaced->work += work;
+	if (work <= unplaced->hottest_work)
+		return;
+	unplaced->hottest = function;
+	unplaced->hottest_work = work;
+	unplaced->lack = lack;
+	unplaced->flags = flags;
+}
+
 void address_counts_write(const struct trace_list *list, const char *separator, struct writer *out)
 {
 	writer_printf(out, "%zu\n", list->count);

@@ -35,6 +35,19 @@ void address_counts_free(struct address_counts *counts);
  * caller frees the array. NULL when out of memory. */
 bool *address_counts_mark_functions(const struct address_counts *counts);
 
+/* How much of the work a compiler's profile has no place for. A zeroed one is empty. */
+struct unplaced {
+	double all_work, work;
+	const struct function *hottest;
+	double hottest_work;
+	const char *lack;  /* what that function lacks, as in "source lines" */
+	const char *flags; /* the compiler's options that would give it that */
+};
+
+/* Counts the work of @function. @lack and @flags are NULL if the profile has a place for it. */
+void unplaced_add(struct unplaced *unplaced, const struct address_counts *counts,
+		  const struct function *function, const char *lack, const char *flags);
+
 /* Writes the length of @list, then "FROM<separator>TO:COUNT" for each entry; with no @separator,
  * "FROM:COUNT". */
 void address_counts_write(const struct trace_list *list, const char *separator, struct writer *out);

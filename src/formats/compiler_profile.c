@@ -4,6 +4,13 @@
 #include "formats/count_lines.h"
 #include "formats/count_probes.h"
 
+/* Shares of the work that has no lines or probes. Assembly may be most of a program. But nearly all
+ * is left when only a library had -g, as Rust's standard library always does. */
+enum {
+	UNPLACED_WARNING_PERCENT = 5,
+	UNPLACED_MAX_PERCENT = 95,
+};
+
 static const char *style_name(unsigned style)
 {
 	static const char *const names[] = {
@@ -27,23 +34,54 @@ static unsigned llvm_style(const struct binary *binary)
 	return style;
 }
 
-static int add_counts(struct line_profile *sum, const struct address_counts *counts, unsigned style,
+/* Only the newest build gets a warning, since the next one will have its flags. */
+static int judge_unplaced(struct export_job *job, const struct unplaced *unplaced,
+			  struct diag *diag)
+{
+	const struct line_profile *sum = job->state;
+	double percent = percent_of(unplaced->work, unplaced->all_work);
+	const struct function *hottest = unplaced->hottest;
+	struct diag text;
+
+	if (percent < UNPLACED_WARNING_PERCENT)
+		return 0;
+	diag_set(
+		&text,
+		"%.1f%% of the work is in code without %s, such as %.200s; build that code with %s",
+		percent, unplaced->lack, hottest->symbol ? hottest->symbol : hottest->name,
+		unplaced->flags);
+	if (percent > UNPLACED_MAX_PERCENT)
+		return diag_fail(diag, -ENODATA, "%s", text.text);
+	if (!sum->build_count)
+		writer_printf(&job->summary, "warning: %s\n", text.text);
+	return 0;
+}
+
+static int add_counts(struct export_job *job, const struct address_counts *counts, unsigned style,
 		      double weight, struct diag *diag)
 {
+	struct line_profile *sum = job->state;
+	struct unplaced unplaced = { 0 };
+	struct arena names = { 0 };
 	struct line_body root = { 0 };
 	struct probes probes = { 0 };
 	int ret;
 
 	if (sum->build_count && style != sum->style)
-		return diag_fail(diag, -EINVAL, "it is built for %s, and a newer build for %s",
-				 style_name(style), style_name(sum->style));
-	ret = style & LINE_STYLE_PROBES ? count_probes(counts, &probes, &root, diag)
-					: count_lines(counts, style, &root, diag);
+		return diag_fail(
+			diag, -EINVAL,
+			"it is built for %s, and a newer build for %s; export one of them by its file",
+			style_name(style), style_name(sum->style));
+	ret = style & LINE_STYLE_PROBES
+		      ? count_probes(counts, &probes, &root, &unplaced, diag)
+		      : count_lines(counts, style, &names, &root, &unplaced, diag);
+	if (ret < 0)
+		goto out;
+	ret = judge_unplaced(job, &unplaced, diag);
 	if (ret < 0)
 		goto out;
 	if (!root.total) {
-		ret = diag_fail(diag, -ENODATA,
-				"none of the code that ran has %s; build that code with -g",
+		ret = diag_fail(diag, -ENODATA, "none of the code that ran has %s",
 				style & LINE_STYLE_PROBES ? "probes" : "source lines");
 		goto out;
 	}
@@ -52,6 +90,7 @@ static int add_counts(struct line_profile *sum, const struct address_counts *cou
 out:
 	line_body_free(&root);
 	probes_free(&probes);
+	arena_free(&names);
 	return ret;
 }
 
@@ -68,8 +107,8 @@ static int take(struct export_job *job, const struct export_source *source,
 	ret = address_counts_make(&counts, source, job->kind, traces, diag);
 	if (ret < 0)
 		goto out;
-	ret = add_counts(job->state, &counts, is_gcc ? LINE_STYLE_GCC : llvm_style(counts.binary),
-			 weight, diag);
+	ret = add_counts(job, &counts, is_gcc ? LINE_STYLE_GCC : llvm_style(counts.binary), weight,
+			 diag);
 	if (ret < 0)
 		diag_prepend(diag, "%s%s",
 			     counts.binary == source->binary ? "" : "the original of ",
@@ -108,8 +147,9 @@ int compiler_profile_finish(struct export_job *job, struct diag *diag)
 		return check_lines(job->request.sources, diag);
 	if (line_profile_finish(profile) < 0)
 		return diag_nomem(diag);
-	writer_printf(&job->summary, "for the compiler: %zu functions, by %s\n",
-		      profile->root.inlinees.count, style_name(profile->style));
+	writer_printf(&job->summary, "for the compiler: %zu function%s, by %s\n",
+		      profile->root.inlinees.count, profile->root.inlinees.count == 1 ? "" : "s",
+		      style_name(profile->style));
 	return 0;
 }
 

@@ -9,6 +9,7 @@ struct piece {
 	uint64_t start, end;
 	const struct unit *unit;
 	uint32_t scope;
+	const char *name;
 	bool is_entry;	 /* a branch to its start is a call */
 	bool is_counted; /* it, or a piece of the same name, ran */
 	struct line_body body;
@@ -20,6 +21,7 @@ struct counting {
 	const struct binary *binary;
 	const struct address_counts *counts;
 	unsigned style;
+	struct arena *names;
 	VEC(struct piece) pieces;			/* by address */
 	struct body_list scratch[PARALLEL_MAX_WORKERS]; /* a body for each scope of a function */
 };
@@ -96,6 +98,31 @@ out:
 	return ret;
 }
 
+/* The mangled name of the C++ function at @address, less any suffix; @name if it has none. Of a
+ * constructor's or destructor's aliases, the last in order is the one that GCC compiles. NULL when
+ * out of memory. */
+static const char *name_for_gcc(struct counting *counting, uint64_t address, const char *name)
+{
+	const struct binary *binary = counting->binary;
+	const struct symbol *symbols = binary->symbols.items;
+	const char *mangled = "";
+	char *stem;
+
+	if (starts_with(name, "_Z"))
+		return name;
+	for (size_t i = count_up_to(symbols, binary->symbols.count, address, address);
+	     i && symbols[i - 1].address == address; i--)
+		if (starts_with(symbols[i - 1].name, "_Z") &&
+		    strcmp(symbols[i - 1].name, mangled) > 0)
+			mangled = symbols[i - 1].name;
+	if (!*mangled)
+		return name;
+	stem = arena_concat(counting->names, mangled);
+	if (stem)
+		stem[strcspn(stem, ".")] = '\0';
+	return stem;
+}
+
 /* Adds the piece that holds @address, and those after it in the same function of the binary. */
 static int add_pieces(struct counting *counting, const struct unit *unit, uint64_t address)
 {
@@ -107,19 +134,49 @@ static int add_pieces(struct counting *counting, const struct unit *unit, uint64
 
 	for (at -= at > 0; at < count && ranges[at].start < end; at++) {
 		struct piece piece = { ranges[at].start, ranges[at].end, unit,
-				       .scope = ranges[at].scope };
+				       .scope = ranges[at].scope,
+				       .name = unit->scopes.all.items[ranges[at].scope].name };
 		size_t known = counting->pieces.count;
 
-		if (piece.end <= address || !*unit->scopes.all.items[piece.scope].name ||
+		if (piece.end <= address || !*piece.name ||
 		    (known && counting->pieces.items[known - 1].end > piece.start))
 			continue;
-		if (vec_push(&counting->pieces, piece) < 0)
+		if (counting->style == LINE_STYLE_GCC)
+			piece.name = name_for_gcc(counting, piece.start, piece.name);
+		if (!piece.name || vec_push(&counting->pieces, piece) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static int find_pieces(struct counting *counting, struct diag *diag)
+/* Adds the pieces of the functions at @addresses, whose units are @units. */
+static int add_functions(struct counting *counting, const struct address_list *addresses,
+			 const struct unit *const *units, struct unplaced *unplaced)
+{
+	const struct binary *binary = counting->binary;
+
+	for (size_t i = 0; i < addresses->count; i++) {
+		uint64_t start = addresses->items[i];
+		const struct function *function =
+			&binary->functions.items[binary_function_at(binary, start)];
+		bool has_piece;
+
+		if (units[i] && !units[i]->scopes.has_declaration_lines) {
+			unplaced_add(unplaced, counting->counts, function, "lines of declarations",
+				     "-fdebug-info-for-profiling or full -g");
+			continue;
+		}
+		if (units[i] && add_pieces(counting, units[i], start) < 0)
+			return -ENOMEM;
+		has_piece = counting->pieces.count &&
+			    counting->pieces.items[counting->pieces.count - 1].end > start;
+		unplaced_add(unplaced, counting->counts, function,
+			     has_piece ? NULL : "source lines", "-g");
+	}
+	return 0;
+}
+
+static int find_pieces(struct counting *counting, struct unplaced *unplaced, struct diag *diag)
 {
 	struct address_list addresses = { 0 };
 	VEC(const struct unit *) units = { 0 };
@@ -131,32 +188,39 @@ static int find_pieces(struct counting *counting, struct diag *diag)
 	}
 	ret = debug_info_units(counting->binary, addresses.items, addresses.count, units.items,
 			       diag);
-	for (size_t i = 0; i < addresses.count && ret == 0; i++)
-		if (units.items[i] && add_pieces(counting, units.items[i], addresses.items[i]) < 0)
-			ret = diag_nomem(diag);
+	if (ret == 0 && add_functions(counting, &addresses, units.items, unplaced) < 0)
+		ret = diag_nomem(diag);
 out:
 	vec_free(&units);
 	vec_free(&addresses);
 	return ret;
 }
 
-static const char *name_of(const struct piece *piece)
-{
-	return piece->unit->scopes.all.items[piece->scope].name;
-}
-
 /* Whether a symbol at the piece's start has the function's own name, as no fragment's does. */
 static bool has_own_symbol(const struct binary *binary, const struct piece *piece)
 {
 	const struct symbol *symbols = binary->symbols.items;
-	size_t length = strlen(name_of(piece));
+	size_t length = strlen(piece->name);
 
 	for (size_t i = count_up_to(symbols, binary->symbols.count, address, piece->start);
 	     i && symbols[i - 1].address == piece->start; i--)
 		if (canonical_name_length(symbols[i - 1].name) == length &&
-		    starts_with(symbols[i - 1].name, name_of(piece)))
+		    starts_with(symbols[i - 1].name, piece->name))
 			return true;
 	return false;
+}
+
+/* Whether a branch to one of several pieces of a name is a call. llvm-profgen takes none to a clone
+ * such as foo.constprop.0 for one, but GCC makes clones only after it has read the profile. */
+static bool is_entry(const struct counting *counting, const struct piece *piece)
+{
+	const struct binary *binary = counting->binary;
+	uint32_t index = binary_function_at(binary, piece->start);
+
+	if (counting->style != LINE_STYLE_GCC || index == FUNCTION_NONE)
+		return has_own_symbol(binary, piece);
+	return binary->functions.items[index].address == piece->start &&
+	       binary->functions.items[index].parent == FUNCTION_NONE;
 }
 
 /* Judges the pieces of each name together. */
@@ -169,9 +233,9 @@ static int judge_pieces(struct counting *counting)
 	if (!order)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
-		order[i] = (struct sort_pair){
-			hash_bytes(0, name_of(&pieces[i]), strlen(name_of(&pieces[i]))), i
-		};
+		order[i] =
+			(struct sort_pair){ hash_bytes(0, pieces[i].name, strlen(pieces[i].name)),
+					    i };
 	if (sort_pairs(order, count) < 0) {
 		free(order);
 		return -ENOMEM;
@@ -187,8 +251,7 @@ static int judge_pieces(struct counting *counting)
 			struct piece *piece = &pieces[order[i].value];
 
 			piece->is_counted = has_run;
-			piece->is_entry =
-				end == first + 1 || has_own_symbol(counting->binary, piece);
+			piece->is_entry = end == first + 1 || is_entry(counting, piece);
 		}
 	}
 	free(order);
@@ -283,7 +346,7 @@ static int count_calls(struct walk *walk)
 		struct line_body *body =
 			callee ? locate(walk, branch->from, &position, &factor) : NULL;
 
-		if (body && line_body_add_call(body, position, name_of(callee), branch->count) < 0)
+		if (body && line_body_add_call(body, position, callee->name, branch->count) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -328,6 +391,8 @@ static int count_piece(void *context, size_t index, unsigned worker)
 	ret = nest_bodies(&walk);
 out:
 	piece->body = walk.bodies[0];
+	if (piece->body.name)
+		piece->body.name = piece->name;
 	for (size_t i = 1; i < walk.scope_count; i++)
 		line_body_free(&walk.bodies[i]);
 	return ret;
@@ -343,7 +408,7 @@ static int count_pieces(struct counting *counting, struct line_body *root)
 
 		if (!callee)
 			continue;
-		callee->body.name = name_of(callee);
+		callee->body.name = callee->name;
 		callee->body.head = count_add(callee->body.head, branch->count);
 	}
 	vec_foreach (piece, &counting->pieces)
@@ -353,11 +418,11 @@ static int count_pieces(struct counting *counting, struct line_body *root)
 	return line_body_settle(root, LINE_MERGE_MAX);
 }
 
-int count_lines(const struct address_counts *counts, unsigned style, struct line_body *root,
-		struct diag *diag)
+int count_lines(const struct address_counts *counts, unsigned style, struct arena *names,
+		struct line_body *root, struct unplaced *unplaced, struct diag *diag)
 {
-	struct counting counting = { counts->binary, counts, .style = style };
-	int ret = find_pieces(&counting, diag);
+	struct counting counting = { counts->binary, counts, .style = style, .names = names };
+	int ret = find_pieces(&counting, unplaced, diag);
 
 	if (ret < 0)
 		goto out;

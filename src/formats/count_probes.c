@@ -87,14 +87,35 @@ static int count_nodes(const struct address_counts *counts, const struct probes 
 	return line_body_settle(root, LINE_MERGE_SUM);
 }
 
+/* A fragment has the probes of its function. */
+static void weigh_functions(const struct address_counts *counts, const struct probes *probes,
+			    const bool *has_run, struct unplaced *unplaced)
+{
+	const struct binary *binary = counts->binary;
+
+	for (uint32_t i = 0; i < binary->functions.count; i++) {
+		bool has_probes = false;
+
+		if (!has_run[i])
+			continue;
+		routine_foreach (member, binary, i)
+			has_probes |= probes->function_names[member] != NULL;
+		unplaced_add(unplaced, counts, &binary->functions.items[i],
+			     has_probes ? NULL : "the pseudo-probes that the rest has",
+			     "-fpseudo-probe-for-profiling");
+	}
+}
+
 int count_probes(const struct address_counts *counts, struct probes *probes, struct line_body *root,
-		 struct diag *diag)
+		 struct unplaced *unplaced, struct diag *diag)
 {
 	bool *is_wanted = address_counts_mark_functions(counts);
 	struct line_body *bodies;
 	int ret =
 		is_wanted ? probes_read(probes, counts->binary, is_wanted, diag) : diag_nomem(diag);
 
+	if (ret == 0)
+		weigh_functions(counts, probes, is_wanted, unplaced);
 	free(is_wanted);
 	if (ret < 0)
 		return ret;

@@ -10,6 +10,6 @@
 #include "formats/line_profile.h"
 
 /* Fills in the zeroed @probes and @root, and settles the second, which borrows names from the first
- * and from the binary. Free both whatever the result. */
+ * and from the binary. Free both whatever the result. Adds the work that ran to @unplaced. */
 int count_probes(const struct address_counts *counts, struct probes *probes, struct line_body *root,
-		 struct diag *diag);
+		 struct unplaced *unplaced, struct diag *diag);

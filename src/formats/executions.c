@@ -29,3 +29,15 @@ int executions_make(struct executions *executions, const struct trace_list *runs
 	executions->count = kept;
 	return 0;
 }
+
+double executions_sum(const struct executions *executions, uint64_t start, uint64_t end)
+{
+	const struct sort_pair *last = &executions->items[executions->count - 1];
+	double sum = 0;
+
+	for (const struct sort_pair *step = executions_at(executions, start);
+	     step < last && step->key < end; step++)
+		sum += (double)step->value *
+		       (double)(MIN(step[1].key, end) - MAX(step->key, start));
+	return sum;
+}

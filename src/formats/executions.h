@@ -28,6 +28,9 @@ executions_move(const struct executions *executions, const struct sort_pair *ste
 	return step;
 }
 
+/* The sum of the counts of all addresses from @start up to @end. */
+double executions_sum(const struct executions *executions, uint64_t start, uint64_t end);
+
 /* Whether anything from @start up to @end ran. */
 static inline bool executions_within(const struct executions *executions, uint64_t start,
 				     uint64_t end)

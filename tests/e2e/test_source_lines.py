@@ -3,6 +3,7 @@ import os
 import random
 import re
 import shutil
+import struct
 
 from lib import fixtures, harness
 from lib.harness import lbrctl, run
@@ -55,6 +56,44 @@ int main(int argc, char **)
     return std::count(numbers.begin(), numbers.end(), 0);
 }
 """
+
+# GCC's DWARF calls both methods `step`, both overloads `pick` and every constructor `Seed`.
+LOCALS = """
+#define APART __attribute__((noinline))
+namespace {
+struct Walker { virtual long step(long) = 0; };
+struct Fast : Walker { long step(long at) override { return at + 3; } };
+struct Slow : Walker { long step(long at) override { return at + 1; } };
+struct Seed { long value; __attribute__((noipa)) Seed(long from) : value(from * 5) {} };
+}
+APART static long pick(long value) { return value / 7; }
+APART static long pick(long value, long limit)
+{
+    if (value < 0)
+        __builtin_abort();
+    return value % limit;
+}
+Fast fast;
+Slow slow;
+Walker *volatile walkers[] = { &fast, &slow };
+volatile long sum;
+
+int main()
+{
+    for (long i = 0; i < 1000; i++) {
+        sum = walkers[i % 10 == 0]->step(sum);
+        sum = pick(Seed(i).value) + (i % 2 ? pick(sum, 11) : 0);
+    }
+}
+"""
+
+HALVES = {"main.c": """
+    long spin(long turns);
+    volatile long sum;
+    int main(void) { for (long i = 0; i < OWN; i++) sum += i; return spin(10000) < 0; }
+    """, "spin.c": """
+    __attribute__((nodebug)) long spin(long turns) { volatile long sum = 0; while (turns--) sum += turns; return sum; }
+    """}
 
 
 def rust():
@@ -151,6 +190,20 @@ class Compilers(Case):
                 self.assertEqual(compiled.stderr, "")
                 self.assertEqual(first.run(elf), first.run())
                 self.assertLess(taken(fixtures.Program(elf)), 0.9 * taken(first))
+
+    def test_gcc_gets_local_cxx_functions_apart_and_with_their_calls(self):
+        program = fixtures.build("locals", {"locals.cpp": LOCALS}, "g++", "-g")
+        self.assertRegex(run("nm", program.elf).text, r"_ZL4pickll\.constprop\.0\.cold")
+        profile = self.kept(program, "gcc")
+        data = profile.read_bytes()
+        names = [name.decode() for name in re.findall(rb"\0\0\0([\w.]{4,})(?=\0)", data)]
+        for name, calls in (("_ZN12_GLOBAL__N_14Fast4stepEl", 900), ("_ZN12_GLOBAL__N_14Slow4stepEl", 100),
+                            ("_ZN12_GLOBAL__N_14SeedC2El", 1000), ("_ZL4pickl", 1000), ("_ZL4pickll", 500)):
+            # A function starts with its head count and the number of its name.
+            self.assertIn(struct.pack("<QI", calls, names.index(name) + 1), data, name)
+        run("g++", "-O2", "-g", f"-fauto-profile={profile}", "-fdump-tree-optimized=dump", "-c",
+            self.write("locals.cpp", LOCALS), cwd=self.tmp)
+        self.assertRegex((self.tmp / "dump").read_text(), r";; Function .*Fast::step .*\(hot\)")
 
     def test_rustc(self):
         first, elf = rust(), self.tmp / "ledger"
@@ -261,6 +314,26 @@ class Dwarf(Case):
         for flags in (("gcc", "-g"), ("gcc", "-gdwarf-4"), ("clang-22", "-g")):
             program = fixtures.machine(*flags, "-gsplit-dwarf")
             self.assertIn("without -gsplit-dwarf", convert(program.elf, program.exact, status=1).stderr)
+
+    def test_work_without_lines_is_named_and_refused_if_it_is_nearly_all(self):
+        for own, status, share in ((10000, 0, r"warning: [3-6]\d\.\d%"), (10, 1, r"99\.\d%")):
+            program = fixtures.build("halves", HALVES, "clang-22", *LINES, f"-DOWN={own}")
+            self.assertRegex(convert(program.elf, program.exact, status=status).stderr,
+                             share + " of the work is in code without source lines, such as spin; ")
+
+    def test_work_without_probes_is_refused_with_the_remedy(self):
+        library, elf = self.tmp / "main.o", self.tmp / "mixed"
+        main, spin = (self.write(name, text) for name, text in HALVES.items())
+        run("clang-22", "-O2", "-g", "-fpseudo-probe-for-profiling", "-DOWN=10", "-c", main, "-o", library)
+        run("clang-22", "-O2", library, spin, "-o", elf)
+        self.assertRegex(convert(elf, fixtures.Program(elf).exact, status=1).stderr,
+                         "such as spin; build that code with -fpseudo-probe-for-profiling")
+
+    def test_bare_line_tables_are_refused_with_the_remedy(self):
+        bare = fixtures.machine("clang-22", "-gline-tables-only")
+        self.assertIn("with -fdebug-info-for-profiling", convert(bare.elf, bare.exact, status=1).stderr)
+        mended = fixtures.machine("clang-22", "-gline-tables-only", "-fdebug-info-for-profiling")
+        self.assertNotIn("warning", convert(mended.elf, mended.exact).stderr)
 
     def test_damaged_sections_are_read_or_refused(self):
         chance, outcomes = random.Random(1), set()
