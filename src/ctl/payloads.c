@@ -245,15 +245,38 @@ static int add_recording(struct payloads *payloads, size_t first_result, struct 
 	return add_cgroups(payloads, payload);
 }
 
+static bool has_losses(const struct recording_counts *counts)
+{
+	for (int fate = 0; fate < FATE_COUNT; fate++)
+		if (recording_loss_name(fate) && (counts->samples[fate] || counts->branches[fate]))
+			return true;
+	return false;
+}
+
+/* Whether binaries were named, and only others ran. */
+static bool were_idle(const struct payloads *payloads, size_t first_result)
+{
+	for (size_t i = first_result; i < payloads->results.count; i++) {
+		const struct recording_report *report = &payloads->results.items[i].recording;
+
+		if (!report->is_complete || !report->binaries.count)
+			return false;
+		vec_foreach (binary, &report->binaries)
+			if (has_losses(&binary->counts))
+				return false;
+	}
+	return payloads->targets.count;
+}
+
 /* An idle host is no failure, and one that lost everything should still report that. */
-static int bear_nothing(struct payloads *payloads, struct diag *diag)
+static int bear_nothing(struct payloads *payloads, size_t first_result, struct diag *diag)
 {
 	const struct input_result *result = last_result(payloads);
 
 	if (!payloads->settings->is_unattended ||
 	    (result->recording.sample_count && !result->recording.is_complete))
 		return -ENODATA;
-	if (result->recording.sample_count)
+	if (result->recording.sample_count && !were_idle(payloads, first_result))
 		payloads->nothing_kept = *diag;
 	else
 		fprintf(stderr, "warning: %s\n", diag->text);
@@ -270,7 +293,7 @@ static int read_file(struct payloads *payloads, const char *path, struct diag *d
 			  : read_for(payloads, payloads->targets.items, path, NULL, &traces, diag);
 
 	if (ret == -ENODATA && payloads->results.count > first_result)
-		ret = bear_nothing(payloads, diag);
+		ret = bear_nothing(payloads, first_result, diag);
 	if (ret < 0)
 		goto out;
 	ret = refuse_unnamed(&traces, infile_name(path), diag);

@@ -96,6 +96,12 @@ class Sharing(Case):
         self.assertIn("no samples", self.push(self.host(idle=0), "--unattended"))
         self.push(self.host(idle=0), status=1)
 
+    def test_a_host_where_the_named_binary_is_idle_is_no_failure(self):
+        recording, narrowed = self.host(other=5), ("--binary", self.tiny.elf)
+        self.assertRegex(self.push(recording, "--unattended", *narrowed), "warning: .*nothing was recorded in")
+        self.assertEqual(self.listed(), {"tiny": "relocs"})
+        self.push(recording, *narrowed, status=1)
+
 
 class Labels(Case):
     def label_sets(self):
