@@ -15,7 +15,6 @@
 #include "base/unix.h"
 #include "daemon/ingest/ingest.h"
 #include "daemon/listeners.h"
-#include "daemon/maintenance.h"
 #include "daemon/metrics.h"
 
 enum {
@@ -46,7 +45,7 @@ static void start(void)
 	    config_load(&(struct config_source){ .dir = dir }, &server.initial, &diag) < 0)
 		abort();
 	server.current = server.initial;
-	options = maintenance_store_options(&server.initial);
+	options = config_store_options(&server.initial);
 	if (store_open(&options, &server.store, &diag) < 0 || listeners_start(&server, &diag) < 0 ||
 	    ingest_start(&server, &diag) < 0)
 		abort();
