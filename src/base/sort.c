@@ -19,9 +19,10 @@ static void insertion_sort(struct sort_pair *pairs, size_t count)
 	}
 }
 
-static unsigned width_of(uint64_t bits)
+/* The bits that it takes to write @number; one for 0. */
+static unsigned width_of(uint64_t number)
 {
-	return bits ? 64 - (unsigned)__builtin_clzll(bits) : 0;
+	return 64 - (unsigned)__builtin_clzll(number | 1);
 }
 
 /* Items are @words long, and begin with their key. Sorts by the bits in @varying, and returns
@@ -31,7 +32,8 @@ sort_items(uint64_t *from, uint64_t *to, size_t count, size_t words, uint64_t va
 {
 	unsigned span = width_of(varying >> __builtin_ctzll(varying));
 	/* Digits are equal, and a short list does not pay for more buckets than it has items. */
-	unsigned bits = howmany(span, howmany(span, MIN(width_of(count), MAX_DIGIT_BITS)));
+	unsigned most = MAX(MIN(width_of(count), MAX_DIGIT_BITS), 1);
+	unsigned bits = howmany(span, MAX(howmany(span, most), 1));
 	const uint64_t mask = ((uint64_t)1 << bits) - 1;
 	size_t next[1 << MAX_DIGIT_BITS];
 

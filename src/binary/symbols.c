@@ -111,9 +111,10 @@ static struct symbol make_dynamic_symbol(const struct binary *binary, uint32_t i
 	const struct minidebug *minidebug = &binary->state->minidebug;
 	struct symbol symbol = make_symbol(minidebug->outer, minidebug->dynamic_table,
 					   &(struct sort_pair){ .value = index });
-	const struct section *section = image_section_at(minidebug->image, symbol.address);
+	const struct image *inner = binary->state->symbol_image;
+	const struct section *section = image_section_at(inner, symbol.address);
 
-	symbol.section = section ? (uint16_t)(section - minidebug->image->sections.items) : SHN_ABS;
+	symbol.section = section ? (uint16_t)(section - inner->sections.items) : SHN_ABS;
 	return symbol;
 }
 

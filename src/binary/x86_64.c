@@ -299,9 +299,9 @@ static void make_length_tables(void)
 	has_length_tables = x86_64_lengths_are_fast();
 }
 
-/* Steps over the instructions that start in the next LENGTHS_BYTES, and notes the offsets of up to
- * @room that may not be plain. Returns their number. */
-static size_t skim(struct insn_scan *state, uint32_t *offsets, size_t room)
+/* Steps over the instructions that start in the next LENGTHS_BYTES, and notes how far on up to
+ * @room start that may not be plain. Returns their number. */
+static size_t skim(struct insn_scan *state, uint16_t *offsets, size_t room)
 {
 	const struct insn_scan given = *state;
 	const uint8_t *code = given.code + given.offset;
@@ -320,7 +320,7 @@ static size_t skim(struct insn_scan *state, uint32_t *offsets, size_t room)
 		}
 		if (given.starts)
 			bitmap_add(given.starts, given.offset + at);
-		offsets[count] = (uint32_t)(given.offset + at);
+		offsets[count] = (uint16_t)at;
 		count += measured.is_notable[at];
 		at += length;
 	}
@@ -331,21 +331,22 @@ static size_t skim(struct insn_scan *state, uint32_t *offsets, size_t room)
 static size_t scan(struct insn_scan *state, struct insn_found found[INSN_SCAN_BATCH])
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	uint32_t offsets[INSN_SCAN_BATCH];
+	uint16_t offsets[INSN_SCAN_BATCH] = { 0 };
 	size_t count = 0;
 
 	pthread_once(&once, make_length_tables);
 	if (!has_length_tables)
 		return insn_scan_with(decode, state, found);
 	while (count < INSN_SCAN_BATCH / 2 && state->offset < state->end && !state->is_stuck) {
+		uint32_t base = state->offset;
 		size_t notable = skim(state, offsets, INSN_SCAN_BATCH - count);
 
 		for (size_t i = 0; i < notable; i++) {
-			struct insn insn =
-				decode(state->code + offsets[i], state->address + offsets[i]);
+			uint32_t offset = base + offsets[i];
+			struct insn insn = decode(state->code + offset, state->address + offset);
 
-			found[count] = (struct insn_found){ insn.target, offsets[i], insn.length,
-							    insn.kind };
+			found[count] =
+				(struct insn_found){ insn.target, offset, insn.length, insn.kind };
 			count += insn.kind != INSN_PLAIN;
 		}
 	}
