@@ -40,6 +40,17 @@ static inline uint64_t count_multiply(uint64_t a, uint64_t b)
 	return __builtin_mul_overflow(a, b, &product) ? COUNT_MAX : MIN(product, COUNT_MAX);
 }
 
+/* Drops the fraction of @amount, which is not negative. */
+static inline uint64_t count_floor(double amount)
+{
+	return amount < (double)COUNT_MAX ? (uint64_t)amount : COUNT_MAX;
+}
+
+static inline uint64_t count_round(double amount)
+{
+	return count_floor(amount + 0.5);
+}
+
 static inline double percent_of(double part, double whole)
 {
 	return whole > 0 ? 100 * part / whole : 0;
@@ -48,6 +59,24 @@ static inline double percent_of(double part, double whole)
 static inline bool starts_with(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Whether the first @length bytes of @text end with @suffix. */
+static inline bool ends_with(const char *text, size_t length, const char *suffix)
+{
+	return length >= strlen(suffix) &&
+	       memcmp(text + length - strlen(suffix), suffix, strlen(suffix)) == 0;
+}
+
+/* The "s" that a noun takes after @count, and the "es" of one such as "batch". */
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static inline const char *plural_es(uint64_t count)
+{
+	return count == 1 ? "" : "es";
 }
 
 /* Unaligned loads. Hosts and profiled binaries are both little-endian. */

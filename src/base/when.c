@@ -129,7 +129,7 @@ struct when_text when_span(int64_t seconds)
 		i++;
 	count = MAX(seconds, 0) / words[i].seconds;
 	snprintf(result.text, sizeof(result.text), "%" PRId64 " %s%s", count, words[i].name,
-		 count == 1 ? "" : "s");
+		 plural(count));
 	return result;
 }
 

@@ -42,7 +42,7 @@ static void add_row(void *context, const json_t *binary)
 	if (shared)
 		writer_printf(&table->cells,
 			      " (and %" JSON_INTEGER_FORMAT " batch%s under its bare build-id)",
-			      shared, shared == 1 ? "" : "es");
+			      shared, plural_es(shared));
 	writer_bytes(&table->cells, "", 1);
 }
 

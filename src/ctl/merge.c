@@ -218,7 +218,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 
 	if (ret < 0)
 		return ret;
-	fprintf(stderr, "merged %zu %s\n", count, count == 1 ? "file" : "files");
+	fprintf(stderr, "merged %zu file%s\n", count, plural(count));
 	return 0;
 }
 

@@ -31,17 +31,15 @@ struct contents {
 	size_t length;
 };
 
-static bool ends_with(const char *name, const char *suffix)
+static bool has_suffix(const char *name, const char *suffix)
 {
-	size_t length = strlen(name);
-
-	return length > strlen(suffix) && strcmp(name + length - strlen(suffix), suffix) == 0;
+	return *name && ends_with(name + 1, strlen(name + 1), suffix);
 }
 
 static int add_entry(struct spool *spool, const char *name, uint64_t bytes, struct diag *diag)
 {
 	struct entry entry = { .bytes = roundup(bytes, BLOCK_BYTES),
-			       .is_batch = ends_with(name, BATCH_SUFFIX) };
+			       .is_batch = has_suffix(name, BATCH_SUFFIX) };
 
 	snprintf(entry.name, sizeof(entry.name), "%s", name);
 	if (vec_push(&spool->entries, entry) < 0)
@@ -74,8 +72,8 @@ static int list_file(struct spool *spool, const char *name, struct diag *diag)
 	struct stat status;
 	int ret;
 
-	if (!(ends_with(name, BATCH_SUFFIX) ||
-	      (ends_with(name, BINARY_SUFFIX) && strchr(name, '@'))) ||
+	if (!(has_suffix(name, BATCH_SUFFIX) ||
+	      (has_suffix(name, BINARY_SUFFIX) && strchr(name, '@'))) ||
 	    fstatat(spool->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
 		return 0;
 	ret = add_entry(spool, name, (uint64_t)status.st_size, diag);
@@ -150,15 +148,13 @@ static int map_file(const char *path, struct contents *out, struct diag *diag)
 
 static int send_batch(const char *path, struct sender *sender, struct diag *diag)
 {
-	static const char end[] = "\nEND\n";
 	struct contents batch;
 	int ret = map_file(path, &batch, diag);
 
 	if (ret < 0)
 		return ret;
 	/* The daemon would wait for the rest. */
-	if (batch.length < strlen(end) ||
-	    memcmp((char *)batch.data + batch.length - strlen(end), end, strlen(end)) != 0)
+	if (!ends_with(batch.data, batch.length, "\nEND\n"))
 		ret = diag_fail(diag, -EINVAL, "it is cut short");
 	else
 		ret = sender_send_kept(sender, batch.data, batch.length, diag);

@@ -101,7 +101,7 @@ static void describe_entry(const struct summary_entry *entry, double whole, stru
 			      entry->cpu_s < 10 ? 3 : 0, entry->cpu_s);
 	if (span->batches)
 		writer_printf(out, ", %" PRIu64 " batch%s", span->batches,
-			      span->batches == 1 ? "" : "es");
+			      plural_es(span->batches));
 	if (span->until)
 		writer_printf(out, " from %s to %s", when_format(span->first_time).text,
 			      when_format(span->last_time).text);

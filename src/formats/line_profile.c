@@ -225,9 +225,7 @@ static int own_names(struct line_profile *profile, struct line_body *body)
 
 static void scale_count(uint64_t *count, double factor)
 {
-	double scaled = round((double)*count * factor);
-
-	*count = scaled < (double)COUNT_MAX ? (uint64_t)scaled : COUNT_MAX;
+	*count = count_floor(round((double)*count * factor));
 }
 
 static void scale(struct line_body *body, double factor)

@@ -18,9 +18,7 @@
 
 static uint64_t count_of_runs(double runs)
 {
-	double count = ceil(runs * INFER_INSNS_PER_SAMPLE);
-
-	return count >= (double)COUNT_MAX ? COUNT_MAX : (uint64_t)count;
+	return count_floor(ceil(runs * INFER_INSNS_PER_SAMPLE));
 }
 
 struct tracer {

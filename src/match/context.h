@@ -100,8 +100,3 @@ int entries_settle(struct match_context *match);
 
 /* report.c: adds the weights, once all routines are carried. */
 void report_weigh(const struct match_context *match, struct match_report *report);
-
-static inline uint64_t count_of(double amount)
-{
-	return amount >= (double)COUNT_MAX ? COUNT_MAX : (uint64_t)(amount + 0.5);
-}

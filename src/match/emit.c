@@ -14,9 +14,9 @@ static const struct place outside = { PLACE_EXTERNAL, 0 };
 static void emit(struct match_worker *worker, struct place from, struct place to, double count,
 		 double mispreds)
 {
-	if (count_of(count))
-		worker_add_edge(worker, (struct edge){ from, to, count_of(count),
-						       count_of(MIN(mispreds, count)) });
+	if (count_round(count))
+		worker_add_edge(worker, (struct edge){ from, to, count_round(count),
+						       count_round(MIN(mispreds, count)) });
 }
 
 static struct place place_in(const struct graph *graph, uint32_t node, uint32_t offset)
@@ -251,7 +251,7 @@ void emit_samples(struct match_worker *worker)
 		if (node->is_exclusive) {
 			node->count = old->nodes.items[node->partner].count;
 		} else if (room_in(node) > 0) {
-			node->count = (double)count_of(homeless * room_in(node) / room);
+			node->count = (double)count_round(homeless * room_in(node) / room);
 			homeless = MAX(homeless - node->count, 0);
 			room -= room_in(node);
 		}

@@ -57,8 +57,8 @@ static void shrink(struct match_worker *worker, const struct balance *balances)
 				   is_from_outside ? edge->to.function : edge->from.function);
 
 		if (share < 1 && (!is_from_outside || edge->to.offset)) {
-			edge->count = count_of(share * (double)edge->count);
-			edge->mispreds = count_of(share * (double)edge->mispreds);
+			edge->count = count_round(share * (double)edge->count);
+			edge->mispreds = count_round(share * (double)edge->mispreds);
 			if (!edge->count)
 				continue;
 		}
@@ -93,8 +93,9 @@ int entries_settle(struct match_context *match)
 			struct balance *balance = &balances[outcome->function];
 
 			balance->expected =
-				count_add(balance->expected, count_of(outcome->entries));
-			balance->inlined = count_add(balance->inlined, count_of(outcome->inlined));
+				count_add(balance->expected, count_round(outcome->entries));
+			balance->inlined =
+				count_add(balance->inlined, count_round(outcome->inlined));
 		}
 	}
 	count_entries(match, balances, count);

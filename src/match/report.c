@@ -80,7 +80,7 @@ static void describe_share(const struct match_report *report, const char *what,
 	if (share->functions)
 		writer_printf(out, "  %-16s %6.2f%%  %zu function%s\n", what,
 			      percent_of(share->weight, report->total.weight), share->functions,
-			      share->functions == 1 ? "" : "s");
+			      plural(share->functions));
 }
 
 static void describe_missed(const struct match_report *report, struct writer *out)

@@ -52,7 +52,7 @@ static void write_side(struct writer *out, const char *title, const struct diff_
 	for (size_t position = 0; labels_next(&selection->labels, &position, &label);)
 		markup(out, " <span class='chip'>%s=%s</span>", label.key, label.value);
 	markup(out, "</p><p class='quiet'>%" PRIu64 " batch%s from %s", job->span.batches,
-	       job->span.batches == 1 ? "" : "es", page_time(job->span.first_time).text);
+	       plural_es(job->span.batches), page_time(job->span.first_time).text);
 	markup(out, " to %s", page_time(job->span.last_time).text);
 	if (side->top.inferred_percent > 0 && side->top.measure != MEASURE_SAMPLES)
 		markup(out, "; %s of the counts are inferred from plain samples",

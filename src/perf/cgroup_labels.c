@@ -34,8 +34,7 @@ int cgroup_labels_add_rule(struct cgroup_labels *cgroups, const char *text, stru
 
 static bool has_suffix(const char *name, size_t length, const char *suffix)
 {
-	return length > strlen(suffix) &&
-	       memcmp(name + length - strlen(suffix), suffix, strlen(suffix)) == 0;
+	return length > strlen(suffix) && ends_with(name, length, suffix);
 }
 
 /*

@@ -65,10 +65,8 @@ static void free_entry(struct object_entry *entry)
 size_t object_path_length(const char *path, size_t length)
 {
 	static const char mark[] = " (deleted)";
-	size_t kept = length - MIN(length, strlen(mark));
 
-	return length >= strlen(mark) && memcmp(path + kept, mark, strlen(mark)) == 0 ? kept
-										      : length;
+	return ends_with(path, length, mark) ? length - strlen(mark) : length;
 }
 
 static struct object_entry *add_entry(struct objects *objects, const struct object_key *key)

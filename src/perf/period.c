@@ -39,5 +39,5 @@ uint64_t period_cpu_ns(const struct sampled_event *event, uint64_t samples, uint
 	double ns = cpu_ns(event, (double)samples,
 			   (double)(periods ? periods : count_multiply(samples, event->period)));
 
-	return ns < (double)COUNT_MAX ? (uint64_t)(ns + 0.5) : COUNT_MAX;
+	return count_round(ns);
 }

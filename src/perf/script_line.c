@@ -266,7 +266,6 @@ static bool take_flags(struct substring *slice, uint64_t *out)
 	enum {
 		SHORTEST = sizeof("P/-/-/0") - 1
 	};
-	static const char wrong_path[] = "/SPEC_WRONG_PATH";
 	const char *type;
 	uint64_t cycles;
 	char prediction;
@@ -287,8 +286,7 @@ static bool take_flags(struct substring *slice, uint64_t *out)
 		*out |= (uint64_t)PERF_BR_RET << BRANCH_TYPE_SHIFT;
 	while (slice->at < slice->end && !is_blank(*slice->at))
 		slice->at++;
-	if ((size_t)(slice->at - type) >= strlen(wrong_path) &&
-	    memcmp(slice->at - strlen(wrong_path), wrong_path, strlen(wrong_path)) == 0)
+	if (ends_with(type, (size_t)(slice->at - type), "/SPEC_WRONG_PATH"))
 		*out |= BRANCH_WRONG_PATH;
 	return true;
 }

@@ -68,11 +68,7 @@ void profile_free(struct profile *profile);
 /* Rounds to the nearest count, but keeps apart what ran from what did not. */
 static inline uint64_t count_scale(uint64_t count, double factor)
 {
-	double scaled = (double)count * factor + 0.5;
-
-	if (scaled >= (double)COUNT_MAX)
-		return COUNT_MAX;
-	return count ? MAX((uint64_t)scaled, 1) : 0;
+	return count ? MAX(count_round((double)count * factor), 1) : 0;
 }
 
 /* Adds @edge to @sum if the two join the same places. */

@@ -102,6 +102,6 @@ out:
 	vec_free(&check.damaged_sums);
 	if (ret < 0 || !check.faults)
 		return ret;
-	return diag_fail(diag, -EBADMSG, "the store is damaged: %" PRIu64 " %s", check.faults,
-			 check.faults == 1 ? "fault" : "faults");
+	return diag_fail(diag, -EBADMSG, "the store is damaged: %" PRIu64 " fault%s", check.faults,
+			 plural(check.faults));
 }

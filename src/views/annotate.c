@@ -325,7 +325,7 @@ static void write_odds(const struct annotated_line *line, struct writer *note)
 			      figure_share(taken, taken + (double)line->not_taken).text);
 	else
 		writer_printf(note, "taken %s time%s", figure_count(taken).text,
-			      line->taken == 1 ? "" : "s");
+			      plural(line->taken));
 }
 
 static void write_note(const struct annotation *code, const struct annotated_line *line,

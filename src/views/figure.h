@@ -21,12 +21,6 @@ struct figure figure_bytes(double bytes);
 /* "12.3%"; "<0.1%" and ">99.9%" for what is not quite none or all. */
 struct figure figure_share(double part, double whole);
 
-/* The "s" that a noun takes after @count. */
-static inline const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 /* The level of @count beside the @hottest; each level holds a quarter of the next. */
 static inline unsigned heat_grade(uint64_t count, uint64_t hottest)
 {

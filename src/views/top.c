@@ -114,9 +114,7 @@ static void start_rows(const struct profile *profile, struct top_row *rows)
 		*rows++ = (struct top_row){
 			.binary = entry->binary,
 			.function = function_whole(entry->binary, entry->function),
-			.values[MEASURE_BYTES] = entry->executed_bytes < (double)COUNT_MAX
-							 ? (uint64_t)entry->executed_bytes
-							 : COUNT_MAX,
+			.values[MEASURE_BYTES] = count_floor(entry->executed_bytes),
 		};
 }
 

@@ -63,9 +63,9 @@ static void describe_source(struct query *query, const struct export_source *sou
 		batch_span_add(&query->span, &span);
 	writer_printf(&query->notes, "%s%s (%s): %" PRIu64 " batch%s from %s to %s%s%s\n",
 		      source->problem ? "left out " : "", source->name, source->id.text,
-		      span.batches, span.batches == 1 ? "" : "es",
-		      when_format(span.first_time).text, when_format(span.last_time).text,
-		      source->problem ? ": " : "", source->problem ? source->problem : "");
+		      span.batches, plural_es(span.batches), when_format(span.first_time).text,
+		      when_format(span.last_time).text, source->problem ? ": " : "",
+		      source->problem ? source->problem : "");
 }
 
 static int gather_build(struct query *query, const char *name, struct diag *diag)

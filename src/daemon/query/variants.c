@@ -1,5 +1,6 @@
 #include "daemon/query/variants.h"
 
+#include "base/quantity.h"
 #include "profile/resolve.h"
 
 enum {
@@ -7,7 +8,6 @@ enum {
 	SAMPLE_SIZE = 4096,
 	/* Testing so many by their samples costs about as much as testing their sum in full. */
 	FEW_WINDOWS = 8,
-	DAY_S = 24 * 3600,
 	MAY_BE_MIXED = -EDOM,
 };
 
