@@ -19,6 +19,11 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t lengt
 	return XXH3_64bits_withSeed(bytes, length, hash);
 }
 
+static inline uint64_t hash_text(uint64_t hash, const char *text)
+{
+	return hash_bytes(hash, text, strlen(text));
+}
+
 static inline uint64_t hash_number(uint64_t hash, uint64_t number)
 {
 	const uint64_t both[] = { hash, number };
@@ -28,6 +33,23 @@ static inline uint64_t hash_number(uint64_t hash, uint64_t number)
 
 /* Whether the HASH_ADD of @entry worked. */
 #define hash_holds(entry) ((entry)->hh.tbl != NULL)
+
+/* Adds a zeroed entry whose key, @member, is a copy of @key, and yields it; NULL when out of
+ * memory. */
+#define hash_add_new(head, member, key) \
+	__extension__({ \
+		__typeof__(head) new_entry = calloc(1, sizeof(*new_entry)); \
+\
+		if (new_entry) { \
+			new_entry->member = (key); \
+			HASH_ADD(hh, head, member, sizeof(new_entry->member), new_entry); \
+		} \
+		if (new_entry && !hash_holds(new_entry)) { \
+			free(new_entry); \
+			new_entry = NULL; \
+		} \
+		new_entry; \
+	})
 
 /* Empties the table and hands each entry to @release. */
 #define hash_free(head, release) \

@@ -93,7 +93,7 @@ static uint64_t key_of(const struct search *search, const struct alias *alias)
 			      : function->kind == FUNCTION_NAMELESS && !(parts & PART_PLACE))
 		return 0;
 	if (parts & PART_NAME)
-		key = hash_bytes(0, alias->name, strlen(alias->name));
+		key = hash_text(0, alias->name);
 	if (parts & PART_UNNUMBERED)
 		key = names_unnumbered_hash(alias->name);
 	if (parts & PART_BASE)
@@ -102,7 +102,7 @@ static uint64_t key_of(const struct search *search, const struct alias *alias)
 		key = demangled_hash(alias->name,
 				     parts & PART_DEMANGLED ? DEMANGLE_FULL : DEMANGLE_NAME_ONLY);
 	if ((parts & PART_FILE) && alias->file)
-		key = hash_bytes(key, alias->file, strlen(alias->file));
+		key = hash_text(key, alias->file);
 	if (parts & PART_PLACE)
 		key = hash_number(hash_number(key, function->address), function->size);
 	if (parts & PART_CODE)

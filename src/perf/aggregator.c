@@ -290,17 +290,10 @@ static int count_period(struct aggregator *aggregator, const struct sample *samp
 		return 0;
 	key = (uint64_t)location_object(location) * AGGREGATOR_MAX_EVENTS + sample->event;
 	HASH_FIND(hh, aggregator->periods, &key, sizeof(key), total);
-	if (!total) {
-		total = calloc(1, sizeof(*total));
-		if (!total)
-			return diag_nomem(diag);
-		total->key = key;
-		HASH_ADD(hh, aggregator->periods, key, sizeof(key), total);
-		if (!hash_holds(total)) {
-			free(total);
-			return diag_nomem(diag);
-		}
-	}
+	if (!total)
+		total = hash_add_new(aggregator->periods, key, key);
+	if (!total)
+		return diag_nomem(diag);
 	total->samples++;
 	total->periods = count_add(total->periods, MIN(sample->period, COUNT_MAX));
 	return 0;

@@ -16,16 +16,8 @@ int cgroups_add(struct cgroups *cgroups, struct cgroup_labels *labels, uint64_t 
 	HASH_FIND(hh, cgroups->by_id, &id, sizeof(id), cgroup);
 	if (cgroup || HASH_COUNT(cgroups->by_id) == CGROUPS_MAX)
 		return 0;
-	cgroup = calloc(1, sizeof(*cgroup));
-	if (!cgroup)
-		return diag_nomem(diag);
-	cgroup->id = id;
-	if (cgroup_labels_find(labels, path, &cgroup->set) == 0)
-		HASH_ADD(hh, cgroups->by_id, id, sizeof(id), cgroup);
-	if (hash_holds(cgroup))
-		return 0;
-	free(cgroup);
-	return diag_nomem(diag);
+	cgroup = hash_add_new(cgroups->by_id, id, id);
+	return cgroup && cgroup_labels_find(labels, path, &cgroup->set) == 0 ? 0 : diag_nomem(diag);
 }
 
 struct labelled_traces *cgroups_find(const struct cgroups *cgroups, uint64_t id)

@@ -86,16 +86,11 @@ static int add_id(struct record_layouts *layouts, uint64_t id, int event, struct
 	HASH_FIND(hh, layouts->by_id, &id, sizeof(id), entry);
 	if (entry)
 		return diag_fail(diag, -EINVAL, "the event id %" PRIu64 " is used twice", id);
-	entry = calloc(1, sizeof(*entry));
+	entry = hash_add_new(layouts->by_id, id, id);
 	if (!entry)
 		return diag_nomem(diag);
-	entry->id = id;
 	entry->event = event;
-	HASH_ADD(hh, layouts->by_id, id, sizeof(id), entry);
-	if (hash_holds(entry))
-		return 0;
-	free(entry);
-	return diag_nomem(diag);
+	return 0;
 }
 
 /* A precise event's address is of an earlier moment than its registers. */

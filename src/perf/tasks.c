@@ -51,15 +51,10 @@ static int intern_task(struct tasks *tasks, uint32_t id, struct task **out, stru
 	if (!task) {
 		if (HASH_COUNT(tasks->by_id) == TASKS_MAX)
 			return diag_fail(diag, -E2BIG, "over %d tasks run at once", TASKS_MAX);
-		task = calloc(1, sizeof(*task));
+		task = hash_add_new(tasks->by_id, id, id);
 		if (!task)
 			return diag_nomem(diag);
-		task->id = task->pid = id;
-		HASH_ADD(hh, tasks->by_id, id, sizeof(id), task);
-		if (!hash_holds(task)) {
-			free(task);
-			return diag_nomem(diag);
-		}
+		task->pid = id;
 	}
 	*out = task;
 	return 0;

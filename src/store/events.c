@@ -34,13 +34,9 @@ static void note(struct pending_events *events, uint64_t id, const struct store_
 		pending->event.requests += event->requests;
 		goto out;
 	}
-	pending = HASH_COUNT(*table) < MAX_PENDING ? malloc(sizeof(*pending)) : NULL;
-	if (!pending)
-		goto out;
-	*pending = (struct pending_event){ .id = id, .event = *event };
-	HASH_ADD(hh, *table, id, sizeof(id), pending);
-	if (!hash_holds(pending))
-		free(pending);
+	pending = HASH_COUNT(*table) < MAX_PENDING ? hash_add_new(*table, id, id) : NULL;
+	if (pending)
+		pending->event = *event;
 out:
 	pthread_mutex_unlock(&events->lock);
 }
@@ -55,7 +51,7 @@ void store_log_event(struct store *store, enum store_outcome outcome, const stru
 	uint64_t id = hash_number((uint64_t)event.time / 60, outcome);
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		id = hash_bytes(id, texts[i], strlen(texts[i]));
+		id = hash_text(id, texts[i]);
 	memcpy(event.labels, labels, strnlen(labels, sizeof(event.labels) - 1));
 	memcpy(event.reason, reason, strnlen(reason, sizeof(event.reason) - 1));
 	text_sanitize(event.reason);

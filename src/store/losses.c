@@ -23,7 +23,7 @@ static uint64_t hash_loss(const struct store_loss *loss)
 	uint64_t hash = (uint64_t)(loss->time / HOUR_S);
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		hash = hash_bytes(hash, texts[i], strlen(texts[i]));
+		hash = hash_text(hash, texts[i]);
 	return hash;
 }
 

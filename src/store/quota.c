@@ -27,16 +27,7 @@ static struct quota_entry *find(struct quota_entry *table, uint64_t hash)
 
 static struct quota_entry *add(struct quota_entry **table, uint64_t hash)
 {
-	struct quota_entry *entry = calloc(1, sizeof(*entry));
-
-	if (!entry)
-		return NULL;
-	entry->hash = hash;
-	HASH_ADD(hh, *table, hash, sizeof(hash), entry);
-	if (hash_holds(entry))
-		return entry;
-	free(entry);
-	return NULL;
+	return hash_add_new(*table, hash, hash);
 }
 
 static void counts_free(struct quota_counts *counts)
@@ -47,10 +38,9 @@ static void counts_free(struct quota_counts *counts)
 
 static struct quota_entry key_of(const char *id, const char *labels)
 {
-	uint64_t binary = hash_bytes(0, id, strlen(id));
+	uint64_t binary = hash_text(0, id);
 
-	return (struct quota_entry){ .hash = hash_bytes(binary, labels, strlen(labels)),
-				     .binary = binary };
+	return (struct quota_entry){ .hash = hash_text(binary, labels), .binary = binary };
 }
 
 static int count(struct quota_counts *counts, const struct quota_entry *key)

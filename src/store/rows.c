@@ -29,7 +29,7 @@ static uint64_t hash_series(const struct store_series *series)
 	uint64_t hash = (uint64_t)series_kind(&series->key);
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		hash = XXH3_64bits_withSeed(texts[i], strlen(texts[i]), hash);
+		hash = hash_text(hash, texts[i]);
 	return hash;
 }
 

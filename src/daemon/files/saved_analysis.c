@@ -63,8 +63,7 @@ static int open_folder(struct daemon *daemon, const struct binary *binary, bool 
 
 static uint64_t make_key(const uint64_t hashes[STORE_ROLES], char name[NAME_SIZE])
 {
-	uint64_t key = hash_bytes(hash_bytes(0, own_id.text, strlen(own_id.text)), hashes,
-				  STORE_ROLES * sizeof(*hashes));
+	uint64_t key = hash_bytes(hash_text(0, own_id.text), hashes, STORE_ROLES * sizeof(*hashes));
 
 	snprintf(name, NAME_SIZE, "%016" PRIx64, key);
 	return key;

@@ -43,9 +43,7 @@ static void account(struct flusher *flusher, int64_t bytes)
 
 static size_t home_shard(const struct memtable_input *input)
 {
-	const char *binary = input->binary->text, *labels = input->labels->text;
-
-	return XXH3_64bits_withSeed(labels, strlen(labels), XXH3_64bits(binary, strlen(binary)));
+	return hash_text(hash_text(0, input->binary->text), input->labels->text);
 }
 
 static struct shard *lock_shard(struct flusher *flusher, size_t home, bool may_take_another)

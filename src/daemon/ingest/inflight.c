@@ -18,17 +18,12 @@ static struct inflight_token *find(struct inflight *inflight, const struct ack *
 
 static int add(struct inflight *inflight, const struct ack *ack)
 {
-	struct inflight_token *token = calloc(1, sizeof(*token));
+	struct inflight_token *token = hash_add_new(inflight->table, key, ack->token.key);
 
 	if (!token)
 		return -ENOMEM;
-	token->key = ack->token.key;
 	STAILQ_INIT(&token->waiting);
-	HASH_ADD(hh, inflight->table, key, sizeof(token->key), token);
-	if (hash_holds(token))
-		return 1;
-	free(token);
-	return -ENOMEM;
+	return 1;
 }
 
 int inflight_add(struct inflight *inflight, struct ack *ack)

@@ -39,7 +39,7 @@ static struct memtable_series *find(struct memtable *memtable, const struct seri
 static int insert(struct memtable *memtable, struct memtable_series *series)
 {
 	HASH_ADD(hh, memtable->series, key, KEY_BYTES, series);
-	if (series->hh.tbl)
+	if (hash_holds(series))
 		return 0;
 	series_free(series);
 	return -ENOMEM;

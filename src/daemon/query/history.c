@@ -120,7 +120,7 @@ struct listing {
 
 static void stamp(struct history *history, uint64_t value)
 {
-	history->stamp = XXH3_64bits_withSeed(&value, sizeof(value), history->stamp);
+	history->stamp = hash_bytes(history->stamp, &value, sizeof(value));
 }
 
 /* Traces under a bare build-id may be those of any of its variants. */
