@@ -32,6 +32,17 @@
 #define vec_push(vec, ...) \
 	(vec_reserve(vec, 1) < 0 ? -ENOMEM : ((vec)->items[(vec)->count++] = (__VA_ARGS__), 0))
 
+/* Appends the items of @other, which is another array of the same type. 0 or -ENOMEM. */
+#define vec_append(vec, other) \
+	(vec_reserve(vec, (other)->count) < 0 \
+		 ? -ENOMEM \
+		 : ((other)->count \
+			    ? memcpy(&(vec)->items[(vec)->count], (other)->items, \
+				     (other)->count * sizeof(__typeof__(*(1 ? (vec)->items \
+									    : (other)->items)))) \
+			    : NULL, \
+		    (vec)->count += (other)->count, 0))
+
 #define vec_foreach(item, vec) \
 	for (__auto_type item = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; \
 	     (item)++)
@@ -40,6 +51,15 @@
 	((vec)->count > 1 \
 		 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) \
 		 : (void)0)
+
+/* An item that matches @key in an array that is sorted by @compare, or NULL. */
+#define vec_find(vec, key, compare) \
+	((vec)->count ? bsearch(key, (vec)->items, (vec)->count, \
+				sizeof(__typeof__(*(vec)->items)), compare) \
+		      : NULL)
+
+/* The memory that it holds. */
+#define vec_bytes(vec) ((vec)->capacity * sizeof(__typeof__(*(vec)->items)))
 
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 

@@ -240,8 +240,8 @@ out:
 		return ret;
 	}
 	info->is_indexed = true;
-	binary->state->analysis_bytes += info->sections.heap_bytes + info->shared.heap_bytes +
-					 info->ranges.capacity * sizeof(struct unit_range);
+	binary->state->analysis_bytes +=
+		info->sections.heap_bytes + info->shared.heap_bytes + vec_bytes(&info->ranges);
 	return 0;
 }
 
@@ -303,11 +303,9 @@ static int load_entries(struct loading *loading, struct diag *diag)
 
 static size_t unit_bytes(const struct unit *unit)
 {
-	return unit->lines.rows.capacity * sizeof(struct line_row) +
-	       unit->lines.files.capacity * sizeof(char *) +
-	       unit->scopes.all.capacity * sizeof(struct scope) +
-	       unit->scopes.functions.capacity * sizeof(struct scope_range) +
-	       unit->scopes.spans.capacity * sizeof(struct scope_span);
+	return vec_bytes(&unit->lines.rows) + vec_bytes(&unit->lines.files) +
+	       vec_bytes(&unit->scopes.all) + vec_bytes(&unit->scopes.functions) +
+	       vec_bytes(&unit->scopes.spans);
 }
 
 static int find_units(struct debug_info *info, const struct binary *binary,

@@ -172,10 +172,8 @@ struct fleet_build *fleet_find_build(const struct fleet *fleet, const struct id 
 {
 	const struct id candidates[] = { *id, *id->text ? id_across_bolt(id) : *id };
 
-	for (size_t i = 0; fleet->builds.count && i < ARRAY_SIZE(candidates); i++) {
-		struct fleet_build *build =
-			bsearch(&candidates[i], fleet->builds.items, fleet->builds.count,
-				sizeof(*build), id_compare);
+	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
+		struct fleet_build *build = vec_find(&fleet->builds, &candidates[i], id_compare);
 
 		if (build && build->program)
 			return build;

@@ -4,14 +4,6 @@
 
 #include "base/parallel.h"
 
-#define append_all(to, from) \
-	(vec_reserve(to, (from)->count) < 0 \
-		 ? -ENOMEM \
-		 : ((from)->count ? memcpy((to)->items + (to)->count, (from)->items, \
-					   (from)->count * sizeof(*(from)->items)) \
-				  : NULL, \
-		    (to)->count += (from)->count, (from)->count = 0, 0))
-
 void line_body_free(struct line_body *body)
 {
 	vec_foreach (inlinee, &body->inlinees)
@@ -127,9 +119,12 @@ static int absorb(struct line_body *sum, struct line_body *part)
 		return 0;
 	sum->total = count_add(sum->total, part->total);
 	sum->head = count_add(sum->head, part->head);
-	if (append_all(&sum->lines, &part->lines) < 0 || append_all(&sum->calls, &part->calls) < 0)
+	if (vec_append(&sum->lines, &part->lines) < 0 ||
+	    vec_append(&sum->calls, &part->calls) < 0 ||
+	    vec_append(&sum->inlinees, &part->inlinees) < 0)
 		return -ENOMEM;
-	return append_all(&sum->inlinees, &part->inlinees);
+	part->inlinees.count = 0; /* The sum owns them now. */
+	return 0;
 }
 
 static int merge_inlinees(struct line_body *body)

@@ -83,10 +83,7 @@ out:
 	return ret;
 }
 
-static int compare_terms(const void *a, const void *b)
-{
-	return COMPARE(((const struct markov_term *)a)->row, ((const struct markov_term *)b)->row);
-}
+DEFINE_RISING_ORDER(compare_terms, struct markov_term, row)
 
 /* @marks holds, for each row, one more than the last row that has a term for it. */
 static int add_term(struct markov *markov, uint32_t row, uint32_t to, uint32_t *marks)

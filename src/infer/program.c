@@ -240,12 +240,9 @@ static int gather_traces(struct program *program, struct trace_list *out)
 	count_calls(program);
 	if (run_round(program, 0, routine_write) < 0)
 		return -ENOMEM;
-	vec_foreach (routine, &program->routines) {
-		if (vec_reserve(out, routine->traces.count) < 0)
+	vec_foreach (routine, &program->routines)
+		if (vec_append(out, &routine->traces) < 0)
 			return -ENOMEM;
-		vec_foreach (trace, &routine->traces)
-			out->items[out->count++] = *trace;
-	}
 	return trace_list_normalize(out);
 }
 

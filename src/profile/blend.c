@@ -140,8 +140,7 @@ int blend_join(struct blend *measured, struct blend *inferred, struct profile *o
 	recorded_share = measured->recorded / MAX(profile_total(sure), 1);
 	vec_foreach (entry, &guessed->functions) {
 		const struct profile_function *same =
-			bsearch(entry, sure->functions.items, sure->functions.count, sizeof(*entry),
-				compare_names);
+			vec_find(&sure->functions, entry, compare_names);
 
 		if (same)
 			prefer_measured(edges_of(sure, same), edges_of(guessed, entry),

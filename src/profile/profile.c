@@ -326,10 +326,7 @@ static int take_in(struct assembly *assembly, const struct profile *profile, uin
 		copy->from.function += edge->from.function == PLACE_EXTERNAL ? 0 : first_origin;
 		copy->to.function += edge->to.function == PLACE_EXTERNAL ? 0 : first_origin;
 	}
-	vec_foreach (access, &profile->accesses)
-		if (vec_push(&assembly->profile->accesses, *access) < 0)
-			return -ENOMEM;
-	return 0;
+	return vec_append(&assembly->profile->accesses, &profile->accesses);
 }
 
 int profile_add(struct profile *sum, const struct profile *part)

@@ -130,8 +130,7 @@ int store_list_families(struct store *store, struct id *ids, size_t count,
 
 struct store_binary *store_binary_in(const struct store_binary_list *list, const struct id *id)
 {
-	return list->count ? bsearch(id, list->items, list->count, sizeof(*list->items), id_compare)
-			   : NULL;
+	return vec_find(list, id, id_compare);
 }
 
 int store_page_binaries(struct store *store, const struct id *after, struct store_binary_list *out,

@@ -224,10 +224,8 @@ static int carry_out(struct compaction *job)
 static int propose(struct compaction *job, struct replacement replacement,
 		   const struct segment_rows *parts, const struct segment_rows *cover)
 {
-	if (vec_reserve(&job->pending, 1) < 0 || vec_reserve(&replacement.parts, parts->count) < 0)
+	if (vec_reserve(&job->pending, 1) < 0 || vec_append(&replacement.parts, parts) < 0)
 		return diag_nomem(&job->diag);
-	vec_foreach (part, parts)
-		replacement.parts.items[replacement.parts.count++] = *part;
 	job->pending.items[job->pending.count++] = replacement;
 	job->pending_bytes += cost_bytes(job, cover);
 	return job->spent_bytes + job->pending_bytes < BUDGET_BYTES ? 0 : carry_out(job);

@@ -93,8 +93,7 @@ static void name_old_epochs(struct sql *sql, const struct store_selection *range
 		if (row->epoch != EPOCH_FORMAT_1)
 			continue;
 		row->epoch = own;
-		if (imported.count && bsearch(&row->series->key.binary, imported.items,
-					      imported.count, sizeof(struct id), id_compare))
+		if (vec_find(&imported, &row->series->key.binary, id_compare))
 			row->epoch = EPOCH_UNKNOWN;
 	}
 	vec_free(&imported);

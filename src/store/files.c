@@ -470,7 +470,7 @@ static void mark_named(struct sql *sql, struct local_files *files)
 
 		sql_copy_text(sql, 0, binary.text, sizeof(binary.text));
 		name = file_name(&binary, sql_get_uint(sql, 1));
-		file = bsearch(&name, files->items, files->count, sizeof(*file), compare_names);
+		file = vec_find(files, &name, compare_names);
 		if (file)
 			file->is_named = true;
 	}

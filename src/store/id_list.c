@@ -25,8 +25,7 @@ bool id_list_next(struct sql *sql, const struct id_list *list, size_t *index)
 {
 	while (sql_next(sql)) {
 		struct id_place key = { .id = sql_get_int(sql, 0) };
-		const struct id_place *place = bsearch(&key, list->places.items, list->places.count,
-						       sizeof(key), compare_ids);
+		const struct id_place *place = vec_find(&list->places, &key, compare_ids);
 
 		if (place) {
 			*index = place->index;

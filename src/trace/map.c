@@ -151,7 +151,7 @@ int trace_map_sort(struct trace_map *map)
 
 size_t trace_map_bytes(const struct trace_map *map)
 {
-	return map->traces.capacity * sizeof(struct trace) + map->slot_count * sizeof(*map->slots);
+	return vec_bytes(&map->traces) + map->slot_count * sizeof(*map->slots);
 }
 
 void trace_map_free(struct trace_map *map)

@@ -493,8 +493,7 @@ size_t parser_bytes(const struct parser *parser)
 	size_t bytes = HASH_COUNT(parser->prefixes) * sizeof(*parser->prefixes);
 
 	for (size_t i = 0; i < parser->set.count; i++)
-		bytes += sizeof(struct trace_group) +
-			 parser->set.items[i]->traces.capacity * sizeof(struct trace);
+		bytes += sizeof(struct trace_group) + vec_bytes(&parser->set.items[i]->traces);
 	return bytes;
 }
 

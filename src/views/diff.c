@@ -174,8 +174,7 @@ static int find_row(struct diff *diff, struct diff_side *side, uint64_t address,
 
 		if (!key)
 			return -ENOMEM;
-		row = bsearch(key, diff->rows.items, diff->rows.count, sizeof(*row),
-			      compare_key_with_row);
+		row = vec_find(&diff->rows, key, compare_key_with_row);
 		side->rows[index] = row ? (uint32_t)(row - diff->rows.items) + 1 : NO_ROW;
 	}
 	if (side->rows[index] != NO_ROW)

@@ -34,8 +34,8 @@ static int charge_memory(struct batch *batch, struct diag *diag)
 {
 	return throttle_charge(&batch->context->throttle, &batch->throttled,
 			       sizeof(*batch) + parser_bytes(&batch->parser) +
-				       batch->begin.names.capacity * sizeof(struct store_name) +
-				       batch->begin.losses.capacity * sizeof(struct store_loss),
+				       vec_bytes(&batch->begin.names) +
+				       vec_bytes(&batch->begin.losses),
 			       diag);
 }
 

@@ -74,8 +74,7 @@ bool flusher_add(struct flusher *flusher, const struct memtable_input *input, st
 	if (takes_ack) {
 		ack->generation = shard->generation;
 		STAILQ_INSERT_TAIL(&shard->acks, ack, in_worker);
-		grown += ACK_BYTES + ack->names.capacity * sizeof(struct store_name) +
-			 ack->losses.capacity * sizeof(struct store_loss);
+		grown += ACK_BYTES + vec_bytes(&ack->names) + vec_bytes(&ack->losses);
 	} else {
 		earlier->records += ack->records;
 	}
@@ -124,17 +123,6 @@ static size_t swap_shards(struct flusher *flusher, struct memtable *memtable, st
 	return bytes;
 }
 
-static int gather_notes(const struct ack *ack, struct store_flush *flush)
-{
-	vec_foreach (name, &ack->names)
-		if (vec_push(&flush->names, *name) < 0)
-			return -ENOMEM;
-	vec_foreach (loss, &ack->losses)
-		if (vec_push(&flush->losses, *loss) < 0)
-			return -ENOMEM;
-	return 0;
-}
-
 static int commit(struct flusher *flusher, struct memtable *memtable, const struct ack_list *acks,
 		  struct diag *diag)
 {
@@ -147,7 +135,8 @@ static int commit(struct flusher *flusher, struct memtable *memtable, const stru
 		if ((ack->has_token && vec_push(&tokens, ack->token) < 0) ||
 		    (ack->has_token && ack->bare_token.is_optional &&
 		     vec_push(&tokens, ack->bare_token) < 0) ||
-		    gather_notes(ack, &flush) < 0) {
+		    vec_append(&flush.names, &ack->names) < 0 ||
+		    vec_append(&flush.losses, &ack->losses) < 0) {
 			ret = diag_nomem(diag);
 			goto out;
 		}

@@ -334,10 +334,7 @@ static bool is_listed(const struct census *census, const struct fleet_build *bui
 static int list_candidates(struct fleet_build *build, const struct fleet_file *file,
 			   const struct store_name_list *names, struct candidate_list *out)
 {
-	const struct store_name *name =
-		names->count
-			? bsearch(&file->id, names->items, names->count, sizeof(*name), id_compare)
-			: NULL;
+	const struct store_name *name = vec_find(names, &file->id, id_compare);
 
 	while (name && name > names->items && id_equal(&name[-1].binary, &file->id))
 		name--;

@@ -159,8 +159,6 @@ static void insert_entry(struct export_cache *cache, struct export_cache_entry *
 	pthread_mutex_unlock(&cache->lock);
 }
 
-#define VEC_BYTES(vec) ((vec).capacity * sizeof(*(vec).items))
-
 /* A reader looks for missing files only while the job is made, and may find them the next time. */
 static bool lacks_files(const struct export_job *job)
 {
@@ -185,10 +183,10 @@ static int make_entry(struct export_cache *cache, const struct export_request *r
 		return diag_nomem(diag);
 	}
 	*entry = (struct export_cache_entry){ cache, key, job, .references = 1 };
-	entry->bytes = VEC_BYTES(job->profile.functions) + VEC_BYTES(job->profile.edges) +
-		       VEC_BYTES(job->profile.accesses) + VEC_BYTES(job->samples.functions) +
-		       VEC_BYTES(job->samples.edges) + VEC_BYTES(job->traces) +
-		       VEC_BYTES(job->entries) + job->state_bytes;
+	entry->bytes = vec_bytes(&job->profile.functions) + vec_bytes(&job->profile.edges) +
+		       vec_bytes(&job->profile.accesses) + vec_bytes(&job->samples.functions) +
+		       vec_bytes(&job->samples.edges) + vec_bytes(&job->traces) +
+		       vec_bytes(&job->entries) + job->state_bytes;
 	entry->max_output_bytes = MAX(entry->bytes / OUTPUT_DIVISOR, MIN_OUTPUT_BYTES);
 	entry->bytes += entry->max_output_bytes;
 	if (!request->reader.open || !lacks_files(job))

@@ -93,8 +93,7 @@ static int survey_read(struct survey *survey, struct store *store,
 /* @id is among those surveyed. */
 static const struct store_timeline *survey_windows(const struct survey *survey, const struct id *id)
 {
-	const struct id *found =
-		bsearch(id, survey->ids.items, survey->ids.count, sizeof(*id), id_compare);
+	const struct id *found = vec_find(&survey->ids, id, id_compare);
 
 	return &survey->timelines[found - survey->ids.items];
 }
@@ -163,10 +162,7 @@ static int list_member(struct listing *listing, const struct store_binary *membe
 		build->newest_file = member->id;
 	}
 	windows = survey_windows(&listing->survey, &member->id);
-	vec_foreach (window, windows)
-		if (vec_push(&listing->windows, *window) < 0)
-			return diag_nomem(diag);
-	return 0;
+	return vec_append(&listing->windows, windows) < 0 ? diag_nomem(diag) : 0;
 }
 
 /* The one time at which all of the traces would have faded as much as they have, each by its own.

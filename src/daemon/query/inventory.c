@@ -50,15 +50,11 @@ static int add_binaries(struct inventory *inventory, struct store *store,
 	ret = store_list_series(store, &wanted, &series, diag);
 	if (ret < 0)
 		goto out;
-	if (vec_reserve(&inventory->stored, binaries->count) < 0 ||
-	    vec_reserve(&inventory->series, series.count) < 0) {
+	if (vec_append(&inventory->stored, binaries) < 0 ||
+	    vec_append(&inventory->series, &series) < 0) {
 		ret = diag_nomem(diag);
 		goto out;
 	}
-	vec_foreach (binary, binaries)
-		inventory->stored.items[inventory->stored.count++] = *binary;
-	vec_foreach (one, &series)
-		inventory->series.items[inventory->series.count++] = *one;
 	series.count = 0;
 out:
 	store_series_list_free(&series);
