@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include "base/text.h"
+#include "base/when.h"
 
 json_t *json_count(uint64_t count)
 {
@@ -23,6 +24,16 @@ json_t *json_printable(const char *text)
 	value = json_string(copy);
 	free(copy);
 	return value;
+}
+
+json_t *json_text_or_null(const char *text)
+{
+	return text && *text ? json_printable(text) : json_null();
+}
+
+json_t *json_time(bool is_known, int64_t when)
+{
+	return is_known ? json_string(when_format(when).text) : json_null();
 }
 
 json_t *json_appended(json_t *array, json_t *item)

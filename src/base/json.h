@@ -17,6 +17,12 @@ json_t *json_address(uint64_t address);
 /* @text as text_sanitize() would leave it. */
 json_t *json_printable(const char *text);
 
+/* The same, but null if @text is NULL or empty. */
+json_t *json_text_or_null(const char *text);
+
+/* @when as when_format() writes it, or null if it is not known. */
+json_t *json_time(bool is_known, int64_t when);
+
 /* Takes @array and @item, and returns the longer array. */
 json_t *json_appended(json_t *array, json_t *item);
 

@@ -142,11 +142,6 @@ void summary_describe(const struct summary_entries *entries, struct writer *out)
 	describe_entries(entries, false, MAX_LEFT_OUT_LINES, out);
 }
 
-static json_t *time_json(const struct batch_span *span, int64_t time)
-{
-	return span->until ? json_string(when_format(time).text) : json_null();
-}
-
 static json_t *percent_json(double percent)
 {
 	return percent < 0 ? json_null() : json_real(percent);
@@ -161,8 +156,9 @@ static json_t *entry_json(const struct summary_entry *entry, double whole)
 		json_printable(entry->key.event), "share_percent", percent_of(entry->weight, whole),
 		"count", json_count(entry->count), "cpu_seconds", entry->cpu_s, "cpu_is_estimated",
 		entry->is_estimated, "batches", json_count(span->batches), "first",
-		time_json(span, span->first_time), "last", time_json(span, span->last_time),
-		"misfit_percent", percent_json(entry->misfit_percent), "match_percent",
+		json_time(span->until, span->first_time), "last",
+		json_time(span->until, span->last_time), "misfit_percent",
+		percent_json(entry->misfit_percent), "match_percent",
 		percent_json(entry->match_percent));
 
 	if (!entry->is_used)

@@ -1,18 +1,7 @@
 /* output.c - the fleet as JSON and as Prometheus's text. */
-#include "base/when.h"
 #include "fleet/fleet.h"
 
 /* JSON */
-
-static json_t *time_json(bool is_known, int64_t time)
-{
-	return is_known ? json_string(when_format(time).text) : json_null();
-}
-
-static json_t *text_json(const char *text)
-{
-	return text && *text ? json_printable(text) : json_null();
-}
 
 /* Takes @object, and returns it with more members. */
 static json_t *with_activity(json_t *object, const struct fleet *fleet,
@@ -28,8 +17,8 @@ static json_t *with_activity(json_t *object, const struct fleet *fleet,
 	object = json_with(object, "cpu_seconds", json_real(activity->cpu_s));
 	object = json_with(object, "cpu_percent",
 			   json_real(percent_of(activity->cpu_s, whole->cpu_s)));
-	object = json_with(object, "first_batch", time_json(has_traces, activity->first_time));
-	object = json_with(object, "last_batch", time_json(has_traces, activity->last_time));
+	object = json_with(object, "first_batch", json_time(has_traces, activity->first_time));
+	object = json_with(object, "last_batch", json_time(has_traces, activity->last_time));
 	object = json_with(object, "age_seconds",
 			   has_traces ? json_integer(MAX(fleet->now - activity->last_time, 0))
 				      : json_null());
@@ -53,11 +42,11 @@ static json_t *build_json(const struct fleet *fleet, const struct fleet_build *b
 	json_t *files = json_array(), *object = json_pack("{ss}", "id", build->id.text);
 
 	vec_foreach (file, &build->files) {
-		json_t *one =
-			json_pack("{ss so sb ss sb}", "id", file->id.text, "name",
-				  text_json(file->name), "bolted", !id_equal(&file->id, &build->id),
-				  "state", file_state(&file->id, file->parts, file->is_bare).name,
-				  "is_missing", fleet_file_is_missing(build, file));
+		json_t *one = json_pack("{ss so sb ss sb}", "id", file->id.text, "name",
+					json_text_or_null(file->name), "bolted",
+					!id_equal(&file->id, &build->id), "state",
+					file_state(&file->id, file->parts, file->is_bare).name,
+					"is_missing", fleet_file_is_missing(build, file));
 
 		files = json_appended(files, with_activity(one, fleet, &file->activity, whole));
 	}
@@ -85,7 +74,8 @@ static json_t *findings_json(const struct fleet *fleet, const struct program *pr
 			findings = json_appended(
 				findings,
 				json_pack("{ss so}", "kind", finding_words[each].name, "text",
-					  text_json(program_describe(fleet, program, each).text)));
+					  json_text_or_null(
+						  program_describe(fleet, program, each).text)));
 	return findings;
 }
 
@@ -108,7 +98,7 @@ json_t *program_json(const struct fleet *fleet, const struct program *program)
 	object = json_with(object, "findings", findings_json(fleet, program));
 	object = json_with(object, "next_step",
 			   json_pack("{ss ss so}", "kind", step.name, "text", step.words.text,
-				     "command", text_json(step.command.text)));
+				     "command", json_text_or_null(step.command.text)));
 	return json_with(object, "builds", builds);
 }
 
@@ -119,15 +109,15 @@ json_t *arrivals_json(const struct fleet *fleet, const struct arrival_list *arri
 	vec_foreach (arrival, arrivals) {
 		const struct fleet_build *build = fleet_find_build(fleet, &arrival->binary);
 
-		array = json_appended(array,
-				      json_pack("{so ss so so so so so}", "time",
-						time_json(true, arrival->time), "outcome",
-						arrival->outcome->name, "requests",
-						json_count(arrival->requests), "program",
-						text_json(build ? build->program->name : NULL),
-						"binary", text_json(arrival->binary.text), "labels",
-						labels_json(arrival->labels), "reason",
-						text_json(arrival->reason)));
+		array = json_appended(
+			array,
+			json_pack("{so ss so so so so so}", "time", json_time(true, arrival->time),
+				  "outcome", arrival->outcome->name, "requests",
+				  json_count(arrival->requests), "program",
+				  json_text_or_null(build ? build->program->name : NULL), "binary",
+				  json_text_or_null(arrival->binary.text), "labels",
+				  labels_json(arrival->labels), "reason",
+				  json_text_or_null(arrival->reason)));
 	}
 	return array;
 }

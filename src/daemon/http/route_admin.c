@@ -1,18 +1,16 @@
 /* What only the daemon's owner may do: delete, back up and check the store. */
 #include "base/json.h"
 #include "base/log.h"
-#include "base/when.h"
 #include "daemon/http/routes.h"
 
 static json_t *describe_deleted(const struct store_deleted *deleted)
 {
 	const struct store_totals *traces = &deleted->traces;
 
-	return json_pack("{sI sI sI ss? ss? sI sI}", "batches", (json_int_t)traces->batches,
-			 "count", (json_int_t)traces->count, "trace_bytes",
-			 (json_int_t)traces->bytes, "since",
-			 traces->segments ? when_format(traces->since).text : NULL, "until",
-			 traces->segments ? when_format(traces->until).text : NULL, "files",
+	return json_pack("{sI sI sI so so sI sI}", "batches", (json_int_t)traces->batches, "count",
+			 (json_int_t)traces->count, "trace_bytes", (json_int_t)traces->bytes,
+			 "since", json_time(traces->segments, traces->since), "until",
+			 json_time(traces->segments, traces->until), "files",
 			 (json_int_t)deleted->files, "file_bytes", (json_int_t)deleted->file_bytes);
 }
 

@@ -6,25 +6,16 @@
 #include "daemon/query/inventory.h"
 #include "fleet/fleet.h"
 
-static json_t *json_time(const struct store_totals *totals, int64_t when)
-{
-	return totals->segments ? json_string(when_format(when).text) : json_null();
-}
-
-static json_t *json_text(const char *text)
-{
-	return *text ? json_string(text) : json_null();
-}
-
 /* Takes @object, and returns it with more members. */
 static json_t *with_totals(json_t *object, const struct store_totals *totals)
 {
-	json_t *more = json_pack(
-		"{so so so so so so so}", "batches", json_count(totals->batches), "count",
-		json_count(totals->count), "trace_bytes", json_count(totals->bytes), "since",
-		json_time(totals, totals->since), "until", json_time(totals, totals->until),
-		"first_batch", json_time(totals, totals->first_time), "last_batch",
-		json_time(totals, totals->last_time));
+	json_t *more =
+		json_pack("{so so so so so so so}", "batches", json_count(totals->batches), "count",
+			  json_count(totals->count), "trace_bytes", json_count(totals->bytes),
+			  "since", json_time(totals->segments, totals->since), "until",
+			  json_time(totals->segments, totals->until), "first_batch",
+			  json_time(totals->segments, totals->first_time), "last_batch",
+			  json_time(totals->segments, totals->last_time));
 
 	if (json_object_update_new(object, more) == 0)
 		return object;
@@ -36,7 +27,7 @@ static json_t *describe_series(const struct store_series *series)
 {
 	return with_totals(json_pack("{so ss so}", "labels", labels_json(series->labels), "kind",
 				     trace_kind_name(series->key.kind), "event",
-				     json_text(series->key.event)),
+				     json_text_or_null(series->key.event)),
 			   &series->totals);
 }
 
@@ -48,12 +39,13 @@ static json_t *describe_binary(const struct inventory_item *item)
 	unsigned parts = item->parts;
 
 	return with_totals(json_pack("{ss so so so sb sb sb sb sb so ss so}", "id", binary->id.text,
-				     "name", json_text(binary->name), "soname",
-				     json_text(binary->soname), "program",
-				     json_text(binary->program), "bolted", is_bolted, "has_code",
-				     parts & PART_CODE, "has_symbols", parts & PART_SYMBOLS,
-				     "has_relocations", parts & PART_RELOCATIONS, "has_bat",
-				     parts & PART_BAT, "file_bytes", json_count(bytes), "state",
+				     "name", json_text_or_null(binary->name), "soname",
+				     json_text_or_null(binary->soname), "program",
+				     json_text_or_null(binary->program), "bolted", is_bolted,
+				     "has_code", parts & PART_CODE, "has_symbols",
+				     parts & PART_SYMBOLS, "has_relocations",
+				     parts & PART_RELOCATIONS, "has_bat", parts & PART_BAT,
+				     "file_bytes", json_count(bytes), "state",
 				     file_state(&binary->id, parts, item->is_bare).name,
 				     "bare_id_batches", json_count(item->shared.batches)),
 			   &item->totals);
