@@ -17,6 +17,7 @@ liblbrd_a_SOURCES += \
 	%D%/outfile.c %D%/outfile.h \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/quantity.c %D%/quantity.h \
+	%D%/random.h \
 	%D%/sort.c %D%/sort.h \
 	%D%/system.h \
 	%D%/text.c %D%/text.h \

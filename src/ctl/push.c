@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "base/quantity.h"
+#include "base/random.h"
 #include "ctl/losses.h"
 #include "ctl/payloads.h"
 #include "ctl/spool.h"
@@ -210,20 +211,6 @@ static int use_spool(struct push *push, struct sender *sender, struct diag *diag
 	return push->payloads.results.count && sender_gives_up(sender, ret, diag) ? 0 : ret;
 }
 
-static int choose_token(struct push *push, struct diag *diag)
-{
-	char *token = push->payloads.sum.token;
-	uint64_t random[2];
-
-	if (*token)
-		return 0;
-	if (getrandom(random, sizeof(random), 0) != sizeof(random))
-		return diag_errno(diag, "cannot make a token");
-	snprintf(token, sizeof(push->payloads.sum.token), "%016" PRIx64 "%016" PRIx64, random[0],
-		 random[1]);
-	return 0;
-}
-
 /* Adds to the failure of a push that may be stored in part. */
 static int say_how_to_repeat(const struct push *push, int error, struct diag *diag)
 {
@@ -276,7 +263,7 @@ static int send_all(struct push *push, struct sender *sender, struct diag *diag)
 {
 	const struct settings *settings = push->settings;
 	struct push_totals totals = { 0 };
-	int ret = choose_token(push, diag);
+	int ret = *push->payloads.sum.token ? 0 : random_text(push->payloads.sum.token, diag);
 
 	if (ret < 0)
 		return ret;

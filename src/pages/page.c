@@ -6,12 +6,10 @@
 
 int page_init(struct page *page, struct diag *diag)
 {
-	uint64_t random[2];
+	int ret = random_text(page->nonce, diag);
 
-	if (getentropy(random, sizeof(random)) < 0)
-		return diag_errno(diag, "cannot get random bytes");
-	snprintf(page->nonce, sizeof(page->nonce), "%016" PRIx64 "%016" PRIx64, random[0],
-		 random[1]);
+	if (ret < 0)
+		return ret;
 	snprintf(page->policy, sizeof(page->policy),
 		 "default-src 'none'; style-src 'nonce-%s'; base-uri 'none'; form-action 'self'",
 		 page->nonce);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/random.h"
 #include "base/url.h"
 #include "base/when.h"
 #include "views/figure.h"
@@ -66,7 +67,7 @@ struct page {
 	VEC(struct label) known_labels; /* which the form suggests */
 	unsigned binary_number;		/* in a report: keeps the anchors of each binary apart */
 	char policy[192];
-	char nonce[2 * 16 + 1];
+	char nonce[RANDOM_TEXT_SIZE];
 	struct writer url; /* the link that is being made */
 };
 

@@ -1,5 +1,6 @@
 /* commit.c - a flush only appends: one row for each segment and each token. */
 #include "base/hash.h"
+#include "base/random.h"
 #include "store/losses.h"
 #include "store/names.h"
 #include "store/rows.h"
@@ -80,6 +81,7 @@ static int encode_segment(const struct store_segment *segment, int64_t now, stru
 			  struct diag *diag)
 {
 	struct window window = window_at(segment->first_time, now);
+	int ret;
 
 	out->series =
 		(struct store_series){ .key = *segment->key, .labels = (char *)segment->labels };
@@ -92,9 +94,8 @@ static int encode_segment(const struct store_segment *segment, int64_t now, stru
 		.cpu = segment->cpu,
 	};
 	out->row.epoch = EPOCH_CURRENT;
-	if (getrandom(&out->row.tag, sizeof(out->row.tag), 0) < 0)
-		return diag_errno(diag, "cannot get random bytes");
-	return row_encode(&out->row, segment->traces, &out->data, diag);
+	ret = random_bytes(&out->row.tag, sizeof(out->row.tag), diag);
+	return ret < 0 ? ret : row_encode(&out->row, segment->traces, &out->data, diag);
 }
 
 static int compare_segments(const void *left, const void *right)

@@ -1,5 +1,6 @@
 #include "store/copy.h"
 
+#include "base/random.h"
 #include "store/fetch.h"
 #include "store/files.h"
 #include "store/losses.h"
@@ -185,14 +186,12 @@ static void copy_segments(struct copy *copy)
 static void end_epoch(struct sql *source)
 {
 	struct sql writer;
-	uint64_t random;
+	uint64_t random = 0;
 
+	if (!source->error)
+		sql_check(source, random_bytes(&random, sizeof(random), source->diag));
 	if (source->error)
 		return;
-	if (getrandom(&random, sizeof(random), 0) < 0) {
-		sql_check(source, diag_errno(source->diag, "cannot get random bytes"));
-		return;
-	}
 	writer = sql_begin(source->db, SQL_DELETE, source->diag);
 	sql_block_appends(&writer);
 	sql_run(&writer, "UPDATE lbrd SET epoch = $1", sql_uint((random >> 2) + EPOCH_CURRENT + 1));

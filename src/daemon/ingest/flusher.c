@@ -1,9 +1,9 @@
 #include "daemon/ingest/flusher.h"
 
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/parallel.h"
+#include "base/random.h"
 #include "base/thread.h"
 #include "daemon/metrics.h"
 
@@ -184,7 +184,7 @@ static void probe_store(struct flusher *flusher)
 	struct store_flush flush = { .tokens = &token, .token_count = 1 };
 	struct diag diag;
 
-	if (getrandom(&token.key, sizeof(token.key), 0) == sizeof(token.key) &&
+	if (random_bytes(&token.key, sizeof(token.key), &diag) == 0 &&
 	    store_commit(flusher->daemon->store, &flush, &diag) == 0)
 		report(flusher, 0, &diag);
 }

@@ -1,7 +1,6 @@
 #include "daemon/query/history.h"
 
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "export/export.h"
 #include "export/weights.h"
 
