@@ -264,6 +264,8 @@ static int write_batch(const void *context, struct channel *channel, struct writ
 		writer_printf(out, " weight=%" PRIu64, header->weight);
 	if (batch->ns_per_count > 0)
 		writer_printf(out, " cpu=%.0f", cpu_ns(batch));
+	if (channel && batch->key->kind == TRACE_BRANCHES)
+		writer_printf(out, " expect=%zu", batch->count);
 	write_kept(batch, out);
 	write_names(&header->names, &batch->key->binary, out);
 	labels_write_fields(&header->labels, out);

@@ -57,6 +57,11 @@ class Segments(harness.TestCase):
                          ["ERROR SEGMENT comes without BEGIN", "OK no"])
         self.assertEqual(stored(self.daemon), set())
 
+    def test_the_expected_number_of_records_is_only_a_hint(self):
+        replies = converse(self.daemon, *(batch(APP, self.good, f"expect={n}") for n in (0, 1, 2**63 - 1, "many")))
+        self.assertEqual(words(replies), ["OK", "OK", "OK", "ERROR"])
+        self.assertEqual(stored(self.daemon), {"T 1 2 3 30", "T 4 5 6 60"})
+
     def test_a_bad_size_or_a_cut_ends_the_connection(self):
         for rest in ["0\nEND\n", "16385\nEND\n", "x\nEND\n", "100\nEND", "100\nEND\n"]:
             replies = converse(self.daemon, f"BEGIN binary={APP}\nB 1 2 3 0\nSEGMENT branches {rest}")

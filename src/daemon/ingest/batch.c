@@ -56,6 +56,9 @@ int batch_open(struct ingest_context *context, struct word fields, size_t expect
 	if (ret < 0)
 		return ret;
 	batch->parser.own.id = batch->begin.binary;
+	if (batch->begin.expected)
+		batch->expected = MIN(batch->begin.expected,
+				      MIN(context->limits.max_batch_traces, UINT32_MAX));
 	reserve_expected(batch);
 	return charge_memory(batch, diag);
 }

@@ -37,6 +37,14 @@ static int parse_cpu(struct begin *begin, struct word value, struct diag *diag)
 	return 0;
 }
 
+static int parse_expect(struct begin *begin, struct word value, struct diag *diag)
+{
+	if (word_decimal(value, &begin->expected) < 0)
+		return diag_fail(diag, -EINVAL, "expect '%.*s' is not a number of records",
+				 WORD_QUOTE(value));
+	return 0;
+}
+
 static int add_name(struct begin *begin, enum store_name_kind kind, struct word value,
 		    struct diag *diag)
 {
@@ -126,7 +134,7 @@ static const struct {
 	{ "label.", parse_label, true },      { "cpu=", parse_cpu, false },
 	{ "name=", parse_name, true },	      { "soname=", parse_soname, false },
 	{ "program=", parse_program, false }, { "kept=", parse_kept, false },
-	{ "lost.", parse_lost, true },
+	{ "lost.", parse_lost, true },	      { "expect=", parse_expect, false },
 };
 
 static int parse_field(struct begin *begin, struct word field, unsigned *seen, struct diag *diag)

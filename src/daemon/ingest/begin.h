@@ -10,7 +10,8 @@ struct begin {
 	char token[PROTOCOL_TOKEN_SIZE];
 	int64_t time; /* -1 for the time of its END */
 	uint64_t weight;
-	uint64_t cpu_ns; /* 0 if it is not known */
+	uint64_t cpu_ns;   /* 0 if it is not known */
+	uint64_t expected; /* the branch records that the sender announces; or 0 */
 	struct store_name_list names;
 	struct store_loss_list losses;
 };
