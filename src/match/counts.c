@@ -7,7 +7,7 @@
 /* The trust in a partner's odds is from 0 to 1; see trust_in(). */
 #define NEARLY_SURE 0.9
 #define MIN_CONFIDENCE 0.55
-#define TRUST_PER_WAY 0.15
+#define TRUST_PER_WAY 0.2
 /* The precision of odds that are trusted wholly, and what a lesser trust adds at most. */
 #define FIRM_PRECISION 6
 #define SOFT_PRECISION 1.5
