@@ -19,6 +19,9 @@ enum {
 #define TRUSTED_NOT_TAKEN 7.0
 #define MIN_JUDGED_RUNS 0.05
 
+/* A call that explains less of a routine's entries than this is no likelier than a pointer. */
+#define MIN_CALL_SHARE 1e-4
+
 /* A step for the routines from `first` on. */
 struct round {
 	struct program *program;
@@ -217,10 +220,27 @@ static int add_callees(struct program *program, size_t first)
 	return 0;
 }
 
+/* Whatever has samples was called, so a site that makes most of its calls has run. */
+static void keep_busiest_calls(struct program *program)
+{
+	vec_foreach (routine, &program->routines) {
+		vec_foreach (call, &routine->solver.graph.calls) {
+			struct routine *callee = program_routine(program, call->callee);
+			double count = flow_call_count(&routine->solver.graph, call);
+
+			if (callee && callee != routine &&
+			    count > MAX(callee->calls / 2, MIN_CALL_SHARE * callee->entries))
+				bitmap_add(routine->live, call->block);
+		}
+	}
+}
+
 static int follow_calls(struct program *program)
 {
 	size_t first = 0;
 
+	count_calls(program);
+	keep_busiest_calls(program);
 	for (int depth = 0;; depth++) {
 		size_t end = program->routines.count;
 
