@@ -1,8 +1,7 @@
 #include "binary/lookahead.h"
 
-#include <elf.h>
-
 #include "binary/machine.h"
+#include "binary/relocation.h"
 
 /* The section with the code at @address, which most often is @last; or NULL. */
 static const struct section *code_at(const struct image *image, const struct section *last,
@@ -14,21 +13,46 @@ static const struct section *code_at(const struct image *image, const struct sec
 	return last && last->bytes && section_is_code(last) ? last : NULL;
 }
 
-/* Only the file's constant data is known. */
+/* The link-time address that the loader puts at @place, or else what is @in_file. Linkers list the
+ * relative relocations first, in order. */
+static uint64_t relocated(const struct image *image, uint64_t place, uint64_t in_file)
+{
+	const struct section *table = image_section_named(image, ".rela.dyn");
+	size_t low = 0, high = table ? relocation_count(table) : 0;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		struct relocation entry = relocation_at(image, table, middle);
+		bool is_relative = entry.type == image->arch->relative_relocation;
+
+		if (is_relative && entry.place == place)
+			return entry.target;
+		if (is_relative && entry.place < place)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return in_file;
+}
+
+/* What is known is the file's constant data, and the pointers to code in what only the loader
+ * writes, such as the tables of virtual functions. */
 static struct value load_constant(const struct machine *machine, struct value address,
 				  unsigned width)
 {
-	uint64_t at = address.bits - machine->load_bias;
-	const struct section *section =
-		address.is_known ? image_section_at(machine->image, at) : NULL;
-	struct value value = { 0 };
+	const struct image *image = machine->image;
+	uint64_t at = address.bits - machine->load_bias, bits = 0;
+	const struct section *section = address.is_known ? image_section_at(image, at) : NULL;
 
-	if (!section || !section->bytes || (section->flags & SHF_WRITE) ||
-	    section->address + section->size - at < width / 8)
-		return value;
-	memcpy(&value.bits, section->bytes + (at - section->address), width / 8);
-	value.is_known = true;
-	return value;
+	if (!section || !section->bytes || section->address + section->size - at < width / 8)
+		return (struct value){ 0 };
+	memcpy(&bits, section->bytes + (at - section->address), width / 8);
+	if (!(section->flags & SHF_WRITE))
+		return value_of(bits);
+	if (width < 64 || strcmp(section->name, ".data.rel.ro") != 0)
+		return (struct value){ 0 };
+	bits = relocated(image, at, bits);
+	return (struct value){ bits + machine->load_bias, code_at(image, NULL, bits) != NULL };
 }
 
 size_t lookahead(const struct image *image, uint64_t address, uint64_t load_bias,

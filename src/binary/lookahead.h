@@ -1,9 +1,10 @@
 /* lookahead.h - which way the next branches will go, given the registers at one instruction.
  *
  * A timer's sample tends to land just after a load, when the loaded value is in a register and is
- * about to be compared. So a few instructions are emulated from there. What comes from writable
- * memory is unknown, and so is all that is computed from it. The emulation ends at a branch that
- * depends on something unknown, at a return, and at an instruction that it does not know.
+ * about to be compared. So a few instructions are emulated from there. What comes from memory that
+ * the program can write is unknown, and so is all that is computed from it. The emulation ends at a
+ * branch that depends on something unknown, at a return, and at an instruction that it does not
+ * know.
  *
  * Threads: any.
  */

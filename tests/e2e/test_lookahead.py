@@ -134,6 +134,23 @@ class Lookahead(harness.TestCase):
             with self.subTest(arch.qemu):
                 self.check(arch, fixtures.build("libc", {"libc.c": source}, arch.compiler, "-static"), 0.25)
 
+    def test_a_virtual_call_is_followed_through_its_table(self):
+        source = """
+            .globl main
+            main: call *8(%rax)
+            first: ret
+            second: ret
+            .section .data.rel.ro, "aw"
+            .balign 8
+            table: .quad first, second
+        """
+        for flags in ("-no-pie",), ("-pie",), ("-pie", *fixtures.LLD), ("-pie", "-Wl,-z,pack-relative-relocs"):
+            with self.subTest(flags):
+                elf = fixtures.build("virtual", {"virtual.s": source}, "gcc", "-Wl,-z,noexecstack", *flags).elf
+                at = {name: address.lstrip("0") for address, name in re.findall(r"(\w+) \w (\w+)", run("nm", elf).text)}
+                answer = run(BUILD / "tests/e2e/lookahead", elf, input=f"{at['main']} 1 {at['table']}\n").text
+                self.assertEqual(answer.split(), [f"{at['main']}:{at['second']}"])
+
 
 if __name__ == "__main__":
     harness.main()
