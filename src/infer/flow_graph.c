@@ -294,6 +294,71 @@ int flow_graph_build(struct flow_graph *graph, const struct binary *binary, uint
 	return ret;
 }
 
+static bool is_last(const struct flow_graph *graph, const struct flow_block *block)
+{
+	flow_edge_foreach (edge, graph, block)
+		if (edge->to == FLOW_OUTSIDE)
+			return true;
+	return !block->edge_count;
+}
+
+/* Adds to the bitmap @goals every block that leads to one of them. 0 or -ENOMEM. */
+static int add_ancestors(const struct flow_graph *graph, uint64_t *goals)
+{
+	size_t count = graph->blocks.count, depth = 0;
+	/* The edges into each block form a list, whose links are indices plus one. */
+	uint32_t *first = calloc(2 * count + graph->edges.count, sizeof(*first)), *stack, *next;
+
+	if (!first)
+		return -ENOMEM;
+	stack = first + count;
+	next = stack + count;
+	for (uint32_t i = 0; i < graph->edges.count; i++) {
+		uint32_t to = graph->edges.items[i].to;
+
+		if (to == FLOW_OUTSIDE)
+			continue;
+		next[i] = first[to];
+		first[to] = i + 1;
+	}
+	for (uint32_t i = 0; i < count; i++)
+		if (bitmap_has(goals, i))
+			stack[depth++] = i;
+	while (depth) {
+		for (uint32_t link = first[stack[--depth]]; link; link = next[link - 1]) {
+			uint32_t from = graph->edges.items[link - 1].from;
+
+			if (bitmap_has(goals, from))
+				continue;
+			bitmap_add(goals, from);
+			stack[depth++] = from;
+		}
+	}
+	free(first);
+	return 0;
+}
+
+int flow_graph_cut_endless_loops(struct flow_graph *graph, const uint64_t *seen)
+{
+	uint64_t *is_free = bitmap_new(graph->blocks.count);
+	int ret;
+
+	if (!is_free)
+		return -ENOMEM;
+	for (size_t i = 0; i < graph->blocks.count; i++)
+		if (bitmap_has(seen, i) || is_last(graph, &graph->blocks.items[i]))
+			bitmap_add(is_free, i);
+	ret = add_ancestors(graph, is_free);
+	vec_foreach (edge, &graph->edges) {
+		if (ret < 0 || edge->to > edge->from || bitmap_has(is_free, edge->from))
+			continue;
+		edge->to = FLOW_OUTSIDE;
+		edge->kind = FLOW_ASSUMED;
+	}
+	free(is_free);
+	return ret;
+}
+
 void flow_graph_free(struct flow_graph *graph)
 {
 	vec_free(&graph->blocks);

@@ -87,6 +87,13 @@ struct flow_graph {
 int flow_graph_build(struct flow_graph *graph, const struct binary *binary, uint32_t head);
 void flow_graph_free(struct flow_graph *graph);
 
+/*
+ * A loop without a way out would turn without end for each time that it is entered. Unless it leads
+ * to a block in the bitmap @seen, it does not turn at all: most are a call that never returns and
+ * the jump back that llvm-bolt puts after it. This makes its back edges lead outside. 0 or -ENOMEM.
+ */
+int flow_graph_cut_endless_loops(struct flow_graph *graph, const uint64_t *seen);
+
 #define flow_edge_foreach(edge, graph, block) \
 	for (struct flow_edge *edge = (graph)->edges.items + (block)->first_edge; \
 	     (edge) < (graph)->edges.items + (block)->first_edge + (block)->edge_count; (edge)++)

@@ -36,6 +36,8 @@ int solver_prepare(struct solver *solver)
 	vec_foreach (observation, &solver->observations)
 		if (observation->seen > 0)
 			bitmap_add(needed, observation->block);
+	if (flow_graph_cut_endless_loops(&solver->graph, needed) < 0)
+		goto out;
 	ret = markov_prepare(&solver->markov, &solver->graph, needed);
 out:
 	free(needed);

@@ -17,6 +17,14 @@ CALLS = """
     int main(void) { for (int i = 0; i < 9999; i++) { middle(); if (sink < 0) never(); sink++; } }
 """
 
+ENDLESS = """
+    static volatile long sink;
+    __attribute__((noipa)) void work(void) { sink++; }
+    __attribute__((noipa)) void leave(void) { __builtin_exit(0); }
+    __attribute__((noipa)) void stop(void) { sink++; for (;;) leave(); }
+    int main(void) { for (int i = 0; i < 9999; i++) { work(); sink++; } stop(); }
+"""
+
 
 def instructions(program):
     tool = "aarch64-linux-gnu-objdump" if program.elf.read_bytes()[18] == 183 else "objdump"
@@ -80,6 +88,16 @@ class Inference(harness.TestCase):
                  bolt.Fdata(convert(program.elf, f"S {after_call} 500\n").stdout).branches}
         self.assertLessEqual({("main", "middle"), ("middle", "leaf")}, calls)
         self.assertNotIn("never", {target for _, target in calls})
+
+    def test_an_endless_loop_without_samples_does_not_outweigh_the_program(self):
+        program = fixtures.build("endless", {"endless.c": ENDLESS}, "gcc", "-O1")
+        listing = run("objdump", "-d", "--disassemble=main", program.elf).text
+        after_call = re.search(r"call .*<work>\n *(\w+):", listing)[1]
+        before_stop = re.search(r"(\w+):.*call .*<stop>", listing)[1]
+        branches = bolt.Fdata(convert(program.elf, f"S {after_call} 500\nS {before_stop} 1\n").stdout).branches
+        calls = {target.name: counts.count for (source, target), counts in branches.items() if not target.offset}
+        self.assertLess(0, calls["stop"])
+        self.assertLess(calls["leave"], calls["work"])
 
     def test_the_result_does_not_depend_on_the_number_of_threads(self):
         program = fixtures.sqlite()
