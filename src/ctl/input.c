@@ -86,6 +86,7 @@ static int read_recording(const struct input *input, struct byte_stream *stream,
 				     .next_ms = clock_ms() + INTERVAL_MS };
 	struct pid_list pids;
 	struct recording_options options = { .target = input->image ? &target : NULL,
+					     .all_targets = input->all_targets,
 					     .only_id = input->id,
 					     .pids = pids.items,
 					     .keeps_partial = input->options->keeps_partial,
@@ -219,6 +220,11 @@ int input_place_fdata(const struct input *input, const struct binary *binary,
 	if (!input->fdata->count)
 		return 0;
 	ret = binary ? 0 : local_open(input->elf_path, NULL, &opened, diag);
+	if (ret == -ENODATA)
+		return diag_fail(
+			diag, ret,
+			"fdata names functions, so --binary needs both code and symbols, and %s lacks one; give it the unstripped file",
+			input->elf_path);
 	if (ret < 0)
 		return ret;
 	ret = place_sums(input, binary ? binary : opened, traces, diag);

@@ -20,9 +20,11 @@ struct input {
 	const char *elf_path;
 	const struct image *image; /* of elf_path */
 	const struct id *id;
-	struct cgroup_labels *cgroups; /* as in struct recording_options */
-	struct fdata_sums *fdata;      /* receives fdata; free it with input_free_fdata() */
-	const char *copy; /* the path of a copy to read in place of the file; or NULL */
+	/* These two are as in struct recording_options. */
+	const struct recording_targets *all_targets;
+	struct cgroup_labels *cgroups;
+	struct fdata_sums *fdata; /* receives fdata; free it with input_free_fdata() */
+	const char *copy;	  /* the path of a copy to read in place of the file; or NULL */
 };
 
 struct input_result {

@@ -5,14 +5,18 @@
 
 static int add_target(struct payloads *payloads, const char *path, struct diag *diag)
 {
-	struct target target = { .path = path };
-	int ret = image_open(path, &target.image, diag);
+	struct recording_target target = { .path = path,
+					   .ignores_build_id =
+						   payloads->options->ignores_build_id };
+	struct image *image;
+	int ret = image_open(path, &image, diag);
 
 	if (ret < 0)
 		return diag_wrap(diag, ret, "%s", path);
-	target.id = image_id(target.image);
+	target.image = image;
+	target.id = image_id(image);
 	if (vec_push(&payloads->targets, target) < 0) {
-		image_close(target.image);
+		image_close(image);
 		return diag_nomem(diag);
 	}
 	if (!*target.id.text)
@@ -32,7 +36,8 @@ static int identify(struct payloads *payloads, struct diag *diag)
 	if (*settings->id.text && settings->binaries.count)
 		return diag_fail(diag, -EUSAGE, "give --binary or --binary-id, not both");
 	if (*settings->id.text)
-		return vec_push(&payloads->targets, (struct target){ .id = settings->id }) < 0
+		return vec_push(&payloads->targets,
+				(struct recording_target){ .id = settings->id }) < 0
 			       ? diag_nomem(diag)
 			       : 0;
 	vec_foreach (path, &settings->binaries) {
@@ -64,9 +69,10 @@ static int refuse_unnamed(struct trace_set *set, const char *path, struct diag *
 	return 0;
 }
 
-static struct input input_for(struct payloads *payloads, const struct target *target)
+static struct input input_for(struct payloads *payloads, const struct recording_target *target)
 {
 	struct input input = { .options = payloads->options,
+			       .all_targets = &payloads->targets,
 			       .cgroups = &payloads->cgroups,
 			       .fdata = &payloads->fdata };
 
@@ -80,8 +86,8 @@ static struct input input_for(struct payloads *payloads, const struct target *ta
 
 /* @target and @copy may be NULL. Once the file could be read, its result is the last of the push.
  */
-static int read_for(struct payloads *payloads, const struct target *target, const char *path,
-		    const char *copy, struct trace_set *traces, struct diag *diag)
+static int read_for(struct payloads *payloads, const struct recording_target *target,
+		    const char *path, const char *copy, struct trace_set *traces, struct diag *diag)
 {
 	struct input input = input_for(payloads, target);
 	struct input_result *result;
@@ -443,6 +449,6 @@ void payloads_free(struct payloads *payloads)
 	vec_free(&payloads->names);
 	cgroup_labels_free(&payloads->cgroups);
 	vec_foreach (target, &payloads->targets)
-		image_close(target->image);
+		image_close((struct image *)target->image);
 	vec_free(&payloads->targets);
 }

@@ -19,13 +19,6 @@ struct payload_settings {
 	bool is_unattended;
 };
 
-/* A binary that was named on the command line. */
-struct target {
-	const char *path; /* NULL, like the image, if only its id was */
-	struct image *image;
-	struct id id;
-};
-
 /* Traces that go out under one token and label set. */
 struct payload {
 	char token[PROTOCOL_TOKEN_SIZE];
@@ -38,8 +31,10 @@ struct payload {
 struct payloads {
 	const struct payload_settings *settings;
 	const struct input_options *options;
-	VEC(struct target) targets; /* none if the files must name their binaries */
-	struct payload sum;	    /* its token is empty unless there is an --id */
+	/* The binaries that were named, with their images; none if the files must name theirs. One
+	 * that was named by its id has neither a path nor an image. */
+	struct recording_targets targets;
+	struct payload sum; /* its token is empty unless there is an --id */
 	VEC(struct payload) recordings;
 	struct fdata_sums fdata;
 	uint64_t foreign;

@@ -10,6 +10,9 @@ struct binding {
 	bool has_run;
 	bool is_needed; /* it or one of its copies has run */
 	enum target_match match;
+	/* The other target with the best claim to it, if there is one, and how good that is. */
+	const struct recording_target *rival;
+	enum target_match rival_match;
 	enum recording_fate fate;
 	struct found_file found;
 	const struct image *image; /* NULL unless the fate is FATE_KEPT */
@@ -128,21 +131,87 @@ static int no_target(const struct recording_target *target, const struct binding
 			 recorded ? recorded->text : "", target->path, target->id.text);
 }
 
+/* Marks the objects that @rival would be taken for. 0 or -ENOMEM. */
+static int note_claims(struct attribution *attribution, const struct recording_target *rival)
+{
+	int *matches = calloc(attribution->binding_count, sizeof(*matches));
+	int best = TARGET_NONE, ret = matches ? 0 : -ENOMEM;
+
+	for (size_t i = 1; ret >= 0 && i < attribution->binding_count; i++) {
+		struct found_file found = { 0 };
+
+		if (!attribution->bindings[i].is_needed)
+			continue;
+		ret = identify_as_target(attribution->bindings[i].object,
+					 attribution->aggregator->stream->modified, rival, &found);
+		found_file_free(&found);
+		matches[i] = ret;
+		best = MAX(best, ret);
+	}
+	for (size_t i = 1; ret >= 0 && i < attribution->binding_count; i++) {
+		struct binding *binding = &attribution->bindings[i];
+
+		if (matches[i] != best ||
+		    best <= MAX(TARGET_OTHER_BUILD, (int)binding->rival_match))
+			continue;
+		binding->rival = rival;
+		binding->rival_match = best;
+	}
+	free(matches);
+	return MIN(ret, 0);
+}
+
+/* The object that is most like the target, of those to which no other has a better claim. */
+static const struct binding *best_binding(const struct attribution *attribution)
+{
+	const struct binding *best = &attribution->bindings[0];
+
+	for (size_t i = 1; i < attribution->binding_count; i++) {
+		const struct binding *binding = &attribution->bindings[i];
+
+		if (binding->match > best->match && binding->match >= binding->rival_match)
+			best = binding;
+	}
+	return best;
+}
+
+/* Two targets may both resemble an object, whose counts only one may get. A file that is proven to
+ * be the target can be no other, but nothing proves that of a kernel. 0 or -ENOMEM. */
+static int weigh_rivals(struct attribution *attribution)
+{
+	const struct recording_options *options = attribution->aggregator->options;
+	enum target_match match = best_binding(attribution)->match;
+
+	if (!options->all_targets || match <= TARGET_OTHER_BUILD ||
+	    (match == TARGET_SAME && !options->target->image->is_kernel))
+		return 0;
+	vec_foreach (rival, options->all_targets)
+		if (rival->image != options->target->image && note_claims(attribution, rival) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 /* Of the objects that resemble the target, only the most alike are taken for it. */
 static int bind_to_target(struct attribution *attribution, struct diag *diag)
 {
 	const struct recording_target *target = attribution->aggregator->options->target;
-	const struct binding *best = &attribution->bindings[0];
+	const struct binding *nearest = best_binding(attribution), *best;
 
-	for (size_t i = 1; i < attribution->binding_count; i++)
-		if (attribution->bindings[i].match > best->match)
-			best = &attribution->bindings[i];
+	if (weigh_rivals(attribution) < 0)
+		return diag_nomem(diag);
+	best = best_binding(attribution);
 	for (size_t i = 1; i < attribution->binding_count; i++) {
 		struct binding *binding = &attribution->bindings[i];
 
 		binding->fate = binding->match ? FATE_OTHER_BUILD : FATE_OTHER_BINARY;
-		if (binding->match != best->match || best->match <= TARGET_OTHER_BUILD)
+		if (binding->match != best->match || best->match <= TARGET_OTHER_BUILD ||
+		    binding->match < binding->rival_match)
 			continue;
+		if (binding->match == binding->rival_match)
+			return diag_fail(
+				diag, -ENOTUNIQ,
+				"the recorded file %s could be either %s or %s; give --binary only the one that ran",
+				binding->object->path, target->path, binding->rival->path);
 		if (best->match != TARGET_SAME && !target->ignores_build_id &&
 		    may_differ(binding->object, best->object, target->image->is_bolted))
 			return diag_fail(
@@ -152,7 +221,12 @@ static int bind_to_target(struct attribution *attribution, struct diag *diag)
 		keep_as(binding, target->image);
 		binding->id = binding->traces_id = target->id;
 	}
-	return best->match > TARGET_OTHER_BUILD ? 0 : no_target(target, best, diag);
+	if (best->match > TARGET_OTHER_BUILD)
+		return 0;
+	if (nearest->rival)
+		return diag_fail(diag, -ESTALE, "the recorded file %s is taken for %s, not for %s",
+				 nearest->object->path, nearest->rival->path, target->path);
+	return no_target(target, best, diag);
 }
 
 static int bind_objects(struct attribution *attribution, struct diag *diag)

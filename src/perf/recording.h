@@ -33,10 +33,14 @@ struct recording_target {
 	bool ignores_build_id;
 };
 
+VEC_STRUCT(recording_targets, struct recording_target);
+
 struct recording_options {
 	const struct recording_target *target; /* NULL: every binary, as found on disk */
-	const struct id *only_id;	       /* without a target: only this binary; or NULL */
-	const uint32_t *pids;		       /* only these processes, if there are any */
+	/* If the recording is read once for each of several targets: all of them. Or NULL. */
+	const struct recording_targets *all_targets;
+	const struct id *only_id; /* without a target: only this binary; or NULL */
+	const uint32_t *pids;	  /* only these processes, if there are any */
 	size_t pid_count;
 	bool keeps_partial;  /* a cut ends the recording instead of failing it */
 	bool ignores_stacks; /* a sample with a branch stack counts as a plain one */

@@ -263,6 +263,47 @@ class OtherCode(Case):
                                  lbrctl("convert", bolted.elf, "-p", bolted.perf_data).stdout)
 
 
+class SeveralBinaries(Case):
+    def push(self, recording, elves, *options, **run_options):
+        self.daemon = self.start_daemon()
+        named = [word for elf in elves for word in ("--binary", elf)]
+        return self.daemon.lbrctl("push", *named, *options, self.write("perf.data", recording.file()), **run_options)
+
+    def test_two_of_one_name_never_both_get_the_same_counts(self):
+        ran, idle = Tiny(), Tiny("-Wl,--build-id=md5")
+        known, unknown = Recording(), Recording()
+        for recording, build_id in (known, ran.build_id), (unknown, None):
+            recording.load(10, ran.elf, BIAS, "/gone/tiny", build_id=build_id)
+            recording.sample(10, ran.loop())
+        for elves in itertools.permutations((ran.elf, idle.elf)):
+            self.assertIn("is taken for", self.push(known, elves, "--ignore-build-id").stderr)
+            self.assertEqual(set(self.daemon.lbrctl("export", ran.elf, "--format=preagg").text.splitlines()),
+                             ran.turns(1))
+            self.daemon.lbrctl("export", idle.elf, "--format=preagg", status=1)
+        for options in (), ("--ignore-build-id",):
+            self.assertIn("could be either", self.push(unknown, (ran.elf, idle.elf), *options, status=1).stderr)
+
+    def test_one_that_is_known_leaves_its_namesake_to_the_other(self):
+        first, second = Tiny(), Tiny("-Wl,--build-id=md5")
+        recording = Recording()
+        for pid, build_id in (10, first.build_id), (20, "ab" * 20):
+            recording.load(pid, first.elf, BIAS, f"/gone/{pid}/tiny", build_id=build_id)
+        for pid in 10, 20, 20:
+            recording.sample(pid, first.loop())
+        self.push(recording, (first.elf, second.elf), "--ignore-build-id")
+        for tiny, turns in (first, 1), (second, 2):
+            self.assertEqual(set(self.daemon.lbrctl("export", tiny.elf, "--format=preagg").text.splitlines()),
+                             tiny.turns(turns))
+
+    def test_two_variants_are_refused_if_only_their_build_id_was_recorded(self):
+        one, other = fixtures.machine().bolted(), fixtures.machine().bolted("-reorder-blocks=reverse")
+        branch, target = re.search(r"^T ([1-9a-f]\w*) ([1-9a-f]\w*) ", one.exact.read_text(), re.M).groups()
+        recording = Recording()
+        recording.load(10, one.elf, BIAS, "/gone/app", build_id=one.build_id)
+        recording.sample(10, [(BIAS + int(branch, 16), BIAS + int(target, 16))])
+        self.assertIn("could be either", self.push(recording, (one.elf, other.elf), status=1).stderr)
+
+
 class Layouts(Case):
     def test_addresses_follow_the_file_that_ran_after_patchelf(self):
         tiny = Tiny("-no-pie")
