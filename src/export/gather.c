@@ -358,7 +358,7 @@ static int list_source(struct gatherer *gatherer, const struct export_source *so
 			.count = series->count,
 			.span = series->span,
 			.cpu_s = weights_seconds(&gatherer->weights, series),
-			.is_estimated = series->cpu.counts < series->count,
+			.is_estimated = cpu_time_is_estimated(&series->cpu, series->count),
 			.time = source->time,
 			.misfit_percent = -1,
 			.match_percent = -1,

@@ -5,9 +5,6 @@
 #include "binary/cfg.h"
 #include "fdata/runs.h"
 
-/* SQLite, Lua and Python take a branch every 1 to 3 ns. */
-#define TAKEN_BRANCH_NS 2
-
 /* A block is searched for a branch only so far from its end. */
 #define MAX_SEARCHED_BYTES 4096
 

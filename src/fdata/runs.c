@@ -8,7 +8,7 @@
  * of whose code llvm-bolt cannot instrument. */
 enum {
 	MIN_BUSY_COUNT = 200,
-	MIN_BUSY_BLOCKS = 16,
+	MIN_BALANCED_BLOCKS = 5,
 	MIN_BALANCED_PERCENT = 40,
 };
 
@@ -235,6 +235,6 @@ int runs_rebuild(const struct binary *binary, struct placed_edges *edges, struct
 	vec_free(&by_target);
 	if (walk.is_out_of_memory)
 		return -ENOMEM;
-	return walk.busy_blocks >= MIN_BUSY_BLOCKS &&
+	return walk.balanced_blocks >= MIN_BALANCED_BLOCKS &&
 	       walk.balanced_blocks * 100 >= walk.busy_blocks * MIN_BALANCED_PERCENT;
 }

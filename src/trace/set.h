@@ -33,6 +33,16 @@ static inline void cpu_time_add(struct cpu_time *sum, const struct cpu_time *par
 	sum->counts = count_add(sum->counts, part->counts);
 }
 
+/* The time that is assumed for each count where every taken branch was counted. SQLite, Lua and
+ * Python take a branch every 1 to 3 ns. No sampling comes near that rate. */
+#define TAKEN_BRANCH_NS 2
+
+/* Whether some of the time of @count counts was not measured. */
+static inline bool cpu_time_is_estimated(const struct cpu_time *cpu, uint64_t count)
+{
+	return cpu->counts < count || cpu->ns == count_multiply(cpu->counts, TAKEN_BRANCH_NS);
+}
+
 struct trace_group {
 	struct trace_key key;
 	struct trace_list traces;

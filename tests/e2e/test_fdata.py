@@ -7,6 +7,18 @@ from lib import bolt, fixtures, harness
 from lib.bolt import Fdata
 from lib.harness import convert, lbrctl, run
 
+SMALL = """
+int main(void)
+{
+    volatile int sum = 0;
+    for (int i = 0; i < 10000; i++) {
+        if (i % 3) sum += 1; else sum -= 2;
+        if (i % 5) sum += 3; else sum -= 4;
+        if (i % 7) sum += 5; else sum -= 6;
+    }
+}
+"""
+
 
 def instrumented(program):
     """The path of the profile that an instrumented copy of the program writes."""
@@ -47,8 +59,9 @@ class RoundTrip(harness.TestCase):
         program = fixtures.sqlite()
         daemon = self.start_daemon()
         daemon.lbrctl("push", "--binary", program.elf, instrumented(program))
-        exported = daemon.lbrctl("export", program.elf).stdout
-        for name, profile in (("want", instrumented(program)), ("got", exported)):
+        exported = daemon.lbrctl("export", program.elf)
+        self.assertIn("an estimated", exported.stderr)
+        for name, profile in (("want", instrumented(program)), ("got", exported.stdout)):
             verdict = bolt.llvm_bolt(program.elf, profile, *bolt.OPTIMIZE, "-bolt-info=0", output=self.tmp / name)
             self.assertEqual(verdict.stale, 0)
         self.assertTrue((self.tmp / "got").read_bytes() == (self.tmp / "want").read_bytes())
@@ -98,10 +111,13 @@ class RoundTrip(harness.TestCase):
     def test_only_complete_counts_weigh_the_time_of_so_many_branches(self):
         program = fixtures.sqlite()
         sampled = self.write("sampled", program.answer(program.sampled))
-        for fdata, branch_s in ((instrumented(program), 2e-9), (sampled, 1 / 4000 / 32)):
-            convert(program.elf, fdata, "--summary", self.tmp / "summary")
+        small = fixtures.build("small", {"small.c": SMALL}, "gcc", "-O0")
+        for elf, fdata, branch_s in ((program.elf, instrumented(program), 2e-9), (program.elf, sampled, 1 / 4000 / 32),
+                                     (small.elf, instrumented(small), 2e-9)):
+            convert(elf, fdata, "--summary", self.tmp / "summary")
             source, = json.loads((self.tmp / "summary").read_text())["sources"]
             self.assertAlmostEqual(source["cpu_seconds"] / source["count"] / branch_s, 1, places=3)
+            self.assertTrue(source["cpu_is_estimated"])
 
     def test_a_whole_run_leaves_no_work_unseen(self):
         program = fixtures.sqlite()
@@ -132,6 +148,13 @@ class Refusals(harness.TestCase):
     def test_the_fdata_of_another_build_does_not_fit(self):
         old, new = fixtures.machine(), fixtures.machine("gcc", "-O1")
         self.assertIn("do not fit", convert(new.elf, self.write("in", old.answer(old.exact)), status=1).stderr)
+
+    def test_a_push_needs_the_symbols_in_that_file(self):
+        program = fixtures.machine()
+        run("strip", program.elf, "-o", self.tmp / "stripped")
+        fdata = self.write("in", program.answer(program.exact))
+        refusal = self.start_daemon().lbrctl("push", "--binary", self.tmp / "stripped", fdata, status=1)
+        self.assertIn("give it the unstripped file", refusal.stderr)
 
     def test_a_push_needs_the_elf_file(self):
         daemon = self.start_daemon()
