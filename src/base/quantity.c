@@ -48,3 +48,17 @@ int quantity_parse(enum quantity kind, const char *text, uint64_t min, uint64_t 
 	*out = value;
 	return 0;
 }
+
+int quantity_check_lifetime(const char *text, struct diag *diag)
+{
+	const char *unit = text + strspn(text, "0123456789 \t");
+	uint64_t seconds;
+
+	if ((*unit && strcmp(unit, "m") != 0) ||
+	    quantity_parse(QUANTITY_SPAN, text, 1, DAY_S - 1, &seconds, diag) < 0)
+		return 0;
+	return diag_fail(
+		diag, -EINVAL,
+		"'%.80s' would mean %s, and delete all that is older; write days, as in 90d, or '%s' if that is meant",
+		text, *unit ? "minutes" : "seconds", *unit ? "min" : "s");
+}

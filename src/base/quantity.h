@@ -30,3 +30,7 @@ enum quantity {
  */
 int quantity_parse(enum quantity kind, const char *text, uint64_t min, uint64_t max, uint64_t *out,
 		   struct diag *diag);
+
+/* For an age past which data is deleted. "90" and "3m" are more likely meant as days and months
+ * than as what they say, so they are -EINVAL. Any other @text passes, even if it is no span. */
+int quantity_check_lifetime(const char *text, struct diag *diag);

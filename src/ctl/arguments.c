@@ -280,6 +280,15 @@ static int check_outputs(const struct invocation *invocation, struct diag *diag)
 	return diag_fail(diag, -EUSAGE, "--summary and the profile would both go to '%s'", output);
 }
 
+static int check_deletion(const struct option_set *given, struct diag *diag)
+{
+	const char *until = given_value(given, "until");
+
+	if (until && quantity_check_lifetime(until, diag) < 0)
+		return diag_wrap(diag, -EUSAGE, "--until");
+	return 0;
+}
+
 int arguments_parse(struct arguments *arguments, int argc, char **argv, struct diag *diag)
 {
 	struct options *options = &arguments->invocation.options;
@@ -303,6 +312,8 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct d
 	if (ret < 0 || arguments->wants_help || arguments->wants_version)
 		return ret;
 	if (options_finish(options, diag) < 0 || formats_choose(options, diag) < 0)
+		return -EUSAGE;
+	if (arguments->command->deletes && check_deletion(&given, diag) < 0)
 		return -EUSAGE;
 	if (endpoint_check(&arguments->invocation.endpoint, diag) < 0)
 		return -EUSAGE;

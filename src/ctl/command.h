@@ -80,6 +80,7 @@ struct command {
 	unsigned takes;			      /* a mask of option_takers and command_takes */
 	const struct command_option *options; /* ends with a row that has no name; or NULL */
 	size_t settings_bytes;
+	bool deletes; /* what its selectors select */
 	/* The caller reports a failure, and checks that stdout was written. SIGPIPE is ignored. */
 	int (*run)(const struct invocation *invocation, struct diag *diag);
 };

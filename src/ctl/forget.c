@@ -45,5 +45,6 @@ const struct command command_forget = {
 	.summary = "delete stored traces by binary, label or time",
 	.example = "forget server -l service=canary --until 30d",
 	.takes = TAKES_SELECTORS | TAKES_JSON,
+	.deletes = true,
 	.run = run,
 };

@@ -44,20 +44,12 @@ static int parse_seconds(const struct setting *setting, const char *text, void *
 	return quantity_parse(QUANTITY_SPAN, text, setting->min, setting->max, field, diag);
 }
 
-/* For a setting that deletes: "90" and "3m" are more likely days and months than what they say. */
 static int parse_lifetime(const struct setting *setting, const char *text, void *field,
 			  struct diag *diag)
 {
-	const char *unit = text + strspn(text, "0123456789 \t");
 	int ret = parse_seconds(setting, text, field, diag);
-	uint64_t seconds = *(uint64_t *)field;
 
-	if (ret < 0 || !seconds || seconds >= DAY_S || (*unit && strcmp(unit, "m") != 0))
-		return ret;
-	return diag_fail(
-		diag, -EINVAL,
-		"'%.80s' would mean %s, and delete all that is older; write days, as in 90d, or '%s' if that is meant",
-		text, *unit ? "minutes" : "seconds", *unit ? "min" : "s");
+	return ret < 0 ? ret : quantity_check_lifetime(text, diag);
 }
 
 static int parse_store_size(const struct setting *setting, const char *text, void *field,
@@ -83,6 +75,14 @@ static int parse_text(const struct setting *setting, const char *text, void *fie
 	memset(field, 0, setting->size);
 	memcpy(field, text, strlen(text));
 	return 0;
+}
+
+static int parse_keys(const struct setting *setting, const char *text, void *field,
+		      struct diag *diag)
+{
+	int ret = labels_check_keys(text, diag);
+
+	return ret < 0 ? ret : parse_text(setting, text, field, diag);
 }
 
 static int parse_path(const struct setting *setting, const char *text, void *field,
@@ -172,7 +172,7 @@ static const struct setting settings[] = {
 	{ "store", "flush_interval", parse_seconds, FIELD(ingest.flush_interval_s),
 	  .fallback = "5s", .min = 1, .max = 3600 },
 	{ "store", "postgres", parse_text, FIELD(postgres), .fallback = "", .is_fixed = true },
-	{ "store", "drop_labels", parse_text, FIELD(store.drop_labels), .fallback = "" },
+	{ "store", "drop_labels", parse_keys, FIELD(store.drop_labels), .fallback = "" },
 	{ "store", "retention", parse_lifetime, FIELD(store.max_age_s),
 	  .fallback = "0", .max = CENTURY },
 	{ "store", "max_size", parse_store_size, FIELD(store.max_bytes),

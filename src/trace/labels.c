@@ -245,10 +245,20 @@ bool labels_match(const struct labels *labels, const struct labels *wanted)
 	return true;
 }
 
+static const char separators[] = ", \t";
+
+int labels_check_keys(const char *keys, struct diag *diag)
+{
+	for (const char *at = keys; *at; at++)
+		if (!strchr(key_characters, *at) && !strchr(separators, *at))
+			return diag_fail(
+				diag, -EINVAL,
+				"'%.80s' is not a list of label keys, such as 'zone, host'", keys);
+	return 0;
+}
+
 static bool is_listed(const char *pair, const char *keys)
 {
-	static const char separators[] = ", \t";
-
 	for (keys += strspn(keys, separators); *keys; keys += strspn(keys, separators)) {
 		size_t length = strcspn(keys, separators);
 

@@ -63,6 +63,9 @@ bool labels_match(const struct labels *labels, const struct labels *wanted);
 /* Removes the pairs whose keys are listed in @keys, between spaces or commas. */
 void labels_drop(struct labels *labels, const char *keys);
 
+/* -EINVAL if such a list holds a word that no key can be. */
+int labels_check_keys(const char *keys, struct diag *diag);
+
 /* Writes " label.KEY=VALUE" for each pair, as a BEGIN line has them. */
 void labels_write_fields(const struct labels *labels, struct writer *out);
 

@@ -55,6 +55,7 @@ class Settings(harness.TestCase):
             ("[ingest]\nmap_memory = 99999999999999999999T\n", "line 2: .*not from"),
             ("[store]\nretention = -1\n", "line 2: .*not a time"),
             ("[store]\nretention = 3M\n", "line 2: .*not a time"),
+            ("[store]\ndrop_labels = host, zone=eu\n", "line 2: .*not a list of label keys"),
             ("[store]\ndir = here\n", "line 2: .*absolute"),
             ("[store\nretention\nretention = x\n", "line 1: expected"),
             ("[store]\n#" + "x" * 20000 + "\n", "line 2: .*long"),

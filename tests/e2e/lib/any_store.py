@@ -58,6 +58,7 @@ class AnyStore:
         self.assertEqual(daemon.admin("/v1/forget").status, 400)
         self.assertEqual(daemon.get(f"/v1/binaries/{APP}/forget", method="POST").status, 403)
         daemon.lbrctl("forget", "cc33", status=1)
+        self.assertIn("would mean minutes", daemon.lbrctl("forget", "--until", "3m", status=2).stderr)
         self.assertIn("no traces", daemon.lbrctl("forget", APP, "--since", now - 1, "--until", now).stderr)
 
         self.assertEqual(daemon.lbrctl("forget", APP, "-l", "zone=a", "--json").json()["count"], 1)
