@@ -142,11 +142,13 @@ static void choose_hottest(struct grid *grid, struct portion_list *list)
 	}
 }
 
-static int find_hottest(struct grid *grid)
+int grid_find_hottest(struct grid *grid)
 {
 	struct portion_list list = { 0 };
 	int ret = -ENOMEM;
 
+	if (grid->hottest || !grid->map->binary)
+		return 0;
 	grid->hottest = calloc(grid->cells.count, sizeof(*grid->hottest));
 	if (!grid->hottest)
 		goto out;
@@ -160,25 +162,49 @@ out:
 	return ret;
 }
 
-static void name_sections(struct grid *grid)
+static size_t hottest_cell(const struct grid *grid, const struct grid_row *row)
+{
+	size_t hottest = row->first_cell;
+
+	for (size_t i = hottest; i < row->first_cell + row->cell_count; i++)
+		if (grid->cells.items[i].count > grid->cells.items[hottest].count)
+			hottest = i;
+	return hottest;
+}
+
+/* The section of what ran most in @cell. The runs are asked only if the cell reaches beyond one
+ * section, since going through them takes as long as all the rest of the picture. */
+static int find_section(struct grid *grid, size_t cell, const struct section **out)
+{
+	const struct image *image = grid->map->binary->image;
+	uint64_t first = grid->cells.items[cell].address;
+
+	*out = image_section_at(image, first);
+	if (*out && *out == image_section_at(image, first + grid->cells.bucket_bytes - 1))
+		return 0;
+	if (grid_find_hottest(grid) < 0)
+		return -ENOMEM;
+	*out = image_section_at(image, grid->hottest[cell]);
+	return 0;
+}
+
+static int name_sections(struct grid *grid)
 {
 	const struct section *shown = NULL;
 
 	vec_foreach (row, &grid->rows) {
 		const struct section *section;
-		size_t hottest = row->first_cell;
 
 		if (!row->cell_count)
 			continue;
-		for (size_t i = hottest; i < row->first_cell + row->cell_count; i++)
-			if (grid->cells.items[i].count > grid->cells.items[hottest].count)
-				hottest = i;
-		section = image_section_at(grid->map->binary->image, grid->hottest[hottest]);
+		if (find_section(grid, hottest_cell(grid, row), &section) < 0)
+			return -ENOMEM;
 		if (!section || section == shown)
 			continue;
 		row->section = section->name;
 		shown = section;
 	}
+	return 0;
 }
 
 /* The scale */
@@ -220,12 +246,7 @@ static int finish(struct grid *grid, uint64_t cell_bytes)
 {
 	if (grid->cells.bucket_bytes < cell_bytes && lay_out(grid, &grid->cells, cell_bytes) < 0)
 		return -ENOMEM;
-	if (!grid->map->binary)
-		return 0;
-	if (find_hottest(grid) < 0)
-		return -ENOMEM;
-	name_sections(grid);
-	return 0;
+	return grid->map->binary ? name_sections(grid) : 0;
 }
 
 int grid_make(struct grid *grids, const struct heatmap *maps, size_t count, unsigned columns,

@@ -18,7 +18,7 @@ struct grid_row {
 struct grid {
 	const struct heatmap *map;
 	struct heatmap_buckets cells;
-	/* For each cell, an address that ran in its hottest function. NULL without the binary. */
+	/* For each cell, an address that ran in its hottest function; see grid_find_hottest(). */
 	uint64_t *hottest;
 	VEC(struct grid_row) rows;
 	unsigned columns;
@@ -34,6 +34,9 @@ struct grid {
 int grid_make(struct grid *grids, const struct heatmap *maps, size_t count, unsigned columns,
 	      size_t max_rows);
 void grid_free(struct grid *grid);
+
+/* Fills in grid->hottest, if the map has a binary. 0 or -ENOMEM. */
+int grid_find_hottest(struct grid *grid);
 
 /* From 1 to HEAT_LEVELS. */
 unsigned grid_level(const struct grid *grid, const struct heatmap_bucket *cell);

@@ -181,6 +181,8 @@ int heatmap_write_svg(const struct heatmap *map, bool is_file, struct writer *ou
 	struct grid grid = { 0 };
 	int ret = grid_make(&grid, map, 1, COLUMNS, MAX_ROWS);
 
+	if (ret == 0)
+		ret = grid_find_hottest(&grid);
 	if (ret == 0 && is_file)
 		draw_file(&grid, out);
 	else if (ret == 0)
@@ -197,6 +199,8 @@ int heatmap_write_svg_pair(const struct heatmap maps[2], const char *const title
 
 	for (size_t i = 0; i < 2; i++) {
 		markup(out, "<h3>%s</h3>", titles[i]);
+		if (ret == 0)
+			ret = grid_find_hottest(&grids[i]);
 		if (ret == 0)
 			draw_in_page(&grids[i], out);
 		grid_free(&grids[i]);
