@@ -34,21 +34,28 @@ static bool stands_alone(const struct export_job *job, const struct export_sourc
 	return is_used && used >= lost;
 }
 
-/* Fails unless one of a sample of the functions that ran in @binary has source lines. */
-static int find_lines(const struct export_job *job, const struct binary *binary)
+/* Fails unless one of a sample of the functions that ran in @source has source lines. Those of a
+ * BOLTed binary are its original's. */
+static int find_lines(const struct export_job *job, const struct export_source *source)
 {
+	const struct binary *binary = source->binary->bat ? source->original : source->binary;
 	const struct profile *profile = job->samples.edges.count ? &job->samples : &job->profile;
 	size_t stride = profile->functions.count / MAX_FUNCTIONS_TRIED + 1;
 
 	for (size_t i = 0; i < profile->functions.count; i += stride) {
 		const struct profile_function *entry = &profile->functions.items[i];
+		uint32_t index = FUNCTION_NONE;
 		const struct unit *unit = NULL;
 		struct diag diag;
 		int ret;
 
-		if (entry->binary != binary)
+		if (entry->binary == binary)
+			index = profile_function_index(entry);
+		else if (binary_function_named(binary, entry->function->name, &index) < 0)
+			return -ENOMEM;
+		if (index == FUNCTION_NONE)
 			continue;
-		ret = debug_info_units(binary, &entry->function->address, 1, &unit, &diag);
+		ret = debug_info_units(binary, &binary->functions.items[index].address, 1, &unit, &diag);
 		if (ret < 0 || unit)
 			return ret;
 	}
@@ -87,7 +94,7 @@ static int try_format(const struct format *format, const struct export_job *job)
 	if ((needs_runs && !has_runs) || (format->is_raw && !stands_alone(job, first)))
 		return -ENODATA;
 	ret = try_check(format, job);
-	return ret == 0 && format->take ? find_lines(job, first->binary) : ret;
+	return ret == 0 && format->take ? find_lines(job, first) : ret;
 }
 
 static void write_profiles(struct page *page, const struct page_binary *binary,

@@ -56,6 +56,16 @@ class Truth(harness.TestCase):
         self.daemon.lbrctl("push", "--binary", self.program.elf, self.program.exact)
         self.assertIn("of the original", self.assertAgrees(self.original).text)
 
+    def test_a_fleet_that_runs_only_bolted_code_can_feed_the_compiler(self):
+        program = fixtures.machine("gcc", "-g")
+        bolted = program.bolted()
+        variant = harness.lbrctl("id", bolted.elf).text.split()[0]
+        self.daemon.lbrctl("push", "--binary", bolted.elf, bolted.exact)
+        self.assertNotIn("llvm", self.formats(self.page(f"/binaries/{variant}")))
+        self.daemon.lbrctl("add", program.elf)
+        for id in (variant, program.build_id):
+            self.assertLessEqual({"llvm", "llvm-text", "gcc", "autofdo"}, self.formats(self.page(f"/binaries/{id}")))
+
     def test_a_bare_build_id_is_listed_with_its_variant(self):
         bare = self.bolted.build_id
         self.daemon.lbrctl("add", self.bolted.elf)

@@ -223,6 +223,9 @@ static int write_binary(struct visit *visit, const struct page_binary *binary, s
 
 	query.options.binary = binary->id->text;
 	ret = analyse(&query, &heat, diag);
+	/* The original has the source lines. It comes late, so that exports share the job. */
+	if (ret == 0)
+		ret = release_add_original(&query.release, diag);
 	if (ret == -ENOPKG && !heat.text.length)
 		draw_bare_heatmap(visit, binary->id->text, &heat);
 	if (ret == 0 || reply_status_of(ret) < 500) {

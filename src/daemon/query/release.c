@@ -397,6 +397,22 @@ static int add_source(struct release *release, struct build *build)
 	return add_series(source, build, &release->options->export.shares);
 }
 
+int release_add_original(struct release *release, struct diag *diag)
+{
+	struct export_source *first = release->sources.items;
+	struct store_binary stored = { .id = id_across_bolt(&first->id) };
+	struct build *build = release->builds.items;
+	int ret;
+
+	if (!first->binary || !first->binary->bat || first->original)
+		return 0;
+	while (build->binary != first->binary)
+		build++;
+	ret = search_and_open(release->requester, &stored, &build->original, diag);
+	first->original = build->original;
+	return ret == -ENOPKG || ret == -ENOEXEC ? 0 : ret;
+}
+
 static int add_sources(struct release *release, struct diag *diag)
 {
 	const struct format *format = release->options->export.format;

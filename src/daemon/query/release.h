@@ -29,6 +29,9 @@ struct release {
  * that source's problem. */
 int release_open(struct release *release, const struct id *id, struct diag *diag);
 
+/* Gives the first source its original, if it is BOLTed and that is at hand. */
+int release_add_original(struct release *release, struct diag *diag);
+
 /* Call this whatever the result was. The release can then be opened again. */
 void release_close(struct release *release);
 
