@@ -53,7 +53,8 @@ static struct row row_of(const json_t *program)
 
 	set_cell(&row, COLUMN_PROGRAM, "%s", query_text_of(program, "name"));
 	set_cell(&row, COLUMN_CPU, "%s", figure_share(number_of(program, "cpu_percent"), 100).text);
-	set_cell(&row, COLUMN_BUILDS, "%.0f", number_of(program, "live_builds"));
+	set_cell(&row, COLUMN_BUILDS, "%.0f of %.0f", number_of(program, "live_builds"),
+		 number_of(program, "all_builds"));
 	set_cell(&row, COLUMN_BOLTED, "%.0f", number_of(program, "live_variants"));
 	set_cell(&row, COLUMN_AGE, "%s",
 		 json_is_integer(age) ? when_span(json_integer_value(age)).text : "-");

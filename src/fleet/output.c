@@ -90,6 +90,7 @@ json_t *program_json(const struct fleet *fleet, const struct program *program)
 	vec_foreach (build, &program->builds)
 		if (build == program->builds.items || (*build)->activity.is_live)
 			builds = json_appended(builds, build_json(fleet, *build));
+	object = json_with(object, "all_builds", json_count(program->builds.count));
 	object = with_activity(object, fleet, &program->activity, &fleet->activity);
 	object = with_verdict(object, program_verdict(program));
 	object = json_with(object, "samples", losses_json(&program->losses));

@@ -87,11 +87,15 @@ void chart_draw(struct page *page, const struct chart *chart, bool is_small)
 		if (chart->values[bar] > 0)
 			write_bar(out, chart, bar, most, is_small);
 	markup(out, "</svg>");
-	if (!is_small)
-		markup(out,
-		       "<p class='axis'><span>%s</span><span>up to %s %s in %s</span><span>%s</span></p>",
-		       page_time(chart->start).text, figure_value(most).text, chart->unit,
-		       when_span(chart->step_s).text, page_time(chart->end).text);
+	if (is_small)
+		return;
+	markup(out, "<p class='axis'><span>%s</span><span>", page_time(chart->start).text);
+	if (most > 0)
+		markup(out, "up to %s %s in %s", figure_value(most).text, chart->unit,
+		       when_span(chart->step_s).text);
+	else
+		markup(out, "nothing was recorded in this time");
+	markup(out, "</span><span>%s</span></p>", page_time(chart->end).text);
 }
 
 void chart_write(struct page *page, const struct page_timeline *timeline,

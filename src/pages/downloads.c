@@ -55,7 +55,8 @@ static int find_lines(const struct export_job *job, const struct export_source *
 			return -ENOMEM;
 		if (index == FUNCTION_NONE)
 			continue;
-		ret = debug_info_units(binary, &binary->functions.items[index].address, 1, &unit, &diag);
+		ret = debug_info_units(binary, &binary->functions.items[index].address, 1, &unit,
+				       &diag);
 		if (ret < 0 || unit)
 			return ret;
 	}

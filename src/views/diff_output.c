@@ -132,7 +132,8 @@ struct diff_verdict diff_verdict(const struct diff *diff)
 
 	describe_finding(diff, &verdict);
 	if (repeats_of(&sides[0]) + repeats_of(&sides[1]) > 2)
-		snprintf(variation, sizeof(variation), "the variation between %zu and %zu repeats",
+		snprintf(variation, sizeof(variation),
+			 "the variation between repeats (%zu before, %zu after)",
 			 repeats_of(&sides[0]), repeats_of(&sides[1]));
 	if (diff->doubt)
 		snprintf(verdict.basis, sizeof(verdict.basis), "Shares are of %s.",
@@ -187,7 +188,10 @@ static int write_functions(const struct diff *diff, const struct options *option
 
 	if (ret < 0)
 		goto out;
-	write_heading(options, "FUNCTION", out);
+	if (count)
+		write_heading(options, "FUNCTION", out);
+	else
+		writer_text(out, "No function with such a name ran.\n");
 	for (size_t i = 0; i < count; i++) {
 		const struct diff_row *row = &diff->rows.items[i];
 		struct diff_cells cells = diff_cells(diff, row);

@@ -88,6 +88,12 @@ class Noise(harness.TestCase):
         self.daemon.lbrctl(*command, "side=c", "--exit-code", "--min-change", "3")
         self.daemon.lbrctl(*command, "side=c", "--exit-code", "--search", "f7", status=3)
 
+    def test_a_search_that_finds_nothing_gives_no_empty_table(self):
+        self.send(self.draw(1000))
+        text = self.daemon.lbrctl("diff", self.id, self.id, "--search", "absent").text
+        self.assertIn("No function with such a name ran.", text)
+        self.assertNotIn("FUNCTION", text)
+
     def test_what_is_inferred_is_not_judged(self):
         self.send(self.draw(1000), "label.side=a", stacks=True)
         self.send(self.draw(1000), "label.side=b", stacks=True)

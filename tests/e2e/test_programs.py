@@ -92,7 +92,7 @@ class Fleet(harness.TestCase):
             self.assertIn(f"/programs/{name}", page.values("href"))
             self.assertIn(f"/binaries/{self.id(name)}", self.page(f"/programs/{name}").values("href"))
         self.assertRegex(self.daemon.lbrctl("programs").text,
-                         r"\nindexer +0% +0 +0 +3 days +- +branches +Ready for BOLT")
+                         r"\nindexer +0% +0 of 1 +0 +3 days +- +branches +Ready for BOLT")
         self.assertIn(self.id("new/checkout"), programs["checkout"]["next_step"]["command"])
         self.daemon.lbrctl(*programs["checkout"]["next_step"]["command"].split()[1:], cwd=self.tmp)
 
@@ -177,6 +177,13 @@ class Fleet(harness.TestCase):
         for target in ("/", "/programs/app", "/binaries", f"/binaries/{self.id('app')}"):
             chart = re.search(r"<svg class='chart'.*?viewBox='0 0 (\d+).*?</svg>", self.daemon.get(target).text)
             self.assertLess(max(map(int, re.findall(r"<rect x='(\d+)", chart[0]))) / int(chart[1]), 0.6, target)
+
+    def test_a_retired_program_has_its_builds_and_an_empty_chart(self):
+        self.daemon.lbrctl("add", *self.builds("a/app", "b/app"))
+        self.send([self.recording("a/app", 90 * DAY), self.recording("b/app", 30 * DAY)])
+        self.assertEqual(self.programs()["app"]["all_builds"], 2)
+        self.assertIn(" 0 of 2 ", self.daemon.lbrctl("programs").text)
+        self.assertIn("nothing was recorded in this time", self.page("/programs/app").text)
 
     def test_the_status_keeps_names_and_values_apart(self):
         self.assertRegex(self.daemon.lbrctl("status").text, r"\n  batch_memory_bytes +\d+\n")
