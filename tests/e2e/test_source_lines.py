@@ -12,7 +12,9 @@ LOOP = harness.SOURCE / "docs/bolt-loop.md"
 LINES = ("-g", "-fdebug-info-for-profiling", *fixtures.LLD)
 PROBES = ("-g", "-fpseudo-probe-for-profiling", *fixtures.LLD)
 # Its two options for sample profiles are not stable yet.
-RUSTC = ("env", "RUSTC_BOOTSTRAP=1", "rustc", "-Copt-level=3", "-Cdebuginfo=1", "-Zdebug-info-for-profiling")
+# make does not hand its job server down to a test, and rustc would warn of that.
+RUSTC = ("env", "-u", "MAKEFLAGS", "-u", "MFLAGS", "RUSTC_BOOTSTRAP=1",
+         "rustc", "-Copt-level=3", "-Cdebuginfo=1", "-Zdebug-info-for-profiling")
 
 # The likely way is the one that a compiler without a profile takes for unlikely.
 LOPSIDED = """

@@ -6,8 +6,9 @@
 
 /* Each row accepts some of these. */
 static const char *const values[] = {
-	"1",   "0",	"64",	 "0.1", "12.5%", "1e15",	"4K",	     "2026-03-01",  "json",
-	"svg", "calls", "never", "k=v", "k=a=b", "a/b=1 + 2%&", "x&y=?#%+ ", "99999999999",
+	"key=value:25", "1",   "0",	     "64",	    "0.1",	 "12.5%",
+	"1e15",		"4K",  "2026-03-01", "json",	    "svg",	 "calls",
+	"never",	"k=v", "k=a=b",	     "a/b=1 + 2%&", "x&y=?#%+ ", "99999999999",
 };
 
 static void assert_same_after_a_url(const struct option_row *row, const struct options *options)
