@@ -47,7 +47,8 @@ void inflight_set_repeated(struct ack *ack, uint64_t digest)
 	if (ack->token.digest == digest || ack->token.digest == ~digest)
 		ack_set(ack, ACK_REPEATED, NULL);
 	else
-		ack_set(ack, ACK_ERROR, "this token is stored already, with other records");
+		ack_set(ack, ACK_ERROR,
+			"this token is stored already, with other records; to count these too, give them a new id");
 }
 
 void inflight_release(struct inflight *inflight, struct ack *owner, const uint64_t *stored)
