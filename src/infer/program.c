@@ -22,6 +22,9 @@ enum {
 /* A call that explains less of a routine's entries than this is no likelier than a pointer. */
 #define MIN_CALL_SHARE 1e-4
 
+/* A block that runs this often draws about a sample for each of its instructions. */
+#define MAX_UNSAMPLED_RUNS 1.0
+
 /* A step for the routines from `first` on. */
 struct round {
 	struct program *program;
@@ -170,18 +173,22 @@ static int finish_sampled(const struct program *program, struct routine *routine
 	return 0;
 }
 
-/* A routine without samples runs as often as it is called, along the ways that draw the fewest. */
+/* A routine without samples runs as often as it is called, along the ways that draw the fewest.
+ * Its loops may multiply that only as far as could have gone unseen. */
 static int finish_unsampled(const struct program *program, struct routine *routine)
 {
 	struct flow_graph *graph = &routine->solver.graph;
-	double scale;
+	double scale, most = 0;
 
 	if (read_routine(program, routine) < 0)
 		return -ENOMEM;
 	graph->blocks.items->arrivals = routine->calls;
 	if (start_routine(program, routine) < 0)
 		return -ENOMEM;
-	scale = routine->calls / graph->blocks.items->count;
+	vec_foreach (block, &graph->blocks)
+		most = MAX(most, block->count);
+	scale = MIN(routine->calls / graph->blocks.items->count,
+		    MAX(routine->calls, MAX_UNSAMPLED_RUNS) / most);
 	vec_foreach (block, &graph->blocks)
 		block->count *= scale;
 	vec_foreach (edge, &graph->edges)

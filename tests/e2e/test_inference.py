@@ -25,6 +25,12 @@ ENDLESS = """
     int main(void) { for (int i = 0; i < 9999; i++) { work(); sink++; } stop(); }
 """
 
+NESTED = """
+    static volatile long sink;
+    __attribute__((noipa)) void nest(void) { do { do { do ; while (sink & 1); } while (sink & 2); } while (sink & 4); }
+    int main(void) { for (int i = 0; i < 9999; i++) { nest(); sink++; } }
+"""
+
 
 def instructions(program):
     tool = "aarch64-linux-gnu-objdump" if program.elf.read_bytes()[18] == 183 else "objdump"
@@ -98,6 +104,16 @@ class Inference(harness.TestCase):
         calls = {target.name: counts.count for (source, target), counts in branches.items() if not target.offset}
         self.assertLess(0, calls["stop"])
         self.assertLess(calls["leave"], calls["work"])
+
+    def test_loops_without_samples_run_no_more_than_could_have_gone_unseen(self):
+        program = fixtures.build("nested", {"nested.c": NESTED}, "gcc", "-O1")
+        listing = run("objdump", "-d", "--disassemble=main", program.elf).text
+        lines = "".join(f"S {address} 500\n" for address in re.findall(r"^ *(\w+):\t", listing, re.M))
+        branches = bolt.Fdata(convert(program.elf, lines).stdout).branches
+        into = {edge: counts.count for edge, counts in branches.items() if edge[1].name == "nest"}
+        calls = sum(count for (source, _), count in into.items() if source.name == "main")
+        self.assertGreater(len(into), 3)
+        self.assertLessEqual(max(into.values()), calls)
 
     def test_the_result_does_not_depend_on_the_number_of_threads(self):
         program = fixtures.sqlite()
