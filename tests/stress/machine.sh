@@ -50,10 +50,11 @@ machine_copy() {
   done
 }
 
-# machine_clone FOLDER: a fresh clone of the checkout's last commit, as /FOLDER/lbrd.
+# machine_clone FOLDER [COMMIT]: a fresh clone of the checkout, by default at its last commit, as /FOLDER/lbrd.
 machine_clone() {
   rm -rf "$work/lbrd"
   git clone --quiet "file://$checkout" "$work/lbrd"
+  git -C "$work/lbrd" checkout --quiet "${2:-HEAD}"
   machine_copy "$1" "$work/lbrd"
 }
 
