@@ -8,20 +8,6 @@
 /* How many symbols of one name are searched for the only function among them. */
 #define MAX_NAMESAKES 64
 
-size_t fragments_parent_length(const char *name, size_t length)
-{
-	size_t end = length;
-
-	while (end && isdigit((unsigned char)name[end - 1]))
-		end--;
-	if (end < length && (!end || name[--end] != '.'))
-		return 0;
-	if (end <= 5 ||
-	    (memcmp(name + end - 5, ".cold", 5) != 0 && memcmp(name + end - 5, ".warm", 5) != 0))
-		return 0;
-	return end - 5;
-}
-
 /* The function of that name in the fragment's own source file, else the global one, else the
  * only one: the linker makes hidden functions local, and files them elsewhere. */
 static uint32_t find_parent(const struct binary *binary, const struct symbol *fragment,

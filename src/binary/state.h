@@ -103,7 +103,8 @@ int plt_read(struct binary *binary, struct plt_slots *slots, struct diag *diag);
 /* fragments.c: links each of foo.cold and its like to its parent. 0 or -ENOMEM. */
 int fragments_link(struct binary *binary);
 
-/* The length of "foo" in "foo.cold", "foo.cold.1" or "foo.warm"; 0 for any other name. */
+/* symbols.c: the length of "foo" in "foo.cold", "foo.cold.1" or "foo.warm"; 0 for any other name.
+ */
 size_t fragments_parent_length(const char *name, size_t length);
 
 /* cfg.c: one allocation of *bytes, freed with free(). NULL when out of memory. */

@@ -180,6 +180,20 @@ struct name_hashing {
 	_Atomic int64_t bytes_left;
 };
 
+size_t fragments_parent_length(const char *name, size_t length)
+{
+	size_t end = length;
+
+	while (end && isdigit((unsigned char)name[end - 1]))
+		end--;
+	if (end < length && (!end || name[--end] != '.'))
+		return 0;
+	if (end <= 5 ||
+	    (memcmp(name + end - 5, ".cold", 5) != 0 && memcmp(name + end - 5, ".warm", 5) != 0))
+		return 0;
+	return end - 5;
+}
+
 static int hash_names(void *context, size_t task, unsigned worker UNUSED)
 {
 	struct name_hashing *hashing = context;
