@@ -139,7 +139,6 @@ static int read_segments(struct image *image, struct diag *diag)
 			.offset = header.p_offset,
 			.file_size = header.p_filesz,
 			.memory_size = header.p_memsz,
-			.alignment = header.p_align,
 			.is_executable = header.p_flags & PF_X,
 		};
 		if (header.p_type == PT_LOAD && vec_push(&image->segments, segment) < 0)

@@ -27,7 +27,7 @@ struct section {
 
 /* A PT_LOAD. */
 struct elf_segment {
-	uint64_t address, offset, file_size, memory_size, alignment;
+	uint64_t address, offset, file_size, memory_size;
 	bool is_executable;
 };
 

@@ -45,9 +45,8 @@ static void query_binaries(struct sql *sql, enum store_match match, const char *
 			  sql_text(text));
 		return;
 	}
-	sql_query(sql, SELECT_BINARIES("binary_id BETWEEN $1 AND $2"),
-		  sql_text(match == STORE_MATCH_ALL ? FIRST_ID : text),
-		  sql_text(match == STORE_MATCH_ALL ? LAST_ID : text));
+	sql_query(sql, SELECT_BINARIES("binary_id BETWEEN $1 AND $2"), sql_text(text),
+		  sql_text(text));
 }
 
 static void take_row(struct sql *sql, struct store_binary *binary)

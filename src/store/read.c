@@ -148,28 +148,6 @@ int store_read_parts(struct store *store, const struct store_selection *selectio
 	return reading_end(&reading);
 }
 
-static int take_part(void *context, struct store_part *part, struct diag *diag UNUSED)
-{
-	*(struct store_part *)context = *part;
-	part->traces = (struct trace_set){ 0 };
-	return 0;
-}
-
-int store_read(struct store *store, const struct store_selection *selection, struct trace_set *out,
-	       struct store_totals *totals, struct diag *diag)
-{
-	struct store_part whole = { 0 };
-	int ret = store_read_parts(store, selection, 0, take_part, &whole, diag);
-
-	if (ret < 0) {
-		trace_set_free(&whole.traces);
-		return ret;
-	}
-	*out = whole.traces;
-	*totals = whole.totals;
-	return 0;
-}
-
 static int compare_windows(const void *left, const void *right)
 {
 	const struct store_totals *a = left, *b = right;

@@ -187,11 +187,6 @@ struct store_totals {
 
 void store_totals_add(struct store_totals *sum, const struct store_totals *part);
 
-/* Sums the selection into *out, which must be empty: a normal list for each binary, kind,
- * event and rate. Selecting nothing is no error. */
-int store_read(struct store *store, const struct store_selection *selection, struct trace_set *out,
-	       struct store_totals *totals, struct diag *diag);
-
 enum store_split {
 	STORE_BY_LABELS = 1 << 0,
 	STORE_BY_WINDOW = 1 << 1,
@@ -203,7 +198,8 @@ struct store_part {
 	struct trace_set traces; /* the visitor may take it, and leave it zeroed */
 };
 
-/* Like store_read(), but hands over one part at a time, ordered by labels and then by time.
+/* Sums the selection to a normal list for each binary, kind, event and rate, and hands over one
+ * part at a time, ordered by labels and then by time. Selecting nothing is no error.
  * @split is a sum of enum store_split. A negative result of @visit ends the call with it. */
 int store_read_parts(struct store *store, const struct store_selection *selection, unsigned split,
 		     int (*visit)(void *context, struct store_part *part, struct diag *diag),
@@ -280,7 +276,6 @@ struct store_binary {
 VEC_STRUCT(store_binary_list, struct store_binary);
 
 enum store_match {
-	STORE_MATCH_ALL,
 	STORE_MATCH_ID,
 	STORE_MATCH_BUILD_ID, /* the id itself and, if it is a bare build-id, its variants */
 	STORE_MATCH_NAME,     /* any file name or SONAME that it was seen under */

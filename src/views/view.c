@@ -21,7 +21,7 @@ const char *view_media_type(enum view_format format)
 	return types[format];
 }
 
-int view_check_one_file(const struct export_request *request, struct diag *diag)
+static int check_one_file(const struct export_request *request, struct diag *diag)
 {
 	if (export_usable_sources(request) > 1)
 		return diag_fail(diag, -ENOTUNIQ,
@@ -34,7 +34,7 @@ int view_check_one_file(const struct export_request *request, struct diag *diag)
 int view_weigh(const struct export_request *request, struct weights *weights, struct diag *diag)
 {
 	struct export_options options = request->options;
-	int ret = view_check_one_file(request, diag);
+	int ret = check_one_file(request, diag);
 
 	options.no_infer |= !request->sources->binary;
 	return ret < 0 ? ret : weights_init(weights, &options, request->sources, 1, diag);

@@ -15,8 +15,6 @@ extern const struct format view_of_addresses; /* the same, and does without the 
 
 const char *view_media_type(enum view_format format);
 
-/* -ENOTUNIQ if the request has several sources. */
-int view_check_one_file(const struct export_request *request, struct diag *diag);
-
-/* For a view of one file: weighs its series as an export would, and resolves none. */
+/* For a view of one file: weighs its series as an export would, and resolves none. -ENOTUNIQ if the
+ * request has several sources. */
 int view_weigh(const struct export_request *request, struct weights *weights, struct diag *diag);

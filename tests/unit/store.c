@@ -57,7 +57,7 @@ static void assert_as_model(struct fixture *f, const struct store_selection *sel
 	for (const struct batch *batch = batches; batch < batches + count; batch++)
 		for (uint64_t i = 0; i < batch->count && selects(selection, batch); i++)
 			want[batch->first + i]++;
-	assert_ok(store_read(f->store, selection, &set, &totals, &diag));
+	assert_ok(read_whole(f->store, selection, &set, &totals, &diag));
 	vec_foreach (group, &set)
 		vec_foreach (trace, &(*group)->traces)
 			got[trace->branch] = trace->count;
@@ -227,7 +227,7 @@ static void damage_is_reported_and_never_read(void **state)
 
 	run_sql(f, "UPDATE runs SET data = substr(data, 2) WHERE tier > 0");
 	run_sql(f, "UPDATE runs SET data = substr(data, 2) WHERE id = (SELECT min(id) FROM runs)");
-	assert_int_equal(store_read(f->store, &all, &set, &totals, &diag), -EBADMSG);
+	assert_int_equal(read_whole(f->store, &all, &set, &totals, &diag), -EBADMSG);
 	assert_non_null(strstr(diag.text, "binary aa11"));
 	assert_int_equal(set.count, 0);
 	all.since = f->now - HOUR_S - STORE_WINDOW_S;
@@ -255,7 +255,7 @@ static void a_damaged_row_is_reported_and_kept_until_it_is_forgotten(void **stat
 		run_sql(f, damage[i]);
 		for (int step = 0; step < 16; step++)
 			store_maintain(f->store, f->now, &diag);
-		if (store_read(f->store, &all, &set, &totals, &diag) != -EBADMSG)
+		if (read_whole(f->store, &all, &set, &totals, &diag) != -EBADMSG)
 			fail_msg("not noticed: %s", damage[i]);
 		assert_non_null(strstr(diag.text, "binary aa11"));
 		assert_int_equal(check(f), -EBADMSG);
@@ -327,7 +327,7 @@ static void binaries_are_found_by_id_build_id_name_and_soname(void **state)
 	add_file(f, "aa11-0000000000000001", STORE_CODE, 0, "one");
 	add_file(f, "aa11-ffffffffffffffff", STORE_CODE, 0, "two");
 	add_file(f, "aa1100", STORE_COMPANION, 0, "two");
-	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 4);
+	assert_int_equal(count_all_binaries(f), 4);
 	assert_int_equal(count_binaries(f, STORE_MATCH_ID, "aa11"), 1);
 	assert_int_equal(count_binaries(f, STORE_MATCH_BUILD_ID, "aa11"), 3);
 	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "one"), 1);
@@ -359,7 +359,7 @@ static void forget_takes_only_windows_wholly_inside(void **state)
 	assert_int_equal(deleted.files, 1);
 	assert_int_equal(access(path, F_OK), -1);
 	assert_int_equal(count_all(f), 8);
-	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 1);
+	assert_int_equal(count_all_binaries(f), 1);
 	free(path);
 }
 
@@ -383,7 +383,7 @@ static void retention_takes_the_oldest_and_then_unused_binaries(void **state)
 	set_policy(f, (struct store_policy){ .max_bytes = before.segment_bytes / 2 });
 	maintain(f);
 	assert_true(read_totals(f, (struct store_selection){ 0 }).since > f->now - HOUR_S);
-	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 2);
+	assert_int_equal(count_all_binaries(f), 2);
 	assert_ok(store_status(f->store, &after, &diag));
 	assert_true(f->options.postgres ||
 		    after.database_bytes < before.database_bytes - before.segment_bytes / 2);
@@ -410,7 +410,7 @@ static void retention_by_size_takes_no_more_than_it_must(void **state)
 	set_policy(f, (struct store_policy){ .max_bytes = sizeof(contents) / 2 });
 	maintain(f);
 	assert_int_equal(count_all(f), 2);
-	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 1);
+	assert_int_equal(count_all_binaries(f), 1);
 
 	/* No trace is in two windows, so sums are as large as what they stand for. */
 	set_policy(f, (struct store_policy){ 0 });
@@ -679,7 +679,7 @@ static void an_original_stays_as_long_as_a_variant(void **state)
 	assert_int_equal(count_binaries(f, STORE_MATCH_NAME, "another"), 0);
 	f->now += 4 * DAY_S;
 	maintain(f);
-	assert_int_equal(count_binaries(f, STORE_MATCH_ALL, NULL), 0);
+	assert_int_equal(count_all_binaries(f), 0);
 }
 
 int main(void)

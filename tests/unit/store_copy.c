@@ -34,7 +34,7 @@ static uint64_t batches_in(struct fixture *f)
 	struct trace_set set = { 0 };
 	uint64_t bits = 0;
 
-	assert_ok(store_read(f->store, &(struct store_selection){ 0 }, &set, &totals, &diag));
+	assert_ok(read_whole(f->store, &(struct store_selection){ 0 }, &set, &totals, &diag));
 	vec_foreach (group, &set)
 		vec_foreach (trace, &(*group)->traces)
 			bits |= UINT64_C(1) << (trace->branch - 1);

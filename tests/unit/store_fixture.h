@@ -138,6 +138,29 @@ static inline void add(struct fixture *f, const struct trace_key *key, const cha
 	assert_ok(commit(f, key, labels, time, 1, count, NULL));
 }
 
+static inline int take_part(void *context, struct store_part *part, struct diag *why UNUSED)
+{
+	*(struct store_part *)context = *part;
+	part->traces = (struct trace_set){ 0 };
+	return 0;
+}
+
+/* Reads the selection as one part. */
+static inline int read_whole(struct store *store, const struct store_selection *selection,
+			     struct trace_set *out, struct store_totals *totals, struct diag *why)
+{
+	struct store_part whole = { 0 };
+	int ret = store_read_parts(store, selection, 0, take_part, &whole, why);
+
+	if (ret < 0) {
+		trace_set_free(&whole.traces);
+		return ret;
+	}
+	*out = whole.traces;
+	*totals = whole.totals;
+	return 0;
+}
+
 /* The totals of a read, checked against its traces. */
 static inline struct store_totals read_totals(struct fixture *f, struct store_selection selection)
 {
@@ -145,7 +168,7 @@ static inline struct store_totals read_totals(struct fixture *f, struct store_se
 	struct trace_set set = { 0 };
 	uint64_t count = 0;
 
-	assert_ok(store_read(f->store, &selection, &set, &totals, &diag));
+	assert_ok(read_whole(f->store, &selection, &set, &totals, &diag));
 	vec_foreach (group, &set)
 		vec_foreach (trace, &(*group)->traces)
 			count += trace->count;
@@ -197,6 +220,17 @@ static inline void assert_file(struct fixture *f, const struct id *id, enum stor
 	assert_string_equal(got, want);
 	close(fd);
 	free(path);
+}
+
+static inline size_t count_all_binaries(struct fixture *f)
+{
+	struct store_binary_list page;
+	size_t count;
+
+	assert_ok(store_page_binaries(f->store, &(struct id){ 0 }, &page, &diag));
+	count = page.count;
+	vec_free(&page);
+	return count;
 }
 
 static inline size_t count_binaries(struct fixture *f, enum store_match match, const char *text)

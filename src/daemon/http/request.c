@@ -87,14 +87,6 @@ void request_free(struct request *request)
 	vec_free(&request->parameters);
 }
 
-const char *request_get(const struct request *request, const char *name)
-{
-	vec_foreach (parameter, &request->parameters)
-		if (strcmp(parameter->name, name) == 0)
-			return parameter->value;
-	return NULL;
-}
-
 bool request_accepts(const char *header, const char *coding)
 {
 	for (const char *at = header; at && *at; at += strcspn(at, ",")) {

@@ -17,9 +17,6 @@ struct request {
 int request_parse(struct request *request, const char *path, const char *query, struct diag *diag);
 void request_free(struct request *request);
 
-/* The value of a parameter, or NULL. */
-const char *request_get(const struct request *request, const char *name);
-
 /* Whether an Accept-Encoding @header, which may be NULL, names @coding with a weight above 0. */
 bool request_accepts(const char *header, const char *coding);
 
