@@ -165,3 +165,10 @@ int sort_by_text(struct sort_pair *pairs, size_t count, const char *const *texts
 {
 	return count > 1 ? sort_texts_from(pairs, count, texts, 0) : 0;
 }
+
+const struct sort_pair *sort_pairs_find(const struct sort_pair *pairs, size_t count, uint64_t key)
+{
+	size_t below = count_up_to(pairs, count, key, key);
+
+	return below && pairs[below - 1].key == key ? &pairs[below - 1] : NULL;
+}

@@ -15,6 +15,9 @@ int sort_pairs(struct sort_pair *pairs, size_t count);
  * ones. It overwrites the keys. After -ENOMEM the pairs are in any order. */
 int sort_by_text(struct sort_pair *pairs, size_t count, const char *const *texts);
 
+/* Among pairs that are sorted so, the last with this @key, or NULL. */
+const struct sort_pair *sort_pairs_find(const struct sort_pair *pairs, size_t count, uint64_t key);
+
 /* How many of the @count @items, which rise by @member, have it at or below @key. The last of
  * those is the range that may hold an address. Does not branch on the data. */
 #define count_up_to(items, count, member, key) \

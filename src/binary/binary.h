@@ -113,6 +113,14 @@ static inline uint32_t function_index(const struct binary *binary, const struct 
 	return (uint32_t)(function - binary->functions.items);
 }
 
+/* The instruction at @offset in a @function of @binary. */
+static inline struct insn function_decode(const struct binary *binary,
+					  const struct function *function, uint64_t offset)
+{
+	return insn_decode(binary->image->arch, function->code + offset,
+			   function->address + offset);
+}
+
 /*
  * @companion_path may be NULL. Failures, whose descriptions do not name the paths:
  *   -ENODATA  symbols or BAT are missing, and a companion could bring them

@@ -11,7 +11,7 @@ static struct function *add_function(struct binary *binary, const struct section
 {
 	struct function function = {
 		.address = address,
-		.code = section->bytes + (address - section->address),
+		.code = section_bytes_at(section, address),
 		.parent = FUNCTION_NONE,
 		.ordinal = (uint32_t)binary->functions.count + 1,
 		.kind = kind,
@@ -20,13 +20,6 @@ static struct function *add_function(struct binary *binary, const struct section
 	if (vec_push(&binary->functions, function) < 0)
 		return NULL;
 	return &binary->functions.items[binary->functions.count - 1];
-}
-
-static const struct section *code_section_at(const struct binary *binary, uint64_t address)
-{
-	const struct section *section = image_section_at(binary->image, address);
-
-	return section && section_is_code(section) && section->bytes ? section : NULL;
 }
 
 static uint32_t size_within(const struct section *section, uint64_t address, uint64_t size)
@@ -47,7 +40,7 @@ static const struct section *code_section_of(const struct binary *binary,
 	own = &binary->state->symbol_image->sections.items[symbol->section];
 	if (!section_is_code(own) || symbol->address == own->address + own->size)
 		return NULL;
-	return code_section_at(binary, symbol->address);
+	return image_code_at(binary->image, symbol->address);
 }
 
 /* Whether @symbol, which lies at or after @function in its section, is a mere label of it. */
@@ -229,8 +222,9 @@ static int add_from_frames(struct binary *binary, const struct frame_list *frame
 		     below++)
 			covered_to = binary->functions.items[below].address +
 				     MAX(binary->functions.items[below].size, 1);
-		section = frame->address < covered_to ? NULL
-						      : code_section_at(binary, frame->address);
+		section = frame->address < covered_to
+				  ? NULL
+				  : image_code_at(binary->image, frame->address);
 		if (!section)
 			continue;
 		function = add_nameless(binary, section, frame->address, "__BOLT_FDE_FUNCat");

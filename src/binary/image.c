@@ -53,6 +53,13 @@ const struct section *image_section_at(const struct image *image, uint64_t addre
 	return address - section->address < section->size ? section : NULL;
 }
 
+const struct section *image_code_at(const struct image *image, uint64_t address)
+{
+	const struct section *section = image_section_at(image, address);
+
+	return section && section->bytes && section_is_code(section) ? section : NULL;
+}
+
 const char *image_string(const struct image *image, uint32_t table, uint64_t offset)
 {
 	const struct section *strings;

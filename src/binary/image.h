@@ -86,6 +86,15 @@ const struct section *image_section_named(const struct image *image, const char 
 /* The allocated section that holds @address, or NULL. */
 const struct section *image_section_at(const struct image *image, uint64_t address);
 
+/* The same, but NULL unless it is code and this file has its bytes. */
+const struct section *image_code_at(const struct image *image, uint64_t address);
+
+/* The bytes at @address, which @section holds. */
+static inline const uint8_t *section_bytes_at(const struct section *section, uint64_t address)
+{
+	return section->bytes + (address - section->address);
+}
+
 /* The string at @offset in the string table that is section @table, or "". */
 const char *image_string(const struct image *image, uint32_t table, uint64_t offset);
 

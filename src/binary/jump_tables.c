@@ -122,7 +122,7 @@ static int read_targets(struct search *search, struct jump_table *table)
 	table->first_target = search->out->targets.count;
 	for (uint64_t at = table->address; limit - at >= table->entry_bytes;
 	     at += table->entry_bytes) {
-		const uint8_t *entry = section->bytes + (at - section->address);
+		const uint8_t *entry = section_bytes_at(section, at);
 		uint64_t target = is_pic ? table->address + (uint64_t)(int32_t)load_u32(entry)
 					 : load_u64(entry);
 

@@ -68,10 +68,9 @@ static int choose_dynamic_symbols(struct minidebug *minidebug)
 	ret = sort_pairs(named.items, named.count);
 	for (uint32_t i = 0; ret == 0 && i < symbol_table_count(dynamic); i++) {
 		Elf64_Sym entry = symbol_table_entry(dynamic, i);
-		size_t below = count_up_to(named.items, named.count, key, entry.st_value);
 
 		if (symbol_is_defined(&entry) && entry.st_shndx != SHN_ABS &&
-		    (!below || named.items[below - 1].key != entry.st_value))
+		    !sort_pairs_find(named.items, named.count, entry.st_value))
 			ret = vec_push(&minidebug->dynamic_symbols, i);
 	}
 	vec_free(&named);

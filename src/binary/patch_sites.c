@@ -53,11 +53,9 @@ static uint64_t read_address(const struct entries *entries, uint64_t at)
 
 static const uint8_t *code_at(const struct image *image, uint64_t address)
 {
-	const struct section *section = image_section_at(image, address);
+	const struct section *section = image_code_at(image, address);
 
-	if (!section || !section->bytes || !section_is_code(section))
-		return NULL;
-	return section->bytes + (address - section->address);
+	return section ? section_bytes_at(section, address) : NULL;
 }
 
 /* Under a wrong size, few of the addresses are in code. */
@@ -115,8 +113,7 @@ static struct entries find_entries(const struct binary *binary, const struct sit
 	if (!start || !section || !section->bytes ||
 	    stop - start > section->address + section->size - start)
 		return (struct entries){ .table = table };
-	return (struct entries){ table, section->bytes + (start - section->address), start,
-				 stop - start };
+	return (struct entries){ table, section_bytes_at(section, start), start, stop - start };
 }
 
 /* After a fault, the kernel may resume at an entry's second address. BOLT starts a block there. */

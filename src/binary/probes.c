@@ -69,9 +69,7 @@ static int guid_of(const struct reader *reader, const char *name, size_t length,
 
 static const struct sort_pair *look_up(const struct guid_table *table, uint64_t guid)
 {
-	size_t below = count_up_to(table->items, table->count, key, guid);
-
-	return below && table->items[below - 1].key == guid ? &table->items[below - 1] : NULL;
+	return sort_pairs_find(table->items, table->count, guid);
 }
 
 static int index_descriptions(struct reader *reader)

@@ -83,8 +83,7 @@ static bool looks_like_table(const struct binary *binary, const struct function 
 	if (!section || !section->bytes || section_is_code(section) ||
 	    section->address + section->size - address < 4)
 		return false;
-	first_target = address +
-		       (uint64_t)(int32_t)load_u32(section->bytes + (address - section->address));
+	first_target = address + (uint64_t)(int32_t)load_u32(section_bytes_at(section, address));
 	routine_foreach (member, binary, function_index(binary, function))
 		if (function_holds(&binary->functions.items[member], first_target))
 			return true;
@@ -224,9 +223,8 @@ static int find_references(struct search *search)
 	if (binary->has_relocations && search_sections(search, relocated, false) < 0)
 		return -ENOMEM;
 	for (size_t i = 1; i < ARRAY_SIZE(search->found); i++)
-		vec_foreach (reference, &search->found[i])
-			if (vec_push(all, *reference) < 0)
-				return -ENOMEM;
+		if (vec_append(all, &search->found[i]) < 0)
+			return -ENOMEM;
 	return sort_pairs(all->items, all->count);
 }
 

@@ -53,8 +53,7 @@ static int visit(struct walk *walk, uint32_t index)
 	for (size_t at = 0; cfg->block_count && at < cfg->size;
 	     at = bitmap_next(cfg->instructions, at + 1, cfg->size)) {
 		uint32_t start = cfg->blocks[cfg_block_at(cfg, (uint32_t)at)].start;
-		struct insn insn = insn_decode(walk->old->image->arch, function->code + at,
-					       function->address + at);
+		struct insn insn = function_decode(walk->old, function, at);
 
 		if (vec_push(&walk->blocks,
 			     (struct trace){ .from = function->address + start, .count = 1 }) < 0)

@@ -250,9 +250,7 @@ static int sum_pairs(struct pair_list *list)
 
 static const struct sort_pair *find_pair(const struct pair_list *list, uint64_t wanted)
 {
-	size_t below = count_up_to(list->items, list->count, key, wanted);
-
-	return below && list->items[below - 1].key == wanted ? &list->items[below - 1] : NULL;
+	return sort_pairs_find(list->items, list->count, wanted);
 }
 
 /* Follows the padding and jumps from *@offset on, up to a stretch that BOLT kept or to any other

@@ -84,10 +84,7 @@ static int list_functions(const struct counting *counting, struct address_list *
 	if (sort_pairs(stems, count) < 0)
 		goto out;
 	vec_foreach (function, &binary->functions) {
-		uint64_t stem = hash_stem(function);
-		size_t below = count_up_to(stems, count, key, stem);
-
-		if (below && stems[below - 1].key == stem &&
+		if (sort_pairs_find(stems, count, hash_stem(function)) &&
 		    vec_push(addresses, function->address) < 0)
 			goto out;
 	}
@@ -321,7 +318,7 @@ static int count_instructions(struct walk *walk)
 
 	walk->cursor = unit_cursor_at(walk->piece->unit, address);
 	while (section->bytes && address < end) {
-		const uint8_t *code = section->bytes + (address - section->address);
+		const uint8_t *code = section_bytes_at(section, address);
 		unsigned bytes = insn_decode(image->arch, code, address).length;
 
 		step = executions_move(executions, step, address);

@@ -107,10 +107,8 @@ static const struct flow_edge *edge_of(const struct flow_graph *graph,
 	const struct function *function = &graph->binary->functions.items[block->function];
 
 	if (first->kind == FLOW_CONDITIONAL && block->edge_count == 2)
-		return first +
-		       (outcome->to != insn_decode(graph->binary->image->arch,
-						   function->code + first->offset, outcome->from)
-					       .target);
+		return first + (outcome->to !=
+				function_decode(graph->binary, function, first->offset).target);
 	if (first->kind != FLOW_DISPATCH)
 		return NULL;
 	flow_edge_foreach (edge, graph, &graph->blocks.items[first->to]) {
@@ -131,9 +129,8 @@ static int add_indirect_call(const struct program *program, struct flow_graph *g
 	const struct function *functions = program->binary->functions.items;
 	uint32_t offset = (uint32_t)(outcome->from - functions[block->function].address);
 	uint32_t callee = binary_function_at(program->binary, outcome->to);
-	enum insn_kind kind = insn_decode(program->binary->image->arch,
-					  functions[block->function].code + offset, 0)
-				      .kind;
+	enum insn_kind kind =
+		function_decode(program->binary, &functions[block->function], offset).kind;
 	const struct trace *other = first_from(program->outcomes, outcome->from);
 	double total = 0;
 

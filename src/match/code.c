@@ -100,7 +100,7 @@ uint64_t code_data_label(const struct binary *binary, const struct instruction *
 		return names_base_hash(object->name);
 	if (!section || !section->bytes || (section->flags & (SHF_WRITE | SHF_EXECINSTR)))
 		return 0;
-	bytes = section->bytes + (instruction->reference - section->address);
+	bytes = section_bytes_at(section, instruction->reference);
 	length = MIN(section->address + section->size - instruction->reference, MAX_STRING_BYTES);
 	if (instruction->kind == INSN_USE_ADDRESS)
 		length = MIN(length, sizeof(uint32_t));

@@ -80,8 +80,7 @@ static bool find_target(const struct match_context *match, const struct edge *ol
 {
 	const struct binary *binary = match->pairing.binaries[NEW];
 	const struct function *function = &binary->functions.items[new->from.function];
-	struct insn insn = insn_decode(binary->image->arch, function->code + new->from.offset,
-				       function->address + new->from.offset);
+	struct insn insn = function_decode(binary, function, new->from.offset);
 
 	if (old->to.function == PLACE_EXTERNAL) {
 		new->to = old->to;

@@ -57,8 +57,7 @@ bool location_starts_instruction(struct resolve_task *task, const struct locatio
 static inline struct insn location_decode(const struct resolve_task *task,
 					  const struct location *location)
 {
-	return insn_decode(task->binary->image->arch, location->function->code + location->offset,
-			   location->function->address + location->offset);
+	return function_decode(task->binary, location->function, location->offset);
 }
 
 /* The function that a profile credits: under BAT, a cold fragment's parent. */

@@ -149,8 +149,7 @@ static bool runs_straight(const struct binary *binary, const struct function *fu
 			  uint64_t offset, uint64_t bytes)
 {
 	for (uint64_t at = 0; at < MIN(bytes, MAX_DECODED_BYTES);) {
-		struct insn insn =
-			insn_decode(binary->image->arch, function->code + offset + at, 0);
+		struct insn insn = function_decode(binary, function, offset + at);
 
 		if (!insn.length || patch_site_at(binary, function->address + offset + at))
 			return true;

@@ -11,9 +11,7 @@ static bool is_call_at(const struct binary *binary, const struct function *funct
 		       uint32_t offset)
 {
 	return offset < function->size &&
-	       insn_is_call(insn_decode(binary->image->arch, function->code + offset,
-					function->address + offset)
-				    .kind);
+	       insn_is_call(function_decode(binary, function, offset).kind);
 }
 
 /* Tells a recursive call from a loop that begins with the function. */
