@@ -50,13 +50,21 @@ void summary_sort(struct summary_entries *entries)
 }
 
 /* What was used has a share of the result, and what was not has one of all that was selected. */
-static double whole_for(const struct summary_entries *entries, bool is_used)
+double summary_weight(const struct summary_entries *entries, bool is_used)
 {
 	double whole = 0;
 
 	vec_foreach (entry, entries)
 		whole += entry->is_used || !is_used ? entry->weight : 0;
 	return whole;
+}
+
+bool summary_lacks_file(const struct summary_entries *entries)
+{
+	vec_foreach (entry, entries)
+		if (entry->error == -ENOPKG)
+			return true;
+	return false;
 }
 
 static const char *kind_name(const struct summary_entry *entry)
@@ -116,7 +124,7 @@ static void describe_entry(const struct summary_entry *entry, double whole, stru
 static void describe_entries(const struct summary_entries *entries, bool is_used, size_t limit,
 			     struct writer *out)
 {
-	double whole = whole_for(entries, is_used), rest = 0;
+	double whole = summary_weight(entries, is_used), rest = 0;
 	size_t count = 0;
 
 	for (int is_lost = 1; is_lost >= 0; is_lost--) {
@@ -171,7 +179,7 @@ static json_t *entry_json(const struct summary_entry *entry, double whole)
 
 json_t *summary_json(const struct summary_entries *entries, bool is_used)
 {
-	double whole = whole_for(entries, is_used);
+	double whole = summary_weight(entries, is_used);
 	json_t *array = json_array();
 
 	vec_foreach (entry, entries)

@@ -33,6 +33,12 @@ int summary_add(struct summary_entries *entries, size_t first, const struct summ
 /* Puts the heaviest first. The functions below expect that. */
 void summary_sort(struct summary_entries *entries);
 
+/* The weight of the used ones; without @is_used, of all. */
+double summary_weight(const struct summary_entries *entries, bool is_used);
+
+/* Whether some were lost for want of an ELF file. */
+bool summary_lacks_file(const struct summary_entries *entries);
+
 /* Whole lines, for people. */
 void summary_describe(const struct summary_entries *entries, struct writer *out);
 

@@ -479,12 +479,9 @@ static double work_of(const struct trace_list *traces, bool by_runs)
 	double work = 0;
 
 	vec_foreach (trace, traces) {
-		bool has_run = trace_is_address(trace->from) && trace->to >= trace->from &&
-			       trace->to - trace->from < UINT16_MAX;
-
-		if (by_runs && has_run)
-			work += (double)trace->count * (double)(trace->to - trace->from + 1);
-		else if (!by_runs && trace->branch != TRACE_NONE)
+		if (by_runs)
+			work += (double)trace->count * trace_run_bytes(trace);
+		else if (trace->branch != TRACE_NONE)
 			work += (double)trace->count;
 	}
 	return work;

@@ -13,14 +13,13 @@ const struct verdict_words verdict_words[PROFILE_VERDICTS] = {
 
 static enum verdict_kind kind_of(const struct export_job *job)
 {
-	double limit = options_default().export.max_misfit_percent, unfit = 0, all = 0;
+	double limit = options_default().export.max_misfit_percent, unfit = 0;
 
 	/* An export leaves out what does not fit, and fails if that is most. */
-	vec_foreach (entry, &job->entries) {
-		all += entry->is_used ? entry->weight : 0;
+	vec_foreach (entry, &job->entries)
 		unfit += entry->is_used && entry->misfit_percent > limit ? entry->weight : 0;
-	}
-	if (unfit > all / 2 || fit_misfit_percent(&job->fit) > limit)
+	if (unfit > summary_weight(&job->entries, true) / 2 ||
+	    fit_misfit_percent(&job->fit) > limit)
 		return PROFILE_MISFIT;
 	if (job->readiness.is_ready)
 		return PROFILE_READY;
@@ -29,11 +28,7 @@ static enum verdict_kind kind_of(const struct export_job *job)
 
 struct verdict verdict_of_job(const struct export_job *job)
 {
-	struct verdict verdict = { kind_of(job), job->readiness, false };
-
-	vec_foreach (entry, &job->entries)
-		verdict.lacks_file |= entry->error == -ENOPKG;
-	return verdict;
+	return (struct verdict){ kind_of(job), job->readiness, summary_lacks_file(&job->entries) };
 }
 
 struct verdict verdict_of_failure(int error)

@@ -1,4 +1,5 @@
 /* fdata.c - BOLT's text profile. */
+#include "fdata/line.h"
 #include "formats/formats.h"
 
 /* What a line holds besides its names. */
@@ -99,16 +100,16 @@ static int write_accesses(const struct profile *profile, struct writer *out)
 static int write_fdata(const struct export_job *job, struct writer *out, struct diag *diag)
 {
 	const struct profile *profile = &job->profile;
+	struct fdata_header header = { .has_samples = profile->kind == TRACE_SAMPLES,
+				       .is_translated = profile->is_translated };
 	struct heads heads = { 0 };
 	int ret = make_heads(&heads, profile);
 
 	if (ret < 0)
 		goto out;
 	/* llvm-bolt reads these two in no other order. */
-	if (profile->kind == TRACE_SAMPLES)
-		writer_printf(out, "no_lbr%s%s\n", *job->event ? " " : "", job->event);
-	if (profile->is_translated)
-		writer_text(out, "boltedcollection\n");
+	memcpy(header.events, job->event, sizeof(header.events));
+	fdata_write_header(&header, out);
 	write_edges(profile, &heads, out);
 	ret = write_accesses(profile, out);
 out:

@@ -42,13 +42,8 @@ static int follow_slot(const struct profile_function *entry, const char **out)
 
 static double weight_of(const struct profile *profile, const struct profile_function *entry)
 {
-	double samples = 0;
-
-	if (profile->kind != TRACE_SAMPLES)
-		return entry->executed_bytes;
-	for (size_t i = 0; i < entry->edge_count; i++)
-		samples += (double)profile->edges.items[entry->first_edge + i].count;
-	return samples;
+	return profile->kind == TRACE_SAMPLES ? profile_function_total(profile, entry)
+					      : entry->executed_bytes;
 }
 
 static int list_candidates(const struct profile *profile, struct candidate *out, size_t *count)

@@ -6,7 +6,7 @@ static int list_functions(struct old_profile *old_profile, const struct profile 
 {
 	for (size_t i = 0; i < profile->functions.count; i++) {
 		const struct profile_function *entry = &profile->functions.items[i];
-		double weight = 0;
+		double weight = profile_function_total(profile, entry);
 		uint32_t head;
 
 		indices[i] = profile_function_index(entry);
@@ -14,8 +14,6 @@ static int list_functions(struct old_profile *old_profile, const struct profile 
 		    binary_function_named(old_profile->binary, entry->function->printed_name,
 					  &indices[i]) < 0)
 			return -ENOMEM;
-		for (size_t at = 0; at < entry->edge_count; at++)
-			weight += (double)profile->edges.items[entry->first_edge + at].count;
 		if (indices[i] == FUNCTION_NONE) {
 			old_profile->unknown.weight += weight;
 			old_profile->unknown.functions += weight > 0;

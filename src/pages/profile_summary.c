@@ -98,12 +98,10 @@ void profile_summary_write_sources(struct page *page, const struct export_job *j
 				   const struct id *id)
 {
 	const struct summary_entries *entries = &job->entries;
-	double used = 0;
+	double used = summary_weight(entries, true);
 
 	if (entries->count == 1 && id_equal(&entries->items->key.binary, id))
 		return;
-	vec_foreach (entry, entries)
-		used += entry->is_used ? entry->weight : 0;
 	markup(page->out,
 	       "<section><h2>What the profile is made of</h2><table class='list'><tr><th class='wide'>File<th>Kind"
 	       "<th class='n'>Batches<th class='n'>Counts<th class='n'>Share, by CPU time");

@@ -82,6 +82,17 @@ static inline bool edge_absorb(struct edge *sum, const struct edge *edge)
 	return true;
 }
 
+/* The sum of the counts of the edges that @entry owns. */
+static inline double profile_function_total(const struct profile *profile,
+					    const struct profile_function *entry)
+{
+	double total = 0;
+
+	for (size_t i = 0; i < entry->edge_count; i++)
+		total += (double)profile->edges.items[entry->first_edge + i].count;
+	return total;
+}
+
 /* The index of a profile's function in its binary. */
 static inline uint32_t profile_function_index(const struct profile_function *entry)
 {

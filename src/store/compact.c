@@ -70,18 +70,6 @@ static int load(struct compaction *job)
 	return sql_end(&sql);
 }
 
-/* Takes the rows of @series from *next on. */
-static struct segment_rows rows_of(const struct compaction *job, const struct store_series *series,
-				   size_t *next)
-{
-	struct segment_rows own = { .items = *next < job->rows.count ? &job->rows.items[*next]
-								     : NULL };
-
-	for (; *next < job->rows.count && job->rows.items[*next].series == series; ++*next)
-		own.count++;
-	return own;
-}
-
 static struct labels rolled_up_labels(const struct compaction *job,
 				      const struct store_series *series)
 {
@@ -399,7 +387,7 @@ static bool has_useless(const struct compaction *job)
 		if (is_useless_sum(&job->rows, i))
 			return true;
 	vec_foreach (series, &job->series)
-		if (!rows_of(job, series, &next).count)
+		if (!rows_of_series(&job->rows, series, &next).count)
 			return true;
 	return false;
 }
@@ -410,7 +398,7 @@ static int drop_useless(struct compaction *job)
 	size_t next = 0;
 
 	vec_foreach (series, &job->series) {
-		struct segment_rows rows = rows_of(job, series, &next);
+		struct segment_rows rows = rows_of_series(&job->rows, series, &next);
 		size_t dropped = 0;
 
 		for (size_t i = 0; i < rows.count; i++) {
@@ -430,7 +418,7 @@ static int run_stage(struct compaction *job, int64_t tier)
 	size_t next = 0;
 
 	vec_foreach (series, &job->series) {
-		struct segment_rows rows = rows_of(job, series, &next);
+		struct segment_rows rows = rows_of_series(&job->rows, series, &next);
 		int ret = tier == TIER_WINDOW ? compact_windows(job, &rows)
 					      : sum_tier(job, &rows, tier);
 

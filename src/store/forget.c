@@ -102,10 +102,8 @@ static int delete_step(struct store *store, const struct store_selection *select
 	series_select_ids(&sql, &ids, &current);
 	rows_scan(&sql, listed, count, selection, &rows);
 	for (size_t i = 0, at = 0; i < count && !sql.error && !is_full(&step); i++) {
-		struct segment_rows own = { .items = at < rows.count ? &rows.items[at] : NULL };
+		struct segment_rows own = rows_of_series(&rows, &listed[i], &at);
 
-		for (; at < rows.count && rows.items[at].series == &listed[i]; at++)
-			own.count++;
 		if (is_among(&listed[i], &current))
 			delete_in_series(&sql, &listed[i], &own, selection, &step);
 		*next += !is_full(&step);

@@ -212,6 +212,16 @@ bool rows_exist(struct sql *sql, const struct segment_row *rows, size_t count)
 	return count_answers(sql, "SELECT 1 FROM runs WHERE id = ANY($1)", rows, count) == count;
 }
 
+struct segment_rows rows_of_series(const struct segment_rows *rows,
+				   const struct store_series *series, size_t *next)
+{
+	struct segment_rows own = { .items = *next < rows->count ? &rows->items[*next] : NULL };
+
+	for (; *next < rows->count && rows->items[*next].series == series; ++*next)
+		own.count++;
+	return own;
+}
+
 size_t rows_spanned(const struct segment_row *rows, size_t count, size_t *windows)
 {
 	const struct segment_row *sum = &rows[0];

@@ -76,6 +76,10 @@ int row_check(const struct segment_row *row, struct diag *diag);
 /* Whether rows that an earlier transaction saw are all still there. */
 bool rows_exist(struct sql *sql, const struct segment_row *rows, size_t count);
 
+/* Takes the rows of @series from *next on, as a view into @rows. */
+struct segment_rows rows_of_series(const struct segment_rows *rows,
+				   const struct store_series *series, size_t *next);
+
 /* Given the rows from a sum on, how many of them it stands in for, itself included; 0 if it is
  * stale. *windows is how many of those are of TIER_WINDOW. */
 size_t rows_spanned(const struct segment_row *rows, size_t count, size_t *windows);

@@ -51,6 +51,16 @@ static inline bool trace_is_address(uint64_t address)
 	return address - 1 < TRACE_EXTERNAL_RETURN - 1;
 }
 
+/* The bytes from the start of its run to the first of its last instruction, both included. It is 0
+ * if there is no run, or one too long to be real. */
+static inline double trace_run_bytes(const struct trace *trace)
+{
+	bool has_run = trace_is_address(trace->from) && trace->to >= trace->from &&
+		       trace->to - trace->from < UINT16_MAX;
+
+	return has_run ? (double)(trace->to - trace->from + 1) : 0;
+}
+
 static inline int trace_compare(const struct trace *a, const struct trace *b)
 {
 	if (a->branch != b->branch)

@@ -131,13 +131,6 @@ struct contribution {
 	double count, size;
 };
 
-static double run_bytes_of(const struct trace *trace)
-{
-	bool has_run = trace_is_address(trace->from) && trace->to - trace->from < UINT16_MAX;
-
-	return has_run ? (double)(trace->to - trace->from + 1) : 0;
-}
-
 static struct contribution contribution_of(const struct diff *diff, const struct diff_side *side,
 					   const struct trace *trace)
 {
@@ -146,7 +139,7 @@ static struct contribution contribution_of(const struct diff *diff, const struct
 	if (diff->measure == MEASURE_MISPREDICTS)
 		return (struct contribution){ trace->branch, (double)trace->mispreds, 1 };
 	return (struct contribution){ trace->from, (double)trace->count,
-				      counts_bytes ? run_bytes_of(trace) : 1 };
+				      counts_bytes ? trace_run_bytes(trace) : 1 };
 }
 
 static int compare_key_with_row(const void *key, const void *row)
@@ -266,8 +259,8 @@ static void add_runs_of_repeat(struct diff_side *side, const struct trace_set *t
 		if ((*group)->key.kind != TRACE_BRANCHES)
 			continue;
 		vec_foreach (trace, &(*group)->traces) {
-			runs += run_bytes_of(trace) > 0 ? (double)trace->count : 0;
-			bytes += run_bytes_of(trace) * (double)trace->count;
+			runs += trace_run_bytes(trace) > 0 ? (double)trace->count : 0;
+			bytes += trace_run_bytes(trace) * (double)trace->count;
 		}
 	}
 	if (runs <= 0)

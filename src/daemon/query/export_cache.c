@@ -159,15 +159,6 @@ static void insert_entry(struct export_cache *cache, struct export_cache_entry *
 	pthread_mutex_unlock(&cache->lock);
 }
 
-/* A reader looks for missing files only while the job is made, and may find them the next time. */
-static bool lacks_files(const struct export_job *job)
-{
-	vec_foreach (entry, &job->entries)
-		if (entry->error == -ENOPKG)
-			return true;
-	return false;
-}
-
 static int make_entry(struct export_cache *cache, const struct export_request *request,
 		      XXH128_hash_t key, struct export_cache_entry **out, struct diag *diag)
 {
@@ -189,7 +180,7 @@ static int make_entry(struct export_cache *cache, const struct export_request *r
 		       vec_bytes(&job->entries) + job->state_bytes;
 	entry->max_output_bytes = MAX(entry->bytes / OUTPUT_DIVISOR, MIN_OUTPUT_BYTES);
 	entry->bytes += entry->max_output_bytes;
-	if (!request->reader.open || !lacks_files(job))
+	if (!request->reader.open || !summary_lacks_file(&job->entries))
 		insert_entry(cache, entry);
 	*out = entry;
 	return 0;
