@@ -40,6 +40,8 @@ const char *loss_describe(const char *reason)
 		{ "other-layout", "the file that ran had another layout" },
 		{ "outside-code", "taken outside the file's code" },
 		{ "withheld", "taken in a file that the host may not share" },
+		{ "other-code",
+		  "taken in a file with the build-id of a stored one, but other code" },
 		{ "buffer-full", "perf's buffers were full" },
 	};
 
