@@ -106,7 +106,8 @@ static int take_header(struct response *response, const char *line, struct diag 
 	} else if (summary_bytes) {
 		response->summary_bytes = strtoull(summary_bytes, NULL, 10);
 	} else if (different) {
-		response->finding = starts_with(different, "no") ? FINDING_SAME : FINDING_DIFFERENT;
+		response->difference =
+			starts_with(different, "no") ? DIFFERENCE_NONE : DIFFERENCE_FOUND;
 	} else if (summary) {
 		writer_printable(&response->summary, summary);
 		writer_text(&response->summary, "\n");

@@ -12,17 +12,17 @@
 #include "ctl/endpoint.h"
 
 /* What a comparison's reply says in its Lbrd-Different header. */
-enum finding {
-	FINDING_NONE,
-	FINDING_SAME,
-	FINDING_DIFFERENT,
+enum difference {
+	DIFFERENCE_UNKNOWN,
+	DIFFERENCE_NONE,
+	DIFFERENCE_FOUND,
 };
 
 /* Zeroed, it may be closed. */
 struct response {
 	struct writer summary;	/* the lines of the Lbrd-Summary headers */
 	uint64_t summary_bytes; /* of the JSON that the body begins with, if that was asked for */
-	enum finding finding;
+	enum difference difference;
 
 	struct channel channel;
 	char *buffer;	   /* NULL unless there is a connection */

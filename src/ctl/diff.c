@@ -25,10 +25,10 @@ static int run(const struct invocation *invocation, struct diag *diag)
 	ret = query_fetch(invocation, "diff", options, diag);
 	if (ret < 0 || !settings->sets_exit_code)
 		return MIN(ret, 0);
-	if (ret == FINDING_NONE)
+	if (ret == DIFFERENCE_UNKNOWN)
 		return diag_fail(diag, -EINVAL,
 				 "the daemon could not judge whether the profiles differ");
-	return ret == FINDING_DIFFERENT ? EXIT_DIFFERENT : 0;
+	return ret == DIFFERENCE_FOUND ? EXIT_DIFFERENT : 0;
 }
 
 static const struct command_option own_options[] = {

@@ -26,7 +26,7 @@ libctl_a_SOURCES = \
 	%D%/input.c %D%/input.h \
 	%D%/list.c \
 	%D%/local.c %D%/local.h \
-	%D%/losses.c %D%/losses.h \
+	%D%/loss_report.c %D%/loss_report.h \
 	%D%/merge.c %D%/merge.h \
 	%D%/payloads.c %D%/payloads.h \
 	%D%/spool.c %D%/spool.h \

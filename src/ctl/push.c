@@ -4,7 +4,7 @@
 
 #include "base/quantity.h"
 #include "base/random.h"
-#include "ctl/losses.h"
+#include "ctl/loss_report.h"
 #include "ctl/payloads.h"
 #include "ctl/spool.h"
 
@@ -237,12 +237,12 @@ static int send_payload(struct push *push, struct payload *payload, struct sende
 	push->header.token = payload->token;
 	push->header.labels = payload->labels ? *payload->labels : push->settings->reading.labels;
 	sharing_withhold(&push->sharing, &payload->traces);
-	if (losses_list_kept(inputs, payload->labels, &push->header) < 0)
+	if (loss_report_list_kept(inputs, payload->labels, &push->header) < 0)
 		return diag_nomem(diag);
 	ret = sender_push(sender, &push->header, &payload->traces, totals, diag);
 	if (ret < 0 || payload->labels)
 		return ret;
-	return losses_send(inputs, &push->sharing, &push->header, sender, diag);
+	return loss_report_send(inputs, &push->sharing, &push->header, sender, diag);
 }
 
 static int send_traces(struct push *push, struct sender *sender, struct push_totals *totals,

@@ -216,7 +216,7 @@ static int download(const struct invocation *invocation, enum service service,
 		goto out;
 	if (response.summary.length)
 		fwrite(response.summary.data, 1, response.summary.length, stderr);
-	ret = (int)response.finding;
+	ret = (int)response.difference;
 out:
 	response_close(&response);
 	outfile_close(&out);

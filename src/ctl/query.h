@@ -19,7 +19,7 @@ int query_fetch(const struct invocation *invocation, const char *view, struct op
 		struct diag *diag);
 
 /* Sends the request. The body goes to the invocation's output, and the summary to stderr.
- * Returns an error, or the reply's enum finding, which is 0 for all but a comparison. */
+ * Returns an error, or the reply's enum difference, which is 0 for all but a comparison. */
 int query_download(const struct invocation *invocation, enum service service, struct writer *target,
 		   struct diag *diag);
 

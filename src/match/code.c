@@ -3,7 +3,7 @@
 #include <elf.h>
 
 #include "base/hash.h"
-#include "match/names.h"
+#include "match/base_name.h"
 
 enum {
 	MAX_STRING_BYTES = 128,
@@ -97,7 +97,7 @@ uint64_t code_data_label(const struct binary *binary, const struct instruction *
 	size_t length;
 
 	if (object && object->type != STT_SECTION)
-		return names_base_hash(object->name);
+		return base_name_hash(object->name);
 	if (!section || !section->bytes || (section->flags & (SHF_WRITE | SHF_EXECINSTR)))
 		return 0;
 	bytes = section_bytes_at(section, instruction->reference);

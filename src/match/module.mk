@@ -8,7 +8,7 @@ liblbrd_a_SOURCES += \
 	%D%/entries.c \
 	%D%/graph.c %D%/graph.h \
 	%D%/match.c %D%/match.h \
-	%D%/names.c %D%/names.h \
+	%D%/base_name.c %D%/base_name.h \
 	%D%/new_functions.c \
 	%D%/old_profile.c %D%/old_profile.h \
 	%D%/pair.h \

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "base/sort.h"
-#include "match/names.h"
+#include "match/base_name.h"
 
 /* What a key is made of. */
 enum part {
@@ -76,7 +76,7 @@ static uint64_t demangled_hash(const char *name, enum demangle_style style)
 {
 	struct demangle_buffer buffer;
 
-	return names_base_hash(demangle(name, style, &buffer));
+	return base_name_hash(demangle(name, style, &buffer));
 }
 
 static uint64_t key_of(const struct search *search, const struct alias *alias)
@@ -86,7 +86,7 @@ static uint64_t key_of(const struct search *search, const struct alias *alias)
 	unsigned parts = search->rule->parts;
 	uint64_t key = 0;
 
-	if ((parts & ONLY_UNSUFFIXED) && alias->name[names_base_length(alias->name)])
+	if ((parts & ONLY_UNSUFFIXED) && alias->name[base_name_length(alias->name)])
 		return 0;
 	/* All PLT slots have the same code, and a name made from an address says nothing. */
 	if (parts & PART_CODE ? function_is_plt(function)
@@ -95,9 +95,9 @@ static uint64_t key_of(const struct search *search, const struct alias *alias)
 	if (parts & PART_NAME)
 		key = hash_text(0, alias->name);
 	if (parts & PART_UNNUMBERED)
-		key = names_unnumbered_hash(alias->name);
+		key = base_name_unnumbered_hash(alias->name);
 	if (parts & PART_BASE)
-		key = names_base_hash(alias->name);
+		key = base_name_hash(alias->name);
 	if (parts & (PART_DEMANGLED | PART_DEMANGLED_NAME))
 		key = demangled_hash(alias->name,
 				     parts & PART_DEMANGLED ? DEMANGLE_FULL : DEMANGLE_NAME_ONLY);

@@ -9,7 +9,7 @@
 #include "base/parallel.h"
 #include "base/sort.h"
 #include "binary/listing.h"
-#include "match/names.h"
+#include "match/base_name.h"
 #include "match/pair.h"
 #include "match/token.h"
 
@@ -265,7 +265,7 @@ static const char *name_of(const struct vote *vote, uint32_t index)
 {
 	const struct outline *outline = &vote->outlines.list.items[index];
 
-	return names_of(
+	return function_symbol(
 		&vote->pairing->binaries[outline->side]->functions.items[outline->function]);
 }
 
@@ -293,7 +293,7 @@ static void list_graph_traits(struct vote *vote)
 
 	for (uint32_t i = 0; i < outlines->list.count; i++) {
 		add_trait(vote, i, hash_number(TRAIT_CODE, outlines->list.items[i].loose_hash));
-		add_trait(vote, i, hash_number(TRAIT_NAME, names_base_hash(name_of(vote, i))));
+		add_trait(vote, i, hash_number(TRAIT_NAME, base_name_hash(name_of(vote, i))));
 	}
 	vec_foreach (trait, &outlines->data)
 		add_trait(vote, (uint32_t)trait->value, trait->key);
@@ -340,7 +340,7 @@ static void list_name_traits(struct vote *vote)
 			continue;
 		name = demangle(name_of(vote, i), DEMANGLE_NAME_ONLY, &buffer);
 		start = scope_length(name);
-		end = MIN(names_base_length(name), start + MAX_NAME_BYTES);
+		end = MIN(base_name_length(name), start + MAX_NAME_BYTES);
 		scope = hash_bytes(0, name, start);
 		for (size_t at = start; at + 3 <= end; at++)
 			add_trait(vote, i, hash_bytes(scope, name + at, 3));

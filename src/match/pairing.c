@@ -1,6 +1,6 @@
 #include "match/pairing.h"
 
-#include "match/names.h"
+#include "match/base_name.h"
 
 void pairing_free(struct pairing *pairing)
 {
@@ -27,7 +27,7 @@ uint64_t pairing_label(const struct pairing *pairing, enum side side, uint32_t f
 		head = pairing->partners[OLD][head];
 		side = NEW;
 	}
-	return names_base_hash(names_of(&pairing->binaries[side]->functions.items[head]));
+	return base_name_hash(function_symbol(&pairing->binaries[side]->functions.items[head]));
 }
 
 uint64_t pairing_reference_label(const struct pairing *pairing, enum side side, uint32_t head,

@@ -4,7 +4,7 @@
 #include "profile/fit.h"
 
 /* What became of one trace. */
-enum verdict {
+enum trace_verdict {
 	VERDICT_RETURN = 1,	/* its branch is a return */
 	VERDICT_IMPOSSIBLE = 2, /* its branch is impossible, and the whole trace is left out */
 	VERDICT_BAD_RUN = 4,	/* its run is reversed, overlong or impossible, and is left out */
@@ -17,7 +17,7 @@ struct resolve_request {
 	const struct trace_list *memory; /* normal, of TRACE_MEMORY; or NULL */
 	bool impute;			 /* give a run to the branches that have none */
 	bool skip_bat;	   /* profile a BOLTed binary's own code, as if it had no BAT */
-	uint8_t *verdicts; /* if set, receives a mask of enum verdict for each of `traces` */
+	uint8_t *verdicts; /* if set, receives a mask of enum trace_verdict for each of `traces` */
 };
 
 /* Fills in the zeroed @profile and @fit, on all cores. 0 or -ENOMEM. */

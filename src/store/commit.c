@@ -1,8 +1,8 @@
 /* commit.c - a flush only appends: one row for each segment and each token. */
 #include "base/hash.h"
 #include "base/random.h"
-#include "store/losses.h"
-#include "store/names.h"
+#include "store/loss_table.h"
+#include "store/name_table.h"
 #include "store/rows.h"
 #include "store/window.h"
 
@@ -158,8 +158,8 @@ static int try_flush(struct store *store, struct encoded_flush *flush, int64_t n
 		row_insert(&sql, &segment->row,
 			   (struct segment){ segment->data.data, segment->data.length });
 	}
-	names_add(&sql, &flush->whole->names, now);
-	losses_add(&sql, &flush->whole->losses);
+	name_table_add_all(&sql, &flush->whole->names, now);
+	loss_table_add(&sql, &flush->whole->losses);
 	if (sql_end(&sql) == -EEXIST)
 		return diag_fail(diag, -EEXIST, "a token of this flush was stored meanwhile");
 	return sql.error;

@@ -3,8 +3,8 @@
 #include "base/random.h"
 #include "store/fetch.h"
 #include "store/files.h"
-#include "store/losses.h"
-#include "store/names.h"
+#include "store/loss_table.h"
+#include "store/name_table.h"
 #include "store/overlap.h"
 
 enum {
@@ -208,8 +208,8 @@ static int copy_names_and_losses(struct store *from, struct store *to, struct di
 	if (source.error)
 		return sql_end(&source);
 	target = sql_begin(to->db, SQL_APPEND, diag);
-	names_copy(&source, &target);
-	losses_copy(&source, &target);
+	name_table_copy(&source, &target);
+	loss_table_copy(&source, &target);
 	sql_check(&source, sql_end(&target));
 	return sql_end(&source);
 }

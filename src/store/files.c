@@ -4,7 +4,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "store/names.h"
+#include "store/name_table.h"
 #include "store/window.h"
 
 enum {
@@ -266,8 +266,8 @@ int files_add(struct store *store, const struct store_upload *upload,
 		sql_text(name.text), sql_text(soname.text), sql_int(STORE_COMPANION),
 		sql_uint(info->code_hash));
 	is_taken = sql_next(&sql);
-	name_add(&sql, &name, file->added);
-	name_add(&sql, &soname, file->added);
+	name_table_add(&sql, &name, file->added);
+	name_table_add(&sql, &soname, file->added);
 	if (is_taken)
 		sql_check(&sql, install(store, upload, &info->id, file->hash, diag));
 	if (is_taken && store->is_shared)

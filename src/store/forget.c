@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "store/files.h"
-#include "store/losses.h"
-#include "store/names.h"
+#include "store/loss_table.h"
+#include "store/name_table.h"
 #include "store/quota.h"
 #include "store/rows.h"
 
@@ -158,8 +158,8 @@ static int delete_selection(struct store *store, const struct store_selection *s
 	    selection->since || selection->until)
 		return ret;
 	sql = sql_begin(store->db, SQL_DELETE, diag);
-	names_forget(&sql, selection->binary);
-	losses_forget(&sql, selection->binary);
+	name_table_forget(&sql, selection->binary);
+	loss_table_forget(&sql, selection->binary);
 	sql_query(&sql, "DELETE FROM files WHERE binary_id = $1 RETURNING bytes",
 		  sql_text(selection->binary->text));
 	return finish_deleting_files(store, &sql, deleted);

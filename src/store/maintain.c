@@ -9,8 +9,8 @@
 #include "store/events.h"
 #include "store/files.h"
 #include "store/forget.h"
-#include "store/losses.h"
-#include "store/names.h"
+#include "store/loss_table.h"
+#include "store/name_table.h"
 #include "store/quota.h"
 #include "store/rows.h"
 #include "store/window.h"
@@ -132,8 +132,8 @@ static int trim_tables(struct store *store, int64_t now, struct diag *diag)
 	if (!store->round.is_full)
 		return 0;
 	sql = sql_begin(store->db, SQL_DELETE, diag);
-	names_trim(&sql);
-	losses_trim(&sql, now);
+	name_table_trim(&sql);
+	loss_table_trim(&sql, now);
 	return sql_end(&sql);
 }
 

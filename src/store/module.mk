@@ -12,9 +12,9 @@ liblbrd_a_SOURCES += \
 	%D%/forget.c %D%/forget.h \
 	%D%/id_list.c %D%/id_list.h \
 	%D%/internal.h \
-	%D%/losses.c %D%/losses.h \
+	%D%/loss_table.c %D%/loss_table.h \
 	%D%/maintain.c \
-	%D%/names.c %D%/names.h \
+	%D%/name_table.c %D%/name_table.h \
 	%D%/overlap.c %D%/overlap.h \
 	%D%/quota.c %D%/quota.h \
 	%D%/read.c \

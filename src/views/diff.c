@@ -3,7 +3,7 @@
 #include <float.h>
 
 #include "binary/names.h"
-#include "match/names.h"
+#include "match/base_name.h"
 
 /* The chance that two profiles of the same work are called different: for all functions together,
  * and again for the taken branches. */
@@ -27,12 +27,13 @@
 static const char *lasting_name(const struct function *function, struct arena *arena)
 {
 	struct demangle_buffer buffer;
-	char *key = arena_concat(arena, demangle(names_of(function), DEMANGLE_FULL, &buffer));
+	char *key =
+		arena_concat(arena, demangle(function_symbol(function), DEMANGLE_FULL, &buffer));
 
 	if (!key)
 		return NULL;
 	key[symbol_length_before_bolt(key)] = '\0';
-	key[names_base_length(key)] = '\0';
+	key[base_name_length(key)] = '\0';
 	return key;
 }
 

@@ -1,5 +1,5 @@
 /* The parts of matching that need no binary: the suffixes of names. */
-#include "match/names.h"
+#include "match/base_name.h"
 #include "unit.h"
 
 static void only_compilers_suffixes_are_cut(void **state)
@@ -22,9 +22,10 @@ static void only_compilers_suffixes_are_cut(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		assert_int_equal(names_base_length(cases[i].name), strlen(cases[i].base));
-	assert_true(names_unnumbered_hash("f.isra.0") == names_unnumbered_hash("f.isra.31"));
-	assert_true(names_unnumbered_hash("f.isra.0") != names_unnumbered_hash("f.part.0"));
+		assert_int_equal(base_name_length(cases[i].name), strlen(cases[i].base));
+	assert_true(base_name_unnumbered_hash("f.isra.0") ==
+		    base_name_unnumbered_hash("f.isra.31"));
+	assert_true(base_name_unnumbered_hash("f.isra.0") != base_name_unnumbered_hash("f.part.0"));
 }
 
 int main(void)

@@ -1,4 +1,4 @@
-#include "store/losses.h"
+#include "store/loss_table.h"
 
 #include "base/hash.h"
 #include "store/series.h"
@@ -34,7 +34,7 @@ static int compare_losses(const void *a, const void *b)
 	return COMPARE(left, right);
 }
 
-void losses_add(struct sql *sql, struct store_loss_list *losses)
+void loss_table_add(struct sql *sql, struct store_loss_list *losses)
 {
 	vec_sort(losses, compare_losses);
 	vec_foreach (loss, losses)
@@ -83,7 +83,7 @@ int store_list_losses(struct store *store, const struct store_selection *selecti
 	return sql.error;
 }
 
-void losses_copy(struct sql *source, struct sql *target)
+void loss_table_copy(struct sql *source, struct sql *target)
 {
 	sql_query(source,
 		  "SELECT binary_id, name, labels, reason, time, samples, epoch FROM losses");
@@ -98,12 +98,12 @@ void losses_copy(struct sql *source, struct sql *target)
 	}
 }
 
-void losses_forget(struct sql *sql, const struct id *binary)
+void loss_table_forget(struct sql *sql, const struct id *binary)
 {
 	sql_run(sql, "DELETE FROM losses WHERE binary_id = $1", sql_text(binary->text));
 }
 
-void losses_trim(struct sql *sql, int64_t now)
+void loss_table_trim(struct sql *sql, int64_t now)
 {
 	sql_run(sql, "DELETE FROM losses WHERE time < $1", sql_int(now - MAX_AGE_DAYS * DAY_S));
 	sql_run(sql,

@@ -1,4 +1,4 @@
-#include "match/names.h"
+#include "match/base_name.h"
 
 #include "base/hash.h"
 
@@ -21,7 +21,7 @@ static bool is_suffix(const char *word, size_t length)
 }
 
 /* Only known words go, since Rust and Go have dots in names of their own. */
-size_t names_base_length(const char *name)
+size_t base_name_length(const char *name)
 {
 	size_t length = strlen(name);
 
@@ -34,14 +34,14 @@ size_t names_base_length(const char *name)
 	}
 }
 
-uint64_t names_base_hash(const char *name)
+uint64_t base_name_hash(const char *name)
 {
-	return hash_bytes(0, name, names_base_length(name));
+	return hash_bytes(0, name, base_name_length(name));
 }
 
-uint64_t names_unnumbered_hash(const char *name)
+uint64_t base_name_unnumbered_hash(const char *name)
 {
-	size_t length = names_base_length(name);
+	size_t length = base_name_length(name);
 	uint64_t hash = hash_bytes(0, name, length);
 
 	while (name[length]) {

@@ -1,4 +1,4 @@
-/* losses.h - tells the daemon what a recording lost, and why.
+/* loss_report.h - tells the daemon what a recording lost, and why.
  *
  * The summary of a push stays in the log of one host among thousands. So the same counts go to the
  * daemon, which sums them by program and label set. All are in samples: branches count as the part
@@ -21,8 +21,8 @@ struct input_range {
 
 /* Sets header->kept for the traces under @labels, which is as in struct recording_binary. 0 or
  * -ENOMEM. */
-int losses_list_kept(struct input_range inputs, const struct labels *labels,
-		     struct push_header *header);
+int loss_report_list_kept(struct input_range inputs, const struct labels *labels,
+			  struct push_header *header);
 
-int losses_send(struct input_range inputs, const struct sharing *sharing,
-		const struct push_header *header, struct sender *sender, struct diag *diag);
+int loss_report_send(struct input_range inputs, const struct sharing *sharing,
+		     const struct push_header *header, struct sender *sender, struct diag *diag);

@@ -1,4 +1,4 @@
-#include "ctl/losses.h"
+#include "ctl/loss_report.h"
 
 #include "base/text.h"
 #include "trace/escape.h"
@@ -13,8 +13,8 @@ struct loss {
 
 VEC_STRUCT(loss_list, struct loss);
 
-int losses_list_kept(struct input_range inputs, const struct labels *labels,
-		     struct push_header *header)
+int loss_report_list_kept(struct input_range inputs, const struct labels *labels,
+			  struct push_header *header)
 {
 	header->kept.count = 0;
 	for (size_t i = inputs.first; i < inputs.end; i++) {
@@ -141,8 +141,8 @@ static int send_loss(const struct loss *loss, const struct push_header *header, 
 	return ret;
 }
 
-int losses_send(struct input_range inputs, const struct sharing *sharing,
-		const struct push_header *header, struct sender *sender, struct diag *diag)
+int loss_report_send(struct input_range inputs, const struct sharing *sharing,
+		     const struct push_header *header, struct sender *sender, struct diag *diag)
 {
 	struct loss_list losses = { 0 };
 	int ret = 0;

@@ -1,4 +1,4 @@
-#include "store/names.h"
+#include "store/name_table.h"
 
 enum {
 	MAX_NAMES = 64,
@@ -9,7 +9,7 @@ enum {
 	"(EXISTS (SELECT 1 FROM series WHERE series.binary_id = " id ")" \
 	" OR EXISTS (SELECT 1 FROM files WHERE files.binary_id = " id "))"
 
-void name_add(struct sql *sql, const struct store_name *name, int64_t added)
+void name_table_add(struct sql *sql, const struct store_name *name, int64_t added)
 {
 	if (!name->text[0])
 		return;
@@ -40,12 +40,12 @@ static int compare_names(const void *left, const void *right)
 	return order ? order : strcmp(a->text, b->text);
 }
 
-void names_add(struct sql *sql, struct store_name_list *names, int64_t now)
+void name_table_add_all(struct sql *sql, struct store_name_list *names, int64_t now)
 {
 	vec_sort(names, compare_names);
 	vec_foreach (name, names)
 		if (name == names->items || compare_names(name - 1, name))
-			name_add(sql, name, now);
+			name_table_add(sql, name, now);
 }
 
 static void query_names(struct sql *sql, const struct id *binary)
@@ -83,16 +83,16 @@ int store_list_names(struct store *store, const struct id *binary, struct store_
 	return sql.error;
 }
 
-void names_copy(struct sql *source, struct sql *target)
+void name_table_copy(struct sql *source, struct sql *target)
 {
 	for (query_names(source, NULL); !target->error && sql_next(source);) {
 		struct store_name name = take_name(source);
 
-		name_add(target, &name, sql_get_int(source, 3));
+		name_table_add(target, &name, sql_get_int(source, 3));
 	}
 }
 
-void names_forget(struct sql *sql, const struct id *binary)
+void name_table_forget(struct sql *sql, const struct id *binary)
 {
 	sql_run(sql, "DELETE FROM names WHERE binary_id = $1", sql_text(binary->text));
 	sql_run(sql, "DELETE FROM programs WHERE binary_id = $1", sql_text(binary->text));
@@ -102,7 +102,7 @@ void names_forget(struct sql *sql, const struct id *binary)
 	"DELETE FROM " table " WHERE binary_id IN (SELECT binary_id FROM " table " AS named" \
 	" WHERE NOT " IS_KNOWN("named.binary_id") " LIMIT $1)"
 
-void names_trim(struct sql *sql)
+void name_table_trim(struct sql *sql)
 {
 	sql_run(sql, TRIM("names"), sql_int(TRIM_BINARIES));
 	sql_run(sql, TRIM("programs"), sql_int(TRIM_BINARIES));
