@@ -33,6 +33,9 @@ struct table_search {
 	uint64_t steps;	  /* instructions looked back at so far */
 };
 
+/* The member of x86-64's table that is in x86_64_tables.c. */
+int x86_64_match_jump_table(struct table_search *search, uint32_t offset, struct table_match *out);
+
 struct arch {
 	const char *name;
 	uint16_t elf_machine;		  /* EM_* */

@@ -33,4 +33,5 @@ liblbrd_a_SOURCES += \
 	%D%/unwind.c %D%/unwind.h \
 	%D%/x86_64.c \
 	%D%/x86_64_emulator.c \
-	%D%/x86_64_lengths.c %D%/x86_64_lengths.h
+	%D%/x86_64_lengths.c %D%/x86_64_lengths.h \
+	%D%/x86_64_tables.c
