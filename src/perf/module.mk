@@ -13,6 +13,7 @@ liblbrd_a_SOURCES += \
 	%D%/objects.c %D%/objects.h \
 	%D%/outcomes.c %D%/outcomes.h \
 	%D%/perf_data.c %D%/perf_data.h \
+	%D%/perf_header.c %D%/perf_header.h \
 	%D%/perf_script.c %D%/perf_script.h \
 	%D%/period.c %D%/period.h \
 	%D%/record_layout.c %D%/record_layout.h \

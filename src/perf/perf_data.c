@@ -5,62 +5,17 @@
 
 #include "base/cursor.h"
 #include "perf/hold.h"
-#include "perf/record_layout.h"
+#include "perf/perf_header.h"
 
 enum {
-	HEADER_BYTES = sizeof(struct perf_event_header),
 	UNPACKED_BYTES = 1 << 18, /* several times the largest record */
 	PREFETCH_RECORDS = 16,
 	MMAP_IDENTITY_BYTES = 24,
-	PIPE_HEADER_BYTES = 16,
-	BUILD_ID_FIELD_BYTES = 24,
-	BUILD_ID_MAX_BYTES = 20,
-	/* perf 6.12 to 6.12.5 write this many more bytes for each row than its size says. */
-	BUILD_ID_EXCESS_BYTES = 36,
-	MISC_BUILD_ID_SIZE = 1 << 15,
-	EVENT_UPDATE_NAME = 2,
-};
-
-/* Record types that perf adds to the kernel's. */
-enum {
-	RECORD_ATTR = 64,
-	RECORD_TRACING_DATA = 66,
-	RECORD_BUILD_ID = 67,
-	RECORD_FINISHED_ROUND = 68,
-	RECORD_AUXTRACE = 71,
-	RECORD_EVENT_UPDATE = 78,
-	RECORD_FEATURE = 80,
-	RECORD_COMPRESSED = 81,
-	RECORD_COMPRESSED2 = 83,
-	RECORD_TYPE_LIMIT = 128, /* leaves room for types that are newer than this code */
-};
-
-enum feature {
-	FEATURE_BUILD_ID = 2,
-	FEATURE_HOSTNAME = 3,
-	FEATURE_CPUID = 9,
-	FEATURE_EVENT_DESC = 12,
-	FEATURE_DIR_FORMAT = 24,
-};
-
-struct file_section {
-	uint64_t offset, size;
-};
-
-struct file_header {
-	char magic[8];
-	uint64_t size, attr_size;
-	struct file_section attrs, data, event_types;
-	uint64_t features[4];
 };
 
 struct reader {
 	struct aggregator *aggregator;
-	struct record_layouts layouts;
-	bool is_pipe_mode;
-	bool is_live;	   /* perf may still be recording */
-	uint64_t data_end; /* UINT64_MAX in pipe mode, and if perf did not finish the file */
-	uint64_t features; /* the first 64 bits of the set */
+	struct perf_header header;
 	struct reorder order;
 	struct holder holder;
 	ZSTD_DCtx *zstd;
@@ -73,286 +28,6 @@ bool perf_data_probe(const uint8_t *data, size_t length)
 	return length >= 8 &&
 	       (memcmp(data, "PERFILE2", 8) == 0 || memcmp(data, "2ELIFREP", 8) == 0 ||
 		memcmp(data, "PERFFILE", 8) == 0);
-}
-
-static int malformed(const char *part, struct diag *diag)
-{
-	return diag_fail(diag, -EBADMSG, "%s is damaged", part);
-}
-
-static void take_build_id_row(struct cursor *rows, struct id *id, const char **path)
-{
-	struct cursor row = *rows;
-	uint16_t misc = (uint16_t)(cursor_uint(&row, 6) >> 32),
-		 size = (uint16_t)cursor_uint(&row, 2);
-	const uint8_t *bytes;
-	size_t length = BUILD_ID_MAX_BYTES;
-
-	bytes = cursor_take(rows, size);
-	row = cursor_over(bytes, bytes ? size : 0);
-	cursor_take(&row, sizeof(struct perf_event_header) + sizeof(uint32_t));
-	bytes = cursor_take(&row, BUILD_ID_FIELD_BYTES);
-	*path = cursor_string(&row);
-	*id = (struct id){ 0 };
-	if (row.failed) {
-		cursor_fail(rows);
-		return;
-	}
-	if (misc & MISC_BUILD_ID_SIZE)
-		length = MIN(bytes[BUILD_ID_MAX_BYTES], BUILD_ID_MAX_BYTES);
-	if (length && (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_GUEST_USER)
-		*id = id_from_build_id(bytes, length);
-	/* perf lists the kernel under the path of its vmlinux, if it found that. */
-	if ((misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL &&
-	    starts_with(basename(*path), "vmlinux"))
-		*path = KERNEL_PATH;
-}
-
-static bool are_whole_rows(struct cursor rows, size_t excess_bytes)
-{
-	while (cursor_left(&rows)) {
-		const char *path;
-		struct id id;
-
-		take_build_id_row(&rows, &id, &path);
-		cursor_take(&rows, excess_bytes);
-	}
-	return !rows.failed;
-}
-
-/* No row of a damaged table is trusted, but the files can still be known by their inodes. */
-static int read_build_ids(struct reader *reader, struct cursor *rows, struct diag *diag)
-{
-	size_t excess_bytes = are_whole_rows(*rows, 0) ? 0 : BUILD_ID_EXCESS_BYTES;
-
-	if (!are_whole_rows(*rows, excess_bytes)) {
-		reader->aggregator->report->has_damaged_ids = true;
-		return 0;
-	}
-	while (cursor_left(rows)) {
-		const char *path;
-		struct id id;
-		int ret;
-
-		take_build_id_row(rows, &id, &path);
-		cursor_take(rows, excess_bytes);
-		ret = id.text[0] ? objects_list_id(&reader->aggregator->objects, path, &id, diag)
-				 : 0;
-		if (ret < 0)
-			return ret;
-	}
-	return 0;
-}
-
-static const char *take_sized_string(struct cursor *cursor)
-{
-	uint64_t size = cursor_uint(cursor, sizeof(uint32_t));
-	const uint8_t *bytes = cursor_take(cursor, size);
-
-	return bytes && memchr(bytes, 0, size) ? (const char *)bytes : "";
-}
-
-static void name_event(struct reader *reader, int event, const char *name)
-{
-	if (name[0] && event >= 0 && (size_t)event < reader->aggregator->events.count)
-		memcpy(reader->aggregator->events.items[event].name,
-		       sampled_event_named(name, strlen(name)).name, TRACE_EVENT_SIZE);
-}
-
-static int read_event_names(struct reader *reader, struct cursor *cursor, struct diag *diag)
-{
-	uint64_t count = cursor_uint(cursor, sizeof(uint32_t));
-	uint64_t attr_bytes = cursor_uint(cursor, sizeof(uint32_t));
-
-	for (int event = 0; event < (int)MIN(count, AGGREGATOR_MAX_EVENTS) && !cursor->failed;
-	     event++) {
-		uint64_t id_count;
-
-		cursor_take(cursor, attr_bytes);
-		id_count = cursor_uint(cursor, sizeof(uint32_t));
-		name_event(reader, event, take_sized_string(cursor));
-		cursor_take(cursor, id_count * sizeof(uint64_t));
-	}
-	return cursor->failed ? malformed("the description of the events", diag) : 0;
-}
-
-static int read_feature(struct reader *reader, uint64_t feature, struct cursor *cursor,
-			struct diag *diag)
-{
-	switch (feature) {
-	case FEATURE_BUILD_ID:
-		return read_build_ids(reader, cursor, diag);
-	case FEATURE_HOSTNAME:
-		aggregator_set_host(reader->aggregator, take_sized_string(cursor));
-		return 0;
-	case FEATURE_CPUID:
-		aggregator_set_cpu(reader->aggregator, take_sized_string(cursor));
-		return 0;
-	case FEATURE_EVENT_DESC:
-		return read_event_names(reader, cursor, diag);
-	default:
-		return 0;
-	}
-}
-
-static int get_section(struct byte_stream *stream, struct file_section section, const uint8_t **out,
-		       struct diag *diag)
-{
-	int ret = byte_stream_range(stream, section.offset, section.size, out, diag);
-
-	if (ret != -ENODATA)
-		return ret;
-	return diag_fail(diag, ret,
-			 "offset %" PRIu64
-			 ": the recording is cut short of a header at offset %" PRIu64,
-			 stream->offset + stream->length, section.offset);
-}
-
-/* On a pipe, call this when the records have been consumed. */
-static int read_features(struct reader *reader, struct diag *diag)
-{
-	struct byte_stream *stream = reader->aggregator->stream;
-	struct file_section row = { reader->data_end, sizeof(row) }, section;
-	const uint8_t *bytes;
-
-	for (uint64_t rest = reader->features; rest; rest &= rest - 1, row.offset += sizeof(row)) {
-		struct cursor cursor;
-		int ret = get_section(stream, row, &bytes, diag);
-
-		if (ret < 0)
-			return ret;
-		memcpy(&section, bytes, sizeof(section));
-		if (!section.size)
-			continue;
-		ret = get_section(stream, section, &bytes, diag);
-		if (ret < 0)
-			return ret;
-		cursor = cursor_over(bytes, section.size);
-		ret = read_feature(reader, (uint64_t)__builtin_ctzll(rest), &cursor, diag);
-		if (ret < 0)
-			return diag_wrap(diag, ret, "offset %" PRIu64, section.offset);
-	}
-	return 0;
-}
-
-static int read_file_event(struct reader *reader, struct file_section row, struct diag *diag)
-{
-	struct byte_stream *stream = reader->aggregator->stream;
-	size_t attr_bytes =
-		MIN(row.size - sizeof(struct file_section), sizeof(struct perf_event_attr));
-	uint8_t attr[sizeof(struct perf_event_attr)];
-	struct file_section ids;
-	const uint8_t *bytes;
-	int ret = get_section(stream, row, &bytes, diag);
-
-	if (ret < 0)
-		return ret;
-	memcpy(attr, bytes, attr_bytes);
-	memcpy(&ids, bytes + row.size - sizeof(ids), sizeof(ids));
-	ret = ids.size ? get_section(stream, ids, &bytes, diag) : 0;
-	if (ret < 0)
-		return ret;
-	ret = record_layouts_add(&reader->layouts, reader->aggregator, attr, attr_bytes, bytes,
-				 ids.size / sizeof(uint64_t), diag);
-	return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, row.offset) : 0;
-}
-
-static int read_file_header(struct reader *reader, struct diag *diag)
-{
-	struct byte_stream *stream = reader->aggregator->stream;
-	struct file_header file;
-	const uint8_t *bytes;
-	int ret = get_section(stream, (struct file_section){ 0, sizeof(file) }, &bytes, diag);
-
-	if (ret < 0)
-		return ret;
-	memcpy(&file, bytes, sizeof(file));
-	if (file.size < sizeof(file) || file.data.offset < sizeof(file) ||
-	    file.attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct file_section) ||
-	    __builtin_add_overflow(file.data.offset, file.data.size, &reader->data_end))
-		return malformed("offset 0: the header", diag);
-	if (file.features[0] >> FEATURE_DIR_FORMAT & 1)
-		return diag_fail(diag, -ENOTSUP,
-				 "perf record --threads keeps the samples in other files; "
-				 "convert its directory with perf script");
-	/* perf fills in the size, and writes the features, when it finishes. */
-	reader->features = file.data.size ? file.features[0] : 0;
-	if (!file.data.size)
-		reader->data_end = UINT64_MAX;
-	for (uint64_t i = 0; i < file.attrs.size / file.attr_size; i++) {
-		struct file_section row = { file.attrs.offset + i * file.attr_size,
-					    file.attr_size };
-
-		ret = read_file_event(reader, row, diag);
-		if (ret < 0)
-			return ret;
-	}
-	ret = get_section(stream, (struct file_section){ file.data.offset, 0 }, &bytes, diag);
-	if (ret < 0)
-		return ret;
-	byte_stream_consume(stream, file.data.offset);
-	return 0;
-}
-
-/* Leaves the stream at the first record. */
-static int read_header(struct reader *reader, struct diag *diag)
-{
-	struct byte_stream *stream = reader->aggregator->stream;
-	const uint8_t *bytes;
-	int ret = get_section(stream, (struct file_section){ 0, PIPE_HEADER_BYTES }, &bytes, diag);
-
-	if (ret < 0)
-		return ret;
-	if (memcmp(bytes, "PERFILE2", 8) != 0)
-		return diag_fail(diag, -ENOTSUP,
-				 "the recording is from a big-endian machine or a perf "
-				 "older than 3.4; convert it with perf script");
-	if (load_u64(bytes + offsetof(struct file_header, size)) != PIPE_HEADER_BYTES)
-		return read_file_header(reader, diag);
-	reader->is_pipe_mode = true;
-	reader->is_live = !stream->is_mapped;
-	reader->data_end = UINT64_MAX;
-	byte_stream_consume(stream, PIPE_HEADER_BYTES);
-	return 0;
-}
-
-static int take_attr(struct reader *reader, struct cursor *body, struct diag *diag)
-{
-	struct cursor start = *body;
-	uint64_t attr_bytes = cursor_uint(&start, sizeof(uint64_t)) >> 32;
-	const uint8_t *attr = cursor_take(body, attr_bytes);
-
-	if (!attr || attr_bytes < PERF_ATTR_SIZE_VER0)
-		return malformed("the description of an event", diag);
-	return record_layouts_add(&reader->layouts, reader->aggregator, attr, attr_bytes, body->at,
-				  cursor_left(body) / sizeof(uint64_t), diag);
-}
-
-/* Takes a record of one of the types that describe the recording, and ignores any other. */
-static int take_description(struct reader *reader, const uint8_t *record, size_t bytes,
-			    struct diag *diag)
-{
-	struct cursor whole = cursor_over(record, bytes), body = whole;
-	int event;
-
-	cursor_take(&body, HEADER_BYTES);
-	switch (load_u32(record)) {
-	case RECORD_ATTR:
-		return reader->is_pipe_mode ? take_attr(reader, &body, diag) : 0;
-	case RECORD_BUILD_ID:
-		return read_build_ids(reader, &whole, diag);
-	case RECORD_FEATURE:
-		return read_feature(reader, cursor_uint(&body, sizeof(uint64_t)), &body, diag);
-	case RECORD_EVENT_UPDATE:
-		if (cursor_uint(&body, sizeof(uint64_t)) != EVENT_UPDATE_NAME)
-			return 0;
-		event = record_layouts_event(&reader->layouts,
-					     cursor_uint(&body, sizeof(uint64_t)));
-		name_event(reader, event, cursor_string(&body));
-		return 0;
-	default:
-		return 0;
-	}
 }
 
 static struct perf_event_header record_header(const uint8_t *record)
@@ -499,7 +174,7 @@ static int take_cgroup(struct aggregator *aggregator, const uint8_t *record, siz
 	const char *path = cursor_string(&body);
 
 	if (body.failed)
-		return malformed("the path of a cgroup", diag);
+		return diag_fail(diag, -EBADMSG, "the path of a cgroup is damaged");
 	if (!aggregator->options->cgroups)
 		return 0;
 	return cgroups_add(&aggregator->cgroups, aggregator->options->cgroups, id, path, diag);
@@ -511,7 +186,7 @@ static int take_record(struct reader *reader, const uint8_t *record, bool bytes_
 {
 	struct perf_event_header header = record_header(record);
 	struct recording_report *report = reader->aggregator->report;
-	const struct record_layouts *layouts = &reader->layouts;
+	const struct record_layouts *layouts = &reader->header.layouts;
 	uint64_t offset = reader->aggregator->stream->offset;
 	struct queued_record queued;
 	int ret;
@@ -538,7 +213,7 @@ static int take_record(struct reader *reader, const uint8_t *record, bool bytes_
 	case PERF_RECORD_COMM:
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		ret = reader->is_live ? preview_record(&reader->holder, record, diag) : 0;
+		ret = reader->header.is_live ? preview_record(&reader->holder, record, diag) : 0;
 		if (ret < 0)
 			return ret;
 		queued = (struct queued_record){ .time = record_layouts_read_time(layouts, record,
@@ -557,7 +232,7 @@ static int take_record(struct reader *reader, const uint8_t *record, bool bytes_
 		reorder_mark_round(&reader->order);
 		return holder_end_round(&reader->holder, diag);
 	default:
-		ret = take_description(reader, record, header.size, diag);
+		ret = perf_header_take_record(&reader->header, record, header.size, diag);
 		return ret < 0 ? diag_wrap(diag, ret, "offset %" PRIu64, offset) : 0;
 	}
 }
@@ -644,7 +319,7 @@ static int read_record(struct reader *reader, struct diag *diag)
 	if (stream->length < HEADER_BYTES)
 		return -ENODATA;
 	header = record_header(stream->data);
-	if (!is_sound(header) || header.size > reader->data_end - stream->offset)
+	if (!is_sound(header) || header.size > reader->header.data_end - stream->offset)
 		return -EILSEQ;
 	ret = stream->length < header.size ? byte_stream_fill(stream, header.size, diag) : 0;
 	if (ret < 0)
@@ -675,15 +350,15 @@ static int breaks_off(uint64_t offset, const char *how, struct diag *diag)
 static int read_records(struct reader *reader, struct diag *diag)
 {
 	const struct byte_stream *stream = reader->aggregator->stream;
-	bool is_unfinished = !reader->is_pipe_mode && reader->data_end == UINT64_MAX;
+	bool is_unfinished = !reader->header.is_pipe_mode && reader->header.data_end == UINT64_MAX;
 	uint64_t start = stream->offset;
 
-	while (stream->offset < reader->data_end) {
+	while (stream->offset < reader->header.data_end) {
 		int ret;
 
 		start = stream->offset;
 		ret = read_record(reader, diag);
-		if (ret == -ENODATA && reader->is_pipe_mode && !stream->length &&
+		if (ret == -ENODATA && reader->header.is_pipe_mode && !stream->length &&
 		    stream->offset == start)
 			break;
 		if (ret == -EILSEQ)
@@ -709,10 +384,10 @@ static int read_records_and_features(struct reader *reader, struct diag *diag)
 
 	if (!aggregator->stream->is_mapped) {
 		ret = read_records(reader, diag);
-		return ret < 0 ? ret : read_features(reader, diag);
+		return ret < 0 ? ret : perf_header_read_features(&reader->header, diag);
 	}
-	aggregator->cpu = reader->is_pipe_mode ? CPU_UNKNOWN : CPU_OTHER;
-	features = read_features(reader, &feature_diag);
+	aggregator->cpu = reader->header.is_pipe_mode ? CPU_UNKNOWN : CPU_OTHER;
+	features = perf_header_read_features(&reader->header, &feature_diag);
 	ret = read_records(reader, diag);
 	if (ret < 0)
 		return ret;
@@ -723,7 +398,7 @@ static int read_records_and_features(struct reader *reader, struct diag *diag)
 
 static int read_all(struct reader *reader, struct diag *diag)
 {
-	int ret = read_header(reader, diag);
+	int ret = perf_header_read(&reader->header, diag);
 
 	if (ret < 0)
 		return ret;
@@ -745,6 +420,7 @@ static int read_all(struct reader *reader, struct diag *diag)
 int perf_data_read(struct aggregator *aggregator, struct diag *diag)
 {
 	struct reader reader = { .aggregator = aggregator,
+				 .header.aggregator = aggregator,
 				 .holder.aggregator = aggregator,
 				 .order = { .aggregator = aggregator, .apply = apply_record } };
 	int ret = read_all(&reader, diag);
@@ -753,6 +429,6 @@ int perf_data_read(struct aggregator *aggregator, struct diag *diag)
 	free(reader.unpacked.dst);
 	holder_free(&reader.holder);
 	reorder_free(&reader.order);
-	record_layouts_free(&reader.layouts);
+	record_layouts_free(&reader.header.layouts);
 	return ret;
 }

@@ -1,7 +1,6 @@
 /* perf_data.h - reads perf.data: a file or pipe mode, plain or compressed.
  *
- * A file describes its events before the records, and has its "features", such as the table of
- * build-ids, after them. In pipe mode both arrive as records.
+ * This takes the records apart; perf_header.h reads what describes them.
  *
  * The formats are those of <linux/perf_event.h> and of perf.data-file-format.txt in Linux's
  * tools/perf/Documentation.
