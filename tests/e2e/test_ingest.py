@@ -331,8 +331,12 @@ class Limits(harness.TestCase):
         connections = [self.enterContext(daemon.ingest()) for _ in range(28)]
         for stalled in connections[:12]:
             stalled.send(request[:-4])
+        daemon.await_metric("lbrd_batch_memory_bytes", (12 << 20) + 1)
+        # All are well under way before any ends, however the threads below are scheduled.
+        for ingest in connections[12:]:
+            ingest.send(request[:80000])
         with ThreadPoolExecutor(16) as pool:
-            replies = list(pool.map(lambda ingest: ingest.ask(request), connections[12:]))
+            replies = list(pool.map(lambda ingest: ingest.ask(request[80000:]), connections[12:]))
         self.assertEqual(words(replies), ["OK"] * 16)
         self.assertGreater(daemon.metric("lbrd_ingest_pauses_total"), 0)
 
