@@ -96,6 +96,7 @@ struct push {
 	struct sharing sharing;
 	struct push_header header; /* borrows the names of the payloads */
 	struct spool *spool;
+	struct diag spool_failure; /* why it could not be opened; reported once all is sent */
 };
 
 static void print_summary(const struct push *push, const struct push_totals *totals)
@@ -184,7 +185,7 @@ static int decide_sharing(struct push *push, struct sender *sender, struct diag 
 	push->sharing = (struct sharing){ .is_unattended = settings->reading.is_unattended,
 					  .is_narrowed = push->payloads.targets.count,
 					  .patterns = &settings->uploads,
-					  .spool = settings->spool };
+					  .spool = push->spool ? settings->spool : NULL };
 	vec_foreach (result, &push->payloads.results)
 		if (sharing_add(&push->sharing, &result->recording) < 0)
 			return diag_nomem(diag);
@@ -201,10 +202,10 @@ static int use_spool(struct push *push, struct sender *sender, struct diag *diag
 	const struct settings *settings = push->settings;
 	uint64_t max_bytes =
 		settings->spool_max_bytes ? settings->spool_max_bytes : SPOOL_DEFAULT_MAX_BYTES;
-	int ret = spool_open(settings->spool, max_bytes, &push->spool, diag);
+	int ret = spool_open(settings->spool, max_bytes, &push->spool, &push->spool_failure);
 
 	if (ret < 0)
-		return ret;
+		return 0;
 	sender->keep = spool_keep_batch;
 	sender->keeper = push->spool;
 	ret = spool_send(push->spool, sender, diag);
@@ -291,6 +292,8 @@ static int send_all(struct push *push, struct sender *sender, struct diag *diag)
 	if (totals.kept)
 		fprintf(stderr, "%" PRIu64 " %s in the spool: %s\n", totals.kept,
 			totals.kept == 1 ? "batch waits" : "batches wait", totals.why.text);
+	if (settings->spool && !push->spool)
+		return diag_fail(diag, -EIO, "%s", push->spool_failure.text);
 	/* An agent goes on, and the daemon has been told of the loss. */
 	if (push->sharing.refused && !settings->reading.is_unattended)
 		return diag_fail(diag, -ESTALE,

@@ -160,6 +160,11 @@ class Spool(Case):
         self.assertEqual(self.stored("my app"), self.tiny.turns(3))
         self.assertEqual(list(self.spool.iterdir()), [])
 
+    def test_an_unusable_one_is_an_error_that_loses_nothing(self):
+        self.spool.touch()
+        self.assertIn(str(self.spool), self.push(self.recording_of(self.tiny.elf), *self.options, status=1))
+        self.assertEqual(self.stored(self.tiny.build_id), self.tiny.turns(1))
+
     def test_what_the_first_release_left_there_is_delivered_once(self):
         self.spool.mkdir()
         begin = f"BEGIN binary={self.tiny.build_id} id={'4f' * 16} time={int(time.time())} weight=3 label.k=a%20b%25=c"
