@@ -32,10 +32,11 @@ enum {
 	CONTROL_MISPREDS = 1 << 5,
 	CONTROL_COUNT_SHIFT = 6, /* 1, 2, 4 or 8 bytes */
 
-	TO_NONE = 0,
-	TO_UNKNOWN = 1,
+	/* The codes below this are TRACE_NONE and TRACE_UNKNOWN, plus one. */
 	TO_FIRST_DISTANCE = 2,
 
+	/* Traces that are given room in the output at a time. */
+	ENCODE_TRACES = 64,
 	/* Traces that a node of a merge holds at a time. */
 	NODE_TRACES = 128,
 };
@@ -48,6 +49,12 @@ static uint64_t zigzag(uint64_t distance)
 static uint64_t unzigzag(uint64_t code)
 {
 	return code >> 1 ^ -(code & 1);
+}
+
+/* The kinds of traces follow no pattern, so a branch in the place of this would often miss. */
+static uint64_t choose(bool condition, uint64_t if_true, uint64_t if_false)
+{
+	return if_false ^ ((if_true ^ if_false) & -(uint64_t)condition);
 }
 
 static unsigned bytes_needed(uint64_t value)
@@ -74,15 +81,15 @@ static char *put_trace(char *at, const struct trace *trace, const struct trace *
 {
 	static const uint8_t count_codes[] = { 0, 0, 1, 2, 2, 3, 3, 3, 3 };
 	uint64_t branch = trace->branch - previous->branch;
-	uint64_t from = zigzag(trace->from - (branch ? trace->branch : previous->from));
+	uint64_t from = zigzag(trace->from - choose(branch, trace->branch, previous->from));
 	uint64_t to = MIN(trace->to - trace->from, UINT16_MAX) + TO_FIRST_DISTANCE;
-	unsigned branch_bytes = bytes_needed(branch) - !branch, from_bytes = bytes_needed(from);
+	unsigned branch_bytes = (branch > 0) + (branch > UINT8_MAX), from_bytes = bytes_needed(from);
 	unsigned count_code = count_codes[bytes_needed(trace->count)], to_bytes;
 
-	to = trace->to == TRACE_NONE ? TO_NONE : trace->to == TRACE_UNKNOWN ? TO_UNKNOWN : to;
+	to = choose(trace->to + 1 < TO_FIRST_DISTANCE, trace->to + 1, to);
 	to = to << 1 | trace->is_return;
-	to_bytes = bytes_needed(to);
-	if (branch_bytes > 2 || from_bytes > 4 || to_bytes > 2)
+	to_bytes = 1 + (to > UINT8_MAX);
+	if (unlikely((branch | to) >> 16 | from >> 32))
 		return put_wide(at, trace, branch, from);
 	*at++ = (char)(branch_bytes | (from_bytes - 1) << CONTROL_FROM_SHIFT |
 		       (to_bytes - 1) << CONTROL_TO_SHIFT |
@@ -97,18 +104,23 @@ static char *put_trace(char *at, const struct trace *trace, const struct trace *
 
 int segment_encode(const struct trace *traces, size_t count, struct writer *out)
 {
-	static const struct trace origin;
+	struct trace previous = { 0 };
 	size_t start = out->length;
 	uint64_t checksum;
 
 	writer_bytes(out, &(uint8_t){ SEGMENT_VERSION }, 1);
 	writer_uleb(out, count);
-	for (size_t i = 0; i < count; i++) {
-		char *at = writer_reserve(out, TRACE_MAX_BYTES);
+	for (size_t i = 0; i < count;) {
+		size_t end = MIN(i + ENCODE_TRACES, count);
+		char *at = writer_reserve(out, (end - i) * TRACE_MAX_BYTES);
 
 		if (!at)
 			break;
-		writer_commit(out, put_trace(at, &traces[i], i ? &traces[i - 1] : &origin));
+		for (; i < end; i++) {
+			at = put_trace(at, &traces[i], &previous);
+			previous = traces[i];
+		}
+		writer_commit(out, at);
 	}
 	if (!writer_reserve(out, sizeof(checksum)))
 		return out->error;
@@ -163,7 +175,7 @@ static uint64_t take_fixed(const uint8_t **at, unsigned bytes)
 static void move_to(struct trace *trace, uint64_t branch, uint64_t from)
 {
 	trace->branch += branch;
-	trace->from = (branch ? trace->branch : trace->from) + unzigzag(from);
+	trace->from = choose(branch, trace->branch, trace->from) + unzigzag(from);
 }
 
 static void read_wide(struct cursor *cursor, struct trace *trace)
@@ -185,7 +197,7 @@ static void read_narrow(struct cursor *cursor, unsigned control, struct trace *t
 	unsigned to_bytes = (control >> CONTROL_TO_SHIFT & 1) + 1;
 	unsigned count_bytes = 1U << (control >> CONTROL_COUNT_SHIFT);
 	const uint8_t *at = cursor_take(cursor, branch_bytes + from_bytes + to_bytes + count_bytes);
-	uint64_t branch, to, is_distance;
+	uint64_t branch, to;
 
 	if (!at)
 		return;
@@ -195,10 +207,8 @@ static void read_narrow(struct cursor *cursor, unsigned control, struct trace *t
 	trace->count = take_fixed(&at, count_bytes);
 	trace->mispreds = control & CONTROL_MISPREDS ? cursor_uleb(cursor) : 0;
 	trace->is_return = to & 1;
-	/* Less one, TO_NONE and TO_UNKNOWN are their addresses. A branch would often miss here. */
 	to >>= 1;
-	is_distance = -(uint64_t)(to >= TO_FIRST_DISTANCE);
-	trace->to = to - 1 + ((trace->from - 1) & is_distance);
+	trace->to = to - 1 + choose(to >= TO_FIRST_DISTANCE, trace->from - 1, 0);
 }
 
 /* Decodes up to @room traces. Damage fails the cursor and ends the segment. */
