@@ -55,14 +55,34 @@ static void end_turn(struct reply *reply)
 	reply->turn = NULL;
 }
 
-/* The first piece takes the status line and the headers with it. */
-static int send_piece(struct reply *reply, const void *data, size_t length)
+/* Waits until the event loop has let go of the last piece, if it has one. */
+static int await_piece(struct reply *reply)
+{
+	int ret;
+
+	if (!reply->is_sending)
+		return 0;
+	ret = connection_wait(reply->connection, reply->turn ? PROMPT_SEND_MS : -1);
+	if (ret == -EAGAIN) {
+		end_turn(reply);
+		ret = connection_wait(reply->connection, -1);
+	}
+	reply->is_sending = false;
+	reply->is_broken = ret < 0;
+	return ret;
+}
+
+/* @data must last until await_piece(). The first piece takes the status line and the headers with
+ * it. */
+static int start_piece(struct reply *reply, const void *data, size_t length)
 {
 	int status = reply->status ? reply->status : HTTP_OK;
 	const struct reply_piece piece = { status, reason_of_status(status), data,
 					   reply->omits_body ? 0 : length };
-	int ret;
+	int ret = await_piece(reply);
 
+	if (ret < 0)
+		return ret;
 	if (!reply->has_started) {
 		reply_header(reply, "Connection", "close");
 		reply_header(reply, "Cache-Control", "no-store");
@@ -71,14 +91,30 @@ static int send_piece(struct reply *reply, const void *data, size_t length)
 			return -ENOMEM;
 	}
 	reply->has_started = true;
+	reply->is_sending = true;
 	connection_send(reply->connection, &piece);
-	ret = connection_wait(reply->connection, reply->turn ? PROMPT_SEND_MS : -1);
-	if (ret == -EAGAIN) {
-		end_turn(reply);
-		ret = connection_wait(reply->connection, -1);
-	}
-	reply->is_broken = ret < 0;
-	return ret;
+	return 0;
+}
+
+static int send_piece(struct reply *reply, const void *data, size_t length)
+{
+	int ret = start_piece(reply, data, length);
+
+	return ret < 0 ? ret : await_piece(reply);
+}
+
+/* Sends the body's buffer, and gives the body the spare one to go on in. */
+static int send_buffer(struct reply *reply)
+{
+	struct writer *body = &reply->body, idle = reply->spare;
+	int ret = start_piece(reply, body->data, body->length);
+
+	if (ret < 0)
+		return ret;
+	reply->spare = (struct writer){ .data = body->data, .capacity = body->capacity };
+	body->data = idle.data;
+	body->capacity = idle.capacity;
+	return 0;
 }
 
 static int add_piece(struct reply *reply, const void *data, size_t length)
@@ -145,6 +181,8 @@ static int drain_body(void *context, const void *data, size_t length)
 			return -ENOMEM;
 		reply_header(reply, "Content-Encoding", "zstd");
 	}
+	if (!reply->compressor && !reply->needs_length && data == reply->body.data)
+		return send_buffer(reply);
 	if (!reply->compressor || reply->omits_body)
 		return add_piece(reply, data, length);
 	for (size_t at = 0; at < length; at += MAX_FRAME_INPUT_BYTES) {
@@ -227,7 +265,7 @@ static int send_rest(struct reply *reply)
 	if (reply->held)
 		return send_held(reply);
 	if (reply->has_started || reply->body.error)
-		return writer_flush(&reply->body);
+		return writer_flush(&reply->body) < 0 ? reply->body.error : await_piece(reply);
 	reply_header(reply, "Content-Length", "%zu", reply->body.length);
 	return send_piece(reply, reply->body.data, reply->body.length);
 }
@@ -267,7 +305,9 @@ int reply_finish(struct reply *reply, int error, struct diag *diag)
 	reply->is_whole = error == 0;
 	if (error < 0 && !reply->has_started)
 		reply->is_whole = send_error(reply, error, diag) == 0;
+	await_piece(reply);
 	writer_free(&reply->body);
+	writer_free(&reply->spare);
 	writer_free(&reply->frames);
 	drop_held(reply);
 	ZSTD_freeCCtx(reply->compressor);
