@@ -9,6 +9,8 @@
 
 enum {
 	CHUNK_BYTES = 1 << 20,
+	/* What is read to be hashed should still be in the processor's cache then. */
+	HASH_CHUNK_BYTES = 128 << 10,
 	FETCH_CHUNKS = 16, /* in one round trip */
 	/* A cached file that was just handed out must still be there to be opened. */
 	CACHE_GRACE_S = 60,
@@ -27,6 +29,12 @@ static char *local_path(struct store *store, const struct store_binary *binary,
 			enum store_role role)
 {
 	return path_join(store->files_dir, file_name(&binary->id, binary->files[role].hash).text);
+}
+
+char *store_unchecked_path(struct store *store, const struct store_binary *binary,
+			   enum store_role role)
+{
+	return store->is_shared ? NULL : local_path(store, binary, role);
 }
 
 int files_for_each(struct store *store,
@@ -99,15 +107,15 @@ void store_upload_close(struct store_upload *upload)
 }
 
 /* Hands the file to @take, a chunk at a time, until that fails. */
-static int read_chunks(const struct store_upload *upload,
+static int read_chunks(const struct store_upload *upload, size_t chunk_bytes,
 		       int (*take)(void *context, const void *data, size_t length, off_t offset),
 		       void *context, struct diag *diag)
 {
-	char *chunk = malloc(CHUNK_BYTES);
+	char *chunk = malloc(chunk_bytes);
 	int ret = chunk ? 0 : diag_nomem(diag);
 
 	for (off_t offset = 0; ret == 0;) {
-		ssize_t length = pread(upload->fd, chunk, CHUNK_BYTES, offset);
+		ssize_t length = pread(upload->fd, chunk, chunk_bytes, offset);
 
 		if (length < 0)
 			ret = diag_errno(diag, "cannot read %s", upload->path);
@@ -136,7 +144,7 @@ static int measure(const struct store_upload *upload, struct store_file *file, s
 		return diag_errno(diag, "cannot read %s", upload->path);
 	XXH3_INITSTATE(&state);
 	XXH3_64bits_reset(&state);
-	ret = read_chunks(upload, hash_chunk, &state, diag);
+	ret = read_chunks(upload, HASH_CHUNK_BYTES, hash_chunk, &state, diag);
 	file->bytes = (uint64_t)status.st_size;
 	file->hash = XXH3_64bits_digest(&state);
 	return ret;
@@ -231,7 +239,7 @@ static void replace_chunks(struct sql *sql, const struct store_upload *upload,
 	sql_run(sql, "DELETE FROM chunks WHERE binary_id = $1 AND role = $2",
 		sql_text(info->id.text), sql_int(info->role));
 	if (!sql->error)
-		sql_check(sql, read_chunks(upload, insert_chunk, &sink, sql->diag));
+		sql_check(sql, read_chunks(upload, CHUNK_BYTES, insert_chunk, &sink, sql->diag));
 }
 
 static void copy_name(char out[static STORE_NAME_SIZE], const char *name)

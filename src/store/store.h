@@ -313,6 +313,12 @@ int store_find_binary(struct store *store, const struct id *id, struct store_bin
 int store_file_path(struct store *store, const struct store_binary *binary, enum store_role role,
 		    char **out, struct diag *diag);
 
+/* The path that store_file_path() will give, for work that can begin during its check. Nothing that
+ * is read there counts unless that check passes. NULL if the check may replace the file, as with
+ * PostgreSQL, or without memory. The caller frees it. */
+char *store_unchecked_path(struct store *store, const struct store_binary *binary,
+			   enum store_role role);
+
 /* A temporary file in the store's folder. The caller fills and checks it, may offer it with
  * store_add_file(), and always ends with store_upload_close(). */
 struct store_upload {

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "binary/references.h"
 #include "daemon/files/saved_analysis.h"
 #include "daemon/metrics.h"
@@ -147,25 +148,87 @@ static struct entry *use_entry(struct analysis_cache *cache, const struct store_
 	return entry;
 }
 
+static int open_paths(char *const paths[STORE_ROLES], struct binary **out, struct diag *diag)
+{
+	int ret = binary_open(paths[STORE_CODE], paths[STORE_COMPANION], out, diag);
+
+	/* A debug file that came before the code could not be checked against it. */
+	if (paths[STORE_COMPANION] && (ret == -ESTALE || ret == -ENOEXEC))
+		return binary_open(paths[STORE_CODE], NULL, out, diag);
+	return ret;
+}
+
+/* The store's check reads all of the files, so they are opened meanwhile. */
+struct opening {
+	struct store *store;
+	const struct store_binary *stored;
+	char *checked[STORE_ROLES], *unchecked[STORE_ROLES];
+	bool is_tried; /* they could be opened without waiting for the check */
+	int check_result, open_result;
+	struct diag *check_diag, open_diag;
+	struct binary *binary;
+};
+
+static int check_files(struct opening *opening)
+{
+	const struct store_binary *stored = opening->stored;
+	int ret = store_file_path(opening->store, stored, STORE_CODE, &opening->checked[STORE_CODE],
+				  opening->check_diag);
+
+	if (ret < 0 || !stored->files[STORE_COMPANION].bytes)
+		return ret;
+	return store_file_path(opening->store, stored, STORE_COMPANION,
+			       &opening->checked[STORE_COMPANION], opening->check_diag);
+}
+
+static void open_early(struct opening *opening)
+{
+	for (enum store_role role = 0; role < STORE_ROLES; role++) {
+		if (!opening->stored->files[role].bytes)
+			continue;
+		opening->unchecked[role] =
+			store_unchecked_path(opening->store, opening->stored, role);
+		if (!opening->unchecked[role])
+			return;
+	}
+	opening->is_tried = true;
+	opening->open_result =
+		open_paths(opening->unchecked, &opening->binary, &opening->open_diag);
+}
+
+static int open_or_check(void *context, size_t index, unsigned worker UNUSED)
+{
+	struct opening *opening = context;
+
+	if (index == 0)
+		open_early(opening);
+	else
+		opening->check_result = check_files(opening);
+	return 0;
+}
+
 static int open_files(struct store *store, const struct store_binary *stored, struct binary **out,
 		      struct diag *diag)
 {
-	char *code, *companion = NULL;
-	int ret = store_file_path(store, stored, STORE_CODE, &code, diag);
+	struct opening opening = { store, stored, .check_diag = diag };
+	int ret;
 
-	if (ret < 0)
-		return ret;
-	if (stored->files[STORE_COMPANION].bytes)
-		ret = store_file_path(store, stored, STORE_COMPANION, &companion, diag);
-	if (ret < 0)
-		goto out;
-	ret = binary_open(code, companion, out, diag);
-	/* A debug file that came before the code could not be checked against it. */
-	if (companion && (ret == -ESTALE || ret == -ENOEXEC))
-		ret = binary_open(code, NULL, out, diag);
-out:
-	free(code);
-	free(companion);
+	parallel_for(2, open_or_check, &opening);
+	ret = opening.check_result;
+	if (ret < 0) {
+		binary_close(opening.binary);
+	} else if (!opening.is_tried) {
+		ret = open_paths(opening.checked, out, diag);
+	} else if (opening.open_result < 0) {
+		ret = opening.open_result;
+		*diag = opening.open_diag;
+	} else {
+		*out = opening.binary;
+	}
+	for (enum store_role role = 0; role < STORE_ROLES; role++) {
+		free(opening.checked[role]);
+		free(opening.unchecked[role]);
+	}
 	return ret;
 }
 

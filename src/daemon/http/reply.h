@@ -30,15 +30,15 @@ struct reply {
 	int status; /* 0 is 200 or, after a failure, what fits its errno */
 	struct writer body;
 	struct writer spare; /* the body's other buffer, which is sent while the first is filled */
-	FILE *held; /* the pieces that wait until their length is known */
+	FILE *held;	     /* the pieces that wait until their length is known */
 	ZSTD_CCtx *compressor;
 	struct writer frames; /* the last that it made, or all of them */
 	bool keeps_frames;    /* a handler may set it, and take `frames` after a flush */
 	bool lacks_header;    /* memory ran out */
 	bool has_started;
 	bool is_sending; /* the event loop has a piece that nobody has waited for */
-	bool is_broken; /* the client left, or stopped reading */
-	bool is_whole;	/* all of the body, or of an error, was sent */
+	bool is_broken;	 /* the client left, or stopped reading */
+	bool is_whole;	 /* all of the body, or of an error, was sent */
 };
 
 /* The value is made printable, and cut to a length that every client takes. */

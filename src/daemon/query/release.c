@@ -1,5 +1,6 @@
 #include "daemon/query/release.h"
 
+#include "base/parallel.h"
 #include "daemon/files/analysis_cache.h"
 #include "daemon/files/search.h"
 #include "export/export.h"
@@ -100,6 +101,43 @@ static int open_binary(const struct release *release, struct store_binary *store
 	return search_and_open(release->requester, stored, out, diag);
 }
 
+/* A build's traces are read while its files are opened, since each is work for one core. */
+struct loading {
+	struct release *release;
+	struct build *build;
+	struct store_binary stored; /* opening may change it, so it has this copy */
+	int read_result, open_result;
+	struct diag read_diag, open_diag;
+};
+
+static int read_or_open(void *context, size_t index, unsigned worker UNUSED)
+{
+	struct loading *loading = context;
+
+	if (index == 0)
+		loading->read_result =
+			read_build(loading->release, loading->build, &loading->read_diag);
+	else
+		loading->open_result = open_binary(loading->release, &loading->stored,
+						   &loading->build->binary, &loading->open_diag);
+	return 0;
+}
+
+static int read_and_open(struct release *release, struct build *build, struct diag *diag)
+{
+	struct loading loading = { release, build, .stored = build->stored };
+
+	parallel_for(2, read_or_open, &loading);
+	build->stored = loading.stored;
+	if (loading.read_result < 0) {
+		*diag = loading.read_diag;
+		return loading.read_result;
+	}
+	if (loading.open_result < 0)
+		*diag = loading.open_diag;
+	return note_problem(build, loading.open_result, diag);
+}
+
 /* Adds a build with its own traces if it is wanted, and opens it if there are any or if it
  * @competes for shared ones. A variant that cannot be opened does not compete. */
 static int add_build(struct release *release, const struct store_binary *stored, bool is_wanted,
@@ -111,6 +149,9 @@ static int add_build(struct release *release, const struct store_binary *stored,
 	if (!build)
 		return diag_nomem(diag);
 	build->is_wanted = is_wanted;
+	if (is_wanted && stored->has_traces &&
+	    selection_is_everything(&release->options->selection))
+		return read_and_open(release, build, diag);
 	ret = is_wanted ? read_build(release, build, diag) : 0;
 	if (ret < 0 || (!has_traces(build) && !competes))
 		return ret;
