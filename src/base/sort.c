@@ -1,10 +1,16 @@
 #include "base/sort.h"
 
+#include "base/parallel.h"
+#include "base/vec.h"
+
 enum {
 	MAX_DIGIT_BITS = 11,
 	INSERTION_MAX = 48,
 	/* Texts that agree this far are compared whole, which bounds the recursion. */
 	MAX_TEXT_DEPTH = 512,
+	/* Fewer texts are sorted sooner than a thread starts. */
+	PARALLEL_TEXTS = 4096,
+	PREFETCH_AHEAD = 16,
 };
 
 static void insertion_sort(struct sort_pair *pairs, size_t count)
@@ -136,34 +142,65 @@ static int compare_texts(const void *left, const void *right, void *context)
 	return order ? order : COMPARE(a->key, b->key);
 }
 
-/* The texts agree in their first @depth bytes. Mangled names share long prefixes, which a sort by
- * comparison would read again and again. */
-static int sort_texts_from(struct sort_pair *pairs, size_t count, const char *const *texts,
-			   size_t depth)
+/* Pairs whose texts agree in their first `depth` bytes. */
+struct stretch {
+	struct sort_pair *pairs;
+	size_t count;
+	const char *const *texts;
+	size_t depth;
+};
+
+VEC_STRUCT(stretches, struct stretch);
+
+/* Mangled names share long prefixes, which a sort by comparison would read again and again. With
+ * @later, the stretches that the next eight bytes leave undecided are only added to that. */
+static int sort_stretch(const struct stretch *stretch, struct stretches *later)
 {
+	const char *const *texts = stretch->texts;
+	struct sort_pair *pairs = stretch->pairs;
+	size_t count = stretch->count, depth = stretch->depth;
+
 	if (count <= INSERTION_MAX || depth >= MAX_TEXT_DEPTH) {
 		for (size_t i = 0; i < count; i++)
 			pairs[i].key = i;
 		qsort_r(pairs, count, sizeof(*pairs), compare_texts, (void *)texts);
 		return 0;
 	}
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		__builtin_prefetch(texts[pairs[MIN(i + PREFETCH_AHEAD, count - 1)].value] + depth);
 		pairs[i].key = text_key(texts[pairs[i].value] + depth);
+	}
 	if (sort_pairs(pairs, count) < 0)
 		return -ENOMEM;
 	for (size_t first = 0, end = 0; first < count; first = end) {
+		struct stretch equal;
+
 		while (end < count && pairs[end].key == pairs[first].key)
 			end++;
-		if (end - first > 1 && (pairs[first].key & 0xff) &&
-		    sort_texts_from(pairs + first, end - first, texts, depth + 8) < 0)
+		if (end - first == 1 || !(pairs[first].key & 0xff))
+			continue;
+		equal = (struct stretch){ pairs + first, end - first, texts, depth + 8 };
+		if ((later ? vec_push(later, equal) : sort_stretch(&equal, NULL)) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
+static int sort_one_stretch(void *stretches, size_t index, unsigned worker UNUSED)
+{
+	return sort_stretch((const struct stretch *)stretches + index, NULL);
+}
+
 int sort_by_text(struct sort_pair *pairs, size_t count, const char *const *texts)
 {
-	return count > 1 ? sort_texts_from(pairs, count, texts, 0) : 0;
+	const struct stretch all = { pairs, count, texts, 0 };
+	struct stretches later = { 0 };
+	int ret = count > 1 ? sort_stretch(&all, count >= PARALLEL_TEXTS ? &later : NULL) : 0;
+
+	if (ret == 0)
+		ret = parallel_for(later.count, sort_one_stretch, later.items);
+	vec_free(&later);
+	return ret;
 }
 
 const struct sort_pair *sort_pairs_find(const struct sort_pair *pairs, size_t count, uint64_t key)

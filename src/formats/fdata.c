@@ -4,6 +4,7 @@
 
 /* What a line holds besides its names. */
 #define LINE_OVERHEAD (4 * (PUT_NUMBER_MAX + 1))
+#define PREFETCH_AHEAD ((size_t)8)
 
 /* "1 name ", which is most of the output, is made once for each function. */
 struct heads {
@@ -24,6 +25,20 @@ static void write_name(struct writer *out, const char *name)
 	}
 }
 
+/* The functions are in the order of their names, and so lie all over the memory. */
+static void prefetch_name(const struct profile *profile, size_t index)
+{
+	const struct profile_function *functions = profile->functions.items;
+	const char *name;
+
+	if (index + 2 * PREFETCH_AHEAD >= profile->functions.count)
+		return;
+	__builtin_prefetch(&functions[index + 2 * PREFETCH_AHEAD].function->printed_name);
+	name = functions[index + PREFETCH_AHEAD].function->printed_name;
+	__builtin_prefetch(name);
+	__builtin_prefetch(name + 64);
+}
+
 static int make_heads(struct heads *heads, const struct profile *profile)
 {
 	heads->starts = calloc(profile->functions.count + 2, sizeof(*heads->starts));
@@ -31,6 +46,7 @@ static int make_heads(struct heads *heads, const struct profile *profile)
 		return -ENOMEM;
 	writer_text(&heads->text, "0 [unknown] ");
 	for (size_t i = 0; i < profile->functions.count; i++) {
+		prefetch_name(profile, i);
 		heads->starts[i + 1] = heads->text.length;
 		writer_text(&heads->text, "1 ");
 		write_name(&heads->text, profile->functions.items[i].function->printed_name);

@@ -1,5 +1,6 @@
 #include "profile/fit.h"
 
+#include "base/sort.h"
 #include "binary/bat.h"
 
 /* The share of the counts that the density speaks for. */
@@ -87,12 +88,6 @@ void fit_describe(const struct fit *fit, enum trace_kind kind, struct writer *ou
 	describe_losses(fit, out);
 }
 
-struct function_density {
-	double density, weight;
-};
-
-DEFINE_FALLING_ORDER(compare_densest_first, struct function_density, density)
-
 /* Under BAT, the cold fragments' bytes count too. */
 static double code_bytes(const struct profile *profile, const struct profile_function *entry)
 {
@@ -108,36 +103,43 @@ static double code_bytes(const struct profile *profile, const struct profile_fun
 	return bytes;
 }
 
+/* The bits of numbers that are not negative rise with them. */
+union number {
+	double value;
+	uint64_t bits;
+};
+
 int profile_density(const struct profile *profile, double *out)
 {
-	VEC(struct function_density) functions = { 0 };
+	/* Each has a function's density as its key, and its weight as its value. */
+	struct sort_pair *functions =
+		reallocarray(NULL, profile->functions.count + 1, sizeof(*functions));
 	double total = 0, reached = 0;
+	size_t count = 0;
+	int ret;
 
+	if (!functions)
+		return -ENOMEM;
 	vec_foreach (entry, &profile->functions) {
-		struct function_density function_density = {
-			entry->executed_bytes / MAX(code_bytes(profile, entry), 1), 0
-		};
+		union number density = { entry->executed_bytes /
+					 MAX(code_bytes(profile, entry), 1) };
+		union number weight = { 0 };
 
 		/* A function that is a lone jump executes no bytes, however hot it is. */
 		if (entry->executed_bytes <= 0 || function_is_plt(entry->function))
 			continue;
 		for (size_t i = entry->first_edge; i < entry->first_edge + entry->edge_count; i++)
 			if (profile->edges.items[i].from.function != PLACE_EXTERNAL)
-				function_density.weight += (double)profile->edges.items[i].count;
-		total += function_density.weight;
-		if (vec_push(&functions, function_density) < 0) {
-			vec_free(&functions);
-			return -ENOMEM;
-		}
+				weight.value += (double)profile->edges.items[i].count;
+		total += weight.value;
+		functions[count++] = (struct sort_pair){ density.bits, weight.bits };
 	}
-	vec_sort(&functions, compare_densest_first);
+	ret = sort_pairs(functions, count);
 	*out = 0;
-	vec_foreach (function_density, &functions) {
-		if (reached >= floor(total * DENSITY_CUTOFF))
-			break;
-		reached += function_density->weight;
-		*out = function_density->density;
+	while (count-- && reached < floor(total * DENSITY_CUTOFF)) {
+		reached += (union number){ .bits = functions[count].value }.value;
+		*out = (union number){ .bits = functions[count].key }.value;
 	}
-	vec_free(&functions);
-	return 0;
+	free(functions);
+	return ret;
 }

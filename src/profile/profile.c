@@ -8,6 +8,9 @@ enum {
 	/* About so many edges are sorted at a time, which keeps them in the cache. */
 	TASK_EDGES = 4096,
 	POSITION_SHIFT = 33,
+	/* Fewer edges are grouped sooner than a thread starts. */
+	SHARE_EDGES = 64 << 10,
+	MAX_SHARES = 4,
 };
 
 /* A function on its way into a profile. */
@@ -168,28 +171,65 @@ static void append_edges(const struct assembly *assembly, const struct sort_pair
 	owner->edge_count += distinct;
 }
 
-/* Fills `order`, and leaves each function's `first_edge` at the start of its part of that. */
-static void group_by_function(const struct assembly *assembly)
+/* The lists are grouped in a few shares, side by side. */
+struct grouping {
+	const struct assembly *assembly;
+	size_t share_count;
+	/* For each share and function: first how many edges it has, then where the next one goes.
+	 */
+	size_t *slots;
+	bool is_counted;
+};
+
+static int group_share(void *context, size_t share, unsigned worker UNUSED)
 {
-	struct profile *profile = assembly->profile;
-	struct profile_function *functions = profile->functions.items;
-	size_t end = 0;
+	const struct grouping *grouping = context;
+	const struct assembly *assembly = grouping->assembly;
+	size_t *slots = grouping->slots + share * assembly->profile->functions.count;
+	size_t first = share * assembly->list_count / grouping->share_count;
+	size_t end = (share + 1) * assembly->list_count / grouping->share_count;
+	struct sort_pair *order = grouping->is_counted ? assembly->order : NULL;
 
-	for (size_t list = 0; list < assembly->list_count; list++)
-		vec_foreach (edge, &assembly->lists[list])
-			functions[edge_key(assembly, edge) >> POSITION_SHIFT].first_edge++;
-	vec_foreach (entry, &profile->functions) {
-		end += entry->first_edge;
-		entry->first_edge = end;
-	}
-	for (uint64_t list = assembly->list_count; list-- > 0;) {
-		for (uint64_t i = assembly->lists[list].count; i-- > 0;) {
-			uint64_t key = edge_key(assembly, &assembly->lists[list].items[i]);
+	for (uint64_t list = first; list < end; list++) {
+		const struct edge_list edges = assembly->lists[list];
 
-			assembly->order[--functions[key >> POSITION_SHIFT].first_edge] =
-				(struct sort_pair){ key, list << 40 | i };
+		for (uint64_t i = 0; i < edges.count; i++) {
+			uint64_t key = edge_key(assembly, &edges.items[i]);
+			size_t slot = slots[key >> POSITION_SHIFT]++;
+
+			if (order)
+				order[slot] = (struct sort_pair){ key, list << 40 | i };
 		}
 	}
+	return 0;
+}
+
+/* Fills `order` with the @count edges, and leaves each function's `first_edge` at the start of its
+ * part of that. */
+static int group_by_function(const struct assembly *assembly, size_t count)
+{
+	struct profile *profile = assembly->profile;
+	size_t functions = profile->functions.count, start = 0;
+	struct grouping grouping = { assembly,
+				     .share_count = MIN(count / SHARE_EDGES + 1, MAX_SHARES) };
+
+	grouping.slots = calloc(grouping.share_count * functions + 1, sizeof(*grouping.slots));
+	if (!grouping.slots)
+		return -ENOMEM;
+	parallel_for(grouping.share_count, group_share, &grouping);
+	for (size_t i = 0; i < functions; i++) {
+		profile->functions.items[i].first_edge = start;
+		for (size_t share = 0; share < grouping.share_count; share++) {
+			size_t *slot = &grouping.slots[share * functions + i], edges = *slot;
+
+			*slot = start;
+			start += edges;
+		}
+	}
+	grouping.is_counted = true;
+	parallel_for(grouping.share_count, group_share, &grouping);
+	free(grouping.slots);
+	return 0;
 }
 
 /* The edges of one function all go to the task that holds the last of them. */
@@ -245,9 +285,9 @@ static int place_edges(struct assembly *assembly)
 	for (size_t list = 0; list < assembly->list_count; list++)
 		count += assembly->lists[list].count;
 	assembly->order = reallocarray(NULL, count + 1, sizeof(*assembly->order));
-	if (!assembly->order || vec_reserve(&profile->edges, count) < 0)
+	if (!assembly->order || vec_reserve(&profile->edges, count) < 0 ||
+	    group_by_function(assembly, count) < 0)
 		return -ENOMEM;
-	group_by_function(assembly);
 	profile->edges.count = count;
 	ret = parallel_for(howmany(count, TASK_EDGES), place_some_edges, assembly);
 	close_gaps(profile);

@@ -83,7 +83,8 @@ static char *put_trace(char *at, const struct trace *trace, const struct trace *
 	uint64_t branch = trace->branch - previous->branch;
 	uint64_t from = zigzag(trace->from - choose(branch, trace->branch, previous->from));
 	uint64_t to = MIN(trace->to - trace->from, UINT16_MAX) + TO_FIRST_DISTANCE;
-	unsigned branch_bytes = (branch > 0) + (branch > UINT8_MAX), from_bytes = bytes_needed(from);
+	unsigned branch_bytes = (branch > 0) + (branch > UINT8_MAX),
+		 from_bytes = bytes_needed(from);
 	unsigned count_code = count_codes[bytes_needed(trace->count)], to_bytes;
 
 	to = choose(trace->to + 1 < TO_FIRST_DISTANCE, trace->to + 1, to);

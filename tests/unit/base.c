@@ -147,7 +147,7 @@ static void each_task_runs_once(void **state)
 /* They share long prefixes, many are equal, and some bytes have their top bit set. */
 static void texts_sort_as_strcmp_orders_them(void **state)
 {
-	static char space[2000][600];
+	static char space[5000][600];
 	static const char *texts[ARRAY_SIZE(space)];
 	static struct sort_pair pairs[ARRAY_SIZE(space)];
 	uint64_t seed = 1, sum = 0;
