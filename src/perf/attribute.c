@@ -20,6 +20,7 @@ struct binding {
 	struct id id, traces_id;
 	struct trace_group *branches;
 	struct recording_counts counts;
+	struct period_overlap times;
 };
 
 struct attribution {
@@ -448,6 +449,20 @@ static int attribute_outcome(struct attribution *attribution, const struct count
 	return group ? vec_push(&group->traces, trace) : -ENOMEM;
 }
 
+static void note_times(struct attribution *attribution)
+{
+	const struct aggregator *aggregator = attribution->aggregator;
+
+	for (const struct period_total *total = aggregator->periods; total;
+	     total = total->hh.next) {
+		const struct sampled_event *event =
+			&aggregator->events.items[total->key % AGGREGATOR_MAX_EVENTS];
+
+		period_overlap_add(&attribution->bindings[total->key / AGGREGATOR_MAX_EVENTS].times,
+				   event, period_cpu_ns(event, total->samples, total->periods));
+	}
+}
+
 /* Gives each group of branches or samples the time that was spent in its binary. */
 static int attribute_time(struct attribution *attribution)
 {
@@ -459,6 +474,7 @@ static int attribute_time(struct attribution *attribution)
 			&attribution->bindings[total->key / AGGREGATOR_MAX_EVENTS];
 		const struct sampled_event *event =
 			&aggregator->events.items[total->key % AGGREGATOR_MAX_EVENTS];
+		uint64_t ns = period_cpu_ns(event, total->samples, total->periods);
 		struct trace_group *group;
 
 		if (!owner->image)
@@ -468,8 +484,8 @@ static int attribute_time(struct attribution *attribution)
 				: group_of(attribution, owner, TRACE_SAMPLES, event->name);
 		if (!group)
 			return -ENOMEM;
-		group->cpu.ns = count_add(group->cpu.ns,
-					  period_cpu_ns(event, total->samples, total->periods));
+		group->cpu.ns =
+			count_add(group->cpu.ns, period_overlap_share(&owner->times, event, ns));
 	}
 	return 0;
 }
@@ -502,6 +518,7 @@ static int attribute_all(struct attribution *attribution)
 	count_table_foreach (slot, &aggregator->outcomes.table)
 		if (attribute_outcome(attribution, slot) < 0)
 			return -ENOMEM;
+	note_times(attribution);
 	if (attribute_time(attribution) < 0)
 		return -ENOMEM;
 	if (aggregator->options->cgroups)

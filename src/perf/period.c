@@ -41,3 +41,47 @@ uint64_t period_cpu_ns(const struct sampled_event *event, uint64_t samples, uint
 
 	return count_round(ns);
 }
+
+/* The samples of other events are never summed with these. */
+static bool is_blended(const struct sampled_event *event)
+{
+	return event->has_stacks || event_name_is_time(event->name);
+}
+
+static double *longest_of(struct period_overlap *overlap, const char *event)
+{
+	size_t length = event_name_core_length(event);
+
+	for (size_t i = 0; length && i < PERIOD_MAX_CORE_TYPES; i++) {
+		if (!overlap->cores[i].event)
+			overlap->cores[i].event = event;
+		if (strncmp(overlap->cores[i].event, event, length + 1) == 0)
+			return &overlap->cores[i].longest_ns;
+	}
+	return &overlap->longest_ns;
+}
+
+void period_overlap_add(struct period_overlap *overlap, const struct sampled_event *event,
+			uint64_t ns)
+{
+	double *longest;
+
+	if (!is_blended(event))
+		return;
+	longest = longest_of(overlap, event->name);
+	*longest = MAX(*longest, (double)ns);
+	overlap->sum_ns += (double)ns;
+}
+
+uint64_t period_overlap_share(const struct period_overlap *overlap,
+			      const struct sampled_event *event, uint64_t ns)
+{
+	double passed_ns = 0;
+
+	for (size_t i = 0; i < PERIOD_MAX_CORE_TYPES; i++)
+		passed_ns += overlap->cores[i].longest_ns;
+	passed_ns = MAX(passed_ns, overlap->longest_ns);
+	if (!is_blended(event) || passed_ns >= overlap->sum_ns)
+		return ns;
+	return (uint64_t)((double)ns * passed_ns / overlap->sum_ns + 0.5);
+}

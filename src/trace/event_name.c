@@ -56,3 +56,15 @@ bool event_name_is_instructions(const char *event)
 
 	return is_among(event, names);
 }
+
+size_t event_name_core_length(const char *event)
+{
+	static const char *const prefixes[] = {
+		"cpu_core/", "cpu_atom/", "cpu_lowpower/", "armv8_", "armv9_", "apple_",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (starts_with(event, prefixes[i]))
+			return strcspn(event, "/");
+	return 0;
+}

@@ -17,6 +17,10 @@ bool event_name_is_cycles(const char *event);
 /* Whether it counts all the instructions that a core completes. */
 bool event_name_is_instructions(const char *event);
 
+/* The length of the prefix that names the type of core which the event is confined to, as on a
+ * hybrid CPU; 0 if it has none. */
+size_t event_name_core_length(const char *event);
+
 static inline bool event_name_is_time(const char *event)
 {
 	return event_name_is_clock(event) || event_name_is_cycles(event);

@@ -1,11 +1,12 @@
 """What lbrctl push tells the daemon beside the counts, and how it keeps from counting twice."""
+import json
 import re
 import shutil
 import socket
 import threading
 
 from lib import harness
-from lib.perfdata import Recording
+from lib.perfdata import IDENTIFIER, Recording
 from lib.recorded import BIAS, PLAIN, Tiny
 from lib.traffic import APP, records, stored, total
 
@@ -86,6 +87,22 @@ class Push(harness.TestCase):
             self.daemon.lbrctl(*command, "--summary", summary)
             [seconds] = re.findall(r'"cpu_seconds": ([^,]+)', summary.read_text())
             self.assertAlmostEqual(float(seconds) * 3e9, 300)
+
+    def test_events_that_watch_the_same_time_share_it(self):
+        """A sample has a period of 1: a nanosecond, or a third of one in cycles."""
+        summary = self.tmp / "summary.json"
+        for names, ns in ((("cpu-clock", "task-clock"), 300), (("cycles:u", "cpu-clock"), 300),
+                          (("cpu-clock", "instructions"), 300), (("cpu_core/cycles/", "cpu_atom/cycles/"), 200),
+                          (("cpu_core/cycles/", "cpu_core/ref-cycles/", "cpu_atom/cycles/"), 200),
+                          (("cpu_core/cycles/", "cpu_atom/cycles/", "cpu-clock"), 300)):
+            recording = Recording(*(PLAIN._replace(name=name, fields=PLAIN.fields | IDENTIFIER) for name in names))
+            recording.load(10, self.tiny.elf, BIAS, build_id=self.tiny.build_id)
+            for number in range(300 * len(names)):
+                recording.sample(10, ip=BIAS + self.tiny.leaf, event=number % len(names))
+            harness.lbrctl("convert", self.tiny.elf, "-p", self.write("perf.data", recording.file()),
+                           "--summary", summary)
+            seconds = sum(source["cpu_seconds"] for source in json.loads(summary.read_text())["sources"])
+            self.assertAlmostEqual(seconds * 1e9, ns, delta=3, msg=names)
 
 
 if __name__ == "__main__":
