@@ -125,7 +125,9 @@ static const struct fleet_file *find_newcomer(const struct fleet *fleet,
 
 	vec_foreach (build, &program->builds) {
 		vec_foreach (file, &(*build)->files) {
-			if (!file->activity.is_live)
+			/* In a long selection, files are live that stopped long ago. */
+			if (!file->activity.is_live ||
+			    fleet->now - file->activity.last_time > FLEET_RECENT_S)
 				continue;
 			oldest = MIN(oldest, file->activity.first_time);
 			if (!newest || file->activity.first_time > newest->activity.first_time)

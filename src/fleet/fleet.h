@@ -30,7 +30,7 @@ enum {
 
 /* What came in for a file, a build, a program or the fleet. */
 struct activity {
-	int64_t first_time, last_time; /* of its batches */
+	int64_t first_time, last_time; /* of its batches; the first may be before the selection */
 	uint64_t count;
 	unsigned kinds; /* a bit for each enum trace_kind; 0 if nothing came in */
 	bool is_live;	/* some of it is recent */

@@ -177,7 +177,10 @@ static struct next_step follow_verdict(const struct program *program)
 
 	switch (build ? build->verdict.kind : PROFILE_NONE) {
 	case PROFILE_READY:
-		return step("export", "Export the profile and run BOLT.",
+		return step("export",
+			    program->live_variants
+				    ? "Export the profile and run BOLT on the original again."
+				    : "Export the profile and run BOLT.",
 			    say("lbrctl export %s -o profile.fdata", build->id.text));
 	case PROFILE_THIN:
 		if (build->activity.is_live)

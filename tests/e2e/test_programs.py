@@ -125,6 +125,7 @@ class Fleet(harness.TestCase):
                          {"machine": (1, 1, 0), "app": (2, 0, 0), "web": (1, 0, 0)})
         self.assertEqual(programs["machine"]["builds"][0]["id"], self.program.build_id)
         self.assertTrue(programs["machine"]["is_ready"])
+        self.assertIn("run BOLT on the original", programs["machine"]["next_step"]["text"])
 
     def test_losses_reach_the_metrics(self):
         name = 'a"b\\c<i>'
@@ -184,6 +185,16 @@ class Fleet(harness.TestCase):
         self.assertEqual(self.programs()["app"]["all_builds"], 2)
         self.assertIn(" 0 of 2 ", self.daemon.lbrctl("programs").text)
         self.assertIn("nothing was recorded in this time", self.page("/programs/app").text)
+
+    def test_the_start_of_a_selection_makes_no_roll_out_and_no_build_newer(self):
+        self.daemon.lbrctl("add", *self.builds("a/pair", "b/pair", "a/heir", "b/heir"))
+        self.send([self.recording(name, age) for name, age in (
+            ("a/pair", 90 * DAY), ("b/pair", 60 * DAY), ("b/pair", 2 * HOUR), ("a/pair", HOUR),
+            ("a/heir", 30 * DAY), ("b/heir", HOUR))])
+        for options in ((), ("--since", "6h"), ("--since", "400d")):
+            programs = self.programs(*options)
+            self.assertEqual(self.findings(programs), set(), options)
+            self.assertEqual(programs["pair"]["builds"][0]["id"], self.id("b/pair"))
 
     def test_the_status_keeps_names_and_values_apart(self):
         self.assertRegex(self.daemon.lbrctl("status").text, r"\n  batch_memory_bytes +\d+\n")

@@ -121,6 +121,8 @@ struct intake {
 	struct id ids[BINARIES_AT_ONCE];
 	size_t count;
 	struct store_series_list all, recent;
+	struct store_series_list
+		ever; /* with what came before the selection, if that has a start */
 	struct store_timeline windows[BINARIES_AT_ONCE + 1];
 };
 
@@ -132,6 +134,10 @@ static int read_intake(const struct census *census, struct intake *intake)
 
 	selection.last_binary = &intake->ids[intake->count - 1];
 	ret = store_list_series(census->store, &selection, &intake->all, census->diag);
+	if (ret < 0)
+		return ret;
+	selection.since = 0;
+	ret = since ? store_list_series(census->store, &selection, &intake->ever, census->diag) : 0;
 	if (ret < 0)
 		return ret;
 	selection.since = census->fleet->recent_since;
@@ -159,7 +165,7 @@ static int note_label_set(struct fleet *fleet, const char *labels)
 static int add_files(struct fleet *fleet, const struct store_binary *binaries,
 		     const struct intake *intake)
 {
-	size_t next_all = 0, next_recent = 0;
+	size_t next_all = 0, next_recent = 0, next_ever = 0;
 
 	vec_foreach (series, &intake->all)
 		if (note_label_set(fleet, series->labels) < 0)
@@ -172,6 +178,8 @@ static int add_files(struct fleet *fleet, const struct store_binary *binaries,
 			store_series_of(&intake->all, &stored->id, &next_all);
 		struct store_series_list recent =
 			store_series_of(&intake->recent, &stored->id, &next_recent);
+		struct store_series_list ever =
+			store_series_of(&intake->ever, &stored->id, &next_ever);
 		struct fleet_file *file = &fleet->files.items[fleet->files.count++];
 
 		*file = (struct fleet_file){
@@ -184,6 +192,9 @@ static int add_files(struct fleet *fleet, const struct store_binary *binaries,
 		if (!file->name ||
 		    describe_file(fleet, file, &all, &recent, &intake->windows[i]) < 0)
 			return -ENOMEM;
+		/* Which build is the newest does not depend on where the selection starts. */
+		if (all.count && ever.count)
+			file->activity.first_time = activity_of(&ever).first_time;
 	}
 	return 0;
 }
@@ -204,6 +215,7 @@ static int list_some_files(struct census *census, const struct store_binary *bin
 		vec_free(&intake->windows[i]);
 	store_series_list_free(&intake->all);
 	store_series_list_free(&intake->recent);
+	store_series_list_free(&intake->ever);
 	free(intake);
 	return ret;
 }
