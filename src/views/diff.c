@@ -324,7 +324,8 @@ static int measure_taken(struct diff_side *side)
 	struct weighted_traces all = { 0 };
 	int ret = weights_sum(&side->weights, side->source, TRACE_BRANCHES, SUM_EFFECTIVE, &all);
 
-	side->taken = taken_measure(side->source->binary, &all.traces);
+	if (ret == 0)
+		ret = taken_measure(side->source->binary, &all.traces, &side->taken);
 	weighted_traces_free(&all);
 	return ret;
 }

@@ -15,5 +15,6 @@ struct taken_rate {
 	double variance;     /* from sampling, relative to the rate */
 };
 
-/* @traces are recorded branches. Runs that do not fit the code are passed over. */
-struct taken_rate taken_measure(const struct binary *binary, const struct trace_list *traces);
+/* @traces are recorded branches. Runs that do not fit the code are passed over. 0 or -ENOMEM. */
+int taken_measure(const struct binary *binary, const struct trace_list *traces,
+		  struct taken_rate *out);
