@@ -50,7 +50,8 @@ struct export_job {
 	enum trace_kind kind;	      /* TRACE_BRANCHES, measured or inferred, or TRACE_SAMPLES */
 	char event[TRACE_EVENT_SIZE]; /* of the samples, for TRACE_SAMPLES */
 	struct profile profile;
-	double inferred_percent;	      /* of the weight */
+	bool is_scaled;		 /* its counts are, to weigh recordings of different rates */
+	double inferred_percent; /* of the weight */
 	double group_weights[SHARES_MAX + 1]; /* what each group of --share has in the result */
 	/* If all branches are inferred: the samples that they are inferred from, unless `onto`. */
 	struct profile samples;

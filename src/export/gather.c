@@ -303,6 +303,7 @@ static int add_part(struct gatherer *gatherer, const struct export_source *sourc
 		return 0;
 	if (blend_add(blend, &part->profile, part->unit * fade) < 0)
 		return -ENOMEM;
+	gatherer->job->is_scaled |= part->recorded.is_scaled || blend->is_scaled;
 	return blend_add(&gatherer->inferred, &part->inferred_profile, part->inferred_unit * fade);
 }
 

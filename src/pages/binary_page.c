@@ -251,6 +251,8 @@ static void write_functions(const struct subject *subject)
 	if (subject->top.inferred_percent > 0 && !subject->top.is_sampled)
 		markup(page->out, "; %s of the counts are inferred from plain samples",
 		       figure_share(subject->top.inferred_percent, 100).text);
+	if (subject->job->is_scaled)
+		markup(page->out, "; %s", FIGURE_SCALED_NOTE);
 	markup(page->out, "</small></h2>");
 	form_search(page, subject->id, "");
 	markup(page->out,

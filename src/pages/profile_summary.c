@@ -45,7 +45,10 @@ void profile_summary_write_cards(struct page *page, const struct export_job *job
 	write_verdict(out, job);
 	write_fit(out, &job->fit);
 	page_card(out, "", "Density", figure_count(job->readiness.density).text);
-	markup(out, "BOLT advises %g</div>", DENSITY_ADVISED);
+	if (job->readiness.needs_density)
+		markup(out, "BOLT advises %g</div>", DENSITY_ADVISED);
+	else
+		markup(out, "plain samples have no minimum</div>");
 	if (export_is_sampled(job))
 		page_card(out, "", "Samples", figure_count(job->fit.total).text);
 	else

@@ -39,13 +39,18 @@ static void scale_profile(struct profile *profile, double factor)
 		entry->executed_bytes *= factor;
 }
 
+static bool is_same_unit(double a, double b)
+{
+	return fabs(a / b - 1) < SAME_UNIT;
+}
+
 /* Brings two profiles to one unit, and returns that. */
 static double equalize(struct profile *a, double a_unit, struct profile *b, double b_unit)
 {
 	double weight = profile_total(a) * a_unit + profile_total(b) * b_unit;
 	double unit = MAX(MIN(a_unit, b_unit), weight / MAX_SCALED_TOTAL);
 
-	if (fabs(a_unit / b_unit - 1) < SAME_UNIT)
+	if (is_same_unit(a_unit, b_unit))
 		return a_unit;
 	scale_profile(a, a_unit / unit);
 	scale_profile(b, b_unit / unit);
@@ -70,6 +75,7 @@ int blend_add(struct blend *blend, struct profile *part, double unit)
 		return 0;
 	blend->recorded += profile_total(part);
 	if (blend->unit > 0) {
+		blend->is_scaled |= !is_same_unit(blend->unit, unit);
 		blend->unit = equalize(&blend->profile, blend->unit, part, unit);
 		return profile_add(&blend->profile, part);
 	}

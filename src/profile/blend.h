@@ -18,6 +18,7 @@ struct blend {
 	struct profile profile;
 	double unit;	 /* the weight of one count */
 	double recorded; /* the sum of the parts' counts before they were scaled */
+	bool is_scaled;	 /* some of them were */
 };
 
 /* The weight of one count of @profile, if all of them have @weight. */

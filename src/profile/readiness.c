@@ -142,7 +142,8 @@ struct readiness readiness_judge(const struct coverage_list *parts, double densi
 		MIN(percent_of(unseen, weights[TRACE_BRANCHES] + weights[TRACE_SAMPLES]), 100);
 	if (readiness.unseen_percent > UNSEEN_ADVISED_PERCENT)
 		times = pow(readiness.unseen_percent / UNSEEN_ADVISED_PERCENT, unseen / decay);
-	if (weights[TRACE_BRANCHES] > weights[TRACE_SAMPLES] && density > 0)
+	readiness.needs_density = weights[TRACE_BRANCHES] > weights[TRACE_SAMPLES];
+	if (readiness.needs_density && density > 0)
 		times = MAX(times, DENSITY_ADVISED / density);
 	/* Rounded up to the tenth that is shown. */
 	readiness.times_more = MIN(ceil(10 * times) / 10, MAX_TIMES_MORE);

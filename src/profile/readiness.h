@@ -30,6 +30,7 @@ VEC_STRUCT(coverage_list, struct coverage);
 
 struct readiness {
 	bool is_ready;
+	bool needs_density; /* BOLT's advice on it applies */
 	double density;
 	double unseen_percent;
 	double times_more; /* as much again as this makes it ready; 1 if it is */

@@ -398,7 +398,7 @@ static int infer_odds(struct annotation *code, struct weights *weights,
 /* Takes the function's traces of one kind, and sets *weight to theirs. */
 static int select_kind(struct annotation *code, struct weights *weights,
 		       const struct export_source *source, enum trace_kind kind,
-		       struct trace_list *own, double *weight)
+		       struct trace_list *own, double *weight, bool *is_scaled)
 {
 	struct weighted_traces all = { 0 };
 	int ret = weights_sum(weights, source, kind, SUM_FINEST, &all);
@@ -407,6 +407,7 @@ static int select_kind(struct annotation *code, struct weights *weights,
 	if (ret == 0)
 		ret = select_traces(code, &all.traces, own);
 	*weight = own->count ? all.unit * (double)trace_list_total(own) : 0;
+	*is_scaled = all.is_scaled;
 	weighted_traces_free(&all);
 	return ret;
 }
@@ -417,16 +418,19 @@ static int count_source(struct annotation *code, struct weights *weights,
 {
 	struct trace_list own[2] = { 0 };
 	double weight[2];
+	bool is_scaled[2];
 	int ret = -ENOMEM;
 
 	for (enum trace_kind kind = TRACE_BRANCHES; kind <= TRACE_SAMPLES; kind++)
-		if (select_kind(code, weights, source, kind, &own[kind], &weight[kind]) < 0)
+		if (select_kind(code, weights, source, kind, &own[kind], &weight[kind],
+				&is_scaled[kind]) < 0)
 			goto out;
 	if (weights->takes[TRACE_BRANCHES] && weight[TRACE_BRANCHES] >= weight[TRACE_SAMPLES])
 		code->kind = TRACE_BRANCHES;
 	else if (weights->infers && own[TRACE_SAMPLES].count &&
 		 infer_odds(code, weights, source, &own[TRACE_SAMPLES]) < 0)
 		goto out;
+	code->is_scaled = is_scaled[code->kind];
 	ret = count_traces(code, &own[code->kind]);
 out:
 	vec_free(&own[TRACE_BRANCHES]);
@@ -481,9 +485,11 @@ struct annotate_summary annotate_summarize(const struct annotation *code)
 		bytes += line->insn.length;
 		lines_run += line->count > 0;
 	}
-	length = (size_t)snprintf(
-		summary.text, sizeof(summary.text), "%zu bytes; %zu of %zu instructions %s", bytes,
-		lines_run, code->lines.count, code->kind == TRACE_SAMPLES ? "have samples" : "ran");
+	length = (size_t)snprintf(summary.text, sizeof(summary.text),
+				  "%zu bytes; %zu of %zu instructions %s%s", bytes, lines_run,
+				  code->lines.count,
+				  code->kind == TRACE_SAMPLES ? "have samples" : "ran",
+				  code->is_scaled ? "; " FIGURE_SCALED_NOTE : "");
 	if (code->fit.misfits > 0)
 		snprintf(summary.text + length, sizeof(summary.text) - length,
 			 "; %s of its counts do not fit this code",

@@ -39,6 +39,7 @@ struct annotation {
 	const struct binary *binary;
 	enum trace_kind kind;
 	bool is_inferred; /* the lines count samples, and their branches are inferred from those */
+	bool is_scaled;	  /* the counts are, to weigh recordings of different rates */
 	VEC(struct annotated_part) parts; /* the function itself comes first */
 	VEC(struct annotated_line) lines;
 	VEC(struct annotated_target) targets;
@@ -61,7 +62,7 @@ void annotate_free(struct annotation *code);
 struct annotated_line *annotate_line_at(const struct annotation *code, uint64_t address);
 
 struct annotate_summary {
-	char text[192];
+	char text[256];
 };
 
 /* One sentence: its size, how much of it ran, and what did not fit. */

@@ -8,6 +8,9 @@ enum {
 	HEAT_LEVELS = 6
 };
 
+/* What a view says of counts that are not those which were recorded. */
+#define FIGURE_SCALED_NOTE "the counts are scaled, so that each recording weighs by its CPU time"
+
 struct figure {
 	char text[16];
 };

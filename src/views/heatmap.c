@@ -221,6 +221,7 @@ static int fill_from_source(struct heatmap *map, struct weights *weights,
 	if (ret == 0 && kind == TRACE_BRANCHES && weights->infers)
 		ret = weights_infer(weights, source, &inferred);
 	map->kind = kind;
+	map->is_scaled = sum.is_scaled;
 	map->is_inferred = inferred.traces.count;
 	if (ret < 0 || weights_mix(&sum, &inferred) < 0)
 		ret = diag_nomem(diag);

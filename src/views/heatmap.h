@@ -51,6 +51,7 @@ struct heatmap {
 	enum trace_kind kind;
 	bool is_size_chosen; /* by the user, so that a picture must keep to it */
 	bool is_inferred;    /* some of the runs are, from plain samples */
+	bool is_scaled;	     /* the counts are, to weigh recordings of different rates */
 	double total, unmapped;
 	/* The executable ones by address, then BOLT's hot text. None without the binary. */
 	VEC(struct heatmap_section) sections;

@@ -114,6 +114,8 @@ static int write_text(const struct heatmap *map, const struct options *options, 
 	write_legend(&grid, options, out);
 	write_sections(map, options, out);
 	write_working_sets(map, options, out);
+	if (map->is_scaled)
+		writer_printf(out, "\nNote: %s.\n", FIGURE_SCALED_NOTE);
 out:
 	grid_free(&grid);
 	return ret;

@@ -141,6 +141,7 @@ out:
 int top_make(struct top *top, const struct export_job *job, enum measure measure, struct diag *diag)
 {
 	top->is_sampled = export_is_sampled(job);
+	top->is_scaled = job->is_scaled;
 	top->inferred_percent = job->inferred_percent;
 	top->measure = top->is_sampled && measure == MEASURE_BYTES ? MEASURE_SAMPLES : measure;
 	if (!top_has(top, top->measure))
@@ -233,6 +234,8 @@ static int write_text(const struct top *top, const struct options *options, stru
 	else if (top->inferred_percent > 0)
 		writer_printf(out, "\n%s of these counts are inferred from plain samples.\n",
 			      figure_share(top->inferred_percent, 100).text);
+	if (top->is_scaled && top->rows.count)
+		writer_printf(out, "\nNote: %s.\n", FIGURE_SCALED_NOTE);
 	return 0;
 }
 
@@ -251,6 +254,8 @@ static json_t *describe_row(const struct top *top, const struct top_row *row)
 					   json_count(row->values[each]));
 	if (top->inferred_percent > 0)
 		object = json_with(object, "is_inferred", json_true());
+	if (top->is_scaled)
+		object = json_with(object, "is_scaled", json_true());
 	return object;
 }
 

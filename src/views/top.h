@@ -23,6 +23,7 @@ struct top {
 	bool lacks_runs;	 /* so it is ranked by calls, although bytes were asked for */
 	double inferred_percent; /* of the weight behind its calls, and its bytes if it has any */
 	double totals[MEASURE_COUNT];
+	bool is_scaled;	  /* its counts are, to weigh recordings of different rates */
 	bool is_searched; /* so it may lack rows */
 };
 

@@ -117,6 +117,15 @@ class Weights(Fleet):
         self.push(program, samples(program, 100), f"cpu={9 * SECOND}")
         self.assertGreaterEqual(set(Fdata(self.export(program.elf)).branches), set(alone.branches))
 
+    def test_views_say_when_their_counts_are_scaled(self):
+        program = twins("a")
+        for seconds, is_scaled in ((1, False), (1, False), (8, True)):
+            self.push(program, samples(program, 500), f"cpu={seconds * SECOND}")
+            texts = [self.daemon.lbrctl(view, program.elf, *more).text
+                     for view, *more in (["top"], ["annotate", "alpha"], ["heatmap"])]
+            texts.append(self.daemon.get(f"/binaries/{program.build_id}").text)
+            self.assertEqual(["counts are scaled" in text for text in texts], [is_scaled] * 4)
+
     def test_branches_at_one_rate_keep_the_bytes_of_perf2bolt(self):
         program = fixtures.machine()
         for attributes in ([f"cpu={SECOND}"], [f"cpu={SECOND * 11 // 10}", "label.host=b"], []):

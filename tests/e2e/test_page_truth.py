@@ -111,6 +111,7 @@ class Truth(harness.TestCase):
             self.daemon.lbrctl("push", "--binary", program.elf, "-l", f"case={case}", self.write(case, records))
             for option in ("", "&no-infer=1"):
                 page = self.page(f"/binaries/{program.build_id}?label.case={case}{option}")
+                self.assertEqual("BOLT advises" in page.text, case in ("all", "branches"))
                 if case == "all":
                     self.assertLessEqual({"fdata", "llvm", "gcc", "autofdo", "call-graph"}, self.formats(page))
 
