@@ -172,15 +172,29 @@ static size_t hottest_cell(const struct grid *grid, const struct grid_row *row)
 	return hottest;
 }
 
-/* The section of what ran most in @cell. The runs are asked only if the cell reaches beyond one
+static uint64_t hottest_bucket(const struct grid *grid, size_t cell)
+{
+	const struct heatmap_buckets *buckets = &grid->map->buckets;
+	uint64_t first = grid->cells.items[cell].address;
+	size_t at = count_up_to(buckets->items, buckets->count, address,
+				first + grid->cells.bucket_bytes - 1);
+	const struct heatmap_bucket *hottest = &buckets->items[at - 1];
+
+	while (at-- > 0 && buckets->items[at].address >= first)
+		if (buckets->items[at].count >= hottest->count)
+			hottest = &buckets->items[at];
+	return hottest->address;
+}
+
+/* The section of what ran most in @cell. The runs are asked only if its hottest bucket leaves one
  * section, since going through them takes as long as all the rest of the picture. */
 static int find_section(struct grid *grid, size_t cell, const struct section **out)
 {
 	const struct image *image = grid->map->binary->image;
-	uint64_t first = grid->cells.items[cell].address;
+	uint64_t first = hottest_bucket(grid, cell);
 
 	*out = image_section_at(image, first);
-	if (*out && *out == image_section_at(image, first + grid->cells.bucket_bytes - 1))
+	if (*out && *out == image_section_at(image, first + grid->map->buckets.bucket_bytes - 1))
 		return 0;
 	if (grid_find_hottest(grid) < 0)
 		return -ENOMEM;
