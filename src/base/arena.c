@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/pages.h"
+
 #define FIRST_CHUNK_BYTES ((size_t)16 << 10)
 
 struct arena_chunk {
@@ -15,6 +17,7 @@ static char *allocate(struct arena *arena, size_t size)
 
 		if (!chunk)
 			return NULL;
+		pages_prefer_huge(chunk, capacity);
 		chunk->older = arena->chunk;
 		*arena = (struct arena){ chunk, 0, capacity, arena->total_bytes + capacity };
 	}

@@ -15,6 +15,7 @@ liblbrd_a_SOURCES += \
 	%D%/log.c %D%/log.h \
 	%D%/openssl.c %D%/openssl.h \
 	%D%/outfile.c %D%/outfile.h \
+	%D%/pages.h \
 	%D%/parallel.c %D%/parallel.h \
 	%D%/quantity.c %D%/quantity.h \
 	%D%/random.h \

@@ -1,5 +1,6 @@
 #include "base/sort.h"
 
+#include "base/pages.h"
 #include "base/parallel.h"
 #include "base/vec.h"
 
@@ -94,6 +95,7 @@ static int sort_wide(struct sort_pair *pairs, size_t count, uint64_t varying)
 
 	if (!spare)
 		return -ENOMEM;
+	pages_prefer_huge(spare, count * sizeof(*pairs));
 	if (sort_items((uint64_t *)pairs, spare, count, 2, varying) == spare)
 		memcpy(pairs, spare, count * sizeof(*pairs));
 	free(spare);

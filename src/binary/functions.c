@@ -1,4 +1,5 @@
 /* functions.c - which symbols and unwind entries are functions, and how far each one reaches. */
+#include "base/pages.h"
 #include "base/writer.h"
 #include "binary/state.h"
 
@@ -367,6 +368,8 @@ static int add_from_symbols(struct binary *binary, const struct frame_list *fram
 
 	if (vec_reserve(&binary->functions, frames->count + frames->count / 8) < 0)
 		return -ENOMEM;
+	pages_prefer_huge(binary->functions.items,
+			  frames->count * sizeof(*binary->functions.items));
 	vec_foreach (symbol, &binary->symbols) {
 		if (take_symbol(&discovery, symbol) < 0)
 			return -ENOMEM;

@@ -1,6 +1,7 @@
 /* symbols.c - the symbol table in BOLT's order, with BOLT's numbers for local names. */
 #include <xxhash.h>
 
+#include "base/pages.h"
 #include "base/parallel.h"
 #include "base/writer.h"
 #include "binary/state.h"
@@ -130,6 +131,7 @@ static int read_sorted(struct binary *binary)
 
 	if (!order)
 		return -ENOMEM;
+	pages_prefer_huge(order, total * sizeof(*order));
 	for (uint64_t i = 1, unit = 0; i < total; i++) {
 		Elf64_Sym entry = symbol_table_entry(table, i);
 
@@ -147,6 +149,7 @@ static int read_sorted(struct binary *binary)
 	}
 	if (sort_pairs(order, count) < 0 || vec_reserve(&binary->symbols, count) < 0)
 		goto out;
+	pages_prefer_huge(binary->symbols.items, vec_bytes(&binary->symbols));
 	for (size_t i = 0; i < count; i++) {
 		uint32_t index = (uint32_t)order[i].value;
 		struct symbol symbol = index < total ? make_symbol(image, table, &order[i])
@@ -305,6 +308,7 @@ int symbols_read(struct binary *binary, struct diag *diag)
 	count = binary->symbols.count;
 	if (vec_reserve(&state->symbols_by_name, count) < 0)
 		return diag_nomem(diag);
+	pages_prefer_huge(state->symbols_by_name.items, vec_bytes(&state->symbols_by_name));
 	state->symbols_by_name.count = count;
 	if (parallel_for(howmany(count, HASH_TASK_SYMBOLS), hash_names, &hashing) < 0)
 		return diag_fail(diag, -ENOEXEC,

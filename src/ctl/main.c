@@ -1,6 +1,7 @@
 /* lbrctl - the command-line client of lbrd. Each command has a file of its own. */
 #include <malloc.h>
 
+#include "base/pages.h"
 #include "ctl/arguments.h"
 
 enum {
@@ -30,12 +31,11 @@ static int run(struct arguments *arguments, int argc, char **argv, struct diag *
 /* Has the start of the heap made of huge pages, except for as much as a small command needs. */
 static void advise_heap(void)
 {
-	const size_t small_bytes = 512 << 10, bytes = 31 << 20, page = (size_t)getpagesize();
+	const size_t small_bytes = 512 << 10, bytes = 31 << 20;
 	char *room = malloc(bytes);
 
 	if (room)
-		(void)madvise(room + small_bytes - (uintptr_t)room % page, bytes - small_bytes,
-			      MADV_HUGEPAGE);
+		pages_prefer_huge(room + small_bytes, bytes - small_bytes);
 	free(room);
 }
 

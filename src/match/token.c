@@ -1,8 +1,7 @@
 #include "match/token.h"
 
-#include <sys/mman.h>
-
 #include "base/hash.h"
+#include "base/pages.h"
 #include "binary/disasm.h"
 
 enum {
@@ -23,7 +22,7 @@ struct token_memo *token_memo_new(void)
 
 	if (!memo)
 		return NULL;
-	(void)madvise(memo, sizeof(*memo), MADV_HUGEPAGE);
+	pages_prefer_huge(memo, sizeof(*memo));
 	return memset(memo, 0, sizeof(*memo));
 }
 

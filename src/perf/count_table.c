@@ -1,5 +1,7 @@
 #include "perf/count_table.h"
 
+#include "base/pages.h"
+
 enum {
 	FIRST_SLOTS = 1 << 12,
 	/* Collisions cost more than memory until a table outgrows the caches. */
@@ -29,7 +31,7 @@ int count_table_grow(struct count_table *table, size_t keys)
 	if (larger.slots == MAP_FAILED)
 		return -ENOMEM;
 	/* Every page will be touched, in no order. */
-	(void)madvise(larger.slots, bytes, MADV_HUGEPAGE);
+	pages_prefer_huge(larger.slots, bytes);
 	(void)madvise(larger.slots, bytes, MADV_POPULATE_WRITE);
 	count_table_foreach (slot, table)
 		count_table_add(&larger, slot->key[0], slot->key[1], slot->key[2], slot->count);

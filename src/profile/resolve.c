@@ -1,6 +1,7 @@
 /* resolve.c - cuts the traces into tasks for each pass, and gathers what the tasks found. */
 #include "profile/resolve.h"
 
+#include "base/pages.h"
 #include "base/parallel.h"
 #include "profile/passes.h"
 
@@ -50,6 +51,7 @@ static int order_runs(struct run_order *runs)
 	runs->by_from = reallocarray(NULL, runs->count + 1, sizeof(*runs->by_from));
 	if (!runs->by_from)
 		return -ENOMEM;
+	pages_prefer_huge(runs->by_from, runs->count * sizeof(*runs->by_from));
 	for (size_t i = 0; i < runs->count; i++)
 		runs->by_from[i] = (struct sort_pair){ runs->traces[i].from, i };
 	return sort_pairs(runs->by_from, runs->count);

@@ -19,6 +19,7 @@
 
 #include "base/cursor.h"
 #include "base/hash.h"
+#include "base/pages.h"
 
 enum {
 	SEGMENT_VERSION = 1,
@@ -350,6 +351,7 @@ static int drain(struct node *root, size_t least, size_t most, struct trace_list
 	/* Segments of one binary mostly overlap, and room that stays untouched costs nothing. */
 	if (vec_reserve(out, MIN(most, 2 * least) + 1) < 0)
 		return -ENOMEM;
+	pages_prefer_huge(out->items, least * sizeof(*out->items));
 	do {
 		if (vec_reserve(out, 1) < 0)
 			return -ENOMEM;
