@@ -1,6 +1,7 @@
 /* profile.c - brings functions and edges into fdata's order, and sums what is equal. */
 #include "profile/profile.h"
 
+#include "base/pages.h"
 #include "base/parallel.h"
 #include "base/sort.h"
 
@@ -11,6 +12,7 @@ enum {
 	/* Fewer edges are grouped sooner than a thread starts. */
 	SHARE_EDGES = 64 << 10,
 	MAX_SHARES = 4,
+	PREFETCH_AHEAD = 32,
 };
 
 /* A function on its way into a profile. */
@@ -147,6 +149,11 @@ static void sort_targets(struct edge *edges, size_t count)
 	}
 }
 
+static const struct edge *listed_edge(const struct assembly *assembly, const struct sort_pair *pair)
+{
+	return &assembly->lists[pair->value >> 40].items[pair->value << 24 >> 24];
+}
+
 /* Adds the @count edges that @order lists, which have one key, to those of their function. */
 static void append_edges(const struct assembly *assembly, const struct sort_pair *order,
 			 size_t count)
@@ -157,7 +164,7 @@ static void append_edges(const struct assembly *assembly, const struct sort_pair
 	size_t distinct = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		group[i] = assembly->lists[order[i].value >> 40].items[order[i].value << 24 >> 24];
+		group[i] = *listed_edge(assembly, &order[i]);
 		renumber(&group[i].from, assembly->rank_of);
 		renumber(&group[i].to, assembly->rank_of);
 	}
@@ -254,8 +261,9 @@ static int place_some_edges(void *context, size_t task, unsigned worker UNUSED)
 	if (sort_pairs(order, count) < 0)
 		return -ENOMEM;
 	for (size_t first = 0, end = 0; first < count; first = end) {
-		while (end < count && order[end].key == order[first].key)
-			end++;
+		for (; end < count && order[end].key == order[first].key; end++)
+			__builtin_prefetch(listed_edge(
+				assembly, &order[MIN(end + PREFETCH_AHEAD, count - 1)]));
 		append_edges(assembly, order + first, end - first);
 	}
 	return 0;
@@ -285,8 +293,11 @@ static int place_edges(struct assembly *assembly)
 	for (size_t list = 0; list < assembly->list_count; list++)
 		count += assembly->lists[list].count;
 	assembly->order = reallocarray(NULL, count + 1, sizeof(*assembly->order));
-	if (!assembly->order || vec_reserve(&profile->edges, count) < 0 ||
-	    group_by_function(assembly, count) < 0)
+	if (!assembly->order || vec_reserve(&profile->edges, count) < 0)
+		return -ENOMEM;
+	pages_prefer_huge(assembly->order, count * sizeof(*assembly->order));
+	pages_prefer_huge(profile->edges.items, vec_bytes(&profile->edges));
+	if (group_by_function(assembly, count) < 0)
 		return -ENOMEM;
 	profile->edges.count = count;
 	ret = parallel_for(howmany(count, TASK_EDGES), place_some_edges, assembly);
