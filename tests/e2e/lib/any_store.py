@@ -198,4 +198,4 @@ class AnyStore:
         self.assertEqual([binary["id"] for binary in daemon.lbrctl("list", "--json", "-l", "odd=0").json()], ids[::2])
         self.assertEqual(daemon.lbrctl("list", "-l", "odd=2").text.count("\n"), 1)
         push(daemon, [batch(ids[4150], records(1), f"time={int(time.time()) + 60}")])
-        self.assertIn(ids[4150], daemon.get("/").text)
+        self.assertIn(ids[4150], daemon.get("/binaries").text)
