@@ -31,8 +31,15 @@ unit_tests += %D%/unit/when
 %C%_unit_when_LDADD = $(UNIT_LIBS)
 
 # Python files that drive the built programs; see e2e/lib/harness.py.
+# The slowest come first, so that the cores of a parallel run finish together.
 e2e_tests =
+e2e_tests += %D%/e2e/test_out_of_memory.py
+e2e_tests += %D%/e2e/test_postgres.py
+e2e_tests += %D%/e2e/test_source_lines.py
+e2e_tests += %D%/e2e/test_sqlite.py
+e2e_tests += %D%/e2e/test_views.py
 e2e_tests += %D%/e2e/test_agent.py
+
 e2e_tests += %D%/e2e/test_architecture.py
 e2e_tests += %D%/e2e/test_binaries.py
 e2e_tests += %D%/e2e/test_blend.py
@@ -55,21 +62,16 @@ e2e_tests += %D%/e2e/test_lookahead.py
 e2e_tests += %D%/e2e/test_matching.py
 e2e_tests += %D%/e2e/test_merge.py
 e2e_tests += %D%/e2e/test_noise.py
-e2e_tests += %D%/e2e/test_out_of_memory.py
 e2e_tests += %D%/e2e/test_outcomes.py
 e2e_tests += %D%/e2e/test_page_truth.py
 e2e_tests += %D%/e2e/test_pages.py
-e2e_tests += %D%/e2e/test_postgres.py
 e2e_tests += %D%/e2e/test_push.py
 e2e_tests += %D%/e2e/test_programs.py
 e2e_tests += %D%/e2e/test_recordings.py
 e2e_tests += %D%/e2e/test_right_file.py
 e2e_tests += %D%/e2e/test_saved_analysis.py
-e2e_tests += %D%/e2e/test_source_lines.py
-e2e_tests += %D%/e2e/test_sqlite.py
 e2e_tests += %D%/e2e/test_systemd.py
 e2e_tests += %D%/e2e/test_tls.py
-e2e_tests += %D%/e2e/test_views.py
 
 # libFuzzer programs, each built from the C file of its name: fuzzers += %D%/fuzz/NAME
 fuzzers =
