@@ -317,18 +317,20 @@ static int find_units(struct debug_info *info, const struct binary *binary,
 
 	if (ret < 0)
 		return ret;
-	if (vec_reserve(&loading.entries, MIN(count, info->units.count)) < 0)
-		return diag_nomem(diag);
 	for (size_t i = 0; i < count; i++) {
 		struct unit_entry *entry = entry_at(info, addresses[i]);
 
 		units[i] = entry ? &entry->unit : NULL;
 		if (!entry || entry->is_loaded || entry->is_wanted)
 			continue;
+		if (vec_push(&loading.entries, entry) < 0) {
+			ret = diag_nomem(diag);
+			break;
+		}
 		entry->is_wanted = true;
-		loading.entries.items[loading.entries.count++] = entry;
 	}
-	ret = loading.entries.count ? load_entries(&loading, diag) : 0;
+	if (ret == 0 && loading.entries.count)
+		ret = load_entries(&loading, diag);
 	for (size_t i = 0; i < ARRAY_SIZE(loading.handles); i++)
 		close_handle(&loading.handles[i]);
 	vec_foreach (entry, &loading.entries) {

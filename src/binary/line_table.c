@@ -249,7 +249,7 @@ int line_table_read(struct line_table *table, const struct debug_sections *secti
 	int ret = read_header(&program, offset);
 
 	while (ret == 0 && cursor_left(&program.code))
-		ret = run_opcode(&program, *program.code.at++);
+		ret = run_opcode(&program, (uint8_t)cursor_uint(&program.code, 1));
 	if (ret < 0)
 		goto out;
 	if (program.code.failed || table->rows.count > UINT32_MAX)

@@ -162,7 +162,7 @@ int patch_sites_read(const struct binary *binary, struct patch_sites *out)
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
 		struct entries entries = find_entries(binary, &tables[i]);
 
-		if (add_sites(binary->image, &entries, out) < 0)
+		if (entries.size && add_sites(binary->image, &entries, out) < 0)
 			return -ENOMEM;
 	}
 	if (start && length <= INT32_MAX && vec_push(out, trampolines) < 0)

@@ -227,12 +227,14 @@ int probes_read(struct probes *probes, const struct binary *binary, const bool *
 {
 	const struct section *trees = find_section(binary, ".pseudo_probe");
 	struct reader reader = { probes, binary, is_wanted,
-				 find_section(binary, ".pseudo_probe_desc"),
-				 .cursor = cursor_over(trees->bytes, trees->size) };
+				 .descriptions = find_section(binary, ".pseudo_probe_desc") };
 	int ret = openssl_load(diag);
 
 	if (ret < 0)
 		return ret;
+	if (!trees || !reader.descriptions)
+		return diag_fail(diag, -ENOEXEC, "it has no pseudo-probes");
+	reader.cursor = cursor_over(trees->bytes, trees->size);
 	probes->function_names = calloc(binary->functions.count + 1, sizeof(char *));
 	reader.md5 = openssl.EVP_MD_fetch(NULL, "MD5", "-fips");
 	ret = probes->function_names && reader.md5 ? read_sections(&reader) : -ENOMEM;

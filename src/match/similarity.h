@@ -17,7 +17,7 @@ struct similarity {
 struct similarity similarity_of(const struct graph *graphs, uint32_t old, uint32_t new);
 
 /* From 0 to 1, by the instructions alone. */
-float similarity_of_code(const struct node *a, const struct node *b);
+float similarity_of_code(const struct node *old, const struct node *new);
 
 /* Whether two arcs lead to partners, at once or where they next fork. */
 bool similarity_arcs_agree(const struct graph *graphs, const struct arc *old,

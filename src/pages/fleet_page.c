@@ -311,8 +311,10 @@ static void write_build_verdict(struct page *page, const struct fleet_build *bui
 static void write_build(struct page *page, const struct fleet *fleet,
 			const struct fleet_build *build)
 {
-	if (build->files.count == 1 && id_equal(&build->files.items->id, &build->id)) {
-		write_file(page, fleet, build, build->files.items);
+	const struct fleet_file *only = build->files.count == 1 ? build->files.items : NULL;
+
+	if (only && id_equal(&only->id, &build->id)) {
+		write_file(page, fleet, build, only);
 		write_build_verdict(page, build);
 		return;
 	}

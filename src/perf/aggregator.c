@@ -252,7 +252,7 @@ static int count_address(struct aggregator *aggregator, const struct sample *sam
 		fate = sample->ip ? FATE_UNMAPPED : FATE_NO_ADDRESS;
 	if (fate != FATE_OTHER_PROCESS && is_kernel_address(sample->ip))
 		fate = FATE_KERNEL;
-	if (fate == FATE_UNMAPPED && space->program)
+	if (fate == FATE_UNMAPPED && space && space->program)
 		aggregator->objects.all.items[space->program - 1]->unmapped_samples++;
 	aggregator->report->elsewhere.samples[fate]++;
 	return 0;

@@ -52,6 +52,7 @@ enum cpu_kind {
 };
 
 struct aggregator {
+	struct stack_counter counter; /* first, since it is aligned to a cache line */
 	const struct recording_options *options;
 	struct recording_report *report;
 	struct byte_stream *stream;
@@ -63,7 +64,6 @@ struct aggregator {
 	enum host host;
 	struct kernel_mapping kernel;
 	struct moved_text moved;
-	struct stack_counter counter;
 	struct count_table samples;  /* (event, location, 0) */
 	struct count_table accesses; /* (event, location, distance from there to the data) */
 	struct outcome_counter outcomes;

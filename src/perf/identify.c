@@ -133,8 +133,10 @@ static int try_file(const struct object *object, const char *file, struct timesp
 		image_close(image);
 		return proof == PROOF_AGAINST ? FATE_FILE_CHANGED : FATE_FILE_UNPROVEN;
 	}
-	*out = (struct found_file){ image, strdup(file), proof >= PROOF_FOR,
-				    proof == PROOF_ORIGINAL };
+	out->image = image;
+	out->file = strdup(file);
+	out->is_proven = proof >= PROOF_FOR;
+	out->is_original = proof == PROOF_ORIGINAL;
 	if (out->file)
 		return FATE_KEPT;
 	found_file_free(out);

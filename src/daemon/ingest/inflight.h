@@ -25,7 +25,7 @@ int inflight_add(struct inflight *inflight, struct ack *ack);
 void inflight_complete(struct inflight *inflight, struct ack *ack, const uint64_t *stored);
 
 /* Like inflight_complete(), but the ack stays pending, and has no token from now on. */
-void inflight_release(struct inflight *inflight, struct ack *ack, const uint64_t *stored);
+void inflight_release(struct inflight *inflight, struct ack *owner, const uint64_t *stored);
 
 /* Sets the status of a batch whose token is stored, with @digest. */
 void inflight_set_repeated(struct ack *ack, uint64_t digest);
