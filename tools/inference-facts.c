@@ -4,7 +4,7 @@
  *
  * It writes rows of 32-bit floats for tools/fit-inference.
  */
-#include "infer/program.h"
+#include "infer/inference.h"
 #include "perf/recording.h"
 #include "profile/resolve.h"
 #include "trace/preagg.h"
@@ -41,10 +41,10 @@ static const struct trace_list *list_of(const struct trace_set *set, enum trace_
 	return &none;
 }
 
-static void read_recording(const char *path, const char *elf_path, struct program *program)
+static void read_recording(const char *path, const char *elf_path, struct inference *inference)
 {
 	static struct trace_set set;
-	const struct image *image = program->binary->image;
+	const struct image *image = inference->binary->image;
 	struct recording_target target = { elf_path, image, image_id(image), false };
 	struct recording_report report = { 0 };
 	struct byte_stream stream;
@@ -55,8 +55,8 @@ static void read_recording(const char *path, const char *elf_path, struct progra
 			       &(struct recording_options){ .target = &target }, &set, &report,
 			       &diag) == 0,
 		diag.text);
-	program->samples = list_of(&set, TRACE_SAMPLES);
-	program->outcomes = list_of(&set, TRACE_OUTCOMES);
+	inference->samples = list_of(&set, TRACE_SAMPLES);
+	inference->outcomes = list_of(&set, TRACE_OUTCOMES);
 }
 
 static void resolve_truth(const struct binary *binary, const struct trace_list *traces,
@@ -141,7 +141,7 @@ static double samples_at(const struct trace_list *samples, uint64_t address)
 }
 
 /* A row for each instruction that ran: its routine, its true count, its samples, its context. */
-static void write_costs(const struct program *program, const struct routine *routine,
+static void write_costs(const struct inference *inference, const struct routine *routine,
 			const struct flow_graph *real)
 {
 	vec_foreach (block, &real->blocks) {
@@ -152,14 +152,14 @@ static void write_costs(const struct program *program, const struct routine *rou
 
 			model_context(real, block, i, context);
 			PUT((float)routine->head, (float)block->count,
-			    (float)samples_at(program->samples, address), context[0], context[1],
+			    (float)samples_at(inference->samples, address), context[0], context[1],
 			    context[2]);
 		}
 	}
 }
 
 /* A row for each branch that ran: the true counts of its two edges, then the inputs of each. */
-static void write_branches(const struct program *program, const struct solver *solver,
+static void write_branches(const struct inference *inference, const struct solver *solver,
 			   const struct flow_graph *real, bool is_review)
 {
 	float *signs = calloc(real->edges.count, SIGN_COUNT * sizeof(*signs));
@@ -177,11 +177,11 @@ static void write_branches(const struct program *program, const struct solver *s
 			float inputs[MAX((int)TRAIT_COUNT, (int)REVIEW_INPUTS)];
 
 			if (is_review)
-				review_inputs(solver, program->layout, signs, first + way,
+				review_inputs(solver, inference->layout, signs, first + way,
 					      first + !way, inputs);
 			else
 				model_traits(solver, &solver->graph.edges.items[first + way],
-					     program->layout, inputs);
+					     inference->layout, inputs);
 			put(inputs, is_review ? REVIEW_INPUTS : TRAIT_COUNT);
 		}
 	}
@@ -190,25 +190,25 @@ static void write_branches(const struct program *program, const struct solver *s
 
 int main(int argc, char **argv)
 {
-	static struct program program;
+	static struct inference inference;
 	static struct truth truth;
 	struct binary *binary;
 	struct diag diag;
 
 	require(argc == 5, "usage: inference-facts costs|traits|review BINARY PERF.DATA EXACT");
 	require(binary_open(argv[2], NULL, &binary, &diag) == 0, diag.text);
-	program.binary = binary;
-	read_recording(argv[3], argv[2], &program);
+	inference.binary = binary;
+	read_recording(argv[3], argv[2], &inference);
 	read_truth(argv[4], binary, &truth);
-	require(program_solve(&program) == 0, "out of memory");
-	vec_foreach (routine, &program.routines) {
+	require(inference_solve(&inference) == 0, "out of memory");
+	vec_foreach (routine, &inference.routines) {
 		struct flow_graph real = { 0 };
 
 		build_true_graph(&real, binary, routine->head, &truth);
 		if (strcmp(argv[1], "costs") == 0)
-			write_costs(&program, routine, &real);
+			write_costs(&inference, routine, &real);
 		else
-			write_branches(&program, &routine->solver, &real,
+			write_branches(&inference, &routine->solver, &real,
 				       strcmp(argv[1], "review") == 0);
 		flow_graph_free(&real);
 	}

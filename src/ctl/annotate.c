@@ -1,4 +1,4 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
@@ -7,7 +7,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 	options.function = invocation->operands[invocation->operand_count - 1];
 	if (invocation->operand_count == 1)
 		options.binary = NULL;
-	return query_fetch(invocation, "annotate", options, diag);
+	return inquiry_fetch(invocation, "annotate", options, diag);
 }
 
 const struct command command_annotate = {

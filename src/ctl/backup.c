@@ -1,4 +1,4 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
@@ -13,7 +13,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 	if (!download.output && isatty(STDOUT_FILENO))
 		return diag_fail(diag, -EUSAGE, "name a file for the archive, or redirect it");
 	writer_text(&target, "/v1/backup");
-	ret = query_download(&download, SERVICE_ADMIN, &target, diag);
+	ret = inquiry_download(&download, SERVICE_ADMIN, &target, diag);
 	writer_free(&target);
 	return ret;
 }

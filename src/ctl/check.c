@@ -1,10 +1,10 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
 	json_t *answer, *faults;
 	size_t count;
-	int ret = query_json(invocation, SERVICE_ADMIN, "GET", "check", &answer, diag);
+	int ret = inquiry_json(invocation, SERVICE_ADMIN, "GET", "check", &answer, diag);
 
 	if (ret < 0)
 		return ret;

@@ -1,5 +1,5 @@
 /* diff.c - lbrctl diff. The base is selected like the other side, but for what --base-* changes. */
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 struct settings {
 	bool sets_exit_code;
@@ -22,7 +22,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 				 "or --base-since, --base-until or --base-label");
 	if (ret < 0)
 		return -EUSAGE;
-	ret = query_fetch(invocation, "diff", options, diag);
+	ret = inquiry_fetch(invocation, "diff", options, diag);
 	if (ret < 0 || !settings->sets_exit_code)
 		return MIN(ret, 0);
 	if (ret == DIFFERENCE_UNKNOWN)

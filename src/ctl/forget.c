@@ -1,4 +1,4 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 static json_int_t number_in(const json_t *object, const char *name)
 {
@@ -29,7 +29,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 
 	if (!invocation->operand_count && selection_is_everything(&invocation->options.selection))
 		return diag_fail(diag, -EUSAGE, "say what to forget: a binary, labels or times");
-	ret = query_json(invocation, SERVICE_ADMIN, "POST", "forget", &deleted, diag);
+	ret = inquiry_json(invocation, SERVICE_ADMIN, "POST", "forget", &deleted, diag);
 	if (ret < 0)
 		return ret;
 	if (!invocation->json)

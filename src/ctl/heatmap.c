@@ -1,4 +1,4 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
@@ -12,7 +12,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 	/* A suffix that is no format's name is refused, which leaves the default. */
 	if (!has_format && suffix)
 		options_set(&options, format, suffix + 1, diag);
-	return query_fetch(invocation, "heatmap", options, diag);
+	return inquiry_fetch(invocation, "heatmap", options, diag);
 }
 
 const struct command command_heatmap = {

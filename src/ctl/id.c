@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "binary/parts.h"
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 static void print_text(const struct image *image, const struct id *id, const char *path)
 {
@@ -55,7 +55,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 			goto out;
 	}
 	if (array)
-		query_print_json(array);
+		inquiry_print_json(array);
 out:
 	json_decref(array);
 	return ret;

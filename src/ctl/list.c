@@ -1,4 +1,4 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 /* Room for two counts and two times. */
 struct totals_text {
@@ -13,7 +13,7 @@ static struct totals_text format_totals(const json_t *object)
 		 "%8" JSON_INTEGER_FORMAT " %15" JSON_INTEGER_FORMAT "  %-20s  %-20s  ",
 		 json_integer_value(json_object_get(object, "batches")),
 		 json_integer_value(json_object_get(object, "count")),
-		 query_text_of(object, "first_batch"), query_text_of(object, "last_batch"));
+		 inquiry_text_of(object, "first_batch"), inquiry_text_of(object, "last_batch"));
 	return out;
 }
 
@@ -33,12 +33,12 @@ static void add_row(void *context, const json_t *binary)
 {
 	json_int_t shared = json_integer_value(json_object_get(binary, "bare_id_batches"));
 	struct table *table = context;
-	const char *id = query_text_of(binary, "id");
+	const char *id = inquiry_text_of(binary, "id");
 
 	table->id_width = MAX(table->id_width, (int)strlen(id));
 	writer_bytes(&table->cells, id, strlen(id) + 1);
-	writer_printf(&table->cells, "%-10s %s%s", query_text_of(binary, "state"),
-		      format_totals(binary).text, query_text_of(binary, "name"));
+	writer_printf(&table->cells, "%-10s %s%s", inquiry_text_of(binary, "state"),
+		      format_totals(binary).text, inquiry_text_of(binary, "name"));
 	if (shared)
 		writer_printf(&table->cells,
 			      " (and %" JSON_INTEGER_FORMAT " batch%s under its bare build-id)",
@@ -72,11 +72,11 @@ static void print_series(const json_t *all)
 		json_t *labels = json_object_get(series, "labels");
 		const char *separator = "";
 
-		printf("%-8s  %-10s ", query_text_of(series, "kind"),
-		       query_text_of(series, "event"));
+		printf("%-8s  %-10s ", inquiry_text_of(series, "kind"),
+		       inquiry_text_of(series, "event"));
 		fputs(format_totals(series).text, stdout);
 		json_object_foreach (labels, key, value) {
-			printf("%s%s=%s", separator, key, query_text_of(labels, key));
+			printf("%s%s=%s", separator, key, inquiry_text_of(labels, key));
 			separator = " ";
 		}
 		puts(*separator ? "" : "-");
@@ -87,7 +87,7 @@ static int list_one(const struct invocation *invocation, struct diag *diag)
 {
 	struct table table = { 0 };
 	json_t *binary;
-	int ret = query_json(invocation, SERVICE_QUERY, "GET", "", &binary, diag);
+	int ret = inquiry_json(invocation, SERVICE_QUERY, "GET", "", &binary, diag);
 
 	if (ret < 0)
 		return ret;
@@ -131,7 +131,7 @@ static int run(const struct invocation *invocation, struct diag *diag)
 		return list_one(invocation, diag);
 	writer_text(&target, "/v1/binaries");
 	options_write(&invocation->options, TAKES_SELECTORS, &target);
-	ret = invocation->json ? query_download(invocation, SERVICE_QUERY, &target, diag)
+	ret = invocation->json ? inquiry_download(invocation, SERVICE_QUERY, &target, diag)
 			       : tabulate(invocation, &target, diag);
 	writer_free(&target);
 	return ret;

@@ -32,7 +32,7 @@ libctl_a_SOURCES = \
 	%D%/spool.c %D%/spool.h \
 	%D%/programs.c \
 	%D%/push.c \
-	%D%/query.c %D%/query.h \
+	%D%/inquiry.c %D%/inquiry.h \
 	%D%/report.c \
 	%D%/sender.c %D%/sender.h \
 	%D%/sharing.c %D%/sharing.h \

@@ -1,5 +1,5 @@
 #include "base/when.h"
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 #include "views/figure.h"
 
 enum column {
@@ -51,7 +51,7 @@ static struct row row_of(const json_t *program)
 	double lost = number_of(samples, "lost"), all = lost + number_of(samples, "kept");
 	struct row row;
 
-	set_cell(&row, COLUMN_PROGRAM, "%s", query_text_of(program, "name"));
+	set_cell(&row, COLUMN_PROGRAM, "%s", inquiry_text_of(program, "name"));
 	set_cell(&row, COLUMN_CPU, "%s", figure_share(number_of(program, "cpu_percent"), 100).text);
 	set_cell(&row, COLUMN_BUILDS, "%.0f of %.0f", number_of(program, "live_builds"),
 		 number_of(program, "all_builds"));
@@ -60,7 +60,7 @@ static struct row row_of(const json_t *program)
 		 json_is_integer(age) ? when_span(json_integer_value(age)).text : "-");
 	set_cell(&row, COLUMN_LOST, "%s", all > 0 ? figure_share(lost, all).text : "-");
 	describe_kinds(json_object_get(program, "kinds"), &row);
-	set_cell(&row, COLUMN_PROFILE, "%s", query_text_of(program, "profile_text"));
+	set_cell(&row, COLUMN_PROFILE, "%s", inquiry_text_of(program, "profile_text"));
 	return row;
 }
 
@@ -96,7 +96,7 @@ static void print_table(const json_t *programs)
 	json_array_foreach (programs, index, program) {
 		row = row_of(program);
 		print_row(&row, widths,
-			  query_text_of(json_object_get(program, "next_step"), "text"));
+			  inquiry_text_of(json_object_get(program, "next_step"), "text"));
 	}
 }
 
@@ -108,8 +108,8 @@ static void print_findings(const json_t *programs)
 
 	json_array_foreach (programs, index, program) {
 		json_array_foreach (json_object_get(program, "findings"), inner, finding) {
-			printf("%s%s: %s: %s\n", before, query_text_of(program, "name"),
-			       query_text_of(finding, "kind"), query_text_of(finding, "text"));
+			printf("%s%s: %s: %s\n", before, inquiry_text_of(program, "name"),
+			       inquiry_text_of(finding, "kind"), inquiry_text_of(finding, "text"));
 			before = "";
 		}
 	}
@@ -118,7 +118,7 @@ static void print_findings(const json_t *programs)
 static int run(const struct invocation *invocation, struct diag *diag)
 {
 	json_t *programs;
-	int ret = query_json(invocation, SERVICE_QUERY, "GET", "programs", &programs, diag);
+	int ret = inquiry_json(invocation, SERVICE_QUERY, "GET", "programs", &programs, diag);
 
 	if (ret < 0)
 		return ret;

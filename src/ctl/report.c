@@ -1,8 +1,8 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 static int run(const struct invocation *invocation, struct diag *diag)
 {
-	return query_fetch(invocation, "report", invocation->options, diag);
+	return inquiry_fetch(invocation, "report", invocation->options, diag);
 }
 
 const struct command command_report = {

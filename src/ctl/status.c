@@ -1,4 +1,4 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 enum {
 	NAME_WIDTH = 20
@@ -32,7 +32,7 @@ static void print_status(json_t *status)
 static int run(const struct invocation *invocation, struct diag *diag)
 {
 	json_t *status;
-	int ret = query_json(invocation, SERVICE_QUERY, "GET", "status", &status, diag);
+	int ret = inquiry_json(invocation, SERVICE_QUERY, "GET", "status", &status, diag);
 
 	if (ret < 0)
 		return ret;

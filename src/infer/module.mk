@@ -4,7 +4,7 @@ liblbrd_a_SOURCES += \
 	%D%/markov.c %D%/markov.h \
 	%D%/model.c %D%/model.h \
 	%D%/observe.c \
-	%D%/program.c %D%/program.h \
+	%D%/inference.c %D%/inference.h \
 	%D%/review.c \
 	%D%/rounding.c \
 	%D%/solver.c %D%/solver.h \

@@ -1,5 +1,5 @@
 /* observe.c - a routine's samples, outcomes and calls as evidence for the solver. */
-#include "infer/program.h"
+#include "infer/inference.h"
 
 /* The squared relative error of a block's samples, beyond their noise, is a part for the block plus
  * one that averages out over its instructions. */
@@ -43,12 +43,12 @@ static bool is_erratic(uint8_t before)
 }
 
 /* Adds an observation of the block's steady instructions and one of its erratic ones. */
-static int observe_block(const struct program *program, struct routine *routine, uint32_t index)
+static int observe_block(const struct inference *inference, struct routine *routine, uint32_t index)
 {
 	const struct flow_graph *graph = &routine->solver.graph;
 	const struct flow_block *block = &graph->blocks.items[index];
 	const struct trace *sample =
-		first_from(program->samples, flow_address(graph, block, block->start));
+		first_from(inference->samples, flow_address(graph, block, block->start));
 	struct observation steady = { .block = index, .max_pull = STEADY_MAX_PULL };
 	struct observation erratic = { .block = index, .max_pull = ERRATIC_MAX_PULL };
 	double erratic_insns = 0;
@@ -62,7 +62,7 @@ static int observe_block(const struct program *program, struct routine *routine,
 		part = is_erratic(context[1]) ? &erratic : &steady;
 		part->exposure += model_cost(context);
 		erratic_insns += part == &erratic;
-		traces_up_to (sample, program->samples, flow_address(graph, block, offset))
+		traces_up_to (sample, inference->samples, flow_address(graph, block, offset))
 			part->seen += (double)sample->count;
 	}
 	if (steady.seen + erratic.seen > 0)
@@ -77,24 +77,25 @@ static int observe_block(const struct program *program, struct routine *routine,
 	return vec_push(&routine->solver.observations, steady);
 }
 
-static double least_insns(const struct program *program, uint32_t function)
+static double least_insns(const struct inference *inference, uint32_t function)
 {
-	return MIN(program->binary->functions.items[function].size + 1, SURELY_RUN_BYTES) /
+	return MIN(inference->binary->functions.items[function].size + 1, SURELY_RUN_BYTES) /
 	       BYTES_PER_INSN;
 }
 
-int observe_samples(const struct program *program, struct routine *routine)
+int observe_samples(const struct inference *inference, struct routine *routine)
 {
 	struct solver *solver = &routine->solver;
-	struct observation whole = { 0, routine->samples, least_insns(program, routine->head), 0, 1,
-				     1 };
+	struct observation whole = {
+		0, routine->samples, least_insns(inference, routine->head), 0, 1, 1
+	};
 
 	/* Code that cannot be cut into blocks has only its calls to infer. */
 	if (solver->graph.blocks.count == 1)
 		return vec_push(&solver->observations, whole);
 	for (uint32_t i = 0; i < solver->graph.blocks.count; i++)
 		if (!(solver->graph.blocks.items[i].flags & FLOW_HAS_NO_CODE) &&
-		    observe_block(program, routine, i) < 0)
+		    observe_block(inference, routine, i) < 0)
 			return -ENOMEM;
 	return 0;
 }
@@ -122,47 +123,47 @@ static const struct flow_edge *edge_of(const struct flow_graph *graph,
 }
 
 /* An indirect call or tail call, which went to the start of a function. */
-static int add_indirect_call(const struct program *program, struct flow_graph *graph,
+static int add_indirect_call(const struct inference *inference, struct flow_graph *graph,
 			     uint32_t index, const struct trace *outcome)
 {
 	const struct flow_block *block = &graph->blocks.items[index];
-	const struct function *functions = program->binary->functions.items;
+	const struct function *functions = inference->binary->functions.items;
 	uint32_t offset = (uint32_t)(outcome->from - functions[block->function].address);
-	uint32_t callee = binary_function_at(program->binary, outcome->to);
+	uint32_t callee = binary_function_at(inference->binary, outcome->to);
 	enum insn_kind kind =
-		function_decode(program->binary, &functions[block->function], offset).kind;
-	const struct trace *other = first_from(program->outcomes, outcome->from);
+		function_decode(inference->binary, &functions[block->function], offset).kind;
+	const struct trace *other = first_from(inference->outcomes, outcome->from);
 	double total = 0;
 
 	if (callee == FUNCTION_NONE || functions[callee].address != outcome->to ||
-	    routine_of(program->binary, callee) != callee || kind != INSN_INDIRECT_CALL)
+	    routine_of(inference->binary, callee) != callee || kind != INSN_INDIRECT_CALL)
 		return 0;
-	traces_up_to (other, program->outcomes, outcome->from)
+	traces_up_to (other, inference->outcomes, outcome->from)
 		total += (double)other->count;
 	return vec_push(&graph->calls,
 			(struct flow_call){ index, offset, FLOW_OUTSIDE, callee, outcome->to,
 					    (double)outcome->count / total });
 }
 
-static int observe_block_outcomes(const struct program *program, struct routine *routine,
+static int observe_block_outcomes(const struct inference *inference, struct routine *routine,
 				  uint32_t index)
 {
 	struct flow_graph *graph = &routine->solver.graph;
 	const struct flow_block *block = &graph->blocks.items[index];
 	const struct trace *outcome =
-		first_from(program->outcomes, flow_address(graph, block, block->start));
+		first_from(inference->outcomes, flow_address(graph, block, block->start));
 	uint64_t branch =
 		block->edge_count
 			? flow_address(graph, block, graph->edges.items[block->first_edge].offset)
 			: 0;
 
-	traces_up_to (outcome, program->outcomes, flow_address(graph, block, block->last)) {
+	traces_up_to (outcome, inference->outcomes, flow_address(graph, block, block->last)) {
 		const struct flow_edge *edge =
 			outcome->from == branch ? edge_of(graph, block, outcome) : NULL;
 
 		if (!outcome->count)
 			continue;
-		if (!edge && add_indirect_call(program, graph, index, outcome) < 0)
+		if (!edge && add_indirect_call(inference, graph, index, outcome) < 0)
 			return -ENOMEM;
 		if (!edge)
 			continue;
@@ -172,15 +173,15 @@ static int observe_block_outcomes(const struct program *program, struct routine 
 	return 0;
 }
 
-int observe_outcomes(const struct program *program, struct routine *routine)
+int observe_outcomes(const struct inference *inference, struct routine *routine)
 {
 	const struct flow_graph *graph = &routine->solver.graph;
 
-	if (!program->outcomes || !program->outcomes->count)
+	if (!inference->outcomes || !inference->outcomes->count)
 		return 0;
 	for (uint32_t i = 0; i < graph->blocks.count; i++)
 		if (!(graph->blocks.items[i].flags & FLOW_HAS_NO_CODE) &&
-		    observe_block_outcomes(program, routine, i) < 0)
+		    observe_block_outcomes(inference, routine, i) < 0)
 			return -ENOMEM;
 	vec_foreach (block, &graph->blocks) {
 		struct edge_odds *odds = routine->solver.odds + block->first_edge;
@@ -211,11 +212,11 @@ void observe_entries(struct routine *routine)
 }
 
 /* A callee's samples are its callers' too: each call shows as many as one run of it does. */
-static int observe_call(const struct program *program, struct routine *routine,
+static int observe_call(const struct inference *inference, struct routine *routine,
 			const struct flow_call *call)
 {
 	const struct flow_graph *graph = &routine->solver.graph;
-	const struct routine *callee = program_routine(program, call->callee);
+	const struct routine *callee = inference_routine(inference, call->callee);
 	struct observation observation = { .block = call->block,
 					   .shape = CALL_SHAPE,
 					   .max_pull = CALL_MAX_PULL };
@@ -224,7 +225,7 @@ static int observe_call(const struct program *program, struct routine *routine,
 	    (call->edge != FLOW_OUTSIDE && graph->blocks.items[call->block].edge_count > 1))
 		return 0;
 	if (!callee || callee->samples == 0) {
-		observation.exposure = least_insns(program, call->callee);
+		observation.exposure = least_insns(inference, call->callee);
 	} else {
 		observation.seen = callee->call_samples;
 		observation.exposure = callee->call_exposure;
@@ -233,7 +234,7 @@ static int observe_call(const struct program *program, struct routine *routine,
 	return observation.exposure > 0 ? vec_push(&routine->solver.observations, observation) : 0;
 }
 
-int observe_calls(const struct program *program, struct routine *routine)
+int observe_calls(const struct inference *inference, struct routine *routine)
 {
 	struct solver *solver = &routine->solver;
 	/* Pointers may call it as well, so more entries than calls cost little, and fewer much. */
@@ -243,7 +244,7 @@ int observe_calls(const struct program *program, struct routine *routine)
 
 	solver->observations.count = routine->own_observations;
 	vec_foreach (call, &solver->graph.calls)
-		if (observe_call(program, routine, call) < 0)
+		if (observe_call(inference, routine, call) < 0)
 			return -ENOMEM;
 	if (routine->calls <= 0)
 		return 0;

@@ -5,7 +5,7 @@
  * and the outcomes, and against what was seen, and what should have been seen, of the code that
  * lies on each side alone.
  */
-#include "infer/program.h"
+#include "infer/inference.h"
 
 /* The solver runs once more with the reviewed odds, to fit the counts. They give way only to loops
  * that must turn more often, and the like. */

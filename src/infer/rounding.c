@@ -5,7 +5,7 @@
  * block, or if a live block leads to it often enough. So what surely ran stays hot without a
  * sample.
  */
-#include "infer/program.h"
+#include "infer/inference.h"
 
 /* An edge out of a live block is followed if it runs this often, in samples for each instruction,
  * and has this share beside the likeliest edge. */

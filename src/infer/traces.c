@@ -1,5 +1,5 @@
 /* traces.c - a routine's counts as the traces that a branch recorder would have seen. */
-#include "infer/program.h"
+#include "infer/inference.h"
 
 /* A jump that is one of many to a dispatch block names only the cases that it takes this often. */
 #define MIN_CASE_RUNS 0.003
@@ -120,14 +120,14 @@ static uint64_t write_block(struct tracer *tracer, const struct flow_block *bloc
 	return falls;
 }
 
-int routine_write(const struct program *program, struct routine *routine)
+int routine_write(const struct inference *inference, struct routine *routine)
 {
 	const struct flow_graph *graph = &routine->solver.graph;
 	struct tracer tracer = { .routine = routine, .graph = graph };
 	uint64_t falls = 0;
 
-	if (program->is_for_layout)
-		tracer.margin = MARGIN_PER_LAYOUT * MAX(program->layout - GUESSED_LAYOUT, 0);
+	if (inference->is_for_layout)
+		tracer.margin = MARGIN_PER_LAYOUT * MAX(inference->layout - GUESSED_LAYOUT, 0);
 	/* llvm-bolt takes a function's count from the edges into it, so calls through pointers and
 	 * from code without samples come from outside. */
 	if (routine->entries > 2 * routine->calls)

@@ -1,9 +1,9 @@
-/* program.c - infers the counts of all routines, each of which is evidence about its callers.
+/* inference.c - infers the counts of all routines, each of which is evidence about its callers.
  *
  * Routines are solved in rounds, each by itself and on all cores. A round sees of the other
  * routines only what the round before found, so the result does not depend on timing.
  */
-#include "infer/program.h"
+#include "infer/inference.h"
 
 #include "base/parallel.h"
 
@@ -27,8 +27,8 @@ enum {
 
 /* A step for the routines from `first` on. */
 struct round {
-	struct program *program;
-	int (*step)(const struct program *program, struct routine *routine);
+	struct inference *inference;
+	int (*step)(const struct inference *inference, struct routine *routine);
 	size_t first;
 };
 
@@ -36,41 +36,42 @@ static int take_step(void *context, size_t index, UNUSED unsigned worker)
 {
 	const struct round *round = context;
 
-	return round->step(round->program, &round->program->routines.items[round->first + index]);
+	return round->step(round->inference,
+			   &round->inference->routines.items[round->first + index]);
 }
 
-static int run_round(struct program *program, size_t first,
-		     int (*step)(const struct program *program, struct routine *routine))
+static int run_round(struct inference *inference, size_t first,
+		     int (*step)(const struct inference *inference, struct routine *routine))
 {
-	return parallel_for(program->routines.count - first, take_step,
-			    &(struct round){ program, step, first });
+	return parallel_for(inference->routines.count - first, take_step,
+			    &(struct round){ inference, step, first });
 }
 
 /* NULL when out of memory. */
-static struct routine *add_routine(struct program *program, uint32_t head)
+static struct routine *add_routine(struct inference *inference, uint32_t head)
 {
-	if (!program->number_of[head]) {
-		if (vec_push(&program->routines, (struct routine){ .head = head }) < 0)
+	if (!inference->number_of[head]) {
+		if (vec_push(&inference->routines, (struct routine){ .head = head }) < 0)
 			return NULL;
-		program->number_of[head] = (uint32_t)program->routines.count;
+		inference->number_of[head] = (uint32_t)inference->routines.count;
 	}
-	return program_routine(program, head);
+	return inference_routine(inference, head);
 }
 
-static int list_sampled(struct program *program)
+static int list_sampled(struct inference *inference)
 {
-	const struct binary *binary = program->binary;
+	const struct binary *binary = inference->binary;
 
-	program->number_of = calloc(binary->functions.count + 1, sizeof(*program->number_of));
-	if (!program->number_of)
+	inference->number_of = calloc(binary->functions.count + 1, sizeof(*inference->number_of));
+	if (!inference->number_of)
 		return -ENOMEM;
-	vec_foreach (sample, program->samples) {
+	vec_foreach (sample, inference->samples) {
 		uint32_t function = binary_function_at(binary, sample->from);
 		struct routine *routine;
 
 		if (function == FUNCTION_NONE || !sample->count)
 			continue;
-		routine = add_routine(program, routine_of(binary, function));
+		routine = add_routine(inference, routine_of(binary, function));
 		if (!routine)
 			return -ENOMEM;
 		routine->samples += (double)sample->count;
@@ -78,26 +79,26 @@ static int list_sampled(struct program *program)
 	return 0;
 }
 
-static int read_routine(const struct program *program, struct routine *routine)
+static int read_routine(const struct inference *inference, struct routine *routine)
 {
 	struct solver *solver = &routine->solver;
 
-	if (flow_graph_build(&solver->graph, program->binary, routine->head) < 0)
+	if (flow_graph_build(&solver->graph, inference->binary, routine->head) < 0)
 		return -ENOMEM;
 	routine->live = bitmap_new(solver->graph.blocks.count);
-	if (!routine->live || observe_samples(program, routine) < 0 || solver_prepare(solver) < 0)
+	if (!routine->live || observe_samples(inference, routine) < 0 || solver_prepare(solver) < 0)
 		return -ENOMEM;
 	routine->own_observations = solver->observations.count;
-	return observe_outcomes(program, routine);
+	return observe_outcomes(inference, routine);
 }
 
 /* A layout that was made with a profile shows in forward branches that are seldom taken. The count
  * starts from a few such branches, so that thin evidence trusts the layout. */
-static double judge_layout(const struct program *program)
+static double judge_layout(const struct inference *inference)
 {
 	double ways[2] = { TRUSTED_TAKEN, TRUSTED_NOT_TAKEN };
 
-	vec_foreach (routine, &program->routines) {
+	vec_foreach (routine, &inference->routines) {
 		const struct flow_graph *graph = &routine->solver.graph;
 
 		vec_foreach (block, &graph->blocks) {
@@ -113,26 +114,26 @@ static double judge_layout(const struct program *program)
 	return log(ways[1] / ways[0]) / 2;
 }
 
-static int solve_routine(const struct program *program, struct routine *routine)
+static int solve_routine(const struct inference *inference, struct routine *routine)
 {
-	return observe_calls(program, routine) < 0 ? -ENOMEM : solver_run(&routine->solver);
+	return observe_calls(inference, routine) < 0 ? -ENOMEM : solver_run(&routine->solver);
 }
 
-static int start_routine(const struct program *program, struct routine *routine)
+static int start_routine(const struct inference *inference, struct routine *routine)
 {
-	model_set_priors(&routine->solver, program->layout);
-	return solve_routine(program, routine);
+	model_set_priors(&routine->solver, inference->layout);
+	return solve_routine(inference, routine);
 }
 
-static void count_calls(struct program *program)
+static void count_calls(struct inference *inference)
 {
-	vec_foreach (routine, &program->routines) {
+	vec_foreach (routine, &inference->routines) {
 		observe_entries(routine);
 		routine->calls = 0;
 	}
-	vec_foreach (routine, &program->routines) {
+	vec_foreach (routine, &inference->routines) {
 		vec_foreach (call, &routine->solver.graph.calls) {
-			struct routine *callee = program_routine(program, call->callee);
+			struct routine *callee = inference_routine(inference, call->callee);
 
 			if (callee)
 				callee->calls += flow_call_count(&routine->solver.graph, call);
@@ -140,50 +141,50 @@ static void count_calls(struct program *program)
 	}
 }
 
-int program_solve(struct program *program)
+int inference_solve(struct inference *inference)
 {
-	if (list_sampled(program) < 0 || run_round(program, 0, read_routine) < 0)
+	if (list_sampled(inference) < 0 || run_round(inference, 0, read_routine) < 0)
 		return -ENOMEM;
-	program->layout = FIRST_LAYOUT;
+	inference->layout = FIRST_LAYOUT;
 	for (int i = 0; i < ROUNDS; i++) {
-		if (run_round(program, 0, start_routine) < 0)
+		if (run_round(inference, 0, start_routine) < 0)
 			return -ENOMEM;
-		count_calls(program);
-		program->layout = judge_layout(program);
+		count_calls(inference);
+		inference->layout = judge_layout(inference);
 	}
 	return 0;
 }
 
-void program_free(struct program *program)
+void inference_free(struct inference *inference)
 {
-	vec_foreach (routine, &program->routines) {
+	vec_foreach (routine, &inference->routines) {
 		solver_free(&routine->solver);
 		vec_free(&routine->traces);
 		free(routine->live);
 	}
-	vec_free(&program->routines);
-	free(program->number_of);
+	vec_free(&inference->routines);
+	free(inference->number_of);
 }
 
-static int finish_sampled(const struct program *program, struct routine *routine)
+static int finish_sampled(const struct inference *inference, struct routine *routine)
 {
-	if (review_odds(&routine->solver, program->layout) < 0 ||
-	    solve_routine(program, routine) < 0)
+	if (review_odds(&routine->solver, inference->layout) < 0 ||
+	    solve_routine(inference, routine) < 0)
 		return -ENOMEM;
 	return 0;
 }
 
 /* A routine without samples runs as often as it is called, along the ways that draw the fewest.
  * Its loops may multiply that only as far as could have gone unseen. */
-static int finish_unsampled(const struct program *program, struct routine *routine)
+static int finish_unsampled(const struct inference *inference, struct routine *routine)
 {
 	struct flow_graph *graph = &routine->solver.graph;
 	double scale, most = 0;
 
-	if (read_routine(program, routine) < 0)
+	if (read_routine(inference, routine) < 0)
 		return -ENOMEM;
 	graph->blocks.items->arrivals = routine->calls;
-	if (start_routine(program, routine) < 0)
+	if (start_routine(inference, routine) < 0)
 		return -ENOMEM;
 	vec_foreach (block, &graph->blocks)
 		most = MAX(most, block->count);
@@ -196,19 +197,19 @@ static int finish_unsampled(const struct program *program, struct routine *routi
 	return 0;
 }
 
-static int round_routine(UNUSED const struct program *program, struct routine *routine)
+static int round_routine(UNUSED const struct inference *inference, struct routine *routine)
 {
 	return routine_round(routine);
 }
 
 /* Adds the routines that those from @first on call, and that are not known yet. */
-static int add_callees(struct program *program, size_t first)
+static int add_callees(struct inference *inference, size_t first)
 {
-	const struct binary *binary = program->binary;
-	size_t end = program->routines.count;
+	const struct binary *binary = inference->binary;
+	size_t end = inference->routines.count;
 
 	for (size_t i = first; i < end; i++) {
-		const struct flow_graph graph = program->routines.items[i].solver.graph;
+		const struct flow_graph graph = inference->routines.items[i].solver.graph;
 
 		vec_foreach (call, &graph.calls) {
 			double count = flow_call_count(&graph, call);
@@ -216,9 +217,9 @@ static int add_callees(struct program *program, size_t first)
 
 			if (count == 0 || call->callee == FUNCTION_NONE ||
 			    routine_of(binary, call->callee) != call->callee ||
-			    program->number_of[call->callee] - 1 < end)
+			    inference->number_of[call->callee] - 1 < end)
 				continue;
-			callee = add_routine(program, call->callee);
+			callee = add_routine(inference, call->callee);
 			if (!callee)
 				return -ENOMEM;
 			callee->calls += count;
@@ -228,11 +229,11 @@ static int add_callees(struct program *program, size_t first)
 }
 
 /* Whatever has samples was called, so a site that makes most of its calls has run. */
-static void keep_busiest_calls(struct program *program)
+static void keep_busiest_calls(struct inference *inference)
 {
-	vec_foreach (routine, &program->routines) {
+	vec_foreach (routine, &inference->routines) {
 		vec_foreach (call, &routine->solver.graph.calls) {
-			struct routine *callee = program_routine(program, call->callee);
+			struct routine *callee = inference_routine(inference, call->callee);
 			double count = flow_call_count(&routine->solver.graph, call);
 
 			if (callee && callee != routine &&
@@ -242,32 +243,32 @@ static void keep_busiest_calls(struct program *program)
 	}
 }
 
-static int follow_calls(struct program *program)
+static int follow_calls(struct inference *inference)
 {
 	size_t first = 0;
 
-	count_calls(program);
-	keep_busiest_calls(program);
+	count_calls(inference);
+	keep_busiest_calls(inference);
 	for (int depth = 0;; depth++) {
-		size_t end = program->routines.count;
+		size_t end = inference->routines.count;
 
-		if (run_round(program, first, round_routine) < 0)
+		if (run_round(inference, first, round_routine) < 0)
 			return -ENOMEM;
 		if (depth == MAX_UNSAMPLED_DEPTH)
 			return 0;
-		if (add_callees(program, first) < 0 ||
-		    run_round(program, end, finish_unsampled) < 0)
+		if (add_callees(inference, first) < 0 ||
+		    run_round(inference, end, finish_unsampled) < 0)
 			return -ENOMEM;
 		first = end;
 	}
 }
 
-static int gather_traces(struct program *program, struct trace_list *out)
+static int gather_traces(struct inference *inference, struct trace_list *out)
 {
-	count_calls(program);
-	if (run_round(program, 0, routine_write) < 0)
+	count_calls(inference);
+	if (run_round(inference, 0, routine_write) < 0)
 		return -ENOMEM;
-	vec_foreach (routine, &program->routines)
+	vec_foreach (routine, &inference->routines)
 		if (vec_append(out, &routine->traces) < 0)
 			return -ENOMEM;
 	return trace_list_normalize(out);
@@ -276,17 +277,17 @@ static int gather_traces(struct program *program, struct trace_list *out)
 int infer_branches(const struct binary *binary, const struct trace_list *samples,
 		   const struct trace_list *outcomes, bool is_for_layout, struct trace_list *out)
 {
-	struct program program = { .binary = binary,
-				   .samples = samples,
-				   .outcomes = outcomes,
-				   .is_for_layout = is_for_layout };
+	struct inference inference = { .binary = binary,
+				       .samples = samples,
+				       .outcomes = outcomes,
+				       .is_for_layout = is_for_layout };
 	int ret = 0;
 
-	if (program_solve(&program) < 0 || run_round(&program, 0, finish_sampled) < 0 ||
-	    follow_calls(&program) < 0 || gather_traces(&program, out) < 0) {
+	if (inference_solve(&inference) < 0 || run_round(&inference, 0, finish_sampled) < 0 ||
+	    follow_calls(&inference) < 0 || gather_traces(&inference, out) < 0) {
 		vec_free(out);
 		ret = -ENOMEM;
 	}
-	program_free(&program);
+	inference_free(&inference);
 	return ret;
 }

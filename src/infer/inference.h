@@ -1,4 +1,4 @@
-/* program.h - the steps of infer_branches(), which tools/inference-facts also looks between. */
+/* inference.h - the steps of infer_branches(), which tools/inference-facts also looks between. */
 #pragma once
 
 #include "infer/infer.h"
@@ -20,7 +20,7 @@ struct routine {
 	struct trace_list traces;
 };
 
-struct program {
+struct inference {
 	const struct binary *binary;
 	const struct trace_list *samples;
 	const struct trace_list *outcomes; /* or NULL */
@@ -30,24 +30,25 @@ struct program {
 	double layout;	     /* see model_traits() */
 };
 
-/* Fills in a program that has its binary and samples with the counts of every sampled routine.
+/* Fills in an inference that has its binary and samples with the counts of every sampled routine.
  * 0 or -ENOMEM; free it either way. */
-int program_solve(struct program *program);
-void program_free(struct program *program);
+int inference_solve(struct inference *inference);
+void inference_free(struct inference *inference);
 
 /* The routine that @function heads, or NULL. */
-static inline struct routine *program_routine(const struct program *program, uint32_t function)
+static inline struct routine *inference_routine(const struct inference *inference,
+						uint32_t function)
 {
-	if (function == FUNCTION_NONE || !program->number_of[function])
+	if (function == FUNCTION_NONE || !inference->number_of[function])
 		return NULL;
-	return &program->routines.items[program->number_of[function] - 1];
+	return &inference->routines.items[inference->number_of[function] - 1];
 }
 
 /* observe.c: the first takes a routine with its graph, and the others one with a prepared solver.
  * observe_calls() replaces what it added before. 0 or -ENOMEM. */
-int observe_samples(const struct program *program, struct routine *routine);
-int observe_outcomes(const struct program *program, struct routine *routine);
-int observe_calls(const struct program *program, struct routine *routine);
+int observe_samples(const struct inference *inference, struct routine *routine);
+int observe_outcomes(const struct inference *inference, struct routine *routine);
+int observe_calls(const struct inference *inference, struct routine *routine);
 
 /* Notes what a solved routine can tell its callers. */
 void observe_entries(struct routine *routine);
@@ -66,4 +67,4 @@ int review_odds(struct solver *solver, double layout);
 int routine_round(struct routine *routine);
 
 /* traces.c: writes the rounded counts as the routine's traces. 0 or -ENOMEM. */
-int routine_write(const struct program *program, struct routine *routine);
+int routine_write(const struct inference *inference, struct routine *routine);

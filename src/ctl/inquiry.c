@@ -1,4 +1,4 @@
-#include "ctl/query.h"
+#include "ctl/inquiry.h"
 
 #include <sys/ioctl.h>
 
@@ -149,8 +149,8 @@ static void write_target(struct writer *target, const struct options *options, u
 	options_write(options, takes, target);
 }
 
-int query_json(const struct invocation *invocation, enum service service, const char *method,
-	       const char *route, json_t **out, struct diag *diag)
+int inquiry_json(const struct invocation *invocation, enum service service, const char *method,
+		 const char *route, json_t **out, struct diag *diag)
 {
 	struct options options = invocation->options;
 	struct writer target = { 0 };
@@ -165,7 +165,7 @@ int query_json(const struct invocation *invocation, enum service service, const 
 	if (ret < 0)
 		return ret;
 	if (invocation->json)
-		query_print_json(*out);
+		inquiry_print_json(*out);
 	return 0;
 }
 
@@ -244,14 +244,14 @@ out:
 	return ret;
 }
 
-int query_download(const struct invocation *invocation, enum service service, struct writer *target,
-		   struct diag *diag)
+int inquiry_download(const struct invocation *invocation, enum service service,
+		     struct writer *target, struct diag *diag)
 {
 	return download_with_summary(invocation, service, target, NULL, diag);
 }
 
-int query_fetch(const struct invocation *invocation, const char *view, struct options options,
-		struct diag *diag)
+int inquiry_fetch(const struct invocation *invocation, const char *view, struct options options,
+		  struct diag *diag)
 {
 	const char **binaries[MAX_NAMED_FILES] = { &options.onto, &options.binary,
 						   &options.base_binary };
@@ -274,7 +274,7 @@ int query_fetch(const struct invocation *invocation, const char *view, struct op
 	return ret;
 }
 
-void query_print_json(const json_t *value)
+void inquiry_print_json(const json_t *value)
 {
 	json_dumpf(value, stdout, JSON_INDENT(2));
 	putchar('\n');
