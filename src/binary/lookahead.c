@@ -7,10 +7,7 @@
 static const struct section *code_at(const struct image *image, const struct section *last,
 				     uint64_t address)
 {
-	if (last && address - last->address < last->size)
-		return last;
-	last = image_section_at(image, address);
-	return last && last->bytes && section_is_code(last) ? last : NULL;
+	return last && address - last->address < last->size ? last : image_code_at(image, address);
 }
 
 /* The link-time address that the loader puts at @place, or else what is @in_file. Linkers list the
@@ -46,7 +43,7 @@ static struct value load_constant(const struct machine *machine, struct value ad
 
 	if (!section || !section->bytes || section->address + section->size - at < width / 8)
 		return (struct value){ 0 };
-	memcpy(&bits, section->bytes + (at - section->address), width / 8);
+	memcpy(&bits, section_bytes_at(section, at), width / 8);
 	if (!(section->flags & SHF_WRITE))
 		return value_of(bits);
 	if (width < 64 || strcmp(section->name, ".data.rel.ro") != 0)
@@ -68,7 +65,7 @@ size_t lookahead(const struct image *image, uint64_t address, uint64_t load_bias
 	for (uint64_t left = registers->mask; left; left &= left - 1, value += sizeof(uint64_t))
 		arch->set_perf_register(&machine, (unsigned)__builtin_ctzll(left), load_u64(value));
 	for (int i = 0; section && i < LOOKAHEAD_MAX_INSNS && count < LOOKAHEAD_MAX_OUTCOMES; i++) {
-		const uint8_t *code = section->bytes + (address - section->address);
+		const uint8_t *code = section_bytes_at(section, address);
 		struct insn insn = insn_decode(arch, code, address);
 		bool is_fixed = insn.kind == INSN_CALL || insn.kind == INSN_JUMP;
 

@@ -243,7 +243,7 @@ static int add_recording(struct payloads *payloads, size_t first_result, struct 
 	uint64_t fingerprint = last_result(payloads)->recording.fingerprint;
 
 	vec_foreach (pids, &payloads->options->pids)
-		fingerprint = hash_bytes(fingerprint, *pids, strlen(*pids));
+		fingerprint = hash_text(fingerprint, *pids);
 	snprintf(payload.token, sizeof(payload.token), "recording-%016" PRIx64, fingerprint);
 	if (vec_push(&payloads->recordings, payload) < 0)
 		return -ENOMEM;

@@ -234,18 +234,15 @@ static int parse_share(const struct option_row *row, const char *value, void *fi
 	struct share *share = &shares->items[shares->count];
 	const char *colon = strrchr(value, ':');
 	char pair[LABELS_TEXT_SIZE];
-	struct labels labels = { 0 };
-	size_t position = 0;
 
 	if (shares->count == SHARES_MAX)
 		return diag_fail(diag, -EINVAL, "there are more than %d", SHARES_MAX);
 	if (!colon)
 		return diag_fail(diag, -EINVAL, "'%.80s' is not KEY=VALUE:PERCENT", value);
 	snprintf(pair, sizeof(pair), "%.*s", (int)(colon - value), value);
-	if (labels_add_pair(&labels, pair, diag) < 0 ||
+	if (label_parse(pair, &share->label, diag) < 0 ||
 	    parse_real(row, colon + 1, &share->percent, diag) < 0)
 		return -EINVAL;
-	labels_next(&labels, &position, &share->label);
 	for (const struct share *earlier = shares->items; earlier < share; earlier++)
 		if (label_equal(&earlier->label, &share->label))
 			return diag_fail(diag, -EINVAL, "%s has two shares", pair);

@@ -124,7 +124,7 @@ double weights_untimed_rate(const struct export_source *source)
 
 	assume_rates(&weights, &(struct contents){ .sources = source, .end = source + 1 });
 	vec_foreach (series, &source->series) {
-		double untimed = (double)(series->count - MIN(series->cpu.counts, series->count));
+		double untimed = (double)cpu_time_untimed(&series->cpu, series->count);
 
 		if (trace_kind_is_auxiliary(series->key.kind))
 			continue;

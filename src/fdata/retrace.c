@@ -111,8 +111,7 @@ static bool find_spot(struct retracer *retracer, const struct fdata_location *lo
 static struct insn decode(const struct retracer *retracer, const struct function *function,
 			  uint64_t address)
 {
-	return insn_decode(retracer->binary->image->arch,
-			   function->code + (address - function->address), address);
+	return function_decode(retracer->binary, function, address - function->address);
 }
 
 static void add_branch(struct retracer *retracer, uint64_t from, uint64_t to,

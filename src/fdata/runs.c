@@ -108,9 +108,7 @@ static struct pending take_departures(struct pending *all, uint64_t start, uint6
 static enum insn_kind kind_at(const struct block_walk *walk, const struct function *function,
 			      uint64_t address)
 {
-	const uint8_t *code = function->code + (address - function->address);
-
-	return insn_decode(walk->binary->image->arch, code, address).kind;
+	return function_decode(walk->binary, function, address - function->address).kind;
 }
 
 /* How often the block ran, to judge by what leaves it and by its busiest call. */

@@ -14,17 +14,14 @@ int cgroup_labels_add_rule(struct cgroup_labels *cgroups, const char *text, stru
 	const char *equals = strchr(text, '=');
 	/* A path may hold colons, and a key cannot. */
 	const char *colon = equals ? memrchr(text, ':', (size_t)(equals - text)) : NULL;
-	struct labels parsed = { 0 };
 	struct cgroup_rule rule;
-	size_t position = 0;
 	int ret;
 
 	if (!colon || colon == text)
 		return diag_fail(diag, -EINVAL, "'%s' is not PATTERN:KEY=VALUE", text);
-	ret = labels_add_pair(&parsed, colon + 1, diag);
+	ret = label_parse(colon + 1, &rule.label, diag);
 	if (ret < 0)
 		return ret;
-	labels_next(&parsed, &position, &rule.label);
 	rule.pattern = strndup(text, (size_t)(colon - text));
 	if (rule.pattern && vec_push(&cgroups->rules, rule) == 0)
 		return 0;

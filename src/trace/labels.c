@@ -175,6 +175,16 @@ int labels_add_pair(struct labels *labels, const char *pair, struct diag *diag)
 	return add_split(labels, pair, strlen(pair), 0, diag);
 }
 
+int label_parse(const char *pair, struct label *out, struct diag *diag)
+{
+	struct labels labels = { 0 };
+	int ret = labels_add_pair(&labels, pair, diag);
+
+	if (ret == 0)
+		labels_next(&labels, &(size_t){ 0 }, out);
+	return ret;
+}
+
 int labels_add_escaped(struct labels *labels, const char *pair, size_t length, struct diag *diag)
 {
 	return add_split(labels, pair, length, IS_ESCAPED, diag);

@@ -33,6 +33,9 @@ static inline bool label_equal(const struct label *a, const struct label *b)
 	return strcmp(a->key, b->key) == 0 && strcmp(a->value, b->value) == 0;
 }
 
+/* Reads KEY=VALUE from a command line. -EINVAL if it is a bad pair. */
+int label_parse(const char *pair, struct label *out, struct diag *diag);
+
 /* Each is -EINVAL for a bad pair, a second value for a key, or too large a set. */
 int labels_add(struct labels *labels, const char *key, const char *value, struct diag *diag);
 /* Adds KEY=VALUE from a command line. */

@@ -43,6 +43,12 @@ static inline bool cpu_time_is_estimated(const struct cpu_time *cpu, uint64_t co
 	return cpu->counts < count || cpu->ns == count_multiply(cpu->counts, TAKEN_BRANCH_NS);
 }
 
+/* How many of @count counts have no known time. */
+static inline uint64_t cpu_time_untimed(const struct cpu_time *cpu, uint64_t count)
+{
+	return count - MIN(cpu->counts, count);
+}
+
 struct trace_group {
 	struct trace_key key;
 	struct trace_list traces;

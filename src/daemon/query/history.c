@@ -178,7 +178,7 @@ static int64_t fading_time(const struct export_source *source, const struct stor
 	if (half_life_s <= 0)
 		return last;
 	vec_foreach (window, windows) {
-		uint64_t untimed = window->count - MIN(window->cpu.counts, window->count);
+		uint64_t untimed = cpu_time_untimed(&window->cpu, window->count);
 		double seconds = (double)window->cpu.ns / 1e9 + (double)untimed * untimed_rate;
 
 		total += seconds;
