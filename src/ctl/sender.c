@@ -149,7 +149,8 @@ static int write_text(const void *context, struct channel *channel UNUSED, struc
 	return 0;
 }
 
-int sender_request(struct sender *sender, const void *text, size_t length, struct diag *diag)
+/* Sends one whole request, such as a batch from BEGIN to END, and waits for its OK. */
+static int sender_request(struct sender *sender, const void *text, size_t length, struct diag *diag)
 {
 	return exchange(sender, &(struct request){ write_text, &(struct text){ text, length } },
 			diag);

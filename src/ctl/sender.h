@@ -81,9 +81,6 @@ struct push_totals {
 struct sender sender_for(const struct endpoint *endpoint);
 void sender_close(struct sender *sender);
 
-/* Sends one whole request, such as a batch from BEGIN to END, and waits for its OK. */
-int sender_request(struct sender *sender, const void *text, size_t length, struct diag *diag);
-
 /* Sends what keep() was given. -ESTALE if its counts turn out to be of other code than the
  * daemon's. */
 int sender_send_kept(struct sender *sender, const char *text, size_t length, struct diag *diag);

@@ -74,23 +74,6 @@ static struct word name_take(struct word *line)
 	return (struct word){ start, (size_t)(at - start) };
 }
 
-static int parse_offset(struct word word, uint64_t *out)
-{
-	uint64_t value = 0;
-
-	if (!word_skip(&word, "0x"))
-		word_skip(&word, "0X");
-	for (size_t i = 0; i < word.length; i++) {
-		unsigned char digit = (unsigned char)word.text[i];
-
-		if (!isxdigit(digit) || value >> 60)
-			return -EINVAL;
-		value = value << 4 | ((digit & 15U) + (digit > '9' ? 9 : 0));
-	}
-	*out = value;
-	return word.length ? 0 : -EINVAL;
-}
-
 static int refuse_short(enum fdata_shape shape, struct diag *diag)
 {
 	static const char *const usages[] = {
@@ -114,7 +97,7 @@ static int parse_location(struct word *line, enum fdata_shape shape, struct fdat
 	    !is_blank(out->name.text[out->name.length]))
 		return refuse_short(shape, diag);
 	out->kind = *kind.text;
-	if (parse_offset(offset, &out->offset) < 0)
+	if (word_hex(offset, &out->offset) < 0)
 		return diag_fail(diag, -EINVAL, "'%.*s' is no hexadecimal offset",
 				 WORD_QUOTE(offset));
 	return 0;

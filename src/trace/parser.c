@@ -113,31 +113,11 @@ static int find_name(struct parser *parser, struct word text, struct parser_name
 
 static int parse_address(struct word word, uint64_t *out)
 {
-	/* One more than each digit's value, so that 0 marks all other bytes. */
-	static const uint8_t values[256] = {
-		['0'] = 1,  2,	3,  4,	5,  6,	7, 8, 9, 10, /* digits */
-		['A'] = 11, 12, 13, 14, 15, 16,		     /* upper case */
-		['a'] = 11, 12, 13, 14, 15, 16,		     /* lower case */
-	};
-	uint64_t value = 0;
-
 	if (word.length == 2 && word.text[0] == '-' && word.text[1] >= '1' && word.text[1] <= '3') {
 		*out = -(uint64_t)(word.text[1] - '0');
 		return 0;
 	}
-	if (!word_skip(&word, "0x"))
-		word_skip(&word, "0X");
-	for (size_t i = 0; i < word.length; i++) {
-		unsigned digit = values[(uint8_t)word.text[i]];
-
-		if (!digit)
-			return -EINVAL;
-		if (value >> 60)
-			return -ERANGE;
-		value = value << 4 | (digit - 1);
-	}
-	*out = value;
-	return word.length ? 0 : -EINVAL;
+	return word_hex(word, out);
 }
 
 static int parse_location(struct parser *parser, struct word word, struct record *record, int slot,
@@ -499,13 +479,7 @@ size_t parser_bytes(const struct parser *parser)
 
 void parser_clear(struct parser *parser)
 {
-	struct parser_prefix *prefix = parser->prefixes;
-
-	HASH_CLEAR(hh, parser->prefixes);
-	for (struct parser_prefix *next; prefix; prefix = next) {
-		next = prefix->hh.next;
-		free(prefix);
-	}
+	hash_free(parser->prefixes, free);
 	parser->latest_prefix = NULL;
 	memset(parser->own.lists, 0, sizeof(parser->own.lists));
 	trace_set_free(&parser->set);

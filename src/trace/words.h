@@ -97,3 +97,29 @@ static inline int word_decimal(struct word word, uint64_t *out)
 	*out = value;
 	return 0;
 }
+
+/* With or without 0x. -EINVAL, or -ERANGE above 64 bits. */
+static inline int word_hex(struct word word, uint64_t *out)
+{
+	/* One more than each digit's value, so that 0 marks all other bytes. */
+	static const uint8_t values[256] = {
+		['0'] = 1,  2,	3,  4,	5,  6,	7, 8, 9, 10, /* digits */
+		['A'] = 11, 12, 13, 14, 15, 16,		     /* upper case */
+		['a'] = 11, 12, 13, 14, 15, 16,		     /* lower case */
+	};
+	uint64_t value = 0;
+
+	if (!word_skip(&word, "0x"))
+		word_skip(&word, "0X");
+	for (size_t i = 0; i < word.length; i++) {
+		unsigned digit = values[(uint8_t)word.text[i]];
+
+		if (!digit)
+			return -EINVAL;
+		if (value >> 60)
+			return -ERANGE;
+		value = value << 4 | (digit - 1);
+	}
+	*out = value;
+	return word.length ? 0 : -EINVAL;
+}

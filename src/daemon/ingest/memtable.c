@@ -158,11 +158,5 @@ out:
 
 void memtable_free(struct memtable *memtable)
 {
-	struct memtable_series *series = memtable->series;
-
-	HASH_CLEAR(hh, memtable->series);
-	for (struct memtable_series *next; series; series = next) {
-		next = series->hh.next;
-		series_free(series);
-	}
+	hash_free(memtable->series, series_free);
 }
