@@ -253,6 +253,7 @@ const struct arch arch_aarch64 = {
 	.capstone_arch = CS_ARCH_ARM64,
 	.capstone_mode = CS_MODE_ARM,
 	.insn_alignment = 4,
+	.far_branch_bytes = 4,
 	.function_alignment_bits = 2,
 	.decode = decode,
 	.scan = scan,

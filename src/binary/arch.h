@@ -43,6 +43,7 @@ struct arch {
 
 	/* Instructions. These operations may read up to IMAGE_CODE_SLACK bytes at `code`. */
 	uint8_t insn_alignment;
+	uint8_t far_branch_bytes; /* the length of a conditional branch into another section */
 	uint8_t function_alignment_bits; /* where compilers usually start a function */
 	uint8_t lone_prefix; /* a prefix that LLVM decodes as an instruction of its own, or 0 */
 	uint8_t fill_byte;   /* what linkers put between functions beside nops and zeros, or 0 */

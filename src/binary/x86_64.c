@@ -575,6 +575,7 @@ const struct arch arch_x86_64 = {
 	.capstone_arch = CS_ARCH_X86,
 	.capstone_mode = CS_MODE_64,
 	.insn_alignment = 1,
+	.far_branch_bytes = 6,
 	.function_alignment_bits = 4,
 	.lone_prefix = LOCK,
 	.fill_byte = INT3,

@@ -195,6 +195,7 @@ static int resolve_part(struct gatherer *gatherer, const struct export_source *s
 		return -ENOMEM;
 	request.kind = TRACE_BRANCHES;
 	request.impute = false;
+	request.mends_bat = true;
 	return resolve_sum(gatherer, request, &part->inferred, &part->inferred_profile,
 			   &inferred_fit);
 }

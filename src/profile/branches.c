@@ -146,11 +146,16 @@ static uint8_t judge(struct resolve_task *task, const struct source *source,
 			return is_return ? VERDICT_RETURN : 0;
 		return count_impossible(task, count);
 	} else if (is_written) {
+		struct place to;
+
 		if (source->enters_at_start && trace->from == source->insn.target)
 			target.offset = 0;
+		to = location_place(task, &target, false);
+		if (to.function == source->place.function)
+			to.offset = location_mend_target(task, &source->location,
+							 source->location.offset, to.offset);
 		task_add_edge(task,
-			      &(struct edge){ source->place, location_place(task, &target, false),
-					      trace->count, trace->mispreds });
+			      &(struct edge){ source->place, to, trace->count, trace->mispreds });
 	}
 	return is_return ? VERDICT_RETURN : 0;
 }

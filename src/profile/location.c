@@ -63,6 +63,55 @@ bool location_starts_instruction(struct resolve_task *task, const struct locatio
 	return !cfg || bitmap_has(cfg->instructions, location->offset);
 }
 
+static bool leads_to_fragment(struct resolve_task *task, const struct location *source,
+			      const struct insn *insn)
+{
+	struct location target = { 0 };
+
+	return insn_is_direct(insn->kind) && !insn_is_call(insn->kind) &&
+	       location_move(task, &target, insn->target) &&
+	       location_owner(task, &target) != location_owner(task, source) &&
+	       target.function->parent != FUNCTION_NONE;
+}
+
+/* A branch that llvm-bolt has merged with a jump has that jump's offset, and may be listed twice.
+ */
+static bool is_merged(const struct bat_entry *entry)
+{
+	int64_t distance = entry->output_offset - entry[-1].output_offset;
+
+	return entry->input_offset - entry[-1].input_offset != distance ||
+	       (!distance && entry[-1].is_branch);
+}
+
+uint32_t location_mend_target(struct resolve_task *task, const struct location *location,
+			      uint32_t from, uint32_t to)
+{
+	const struct bat_entry *entry;
+	struct location at = *location;
+	struct insn insn;
+	uint32_t below;
+
+	if (!task->mends_bat || !at.map)
+		return to;
+	below = bat_entries_up_to(task->bat, at.map, from);
+	entry = below > 1 ? &bat_entries(task->bat, at.map)[below - 1] : NULL;
+	if (!entry || !entry->is_branch || is_merged(entry))
+		return to;
+	at.offset = entry->output_offset;
+	insn = location_decode(task, &at);
+	if (insn.kind != INSN_CONDITIONAL)
+		return to;
+	/* llvm-bolt may have turned it round, and put after it a jump that has no entry. */
+	at.offset += insn.length;
+	if (!leads_to_fragment(task, &at, &insn) &&
+	    bat_entries_up_to(task->bat, at.map, at.offset) == below)
+		insn = location_decode(task, &at);
+	if (!leads_to_fragment(task, &at, &insn))
+		return to;
+	return entry->input_offset + task->binary->image->arch->far_branch_bytes;
+}
+
 void task_add_edge(struct resolve_task *task, const struct edge *edge)
 {
 	struct edge_list *edges = &task->edges;

@@ -20,6 +20,7 @@ struct executed {
 struct resolve_task {
 	const struct binary *binary;
 	const struct bat *bat; /* NULL if offsets are not translated */
+	bool mends_bat;
 	uint8_t *verdicts;
 	struct edge_list edges; /* on the binary's functions */
 	VEC(struct executed) executed;
@@ -78,6 +79,15 @@ static inline struct place location_place(const struct resolve_task *task,
 			       bat_translate(task->bat, location->map, location->offset,
 					     is_source) };
 }
+
+/*
+ * BAT does not list a block that held only a jump or nops, so an edge that led through one skips
+ * it. llvm-bolt allows for that, except after a branch to one of the compiler's fragments, where it
+ * calls the function stale. This takes the original offset @to of an edge that leaves the code at
+ * the offset @from of @location's function, and returns the block that was skipped there, or @to.
+ */
+uint32_t location_mend_target(struct resolve_task *task, const struct location *location,
+			      uint32_t from, uint32_t to);
 
 /* Adds to the newest edge if that is the same one. */
 void task_add_edge(struct resolve_task *task, const struct edge *edge);

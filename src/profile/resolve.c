@@ -172,6 +172,7 @@ int resolve(const struct resolve_request *request, struct profile *profile, stru
 	struct resolve_task serial = {
 		.binary = request->binary,
 		.bat = request->skip_bat ? NULL : request->binary->bat,
+		.mends_bat = request->mends_bat,
 		.verdicts = request->verdicts ? request->verdicts : malloc(resolver.count + 1),
 	};
 	size_t task_count = 2 * resolver.task_count + 1;

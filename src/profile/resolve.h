@@ -17,6 +17,7 @@ struct resolve_request {
 	const struct trace_list *memory; /* normal, of TRACE_MEMORY; or NULL */
 	bool impute;			 /* give a run to the branches that have none */
 	bool skip_bat;	   /* profile a BOLTed binary's own code, as if it had no BAT */
+	bool mends_bat;	   /* see location_mend_target(); perf2bolt does not */
 	uint8_t *verdicts; /* if set, receives a mask of enum trace_verdict for each of `traces` */
 };
 

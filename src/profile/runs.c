@@ -44,6 +44,9 @@ static void flush_steps(struct resolve_task *task, struct steps *steps)
 			continue;
 		edge.from.function = edge.to.function = location_owner(task, location);
 		edge.to.offset = entry ? entry->input_offset : steps->cfg->blocks[i].start;
+		if (step && entry)
+			edge.to.offset = location_mend_target(
+				task, location, entry->output_offset - 1, edge.to.offset);
 		edge.count = (uint64_t)MIN(step >> RUN_COUNT_BITS, COUNT_MAX);
 		if (step && (entry || steps->cfg->blocks[i - 1].flags & BLOCK_FALLS_THROUGH))
 			task_add_edge(task, &edge);

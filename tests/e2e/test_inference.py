@@ -31,6 +31,30 @@ NESTED = """
     int main(void) { for (int i = 0; i < 9999; i++) { nest(); sink++; } }
 """
 
+# After each branch to the fragment lies a block that llvm-bolt removes: one of nops, and one of a jump.
+FRAGMENT = """
+    .section .text.unlikely, "ax", @progbits
+    .type main.cold, @function
+main.cold: ud2
+    .size main.cold, . - main.cold
+    .text
+    .globl main
+    .type main, @function
+main: mov $9999, %eax
+    test %edi, %edi
+    js main.cold
+    nop
+1:  dec %eax
+    jz 2f
+    imul %eax, %ecx
+    test %edi, %edi
+    js main.cold
+    jmp 1b
+2:  ret
+    .size main, . - main
+    .section .note.GNU-stack, "", @progbits
+"""
+
 
 def instructions(program):
     tool = "aarch64-linux-gnu-objdump" if program.elf.read_bytes()[18] == 183 else "objdump"
@@ -69,6 +93,14 @@ class Inference(harness.TestCase):
         verdict = bolt.llvm_bolt(library.elf, convert(library.elf, "".join(lines)).stdout)
         self.assertEqual(verdict.stale, 0)
         self.assertGreater(verdict.profiled, 10)
+
+    def test_an_edge_through_a_block_that_bat_lacks_makes_no_function_stale(self):
+        program = fixtures.build("fragment", {"fragment.s": FRAGMENT})
+        bolted = program.bolted()
+        self.assertEqual(bolt.llvm_bolt(program.elf, bolted.answer(bolted.exact)).stale, 1)
+        verdict = bolt.llvm_bolt(program.elf, convert(bolted.elf, samples(bolted, 2000)).stdout)
+        self.assertEqual(verdict.stale, 0)
+        self.assertGreater(verdict.profiled, 0)
 
     def gains(self, count):
         """From that many samples of SQLite as it was compiled, and as llvm-bolt laid it out."""
