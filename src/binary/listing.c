@@ -69,6 +69,7 @@ int listing_read(struct listing *listing, const struct binary *binary,
 	struct insn_scan scan = { 0 };
 	struct insn_found found[INSN_SCAN_BATCH];
 
+	listing->arch = binary->image->arch;
 	listing->function = function;
 	listing->starts = scan.starts = bitmap_new(function->size);
 	if (!listing->starts)

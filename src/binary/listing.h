@@ -4,6 +4,7 @@
 #include "binary/binary.h"
 
 struct listing {
+	const struct arch *arch;
 	const struct function *function;
 	uint64_t *starts;		 /* a bitmap of the offsets at which instructions start */
 	VEC(struct insn_found) branches; /* and traps, by offset */

@@ -41,8 +41,8 @@ static const cs_insn *decode_at(const struct table_search *search, uint32_t offs
 {
 	const struct function *function = search->listing->function;
 
-	return disasm_decode(&arch_x86_64, function->code + offset, function->size - offset,
-			     function->address + offset);
+	return disasm_decode(search->listing->arch, function->code + offset,
+			     function->size - offset, function->address + offset);
 }
 
 static uint32_t registers_written(struct table_search *search, uint32_t offset)
@@ -51,7 +51,7 @@ static uint32_t registers_written(struct table_search *search, uint32_t offset)
 	cs_regs written;
 
 	if (!*mask && decode_at(search, offset))
-		for (unsigned i = disasm_written_registers(&arch_x86_64, written); i--;)
+		for (unsigned i = disasm_written_registers(search->listing->arch, written); i--;)
 			*mask |= register_bits[written[i]];
 	return *mask |= KNOWN;
 }
