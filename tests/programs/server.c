@@ -11,12 +11,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef NAME
+#define NAME "server"
+#endif
+
 volatile long sink;
 
 __attribute__((noinline)) void work(void)
 {
 	const char *text = getenv("SECRET");
-	long secret = text ? atol(text) : 0;
+	long secret = text ? strtol(text, NULL, 10) : 0;
 
 	for (long i = 0; i < 3000000; i++) {
 		sink += i % 3 ? i : sink >> 3;
@@ -26,7 +30,7 @@ __attribute__((noinline)) void work(void)
 
 int main(int argc, char **argv)
 {
-	time_t end = time(NULL) + (argc > 2 ? atoi(argv[2]) : 0);
+	time_t end = time(NULL) + (argc > 2 ? strtol(argv[2], NULL, 10) : 0);
 
 	if (argc < 2)
 		return puts(NAME) < 0;

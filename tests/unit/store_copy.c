@@ -30,7 +30,7 @@ static void close_sqlite(struct fixture *f)
 /* Batch N is one trace at address N + 1. Returns a bit for each, and fails if one is doubled. */
 static uint64_t batches_in(struct fixture *f)
 {
-	struct store_totals totals;
+	struct store_totals totals = { 0 };
 	struct trace_set set = { 0 };
 	uint64_t bits = 0;
 

@@ -164,7 +164,7 @@ static inline int read_whole(struct store *store, const struct store_selection *
 /* The totals of a read, checked against its traces. */
 static inline struct store_totals read_totals(struct fixture *f, struct store_selection selection)
 {
-	struct store_totals totals;
+	struct store_totals totals = { 0 };
 	struct trace_set set = { 0 };
 	uint64_t count = 0;
 
