@@ -221,8 +221,7 @@ static double cpu_ns(const struct batch *batch)
 {
 	struct trace_list traces = { (struct trace *)batch->traces, batch->count, 0 };
 
-	return MIN(batch->ns_per_count * (double)trace_list_total(&traces),
-		   (double)(COUNT_MAX / 2));
+	return MIN(batch->ns_per_count * (double)trace_list_total(&traces), (double)COUNT_MAX / 2);
 }
 
 static void write_kept(const struct batch *batch, struct writer *out)
