@@ -87,7 +87,7 @@ check_PROGRAMS += %D%/e2e/faulty-lbrd
 %C%_e2e_faulty_lbrd_SOURCES = $(lbrd_SOURCES) %D%/e2e/lib/faults.c
 %C%_e2e_faulty_lbrd_LDADD = $(LDADD) $(DAEMON_LIBS)
 %C%_e2e_faulty_lbrd_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
-	-Wl,--wrap=reallocarray,--wrap=strdup,--wrap=strndup,--wrap=write,--wrap=time \
+	-Wl,--wrap=aligned_alloc,--wrap=reallocarray,--wrap=strdup,--wrap=strndup,--wrap=write,--wrap=time \
 	-Wl,--wrap=sqlite3_open_v2,--wrap=sqlite3_exec,--wrap=sqlite3_prepare_v3,--wrap=sqlite3_step
 
 # The emulators on standard input, for e2e/test_lookahead.py.

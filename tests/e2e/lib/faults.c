@@ -75,6 +75,8 @@ WRAP(void *, realloc, (void *old, size_t size),
      allocation_fails() ? NULL : __real_realloc(old, size))
 WRAP(void *, reallocarray, (void *old, size_t count, size_t size),
      allocation_fails() ? NULL : __real_reallocarray(old, count, size))
+WRAP(void *, aligned_alloc, (size_t alignment, size_t size),
+     allocation_fails() ? NULL : __real_aligned_alloc(alignment, size))
 WRAP(char *, strdup, (const char *text), allocation_fails() ? NULL : __real_strdup(text))
 WRAP(char *, strndup, (const char *text, size_t size),
      allocation_fails() ? NULL : __real_strndup(text, size))
