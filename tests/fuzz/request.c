@@ -24,7 +24,7 @@ static void check_selection(const struct selection *selection)
 	assert(selection->since >= 0 && selection->since <= WHEN_MAX);
 	assert(!selection->until || selection->until > selection->since);
 	assert(labels_parse(selection->labels.text, &again, &diag) == 0);
-	assert(labels_equal(&again, &selection->labels));
+	assert(strcmp(again.text, selection->labels.text) == 0);
 }
 
 static int read_request(const struct request *request, struct diag *diag)
