@@ -18,7 +18,12 @@ check_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs setup tools
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md docs setup
+
+# EXTRA_DIST would also take what the build directory has in its folders of these names.
+dist-hook:
+	cp -Rf $(srcdir)/tools $(distdir)
+	cp -Rf $(srcdir)/tests/e2e $(srcdir)/tests/fuzz $(distdir)/tests
 
 include src/base/module.mk
 include src/trace/module.mk

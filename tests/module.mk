@@ -102,7 +102,7 @@ AM_TESTS_ENVIRONMENT = export LBRD_BUILD='$(abs_top_builddir)';
 
 EXTRA_PROGRAMS = $(fuzzers)
 CLEANFILES += $(fuzzers)
-EXTRA_DIST += %D%/e2e %D%/fuzz %D%/programs %D%/stress %D%/unit/store_fixture.h %D%/unit/unit.h
+EXTRA_DIST += %D%/programs %D%/stress %D%/unit/store_fixture.h %D%/unit/unit.h
 
 # Fuzzing needs everything compiled for it, so it has a build directory of its own.
 FUZZ_CC = clang-22
